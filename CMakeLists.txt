@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.25)
+project(octavo VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+option(BUILD_TESTING "Build the tests" ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(absl REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(yaml-cpp REQUIRED)
+# Debian's CMake package for oneDNN asks for OpenCL's headers, and xxHash has none.
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+find_program(FLATC flatc REQUIRED)
+
+# Fused multiply-adds would give other bits on other devices.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+include(cmake/folder.cmake)
+
+# From the bottom up. A folder can include only those that it names here, and theirs.
+octavo_folder(base LIBRARIES absl::cleanup absl::function_ref absl::statusor absl::str_format
+              absl::strings absl::time Threads::Threads ${XXHASH_LIBRARY})
+octavo_protos(job graph plan checkpoint event)
+octavo_folder(kernels USES base LIBRARIES ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+octavo_folder(graph USES kernels proto)
+octavo_folder(quant USES graph)
+octavo_folder(placement USES graph)
+octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json)
+octavo_folder(data USES base proto LIBRARIES ZLIB::ZLIB)
+octavo_folder(worker USES data placement quant LIBRARIES MPI::MPI_CXX)
+octavo_folder(orchestrator USES formats worker LIBRARIES ${YAML_CPP_LIBRARIES})
+octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
+
+octavo_flatbuffer(formats tflite)
+# These let loops vectorize, and change no result.
+target_compile_options(octavo_kernels PRIVATE -fno-math-errno -fno-trapping-math -ftree-vectorize
+                       $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -funswitch-loops -fpeel-loops>)
+target_compile_definitions(octavo_cli PUBLIC OCTAVO_VERSION="${PROJECT_VERSION}")
+
+add_executable(octavo cli/main.cc)
+target_link_libraries(octavo PRIVATE octavo_cli)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

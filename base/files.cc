@@ -1,0 +1,172 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "absl/cleanup/cleanup.h"
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+constexpr mode_t kFileMode = 0666;
+
+absl::Status CannotRead(const Path& path, int error = errno) {
+  return BadInput("Cannot read %s: %s. Check the path.", path.string(),
+                  std::generic_category().message(error));
+}
+
+absl::Status CannotWrite(const Path& path, int error = errno) {
+  const std::string cause = absl::StrFormat("Cannot write %s: %s.", path.string(),
+                                            std::generic_category().message(error));
+  if (error == ENOSPC || error == EDQUOT || error == EIO || error == EFBIG) {
+    return absl::UnavailableError(cause + " Free some space, or choose another disk.");
+  }
+  return BadInput("%s Choose another path.", cause);
+}
+
+absl::Status WriteAll(int descriptor, std::string_view bytes, const Path& path) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return CannotWrite(path);
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool Exists(const Path& path) {
+  std::error_code error;
+  return std::filesystem::exists(path, error);
+}
+
+bool IsFolder(const Path& path) {
+  std::error_code error;
+  return std::filesystem::is_directory(path, error);
+}
+
+bool IsSameFile(const Path& a, const Path& b) {
+  std::error_code error;
+  return std::filesystem::equivalent(a, b, error);
+}
+
+Path Absolute(const Path& path) {
+  std::error_code error;
+  const Path absolute = std::filesystem::absolute(path, error);
+  // Dropping "x/.." from the text is wrong where x is a symbolic link.
+  const Path tidy = absolute.lexically_normal();
+  return Exists(absolute) && !IsSameFile(absolute, tidy) ? absolute : tidy;
+}
+
+absl::Status MakeFolders(const Path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  return error ? CannotWrite(path, error.value()) : absl::OkStatus();
+}
+
+absl::Status RemoveFile(const Path& path) {
+  return unlink(path.c_str()) == 0 || errno == ENOENT ? absl::OkStatus() : CannotWrite(path);
+}
+
+absl::StatusOr<std::string> ReadFile(const Path& path, int64_t limit) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return CannotRead(path);
+  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+  std::string text;
+  char buffer[1 << 16];
+  while (const ssize_t count = read(descriptor, buffer, sizeof buffer)) {
+    if (count < 0) return CannotRead(path);
+    text.append(buffer, count);
+    if (std::ssize(text) > limit) {
+      return BadInput("%s is over the limit of %s for this kind of file. Check the path.",
+                      path.string(), ByteSize(limit));
+    }
+  }
+  return text;
+}
+
+absl::StatusOr<MappedFile> MappedFile::Open(const Path& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return CannotRead(path);
+  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+  struct stat info = {};
+  if (fstat(descriptor, &info) != 0) return CannotRead(path);
+  if (!S_ISREG(info.st_mode)) return BadInput("%s is not a file. Check the path.", path.string());
+  MappedFile file;
+  file.size_ = info.st_size;
+  if (file.size_ == 0) return file;
+  void* data = mmap(nullptr, file.size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (data == MAP_FAILED) return CannotRead(path);
+  file.data_.reset(static_cast<char*>(data), [size = file.size_](char* p) { munmap(p, size); });
+  return file;
+}
+
+AtomicFile::AtomicFile(Path path)
+    : path_(std::move(path)),
+      partial_(absl::StrFormat("%s.%d%s", path_.string(), getpid(), kPartialSuffix)) {}
+
+absl::StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(const Path& path) {
+  if (IsFolder(path)) return CannotWrite(path, EISDIR);
+  if (path.has_parent_path()) RETURN_IF_ERROR(MakeFolders(path.parent_path()));
+  std::unique_ptr<AtomicFile> file(new AtomicFile(path));
+  file->descriptor_ =
+      open(file->partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, kFileMode);
+  if (file->descriptor_ < 0) return CannotWrite(path);
+  return file;
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ < 0) return;
+  close(descriptor_);
+  unlink(partial_.c_str());
+}
+
+absl::Status AtomicFile::Write(std::string_view bytes) {
+  return WriteAll(descriptor_, bytes, path_);
+}
+
+absl::Status AtomicFile::Commit() {
+  if (fsync(descriptor_) != 0 || rename(partial_.c_str(), path_.c_str()) != 0) {
+    return CannotWrite(path_);
+  }
+  // The new name lasts through a power cut only once its folder is synced.
+  const int folder = open(Absolute(path_).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder >= 0) {
+    fsync(folder);
+    close(folder);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WriteFile(const Path& path, std::string_view bytes) {
+  ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
+  RETURN_IF_ERROR(file->Write(bytes));
+  return file->Commit();
+}
+
+absl::Status AppendToFile(const Path& path, std::string_view bytes) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, kFileMode);
+  if (descriptor < 0) return CannotWrite(path);
+  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+  return WriteAll(descriptor, bytes, path);
+}
+
+absl::StatusOr<std::unique_ptr<FileLock>> FileLock::TryAcquire(const Path& path) {
+  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, kFileMode);
+  if (descriptor < 0) return CannotWrite(path);
+  std::unique_ptr<FileLock> lock(new FileLock(descriptor));
+  if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno == EWOULDBLOCK) return std::unique_ptr<FileLock>();
+  return CannotWrite(path);
+}
+
+FileLock::~FileLock() { close(descriptor_); }
+
+}  // namespace octavo

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace octavo {
+
+using Path = std::filesystem::path;
+
+// Unlike their namesakes in std::filesystem, these never throw.
+bool Exists(const Path& path);
+bool IsFolder(const Path& path);
+bool IsSameFile(const Path& a, const Path& b);
+Path Absolute(const Path& path);
+absl::Status MakeFolders(const Path& path);
+// A missing file is no error.
+absl::Status RemoveFile(const Path& path);
+
+// Reads a file or a pipe whole. More than `limit` bytes are an error.
+absl::StatusOr<std::string> ReadFile(const Path& path, int64_t limit);
+
+// A file mapped into memory, read-only. Copies share the mapping.
+class MappedFile {
+ public:
+  static absl::StatusOr<MappedFile> Open(const Path& path);
+  std::string_view bytes() const { return {data_.get(), size_}; }
+
+ private:
+  std::shared_ptr<const char> data_;
+  size_t size_ = 0;
+};
+
+// Writes a file that appears under its name only when it is complete and on disk.
+class AtomicFile {
+ public:
+  // What a killed writer leaves behind has this ending.
+  static constexpr std::string_view kPartialSuffix = ".octavo-partial";
+
+  static absl::StatusOr<std::unique_ptr<AtomicFile>> Create(const Path& path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  // Discards what was not committed.
+  ~AtomicFile();
+
+  absl::Status Write(std::string_view bytes);
+  absl::Status Commit();
+
+ private:
+  explicit AtomicFile(Path path);
+
+  Path path_;
+  Path partial_;
+  int descriptor_ = -1;
+};
+
+absl::Status WriteFile(const Path& path, std::string_view bytes);
+absl::Status AppendToFile(const Path& path, std::string_view bytes);
+
+// An exclusive lock on a file, which ends with the object or the process.
+class FileLock {
+ public:
+  // Null if another process holds it.
+  static absl::StatusOr<std::unique_ptr<FileLock>> TryAcquire(const Path& path);
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock();
+
+ private:
+  explicit FileLock(int descriptor) : descriptor_(descriptor) {}
+  int descriptor_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,32 @@
+// Pieces of messages and reports.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace octavo {
+
+// "a, b and c"; past ten items, the first ten and a count of the rest.
+std::string Listed(const std::vector<std::string>& items, std::string_view conjunction = "and");
+
+// The one of `choices` that `word` may be a slip for.
+std::optional<std::string> Nearest(std::string_view word, const std::vector<std::string>& choices);
+
+// "Did you mean 'x'?" if one of `choices` is close to `word`, else the choices.
+std::string Suggestion(std::string_view word, const std::vector<std::string>& choices);
+
+bool IsUtf8(const std::string& text);
+
+std::string WithCommas(int64_t number);
+// "1 rank", "2 ranks".
+std::string Counted(int64_t number, std::string_view noun);
+std::string ByteSize(int64_t bytes);
+std::string Duration(double seconds);
+
+// Rows as aligned columns, a line each.
+std::string Table(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace octavo

@@ -1,0 +1,54 @@
+#include "base/thread_pool.h"
+
+#include "base/status.h"
+
+namespace octavo {
+namespace {
+
+// Work often comes back within microseconds, and waking a sleeping thread takes longer than that.
+template <class T>
+void AwaitChange(const std::atomic<T>& value, T old) {
+  constexpr int kYields = 200;
+  for (int i = 0; i < kYields && value == old; ++i) std::this_thread::yield();
+  value.wait(old);
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int size) : orders_(size) {
+  for (int i = 1; i < size; ++i) threads_.emplace_back([this, i] { Serve(i); });
+}
+
+ThreadPool::~ThreadPool() {
+  work_ = nullptr;
+  for (auto& order : orders_) {
+    ++order;
+    order.notify_one();
+  }
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void ThreadPool::Run(int count, absl::FunctionRef<void(int)> work) {
+  OCTAVO_CHECK(count <= size());
+  if (count == 0) return;
+  work_ = &work;
+  running_ = count - 1;
+  for (int i = 1; i < count; ++i) {
+    ++orders_[i];
+    orders_[i].notify_one();
+  }
+  work(0);
+  while (const int running = running_) AwaitChange(running_, running);
+}
+
+void ThreadPool::Serve(int index) {
+  for (uint32_t served = 0;; ++served) {
+    AwaitChange(orders_[index], served);
+    if (work_ == nullptr) return;
+    (*work_)(index);
+    --running_;
+    running_.notify_one();
+  }
+}
+
+}  // namespace octavo

@@ -1,0 +1,56 @@
+// A device, as the rest of the project sees it: memory of its own, queues and kernels.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/status.h"
+#include "kernels/call.h"
+
+namespace octavo {
+
+// Owns device memory, aligned to kAlignment. Only kernels and a Queue's copies may touch it.
+using DeviceMemory = std::shared_ptr<char>;
+inline constexpr int64_t kAlignment = 256;
+
+// Runs work in the order given, perhaps long after each call has returned. Host memory handed to
+// a queue must stay as it is until Finish. One thread at a time may use a queue.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual void Upload(void* device, const void* host, int64_t bytes) = 0;
+  virtual void Download(void* host, const void* device, int64_t bytes) = 0;
+  virtual void Zero(void* device, int64_t bytes) = 0;
+  // Holds later work back until all that `other` has been given so far is done.
+  virtual void Follow(Queue& other) = 0;
+  // Waits until the queue is empty, and reports the first failure since the last call.
+  virtual absl::Status Finish() = 0;
+};
+
+// A kernel made ready for one KernelSpec.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // Says that the weights among `operands` have new values, which hold until the next call.
+  // A kernel that wants them in a layout of its own makes its copy here.
+  virtual void SetWeights(Queue& /*queue*/, Operands /*operands*/) {}
+  // Several queues may launch one kernel at once.
+  virtual void Launch(Queue& queue, Operands operands) const = 0;
+};
+
+class Backend {
+ public:
+  // The main queue has the device to itself when it has work; lane queues run side by side.
+  enum class QueueKind { kMain, kLane };
+
+  virtual ~Backend() = default;
+
+  virtual absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) = 0;
+  virtual std::unique_ptr<Queue> NewQueue(QueueKind kind) = 0;
+  // Unimplemented if the device has no such kernel.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) = 0;
+};
+
+}  // namespace octavo

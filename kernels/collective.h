@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/backend.h"
+
+namespace octavo {
+
+// Sums integers in device memory over all ranks while other work goes on. Every rank starts the
+// same sums in the same order. Any thread may call, but only one at a time.
+class Collective {
+ public:
+  virtual ~Collective() = default;
+
+  // Holds later sums back until all that `queue` has been given so far is done.
+  virtual void Follow(Queue& queue) = 0;
+  // Starts to replace `values` by their sum over the ranks.
+  virtual void StartSum(int64_t* values, int64_t count) = 0;
+  // Lets started sums advance. Never waits.
+  virtual void Poll() = 0;
+  // Makes all sums visible to later work on `queue`. Fails if a rank misses the deadline.
+  virtual absl::Status Finish(Queue& queue) = 0;
+};
+
+}  // namespace octavo

@@ -1,0 +1,68 @@
+#include "kernels/cpu/cpu_backend.h"
+
+#include "base/text.h"
+#include "kernels/cpu/cpu_queue.h"
+#include "kernels/cpu/fast_conv.h"
+#include "kernels/cpu/launcher.h"
+
+namespace octavo {
+namespace {
+
+class PortableKernel final : public Kernel {
+ public:
+  PortableKernel(KernelSpec spec, KernelTable<CpuLauncher>::Function function, CpuFeatures cpu)
+      : spec_(std::move(spec)), function_(function), cpu_(cpu) {}
+
+  void Launch(Queue& queue, Operands operands) const override {
+    CpuLauncher launcher(cpu_, static_cast<CpuQueue&>(queue).pool());
+    function_(launcher, {spec_, operands});
+  }
+
+ private:
+  KernelSpec spec_;
+  KernelTable<CpuLauncher>::Function function_;
+  CpuFeatures cpu_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(ThreadPool* pool, bool fast) : pool_(pool), fast_(fast) {}
+
+  absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) override {
+    try {
+      return AllocateAligned(bytes);
+    } catch (const std::bad_alloc&) {
+      return WouldRepeat("Out of memory for a block of %s. Lower train.micro_batch or --threads.",
+                         ByteSize(bytes));
+    }
+  }
+
+  std::unique_ptr<Queue> NewQueue(QueueKind kind) override {
+    return std::make_unique<CpuQueue>(kind == QueueKind::kMain ? pool_ : nullptr);
+  }
+
+  absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) override {
+    const auto function = FindPortableKernel(spec);
+    if (function == nullptr) {
+      return absl::UnimplementedError(absl::StrFormat("The CPU has no kernel '%s' for %s.",
+                                                      spec.name, DTypeName(spec.inputs[0].dtype)));
+    }
+    if (fast_) {
+      if (auto kernel = convolutions_.NewKernel(*this, spec)) return kernel;
+    }
+    return std::make_unique<PortableKernel>(spec, function, fast_ ? ThisCpu() : CpuFeatures());
+  }
+
+ private:
+  ThreadPool* pool_;
+  bool fast_;
+  FastConvolutions convolutions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> NewCpuBackend(ThreadPool* pool, CpuKernels kernels) {
+  return std::make_unique<CpuBackend>(pool, kernels == CpuKernels::kFast);
+}
+
+}  // namespace octavo

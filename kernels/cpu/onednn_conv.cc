@@ -1,0 +1,253 @@
+// The only file that sees oneDNN, whose versions 2 and 3 differ in how primitives are made.
+#include "kernels/cpu/onednn_conv.h"
+
+#include <omp.h>
+
+#include <dnnl.hpp>
+
+#include "kernels/cpu/cpu_queue.h"
+#include "kernels/cpu/isa.h"
+#include "kernels/cpu/padding.h"
+
+namespace octavo {
+namespace {
+
+using dnnl::memory;
+using Type = memory::data_type;
+using Tag = memory::format_tag;
+
+const dnnl::engine& Engine() {
+  static const auto* engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *engine;
+}
+
+// Also keeps oneDNN from opening a team of threads, whose number would change the bits.
+dnnl::stream& ThisThreadsStream() {
+  thread_local dnnl::stream stream(Engine());
+  omp_set_num_threads(1);
+  return stream;
+}
+
+dnnl::primitive_attr OwnScratchpad() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+// A convolution in oneDNN's terms.
+struct Problem {
+  Problem(const ConvShape& shape, Type x_type, Type w_type, Type y_type) {
+    const WindowAxis &down = shape.window.y, &across = shape.window.x;
+    // Codes are padded beforehand, since their padding is not the number zero.
+    const bool prepadded = x_type == Type::u8;
+    memory::dims in = {shape.window.batch, shape.inputs, prepadded ? down.padded() : down.in,
+                       prepadded ? across.padded() : across.in};
+    memory::dims out = {shape.window.batch, shape.outputs, down.out, across.out};
+    if (down.padded() == 1 && across.padded() == 1) {  // A dense layer is best seen as one image.
+      std::swap(in[0], in[3]);
+      std::swap(out[0], out[3]);
+    } else {
+      strides = {down.stride, across.stride};
+    }
+    x = {in, x_type, Tag::nhwc};
+    y = {out, y_type, Tag::nhwc};
+    filter = {shape.group_outputs(), shape.group_inputs(), down.kernel, across.kernel};
+    if (shape.groups > 1) filter.insert(filter.begin(), shape.groups);
+    any_filter = {filter, w_type, Tag::any};
+    gaps = {down.dilation - 1, across.dilation - 1};
+    if (!prepadded) {
+      before = {down.before, across.before};
+      after = {down.after, across.after};
+    }
+  }
+
+  memory::desc PlainFilter(Type type) const {
+    return {filter, type, filter.size() == 5 ? Tag::gohwi : Tag::ohwi};
+  }
+
+  template <class Primitive>
+  typename Primitive::primitive_desc Backward(const memory::desc& w) const {
+    constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+#if DNNL_VERSION_MAJOR >= 3
+    return {Engine(), kDirect, x, w, y, strides, gaps, before, after, Forward(), OwnScratchpad()};
+#else
+    return {{kDirect, x, w, y, strides, gaps, before, after}, OwnScratchpad(), Engine(), Forward()};
+#endif
+  }
+
+  dnnl::convolution_forward::primitive_desc Forward(
+      dnnl::prop_kind kind = dnnl::prop_kind::forward_training) const {
+    constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+#if DNNL_VERSION_MAJOR >= 3
+    return {Engine(), kind, kDirect, x,     any_filter,     y,
+            strides,  gaps, before,  after, OwnScratchpad()};
+#else
+    return {
+        {kind, kDirect, x, any_filter, y, strides, gaps, before, after}, OwnScratchpad(), Engine()};
+#endif
+  }
+
+  memory::desc x, y, any_filter;
+  memory::dims filter, strides = {1, 1}, gaps, before = {0, 0}, after = {0, 0};
+};
+
+// A primitive and its scratchpad.
+class Runnable {
+ public:
+  Runnable() = default;
+  explicit Runnable(const dnnl::primitive_desc_base& description)
+      : primitive_(description.get()), scratchpad_(description.scratchpad_desc()) {}
+
+  void Run(CpuQueue& queue, std::unordered_map<int, memory> arguments) const {
+    if (const auto bytes = static_cast<int64_t>(scratchpad_.get_size())) {
+      arguments[DNNL_ARG_SCRATCHPAD] = memory(scratchpad_, Engine(), queue.Scratch<char>(bytes));
+    }
+    primitive_.execute(ThisThreadsStream(), arguments);
+    ThisThreadsStream().wait();
+  }
+
+ private:
+  dnnl::primitive primitive_;
+  memory::desc scratchpad_;
+};
+
+class OneDnnConv final : public Kernel {
+ public:
+  OneDnnConv(ConvPass pass, const KernelSpec& spec, Type type)
+      : pass_(pass),
+        spec_(spec),
+        shape_(ConvShapeOf(pass, spec)),
+        problem_(pass == ConvPass::kSums ? Problem(shape_, Type::u8, Type::s8, Type::s32)
+                                         : Problem(shape_, type, type, type)),
+        plain_(problem_.PlainFilter(pass == ConvPass::kSums ? Type::s8 : Type::f32)) {
+    ThisThreadsStream();
+    const auto adopt = [&](const auto& description, const memory::desc& packed) {
+      convolution_ = Runnable(description);
+      packed_ = packed;
+    };
+    if (pass == ConvPass::kWeightGradient) {
+      const auto description = problem_.Backward<dnnl::convolution_backward_weights>(
+          {problem_.filter, Type::f32, Tag::any});
+      adopt(description, description.diff_weights_desc());
+      reorder_ = Reorder(packed_, plain_);
+      return;
+    }
+    if (pass == ConvPass::kInputGradient) {
+      const auto description =
+          problem_.Backward<dnnl::convolution_backward_data>(problem_.any_filter);
+      adopt(description, description.weights_desc());
+    } else {
+      const auto description = problem_.Forward(dnnl::prop_kind::forward_inference);
+      adopt(description, description.weights_desc());
+    }
+    reorder_ = Reorder(plain_, packed_);
+    weights_ = memory(packed_, Engine());
+  }
+
+  void SetWeights(Queue& any_queue, Operands operands) override {
+    if (pass_ == ConvPass::kWeightGradient) return;
+    auto& queue = static_cast<CpuQueue&>(any_queue);
+    queue.StartLaunch();
+    reorder_.Run(queue, {{DNNL_ARG_FROM, Wrap(plain_, operands[1])}, {DNNL_ARG_TO, weights_}});
+  }
+
+  void Launch(Queue& any_queue, Operands operands) const override {
+    auto& queue = static_cast<CpuQueue&>(any_queue);
+    queue.StartLaunch();
+    switch (pass_) {
+      case ConvPass::kForward:
+        return Forward(queue, operands[0], operands[2]);
+      case ConvPass::kSums:
+        return Sums(queue, {spec_, operands});
+      case ConvPass::kInputGradient:
+        return convolution_.Run(queue, {{DNNL_ARG_DIFF_DST, Wrap(problem_.y, operands[0])},
+                                        {DNNL_ARG_WEIGHTS, weights_},
+                                        {DNNL_ARG_DIFF_SRC, Wrap(problem_.x, operands[2])}});
+      case ConvPass::kWeightGradient:
+        const memory packed =
+            Wrap(packed_, queue.Scratch<char>(static_cast<int64_t>(packed_.get_size())));
+        convolution_.Run(queue, {{DNNL_ARG_DIFF_DST, Wrap(problem_.y, operands[0])},
+                                 {DNNL_ARG_SRC, Wrap(problem_.x, operands[1])},
+                                 {DNNL_ARG_DIFF_WEIGHTS, packed}});
+        reorder_.Run(queue, {{DNNL_ARG_FROM, packed}, {DNNL_ARG_TO, Wrap(plain_, operands[2])}});
+    }
+  }
+
+ private:
+  static memory Wrap(const memory::desc& layout, void* data) { return {layout, Engine(), data}; }
+
+  static Runnable Reorder(const memory::desc& from, const memory::desc& to) {
+    return Runnable(dnnl::reorder::primitive_desc(Engine(), from, Engine(), to, OwnScratchpad()));
+  }
+
+  void Forward(CpuQueue& queue, void* x, void* y) const {
+    convolution_.Run(queue, {{DNNL_ARG_SRC, Wrap(problem_.x, x)},
+                             {DNNL_ARG_WEIGHTS, weights_},
+                             {DNNL_ARG_DST, Wrap(problem_.y, y)}});
+  }
+
+  void Sums(CpuQueue& queue, const Call& call) const {
+    void* codes = call.operands[0];
+    if (shape_.window.padded()) {
+      auto* padded = queue.Scratch<uint8_t>(PaddedElements(shape_));
+      CopyPadded(shape_, call.In<uint8_t>(0), static_cast<uint8_t>(call.In<Grid>(2)->zero), padded);
+      codes = padded;
+    }
+    Forward(queue, codes, call.Out<int32_t>(0));
+    RedoLargeSums(call);
+  }
+
+  // oneDNN may pass a finished sum through float32, which rounds it from 2^24 on.
+  void RedoLargeSums(const Call& call) const {
+    constexpr uint32_t kExact = 1 << 24;
+    if (shape_.filter_size() * kMaxCode * kMaxWeightCode < kExact) return;
+    auto* sums = call.Out<int32_t>(0);
+    const int64_t count = call.output(0).elements();
+    const auto excess = [&](int64_t i) { return (sums[i] + kExact - 1) / (2 * kExact - 1); };
+    // A quick look first, which catches a little more than it must.
+    uint32_t bits = 0;
+    for (int64_t i = 0; i < count; ++i) bits |= sums[i] + kExact / 2;
+    if (bits < kExact) return;
+    const portable::ConvSums definition(call);
+    for (int64_t i = 0; i < count; ++i) {
+      if (excess(i) != 0) sums[i] = definition(i);
+    }
+  }
+
+  ConvPass pass_;
+  KernelSpec spec_;
+  ConvShape shape_;
+  Problem problem_;
+  memory::desc plain_, packed_;  // The filters in our layout and in oneDNN's.
+  Runnable convolution_, reorder_;
+  memory weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> NewOneDnnConv(ConvPass pass, const KernelSpec& spec) {
+  try {
+    const bool bf16 = spec.inputs[0].dtype == DType::kBFloat16;
+    return std::make_unique<OneDnnConv>(pass, spec, bf16 ? Type::bf16 : Type::f32);
+  } catch (const dnnl::error&) {
+    return nullptr;
+  }
+}
+
+const CpuFeatures& ThisCpu() {
+  static const CpuFeatures kFeatures = [] {
+    // Each instruction set's number holds the bits of those that it includes.
+    const auto has = [](dnnl::cpu_isa isa) {
+      const auto wanted = static_cast<unsigned>(isa);
+      return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
+    };
+    using Isa = dnnl::cpu_isa;
+    return CpuFeatures{.avx2 = has(Isa::avx2),
+                       .avx512 = has(Isa::avx512_core),
+                       .vnni = has(Isa::avx512_core_vnni) || has(Isa::avx2_vnni),
+                       .bf16 = has(Isa::avx512_core_bf16)};
+  }();
+  return kFeatures;
+}
+
+}  // namespace octavo

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "kernels/portable/batch_norm.h"
+#include "kernels/portable/convolution.h"
+#include "kernels/portable/losses.h"
+#include "kernels/portable/pointwise.h"
+#include "kernels/portable/pooling.h"
+#include "kernels/portable/quantization.h"
+#include "kernels/portable/requantize.h"
+#include "kernels/portable/update.h"
+
+namespace octavo::portable {
+
+// Every portable kernel, compiled for the launcher L. Slow to build: call it in one file.
+template <class L>
+KernelTable<L> AllKernels() {
+  KernelTable<L> table;
+  AddBatchNormKernels(table);
+  AddConvolutionKernels(table);
+  AddLossKernels(table);
+  AddPointwiseKernels(table);
+  AddPoolingKernels(table);
+  AddQuantizationKernels(table);
+  AddRequantizeKernels(table);
+  AddUpdateKernels(table);
+  return table;
+}
+
+}  // namespace octavo::portable

@@ -1,0 +1,107 @@
+// Grids, and the integer arithmetic of LiteRT's reference kernels.
+#pragma once
+
+#include "kernels/portable/numbers.h"
+
+namespace octavo {
+
+// Activations are stored as u8 codes: the int8 value that a runtime sees, plus this.
+inline constexpr int kCodeOffset = 128;
+inline constexpr int kMaxCode = 255;
+inline constexpr int kMaxWeightCode = 127;
+
+// Code q stands for scale * (q - zero). Stored as a float32 tensor of two values.
+struct Grid {
+  float scale;
+  float zero;  // A whole number from 0 to kMaxCode.
+};
+
+// A narrower range says only that its tensor was dead when it was seen.
+inline constexpr float kLeastRangeWidth = 1e-5F;
+
+// The grid that spans [low, high] and zero, and holds zero exactly. A dead range counts as [0, 1].
+OCTAVO_PORTABLE inline Grid GridOf(float low, float high) {
+  low = Min(0.0F, low);
+  const float width = Max(0.0F, high) - low;
+  if (width < kLeastRangeWidth) return {1.0F / kMaxCode, 0};
+  const float scale = width / kMaxCode;
+  return {scale, Clamp<float>(RoundHalfAway(-low / scale), 0, kMaxCode)};
+}
+
+OCTAVO_PORTABLE inline int32_t Quantize(float x, Grid grid) {
+  return static_cast<int32_t>(Clamp<float>(RoundHalfAway(x / grid.scale) + grid.zero, 0, kMaxCode));
+}
+
+OCTAVO_PORTABLE inline float Dequantize(uint8_t code, Grid grid) {
+  return grid.scale * (Widen(code) - grid.zero);
+}
+
+// The real factor mantissa * 2^(exponent - 31), in the form that integer runtimes use.
+struct Multiplier {
+  int32_t mantissa;  // Zero, or in [2^30, 2^31).
+  int32_t exponent;
+};
+
+OCTAVO_PORTABLE inline Multiplier MultiplierOf(double factor) {
+  int exponent = 0;
+  const double fraction = frexp(factor, &exponent);
+  if (!(fraction >= 0.5 && fraction < 1)) return {0, 0};
+  auto mantissa = static_cast<int64_t>(round(fraction * 0x1p31));
+  if (mantissa == int64_t{1} << 31) {
+    mantissa /= 2;
+    ++exponent;
+  }
+  if (exponent < -31) return {0, 0};
+  return {static_cast<int32_t>(mantissa), Min(exponent, 30)};
+}
+
+// Scales a sum as LiteRT's reference kernels do. They round twice: the product to 31 bits with
+// ties up, then the shift with ties away from zero. One exact rounding would differ on about one
+// output in a thousand, so this must not be simplified.
+// The caller adds the zero point and clamps. As in LiteRT, a left shift may wrap around.
+OCTAVO_PORTABLE inline int32_t RescaleRoundingTwice(int32_t sum, Multiplier multiplier) {
+  const int32_t left = Max(multiplier.exponent, 0), right = left - multiplier.exponent;
+  const auto shifted = static_cast<int32_t>(static_cast<uint32_t>(sum) << left);
+  const int64_t product = int64_t{shifted} * multiplier.mantissa + (1 << 30);
+  const auto high = static_cast<int32_t>(static_cast<uint64_t>(product) >> 31);
+  const uint32_t half = (uint32_t{1} << right) >> 1;
+  const auto size = static_cast<int32_t>((static_cast<uint32_t>(Max(high, -high)) + half) >> right);
+  return high < 0 ? -size : size;
+}
+
+// How each channel's sums reach the output grid: an int32 tensor [kRows, channels].
+class MultiplierTable {
+ public:
+  static constexpr int kRows = 3;
+
+  OCTAVO_PORTABLE MultiplierTable(const int32_t* table, int64_t channels)
+      : mantissas_(table), exponents_(table + channels), units_(table + 2 * channels) {}
+
+  // `unit` is the real value of a sum of one.
+  OCTAVO_PORTABLE static void Write(int32_t* table, int64_t channels, int64_t channel,
+                                    Multiplier multiplier, float unit) {
+    table[channel] = multiplier.mantissa;
+    table[channels + channel] = multiplier.exponent;
+    table[2 * channels + channel] = BitCast<int32_t>(unit);
+  }
+  OCTAVO_PORTABLE Multiplier multiplier(int64_t c) const { return {mantissas_[c], exponents_[c]}; }
+  OCTAVO_PORTABLE float unit(int64_t c) const { return BitCast<float>(units_[c]); }
+
+ private:
+  const int32_t *mantissas_, *exponents_, *units_;
+};
+
+// LiteRT's ADD first brings both inputs to a common scale, with this many fraction bits.
+inline constexpr int kAddShift = 20;
+
+// One input of an integer addition. Stored as an int32 tensor of three values.
+struct Addend {
+  int32_t zero;
+  Multiplier multiplier;
+
+  OCTAVO_PORTABLE int32_t Rescale(uint8_t code) const {
+    return RescaleRoundingTwice((code - zero) * (1 << kAddShift), multiplier);
+  }
+};
+
+}  // namespace octavo

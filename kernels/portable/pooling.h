@@ -1,0 +1,134 @@
+// Pooling. Padding takes no part: it never wins a maximum and is not counted in an average.
+#pragma once
+
+#include "kernels/portable/grid.h"
+#include "kernels/portable/launch.h"
+#include "kernels/portable/window.h"
+
+namespace octavo::portable {
+
+// x -> y, the tap that won (int16). Works on codes too.
+template <class T, class L>
+void MaxPool(L& launch, const Call& call) {
+  const T* x = call.In<T>(0);
+  T* y = call.Out<T>(0);
+  int16_t* winner = call.Out<int16_t>(1);
+  const int64_t n = call.input(0).columns();
+  launch.ReduceWindows(
+      WindowOf(call.input(0).shape, call.attributes()), n, ArgMax(),
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int tap) {
+        return Pair<float>{Widen(x[pixel * n + c]), Widen(tap)};
+      },
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, Pair<float> best) {
+        y[pixel * n + c] = Narrow<T>(best.first);
+        winner[pixel * n + c] = static_cast<int16_t>(best.second);
+      });
+}
+
+// dy, winning taps -> dx
+template <class T, class L>
+void MaxPoolGradient(L& launch, const Call& call) {
+  const T* dy = call.In<T>(0);
+  const int16_t* winner = call.In<int16_t>(1);
+  T* dx = call.Out<T>(0);
+  const int64_t n = call.input(0).columns();
+  launch.ReduceWindowsOver(
+      WindowOf(call.output(0).shape, call.attributes()), n, Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int tap) {
+        const float gradient = Widen(dy[pixel * n + c]);
+        return Pair<float>{winner[pixel * n + c] == tap ? gradient : 0.0F};
+      },
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, Pair<float> total) {
+        dx[pixel * n + c] = Narrow<T>(total.first);
+      });
+}
+
+// x -> y
+template <class T, class L>
+void AveragePool(L& launch, const Call& call) {
+  const T* x = call.In<T>(0);
+  T* y = call.Out<T>(0);
+  const int64_t n = call.input(0).columns();
+  launch.ReduceWindows(
+      WindowOf(call.input(0).shape, call.attributes()), n, TwoSums(),
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int) {
+        return Pair<float>{Widen(x[pixel * n + c]), 1};
+      },
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, Pair<float> total) {
+        y[pixel * n + c] = Narrow<T>(total.first / total.second);
+      });
+}
+
+// codes -> codes. As in LiteRT, ties go away from the int8 value 0, not from the real zero.
+template <class L>
+void AveragePoolCodes(L& launch, const Call& call) {
+  const uint8_t* x = call.In<uint8_t>(0);
+  uint8_t* y = call.Out<uint8_t>(0);
+  const int64_t n = call.input(0).columns();
+  const Window window = WindowOf(call.input(0).shape, call.attributes());
+  launch.ReduceWindows(
+      window, n, Sum<int32_t>(),
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int) {
+        return Pair<int32_t>{x[pixel * n + c] - kCodeOffset};
+      },
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, Pair<int32_t> total) {
+        const int count = window.Covered(window.OutputPixel(pixel));
+        const int32_t rounded = total.first + (total.first > 0 ? count / 2 : -(count / 2));
+        y[pixel * n + c] = static_cast<uint8_t>(rounded / count + kCodeOffset);
+      });
+}
+
+// dy -> dx
+template <class T, class L>
+void AveragePoolGradient(L& launch, const Call& call) {
+  const T* dy = call.In<T>(0);
+  T* dx = call.Out<T>(0);
+  const int64_t n = call.input(0).columns();
+  const Window window = WindowOf(call.output(0).shape, call.attributes());
+  launch.ReduceWindowsOver(
+      window, n, Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int) {
+        const int count = window.Covered(window.OutputPixel(pixel));
+        return Pair<float>{Widen(dy[pixel * n + c]) / Widen(count)};
+      },
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, Pair<float> total) {
+        dx[pixel * n + c] = Narrow<T>(total.first);
+      });
+}
+
+// codes, grid -> the sum of code - zero over each image.
+template <class L>
+void PixelSums(L& launch, const Call& call) {
+  const uint8_t* x = call.In<uint8_t>(0);
+  const Grid* grid = call.In<Grid>(1);
+  int32_t* sums = call.Out<int32_t>(0);
+  const int64_t n = call.input(0).columns();
+  const Window window = WindowOf(call.input(0).shape, {});
+  launch.ReduceWindows(
+      window, n, Sum<int32_t>(),
+      [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int) {
+        return Pair<int32_t>{x[pixel * n + c]};
+      },
+      [=] OCTAVO_PORTABLE(int64_t image, int64_t c, Pair<int32_t> total) {
+        sums[image * n + c] = total.first - window.taps() * static_cast<int32_t>(grid->zero);
+      });
+}
+
+template <class T, class L>
+void AddPoolingKernelsFor(KernelTable<L>& table) {
+  table.template Add<T>("max_pool", MaxPool<T, L>);
+  table.template Add<T>("max_pool_gradient", MaxPoolGradient<T, L>);
+  table.template Add<T>("avg_pool", AveragePool<T, L>);
+  table.template Add<T>("avg_pool_gradient", AveragePoolGradient<T, L>);
+}
+
+template <class L>
+void AddPoolingKernels(KernelTable<L>& table) {
+  AddPoolingKernelsFor<float>(table);
+  AddPoolingKernelsFor<BFloat16>(table);
+  table.template Add<uint8_t>("max_pool", MaxPool<uint8_t, L>);
+  table.template Add<uint8_t>("avg_pool", AveragePoolCodes<L>);
+  table.template Add<uint8_t>("pixel_sums", PixelSums<L>);
+}
+
+}  // namespace octavo::portable

@@ -1,0 +1,206 @@
+// What the integer model needs once a step: ranges, grids, weight codes and multipliers.
+#pragma once
+
+#include "kernels/portable/grid.h"
+#include "kernels/portable/launch.h"
+
+namespace octavo::portable {
+
+// range[2] -> grid
+template <class L>
+void AsymmetricGrid(L& launch, const Call& call) {
+  const float* range = call.In<float>(0);
+  Grid* grid = call.Out<Grid>(0);
+  launch.Once([=] OCTAVO_PORTABLE() { *grid = GridOf(range[0], range[1]); });
+}
+
+// x -> the least and the greatest of each column, [2 * C]. The output sets C.
+template <class L>
+void ColumnExtremes(L& launch, const Call& call) {
+  const float* x = call.In<float>(0);
+  float* extremes = call.Out<float>(0);
+  const int64_t n = call.output(0).elements() / 2;
+  launch.ReduceColumns(
+      call.input(0).elements() / n, n, Extremes<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        return Pair<float>{x[r * n + c], x[r * n + c]};
+      },
+      [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) {
+        extremes[c] = total.first;
+        extremes[n + c] = total.second;
+      });
+}
+
+// x -> the least and the greatest of all, and of zero. For small tensors.
+template <class L>
+void Span(L& launch, const Call& call) {
+  const float* x = call.In<float>(0);
+  float* span = call.Out<float>(0);
+  launch.ReduceRows(
+      1, call.input(0).elements(), Extremes<float>(),
+      [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+        return Pair<float>{x[i], x[i]};
+      },
+      [=] OCTAVO_PORTABLE(int64_t, Pair<float> total) {
+        span[0] = Min(0.0F, total.first);
+        span[1] = Max(0.0F, total.second);
+      });
+}
+
+// span -> range, in place. The range grows to hold the span.
+template <class L>
+void WidenRange(L& launch, const Call& call) {
+  const float* seen = call.In<float>(0);
+  float* range = call.Out<float>(0);
+  launch.Once([=] OCTAVO_PORTABLE() {
+    range[0] = Min(range[0], seen[0]);
+    range[1] = Max(range[1], seen[1]);
+  });
+}
+
+// span -> range, in place. The range moves by the share `momentum` towards the span. A dead tensor
+// keeps its range, and one that comes alive takes its first span whole.
+template <class L>
+void MoveRange(L& launch, const Call& call) {
+  const float* seen = call.In<float>(0);
+  float* range = call.Out<float>(0);
+  const float momentum = call.attributes().Float("momentum");
+  launch.Once([=] OCTAVO_PORTABLE() {
+    if (seen[1] - seen[0] < kLeastRangeWidth) return;
+    const float share = range[1] - range[0] < kLeastRangeWidth ? 1.0F : momentum;
+    range[0] += (seen[0] - range[0]) * share;
+    range[1] += (seen[1] - range[1]) * share;
+  });
+}
+
+// weights[O, ...], bias[O], input grid -> weight codes, scales[O]
+// A scale is never so small that the bias code would pass 2^29, or that it is zero.
+template <class L>
+void QuantizeWeights(L& launch, const Call& call) {
+  const float *w = call.In<float>(0), *bias = call.In<float>(1);
+  const Grid* input = call.In<Grid>(2);
+  int8_t* codes = call.Out<int8_t>(0);
+  float* scales = call.Out<float>(1);
+  const int64_t filters = call.input(0).shape[0], n = call.input(0).elements() / filters;
+  launch.ReduceRows(
+      filters, n, Extremes<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        return Pair<float>{w[r * n + c], w[r * n + c]};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) {
+        const float least = Max(1e-9F, fabsf(bias[r]) / (input->scale * 0x1p29F));
+        scales[r] = Max(least, Max(-total.first, total.second) / kMaxWeightCode);
+      });
+  launch.Map(filters, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    const float code = RoundHalfAway(w[r * n + c] / scales[r]);
+    codes[r * n + c] = static_cast<int8_t>(Clamp<float>(code, -kMaxWeightCode, kMaxWeightCode));
+  });
+}
+
+// weight codes, scales -> weights
+template <class L>
+void DequantizeWeights(L& launch, const Call& call) {
+  const int8_t* codes = call.In<int8_t>(0);
+  const float* scales = call.In<float>(1);
+  float* w = call.Out<float>(0);
+  const int64_t filters = call.input(0).shape[0], n = call.input(0).elements() / filters;
+  launch.Map(filters, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    w[r * n + c] = Widen(codes[r * n + c]) * scales[r];
+  });
+}
+
+// bias, weight codes, weight scales, input grid -> offsets, bias codes
+// An offset is the bias code less what the input's zero point adds to each of the channel's sums.
+template <class L>
+void QuantizeBias(L& launch, const Call& call) {
+  const float *bias = call.In<float>(0), *scales = call.In<float>(2);
+  const int8_t* w = call.In<int8_t>(1);
+  const Grid* input = call.In<Grid>(3);
+  int32_t *offsets = call.Out<int32_t>(0), *codes = call.Out<int32_t>(1);
+  const int64_t filters = call.input(1).shape[0], n = call.input(1).elements() / filters;
+  launch.ReduceRows(
+      filters, n, Sum<int32_t>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) { return Pair<int32_t>{w[r * n + c]}; },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<int32_t> total) {
+        const float code = RoundHalfAway(bias[r] / (input->scale * scales[r]));
+        codes[r] = static_cast<int32_t>(Clamp(code, -0x1p30F, 0x1p30F));
+        offsets[r] =
+            static_cast<int32_t>(codes[r] - static_cast<int64_t>(input->zero) * total.first);
+      });
+}
+
+// The multipliers below are LiteRT's. Whether each is computed in float or double matters.
+
+// input grid, weight scales, output grid -> MultiplierTable
+template <class L>
+void WeightedMultipliers(L& launch, const Call& call) {
+  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(2);
+  const float* scales = call.In<float>(1);
+  int32_t* table = call.Out<int32_t>(0);
+  const int64_t n = call.output(0).columns();
+  launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
+    const double factor = double{x->scale} * scales[c] / y->scale;
+    MultiplierTable::Write(table, n, c, MultiplierOf(factor), x->scale * scales[c]);
+  });
+}
+
+// input grid, output grid -> MultiplierTable
+template <class L>
+void RescaleMultipliers(L& launch, const Call& call) {
+  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
+  int32_t* table = call.Out<int32_t>(0);
+  const int64_t n = call.output(0).columns();
+  launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
+    MultiplierTable::Write(table, n, c, MultiplierOf(x->scale / y->scale), x->scale);
+  });
+}
+
+// input grid, output grid -> MultiplierTable, with the division by the attribute `count` in it.
+template <class L>
+void MeanMultipliers(L& launch, const Call& call) {
+  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
+  int32_t* table = call.Out<int32_t>(0);
+  const int64_t n = call.output(0).columns();
+  const int count = call.attributes().Int("count"), count_bits = std::ilogb(count);
+  launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
+    const Multiplier whole = MultiplierOf(double{x->scale} / y->scale);
+    const int shift = Min(count_bits, 31 + whole.exponent);
+    const auto mantissa = static_cast<int32_t>((int64_t{whole.mantissa} << shift) / count);
+    MultiplierTable::Write(table, n, c, {mantissa, whole.exponent - shift},
+                           x->scale / Widen(count));
+  });
+}
+
+// grid of a, grid of b, output grid -> MultiplierTable, two Addends
+template <class L>
+void AddMultipliers(L& launch, const Call& call) {
+  const Grid *a = call.In<Grid>(0), *b = call.In<Grid>(1), *y = call.In<Grid>(2);
+  int32_t* table = call.Out<int32_t>(0);
+  Addend* addends = call.Out<Addend>(1);
+  const int64_t n = call.output(0).columns();
+  launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
+    const double common = 2.0 * Max(a->scale, b->scale), unit = common / (1 << kAddShift);
+    MultiplierTable::Write(table, n, c, MultiplierOf(unit / y->scale), static_cast<float>(unit));
+    if (c > 0) return;
+    addends[0] = {static_cast<int32_t>(a->zero), MultiplierOf(a->scale / common)};
+    addends[1] = {static_cast<int32_t>(b->zero), MultiplierOf(b->scale / common)};
+  });
+}
+
+template <class L>
+void AddQuantizationKernels(KernelTable<L>& table) {
+  table.template Add<float>("asymmetric_grid", AsymmetricGrid<L>);
+  table.template Add<float>("column_extremes", ColumnExtremes<L>);
+  table.template Add<float>("span", Span<L>);
+  table.template Add<float>("widen_range", WidenRange<L>);
+  table.template Add<float>("move_range", MoveRange<L>);
+  table.template Add<float>("quantize_weights", QuantizeWeights<L>);
+  table.template Add<int8_t>("dequantize_weights", DequantizeWeights<L>);
+  table.template Add<float>("quantize_bias", QuantizeBias<L>);
+  table.template Add<float>("weighted_multipliers", WeightedMultipliers<L>);
+  table.template Add<float>("rescale_multipliers", RescaleMultipliers<L>);
+  table.template Add<float>("mean_multipliers", MeanMultipliers<L>);
+  table.template Add<float>("add_multipliers", AddMultipliers<L>);
+}
+
+}  // namespace octavo::portable

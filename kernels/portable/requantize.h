@@ -1,0 +1,155 @@
+// The passes over activations that lie between two integer convolutions.
+#pragma once
+
+#include "kernels/portable/grid.h"
+#include "kernels/portable/launch.h"
+
+namespace octavo::portable {
+
+// x, grid -> codes
+template <class L>
+void QuantizeValues(L& launch, const Call& call) {
+  const float* x = call.In<float>(0);
+  const Grid* grid = call.In<Grid>(1);
+  uint8_t* codes = call.Out<uint8_t>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    codes[i] = static_cast<uint8_t>(Quantize(x[i], *grid));
+  });
+}
+
+template <class T, class L>
+void DequantizeTo(L& launch, const Call& call) {
+  const uint8_t* codes = call.In<uint8_t>(0);
+  const Grid* grid = call.In<Grid>(1);
+  T* y = call.Out<T>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    y[i] = Narrow<T>(Dequantize(codes[i], *grid));
+  });
+}
+
+// codes, grid -> y
+template <class L>
+void DequantizeValues(L& launch, const Call& call) {
+  if (call.output(0).dtype == DType::kFloat32) return DequantizeTo<float>(launch, call);
+  DequantizeTo<BFloat16>(launch, call);
+}
+
+// Sources of int32 sums. Each takes the first kInputs inputs of a call.
+
+// sums
+struct StoredSums {
+  static constexpr int kInputs = 1;
+  explicit StoredSums(const Call& call) : sums(call.In<int32_t>(0)) {}
+  OCTAVO_PORTABLE int32_t operator()(int64_t i) const { return sums[i]; }
+  const int32_t* sums;
+};
+
+// codes, grid
+struct CenteredCodes {
+  static constexpr int kInputs = 2;
+  explicit CenteredCodes(const Call& call) : codes(call.In<uint8_t>(0)), grid(call.In<Grid>(1)) {}
+  OCTAVO_PORTABLE int32_t operator()(int64_t i) const {
+    return codes[i] - static_cast<int32_t>(grid->zero);
+  }
+  const uint8_t* codes;
+  const Grid* grid;
+};
+
+// codes of a, codes of b, two Addends
+struct AddedCodes {
+  static constexpr int kInputs = 3;
+  explicit AddedCodes(const Call& call)
+      : a(call.In<uint8_t>(0)), b(call.In<uint8_t>(1)), addends(call.In<Addend>(2)) {}
+  OCTAVO_PORTABLE int32_t operator()(int64_t i) const {
+    return addends[0].Rescale(a[i]) + addends[1].Rescale(b[i]);
+  }
+  const uint8_t *a, *b;
+  const Addend* addends;
+};
+
+// Where an activation function and the grid's ends cut codes off. Stored as four int32 values.
+struct Limits {
+  int32_t zero, low, high;
+  int32_t dead_sum;  // Sums up to this one are zeroed by a ReLU, though they may round to `low`.
+};
+
+// grid -> Limits, for an activation that clamps to the attributes `low` and `high`.
+template <class L>
+void CodeLimits(L& launch, const Call& call) {
+  const Grid* grid = call.In<Grid>(0);
+  Limits* limits = call.Out<Limits>(0);
+  const float low = call.attributes().Float("low", -kInfinity);
+  const float high = call.attributes().Float("high", kInfinity);
+  launch.Once([=] OCTAVO_PORTABLE() {
+    *limits = {static_cast<int32_t>(grid->zero), Quantize(low, *grid), Quantize(high, *grid),
+               low == 0 ? 0 : INT32_MIN};
+  });
+}
+
+// (Source's inputs), offsets[C], MultiplierTable, Limits -> codes, in-range bits, extremes[2 * C]
+// The bit of row r and column c is bit r % 8 of byte [r / 8, c]. The extremes are real values,
+// after the activation function and before saturation.
+template <class Source, class L>
+void Requantize(L& launch, const Call& call) {
+  const int64_t n = call.output(0).columns();
+  const Source source(call);
+  const int32_t* offsets = call.In<int32_t>(Source::kInputs);
+  const MultiplierTable table(call.In<int32_t>(Source::kInputs + 1), n);
+  const Limits* limits = call.In<Limits>(Source::kInputs + 2);
+  uint8_t *codes = call.Out<uint8_t>(0), *bits = call.Out<uint8_t>(1);
+  float* extremes = call.Out<float>(2);
+  const float low = call.attributes().Float("low", -kInfinity);
+  const float high = call.attributes().Float("high", kInfinity);
+  launch.ReduceColumns(
+      call.output(0).rows(), n, Extremes<int32_t>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        const auto sum =
+            static_cast<int32_t>(static_cast<uint32_t>(source(r * n + c)) + offsets[c]);
+        const int32_t steps = RescaleRoundingTwice(sum, table.multiplier(c));
+        const int32_t kept = Clamp(steps, limits->low - limits->zero, limits->high - limits->zero);
+        codes[r * n + c] = static_cast<uint8_t>(kept + limits->zero);
+        const auto bit = static_cast<uint8_t>(1 << (r & 7)),
+                   earlier = static_cast<uint8_t>(bit - 1);
+        const uint8_t passes = (kept == steps) & (sum > limits->dead_sum) ? bit : 0;
+        bits[(r >> 3) * n + c] = (bits[(r >> 3) * n + c] & earlier) | passes;
+        return Pair<int32_t>{sum, sum};
+      },
+      [=] OCTAVO_PORTABLE(int64_t c, Pair<int32_t> total) {
+        extremes[c] = Clamp(Widen(total.first) * table.unit(c), low, high);
+        extremes[n + c] = Clamp(Widen(total.second) * table.unit(c), low, high);
+      });
+}
+
+// dy, in-range bits -> the gradient of the sums' real values, and its total per channel.
+// This is the straight-through estimator.
+template <class T, class L>
+void RequantizeGradient(L& launch, const Call& call) {
+  const T* dy = call.In<T>(0);
+  const uint8_t* bits = call.In<uint8_t>(1);
+  T* dsums = call.Out<T>(0);
+  float* dbias = call.Out<float>(1);
+  const int64_t n = call.input(0).columns();
+  launch.ReduceColumns(
+      call.input(0).rows(), n, Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        const T gradient = dy[r * n + c];
+        const T passed = (bits[(r >> 3) * n + c] & (1 << (r & 7))) != 0 ? gradient : T{};
+        dsums[r * n + c] = passed;
+        return Pair<float>{Widen(passed)};
+      },
+      [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) { dbias[c] = total.first; });
+}
+
+template <class L>
+void AddRequantizeKernels(KernelTable<L>& table) {
+  table.template Add<float>("quantize", QuantizeValues<L>);
+  table.template Add<uint8_t>("dequantize", DequantizeValues<L>);
+  table.template Add<float>("code_limits", CodeLimits<L>);
+  table.template Add<int32_t>("requantize", Requantize<StoredSums, L>);
+  table.template Add<uint8_t>("center+requantize", Requantize<CenteredCodes, L>);
+  table.template Add<uint8_t>("add_sums+requantize", Requantize<AddedCodes, L>);
+  table.template Add<float>("requantize_gradient", RequantizeGradient<float, L>);
+  table.template Add<BFloat16>("requantize_gradient", RequantizeGradient<BFloat16, L>);
+}
+
+}  // namespace octavo::portable

@@ -1,0 +1,124 @@
+// From the micro-batches to new weights. Only + - * / and sqrt, which every device rounds alike.
+#pragma once
+
+#include "kernels/portable/launch.h"
+
+namespace octavo::portable {
+
+// gradient -> fixed-point sums, faults; both shared by all lanes. `index` picks the fault counter.
+template <class L>
+void Accumulate(L& launch, const Call& call) {
+  launch.Accumulate(call.input(0).elements(), call.In<float>(0),
+                    kFixedPointLimit / call.attributes().Float("micro_batches"),
+                    call.Out<int64_t>(0), call.Out<int64_t>(1) + call.attributes().Int("index"));
+}
+
+// fixed-point sums -> gradient
+template <class L>
+void Collect(L& launch, const Call& call) {
+  const int64_t* sums = call.In<int64_t>(0);
+  float* gradient = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(),
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { gradient[i] = FromFixedPoint(sums[i]); });
+}
+
+// x, context -> slots[micro-batches, ...], of which this micro-batch writes its own.
+template <class L>
+void Stash(L& launch, const Call& call) {
+  const float* x = call.In<float>(0);
+  const int64_t* context = call.In<int64_t>(1);
+  float* slots = call.Out<float>(0);
+  const int64_t n = call.input(0).elements();
+  launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    slots[context[kMicroBatchIndex] * n + i] = x[i];
+  });
+}
+
+// x -> the sum of squares of each of as many equal parts as the output has values.
+template <class L>
+void SquareSums(L& launch, const Call& call) {
+  const float* x = call.In<float>(0);
+  float* sums = call.Out<float>(0);
+  const int64_t rows = call.output(0).elements(), n = call.input(0).elements() / rows;
+  launch.ReduceRows(
+      rows, n, Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        return Pair<float>{x[r * n + c] * x[r * n + c]};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { sums[r] = total.first; });
+}
+
+// sums of squares -> the factor that brings the whole gradient's norm down to `norm`.
+template <class L>
+void ClipFactor(L& launch, const Call& call) {
+  const float* squares = call.In<float>(0);
+  float* factor = call.Out<float>(0);
+  const float norm = call.attributes().Float("norm");
+  launch.ReduceRows(
+      1, call.input(0).elements(), Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t, int64_t i) { return Pair<float>{squares[i]}; },
+      [=] OCTAVO_PORTABLE(int64_t, Pair<float> total) {
+        *factor = Min(1.0F, norm / (sqrtf(total.first) + 1e-6F));
+      });
+}
+
+// gradient, learning rate, clip factor -> weights, velocity; in place.
+template <class L>
+void Sgd(L& launch, const Call& call) {
+  const float *gradient = call.In<float>(0), *rate = call.In<float>(1), *clip = call.In<float>(2);
+  float *w = call.Out<float>(0), *velocity = call.Out<float>(1);
+  const float momentum = call.attributes().Float("momentum");
+  const float l2 = call.attributes().Float("l2");
+  const bool nesterov = call.attributes().Int("nesterov") != 0;
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    const float g = gradient[i] * *clip + l2 * w[i];
+    const float v = momentum * velocity[i] + g;
+    velocity[i] = v;
+    w[i] -= *rate * (nesterov ? g + momentum * v : v);
+  });
+}
+
+// betas[2] -> 1 - beta^t for both, in place, from their values at t - 1.
+template <class L>
+void AdamCorrections(L& launch, const Call& call) {
+  const float* betas = call.In<float>(0);
+  float* corrections = call.Out<float>(0);
+  launch.Map(1, 2, [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    corrections[i] = betas[i] * corrections[i] + (1 - betas[i]);
+  });
+}
+
+// gradient, learning rate, clip factor, corrections -> weights, mean, mean square; in place.
+// `l2` is weight decay through the gradient (Adam), `decay` beside it (AdamW).
+template <class L>
+void Adam(L& launch, const Call& call) {
+  const float *gradient = call.In<float>(0), *rate = call.In<float>(1), *clip = call.In<float>(2);
+  const float* corrections = call.In<float>(3);
+  float *w = call.Out<float>(0), *mean = call.Out<float>(1), *square = call.Out<float>(2);
+  const Attributes& a = call.attributes();
+  const float beta1 = a.Float("beta1"), beta2 = a.Float("beta2"), epsilon = a.Float("epsilon");
+  const float l2 = a.Float("l2"), decay = a.Float("decay");
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    const float g = gradient[i] * *clip + l2 * w[i];
+    const float m = beta1 * mean[i] + (1 - beta1) * g;
+    const float v = beta2 * square[i] + (1 - beta2) * g * g;
+    mean[i] = m;
+    square[i] = v;
+    const float direction = m / (corrections[0] * (sqrtf(v / corrections[1]) + epsilon));
+    w[i] -= *rate * (direction + decay * w[i]);
+  });
+}
+
+template <class L>
+void AddUpdateKernels(KernelTable<L>& table) {
+  table.template Add<float>("accumulate", Accumulate<L>);
+  table.template Add<int64_t>("collect", Collect<L>);
+  table.template Add<float>("stash", Stash<L>);
+  table.template Add<float>("square_sums", SquareSums<L>);
+  table.template Add<float>("clip_factor", ClipFactor<L>);
+  table.template Add<float>("sgd", Sgd<L>);
+  table.template Add<float>("adam_corrections", AdamCorrections<L>);
+  table.template Add<float>("adam", Adam<L>);
+}
+
+}  // namespace octavo::portable

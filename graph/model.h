@@ -1,0 +1,35 @@
+// Questions about a model's graph.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "graph/graph.h"
+#include "proto/graph.pb.h"
+
+namespace octavo {
+
+// Reads a stored model, which may come from a release with ops that this one lacks.
+absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto);
+
+// The shape of one sample.
+Shape InputShape(const Graph& model);
+
+struct LayerSummary {
+  std::string name;
+  std::vector<std::string> ops;
+  Shape output;  // Of one sample.
+  int64_t trainable_parameters = 0;
+  int64_t parameters = 0;  // Batch norm's statistics too.
+  int64_t multiply_adds = 0;
+  // The values per channel that a batch norm in it sees in one sample, or 0.
+  int64_t batch_norm_values = 0;
+};
+
+std::vector<LayerSummary> Layers(const Graph& model);
+
+// The sums of the layers' counts, and the least `batch_norm_values` with its layer's name.
+LayerSummary Total(const std::vector<LayerSummary>& layers);
+
+}  // namespace octavo

@@ -1,0 +1,78 @@
+// conv: y = x[N, H, W, C] under w[O, kH, kW, C / groups]. dense: y = x[N, C] * transpose(w[O, C]).
+#include "graph/ops/ops.h"
+#include "kernels/portable/window.h"
+
+namespace octavo {
+namespace {
+
+absl::StatusOr<Shape> ConvShape(const Graph& g, const Node& node) {
+  const Shape x = g.shape(node.inputs[0]), w = g.shape(node.inputs[1]);
+  const int groups = node.attributes.Int("groups", 1);
+  ASSIGN_OR_RETURN(Shape y, WindowShape(x, node.attributes, w[0]));
+  if (x[3] % groups != 0 || w[0] % groups != 0) {
+    return BadInput(
+        "groups is %d, which must divide both its %d input channels and its %d filters.", groups,
+        x[3], w[0]);
+  }
+  return y;
+}
+
+absl::StatusOr<Shape> DenseShape(const Graph& g, const Node& node) {
+  const Shape x = g.shape(node.inputs[0]);
+  if (x.size() == 2) return Shape{x[0], g.shape(node.inputs[1])[0]};
+  return BadInput(
+      "it needs a vector, but its input is an image of %s. Put flatten or "
+      "global_avg_pool before it.",
+      ToString(SampleShape(x)));
+}
+
+ValueId LowerDense(Lowering& to, const Node& node, const TensorType& output) {
+  return to.graph.Emit("conv", node.inputs, output);
+}
+
+Values ConvGradients(const Backward& b, ValueId x, ValueId w) {
+  const Attributes& attributes = b.node.attributes;
+  const ValueId dw =
+      b.graph.Emit("conv_weight_gradient", {b.dy[0], x}, b.GradientType(1), attributes);
+  return {b.graph.Emit("conv_input_gradient", {b.dy[0], w}, b.GradientType(0), attributes), dw};
+}
+
+Values ConvGradient(const Backward& b) {
+  return ConvGradients(b, b.node.inputs[0], b.node.inputs[1]);
+}
+
+Values ConvSumsGradient(const Backward& b) {
+  const Values& in = b.node.inputs;
+  const ValueId scales = b.graph.producer(in[1]).outputs[1];
+  const ValueId x = b.graph.Emit("dequantize", {in[0], in[2]}, b.GradientType(0));
+  return ConvGradients(b, x,
+                       b.graph.Emit("dequantize_weights", {in[1], scales}, b.GradientType(1)));
+}
+
+}  // namespace
+
+absl::StatusOr<Shape> WindowShape(const Shape& x, const Attributes& attributes, int64_t channels) {
+  if (x.size() != 4) {
+    return BadInput(
+        "it needs an image, but its input is a vector of %d. Move it before the layer "
+        "that flattens, or give model.input as [height, width, channels].",
+        x.back());
+  }
+  const Window window = WindowOf(x, attributes);
+  if (window.y.out < 1 || window.x.out < 1) {
+    return BadInput(
+        "its window of %dx%d does not fit its input of %dx%d. Use a smaller window, "
+        "'padding: same', or less pooling before it.",
+        window.y.span(), window.x.span(), x[1], x[2]);
+  }
+  return Shape{x[0], window.y.out, window.x.out, channels};
+}
+
+void AddConvolutionOps(OpTable& table) {
+  table.ops["conv"] = {.shape = ConvShape, .quant = QuantRule::kWeighted};
+  table.ops["dense"] = {.shape = DenseShape, .lower = LowerDense, .quant = QuantRule::kWeighted};
+  table.gradients["conv"] = ConvGradient;
+  table.gradients["conv_sums"] = ConvSumsGradient;
+}
+
+}  // namespace octavo

@@ -1,0 +1,27 @@
+// The straight-through estimator: rounding passes a gradient on, and saturation stops it.
+#include "graph/ops/ops.h"
+
+namespace octavo {
+namespace {
+
+Values RequantizeGradient(const Backward& b) {
+  return b.graph.EmitAll("requantize_gradient", {b.dy[0], b.node.outputs[1]},
+                         {b.GradientType(0), b.GradientType(1)});
+}
+
+Values DequantizeGradient(const Backward& b) {
+  if (b.graph.type(b.dy[0]) == b.GradientType(0)) return {b.dy[0]};
+  return {b.graph.Emit("cast", {b.dy[0]}, b.GradientType(0))};
+}
+
+}  // namespace
+
+void AddIntegerGradients(OpTable& table) {
+  table.gradients["requantize"] = RequantizeGradient;
+  table.gradients["dequantize"] = DequantizeGradient;
+  table.gradients["center"] = PassGradient;
+  table.gradients["quantize_weights"] = PassGradient;
+  table.gradients["quantize_bias"] = PassGradient;
+}
+
+}  // namespace octavo

@@ -1,0 +1,88 @@
+// max_pool and avg_pool give images; global_max_pool and global_avg_pool give vectors.
+#include "graph/ops/ops.h"
+#include "kernels/portable/grid.h"
+#include "kernels/portable/window.h"
+
+namespace octavo {
+namespace {
+
+absl::StatusOr<Shape> PoolShape(const Graph& g, const Node& node) {
+  const Shape x = g.shape(node.inputs[0]);
+  ASSIGN_OR_RETURN(Shape y, WindowShape(x, node.attributes, x.back()));
+  const Window window = WindowOf(x, node.attributes);
+  for (const WindowAxis& axis : {window.y, window.x}) {
+    if (axis.before < axis.kernel) continue;
+    return BadInput(
+        "a padding of %d leaves windows of size %d with nothing in them. Use at most %d.",
+        axis.before, axis.kernel, axis.kernel - 1);
+  }
+  return y;
+}
+
+absl::StatusOr<Shape> AveragePoolShape(const Graph& g, const Node& node) {
+  ASSIGN_OR_RETURN(Shape y, PoolShape(g, node));
+  const Window window = WindowOf(g.shape(node.inputs[0]), node.attributes);
+  if (!window.padded() || window.IsSame()) return y;
+  return BadInput("no integer runtime averages with this padding. Use 'same' or 'valid'.");
+}
+
+template <int64_t kMostPixels>
+absl::StatusOr<Shape> GlobalPoolShape(const Graph& g, const Node& node) {
+  const Shape x = g.shape(node.inputs[0]);
+  RETURN_IF_ERROR(WindowShape(x, {}, x.back()).status());
+  if (x[1] * x[2] <= kMostPixels) return Shape{x[0], x[3]};
+  return BadInput(
+      "it pools %dx%d pixels, and the limit is %d. Put a max_pool or avg_pool before it.", x[1],
+      x[2], kMostPixels);
+}
+
+ValueId LowerMaxPool(Lowering& to, const Node& node, const TensorType& output) {
+  return to.graph.EmitAll("max_pool", node.inputs, {output, output.As(DType::kInt16)},
+                          node.attributes)[0];
+}
+
+ValueId LowerGlobalMaxPool(Lowering& to, const Node& node, const TensorType& output) {
+  const TensorType pixel = {output.dtype, {output.shape[0], 1, 1, output.shape[1]}};
+  return to.graph.View(LowerMaxPool(to, node, pixel), output.shape);
+}
+
+ValueId LowerGlobalAveragePool(Lowering& to, const Node& node, const TensorType& output) {
+  return to.graph.Emit("avg_pool", node.inputs, output);
+}
+
+Sums MeanSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
+  const ValueId x = node.inputs[0], grid = g.value(x).grid;
+  const auto pixels = static_cast<double>(g.shape(x)[1] * g.shape(x)[2]);
+  return {g.Emit("pixel_sums", {x, grid}, {DType::kInt32, output}),
+          g.Emit("mean_multipliers", {grid, output_grid},
+                 {DType::kInt32, {MultiplierTable::kRows, output.back()}}, {{"count", {pixels}}})};
+}
+
+Values MaxPoolGradient(const Backward& b) {
+  return {b.graph.Emit("max_pool_gradient", {b.dy[0], b.node.outputs[1]}, b.GradientType(0),
+                       b.node.attributes)};
+}
+
+Values AveragePoolGradient(const Backward& b) {
+  return {b.graph.Emit("avg_pool_gradient", {b.dy[0]}, b.GradientType(0), b.node.attributes)};
+}
+
+}  // namespace
+
+void AddPoolingOps(OpTable& table) {
+  table.ops["max_pool"] = {
+      .shape = PoolShape, .lower = LowerMaxPool, .quant = QuantRule::kSameGrid};
+  table.ops["avg_pool"] = {.shape = AveragePoolShape, .quant = QuantRule::kSameGrid};
+  // The winning tap is an int16, and the sum of codes an int32.
+  table.ops["global_max_pool"] = {.shape = GlobalPoolShape<INT16_MAX>,
+                                  .lower = LowerGlobalMaxPool,
+                                  .quant = QuantRule::kSameGrid};
+  table.ops["global_avg_pool"] = {.shape = GlobalPoolShape<INT32_MAX / kMaxCode>,
+                                  .lower = LowerGlobalAveragePool,
+                                  .quant = QuantRule::kSummed,
+                                  .sums = MeanSums};
+  table.gradients["max_pool"] = MaxPoolGradient;
+  table.gradients["avg_pool"] = table.gradients["pixel_sums"] = AveragePoolGradient;
+}
+
+}  // namespace octavo

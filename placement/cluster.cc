@@ -1,0 +1,139 @@
+#include "placement/cluster.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <set>
+
+#include "base/text.h"
+#include "graph/model.h"
+#include "kernels/cpu/isa.h"
+
+namespace octavo {
+namespace {
+
+std::vector<int> CoresOf(pid_t process) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  sched_getaffinity(process, sizeof set, &set);
+  std::vector<int> cores;
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &set)) cores.push_back(core);
+  }
+  return cores;
+}
+
+}  // namespace
+
+pb::RankReport ReportThisRank(int threads) {
+  pb::RankReport report;
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  report.set_host(host);
+  for (int core : CoresOf(0)) report.add_cores(core);
+  // Only Open MPI binds by default. Under it, the parent process is the launcher.
+  const bool bound = std::getenv("OMPI_COMM_WORLD_RANK") != nullptr;
+  report.set_host_cores(bound ? static_cast<int>(CoresOf(getppid()).size()) : report.cores_size());
+  report.set_threads(threads);
+  report.set_device("CPU (" + ThisCpu().Name() + ")");
+  report.set_bf16(ThisCpu().bf16);
+  report.set_host_memory_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return report;
+}
+
+pb::Cluster AssignThreads(const std::vector<pb::RankReport>& ranks) {
+  std::map<std::string, std::map<int, int>> sharers;  // By host and core.
+  for (const pb::RankReport& rank : ranks) {
+    for (int core : rank.cores()) ++sharers[rank.host()][core];
+  }
+  pb::Cluster cluster;
+  std::set<std::string> warned;
+  for (const pb::RankReport& rank : ranks) {
+    const std::map<int, int>& in_use = sharers[rank.host()];
+    double share = 1e-6;
+    for (int core : rank.cores()) share += 1.0 / in_use.at(core);
+    cluster.add_threads(rank.threads() > 0 ? rank.threads() : std::max(1, static_cast<int>(share)));
+    const int64_t idle = rank.host_cores() - std::ssize(in_use);
+    if (rank.cores_size() == 1 && idle > 0 && warned.insert(rank.host()).second) {
+      cluster.add_warnings(absl::StrFormat(
+          "mpirun has bound rank %d to one core, and leaves %d of the %d cores of %s idle. Add "
+          "--bind-to none to mpirun.",
+          cluster.ranks_size(), idle, rank.host_cores(), rank.host()));
+    }
+    *cluster.add_ranks() = rank;
+  }
+  const auto differs = [&](const pb::RankReport& rank) {
+    return rank.device() != ranks[0].device();
+  };
+  if (const auto other = std::ranges::find_if(ranks, differs); other != ranks.end()) {
+    cluster.add_warnings(
+        absl::StrFormat("Rank 0 runs on %s and rank %d on %s, so the bits may depend on "
+                        "the number of ranks. Give all the same ONEDNN_MAX_CPU_ISA.",
+                        ranks[0].device(), other - ranks.begin(), other->device()));
+  }
+  return cluster;
+}
+
+int TotalThreads(const pb::Cluster& cluster) {
+  return std::accumulate(cluster.threads().begin(), cluster.threads().end(), 0);
+}
+
+void ShareOut(const pb::Cluster& cluster, int micro_batches, pb::Plan& plan) {
+  const int64_t total = TotalThreads(cluster);
+  int64_t before = 0;
+  const auto boundary = [&] { return static_cast<int>(CeilDivide(micro_batches * before, total)); };
+  for (int threads : cluster.threads()) {
+    pb::Plan::Share& share = *plan.add_shares();
+    share.set_first(boundary());
+    before += threads;
+    share.set_count(boundary() - share.first());
+    share.set_lanes(std::min(threads, share.count()));
+  }
+}
+
+int DefaultMicroBatch(const Graph& model, int batch) {
+  // Each micro-batch pays for one pass over the weights' gradients. Small ones leave more work to
+  // share out and stay in cache, so take the smallest whose own work outweighs that pass.
+  constexpr int64_t kUsesOfEachWeight = 640, kBatchNormValues = 16, kLargest = 64;
+  const LayerSummary total = Total(Layers(model));
+  const int64_t for_speed = CeilDivide(kUsesOfEachWeight * total.trainable_parameters,
+                                       std::max<int64_t>(1, total.multiply_adds));
+  const int64_t for_statistics =
+      total.batch_norm_values == 0 ? 1 : CeilDivide(kBatchNormValues, total.batch_norm_values);
+  const int64_t least = std::max(std::min(for_speed, kLargest), for_statistics);
+  int size = static_cast<int>(std::min<int64_t>(least, batch));
+  while (batch % size != 0) ++size;
+  return size;
+}
+
+std::string IdleWarning(const pb::Cluster& cluster, int batch, int micro_batch) {
+  const int count = batch / micro_batch, threads = TotalThreads(cluster);
+  if (count >= threads) return "";
+  const bool ranks_idle = count < cluster.ranks_size();
+  const int wanted = ranks_idle ? cluster.ranks_size() : threads;
+  int size = std::max(1, batch / wanted);
+  while (batch % size != 0) --size;
+  const std::string cure = batch < wanted ? absl::StrFormat("A train.batch of at least %d", wanted)
+                                          : absl::StrFormat("A train.micro_batch of %d", size);
+  return absl::StrFormat("A step has %s of %d, which leaves %d of %s idle. %s would use them.",
+                         Counted(count, "micro-batch"), micro_batch, wanted - count,
+                         Counted(wanted, ranks_idle ? "rank" : "thread"), cure);
+}
+
+absl::Status CheckMemory(const pb::Cluster& cluster, const std::vector<int64_t>& needs) {
+  std::map<std::string, int64_t> needed;
+  for (int i = 0; i < cluster.ranks_size(); ++i) needed[cluster.ranks(i).host()] += needs[i];
+  for (const pb::RankReport& rank : cluster.ranks()) {
+    if (needed[rank.host()] <= rank.host_memory_bytes()) continue;
+    return BadInput(
+        "The job needs %s on %s, which has %s. Lower train.micro_batch, train.batch or "
+        "--threads, start fewer ranks there, or make the model smaller.",
+        ByteSize(needed[rank.host()]), rank.host(), ByteSize(rank.host_memory_bytes()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace octavo

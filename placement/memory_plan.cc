@@ -1,0 +1,145 @@
+#include "placement/memory_plan.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "graph/serialize.h"
+#include "kernels/backend.h"
+
+namespace octavo {
+namespace {
+
+// A bucket is exchanged once it has this size: large enough to outweigh a message's latency.
+constexpr int64_t kBucketBytes = 1 << 20;
+
+// Times count the nodes of the three programs, one program after the other.
+struct Buffer {
+  ValueId id;
+  int64_t bytes;
+  int first = INT_MAX, last = -1;
+  int last_write = -1;
+  int64_t offset = 0;
+
+  bool used() const { return last >= 0; }
+};
+
+// Places the largest first, each in the lowest gap that is free for its whole life.
+int64_t Pack(std::vector<Buffer*> buffers) {
+  std::ranges::stable_sort(buffers, std::greater(), &Buffer::bytes);
+  std::vector<const Buffer*> placed;  // By offset.
+  int64_t size = 0;
+  for (Buffer* buffer : buffers) {
+    for (const Buffer* other : placed) {
+      if (other->last < buffer->first || buffer->last < other->first) continue;
+      if (other->offset >= buffer->offset + buffer->bytes) break;
+      buffer->offset = std::max(buffer->offset, other->offset + other->bytes);
+    }
+    placed.insert(std::ranges::upper_bound(placed, buffer->offset, {}, &Buffer::offset), buffer);
+    size = std::max(size, buffer->offset + buffer->bytes);
+  }
+  return size;
+}
+
+// Lays the buffers out in the order in which a micro-batch finishes them, and cuts buckets.
+void PackExchange(std::vector<Buffer*> buffers, pb::Plan& plan) {
+  std::ranges::stable_sort(buffers, {}, &Buffer::last_write);
+  int64_t size = 0, begin = 0;
+  for (Buffer* buffer : buffers) {
+    buffer->offset = size;
+    size += buffer->bytes;
+    if (size - begin < kBucketBytes && buffer != buffers.back()) continue;
+    pb::Plan::Bucket& bucket = *plan.add_buckets();
+    bucket.set_begin(begin);
+    bucket.set_end(begin = size);
+    bucket.set_ready(std::max(0, buffer->last_write + 1 - plan.prepare_size()));
+  }
+  plan.set_exchange_bytes(size);
+}
+
+pb::Plan::Space SpaceOf(const Value& value) {
+  if (value.persistent()) return pb::Plan::STATE;
+  if (value.role == Role::kExchanged) return pb::Plan::EXCHANGE;
+  return value.phase == Phase::kMicroBatch ? pb::Plan::LANE : pb::Plan::STEP;
+}
+
+// Per value: when its owner's memory is in use.
+std::vector<Buffer> Lifetimes(const Graph& step, const pb::Plan& plan, const Values& owners) {
+  std::vector<Buffer> buffers;
+  for (const Value& value : step.values()) {
+    buffers.push_back(
+        {static_cast<ValueId>(buffers.size()), RoundUp(value.type.bytes(), kAlignment)});
+  }
+  const auto touch = [&](ValueId id, int time) {
+    Buffer& buffer = buffers[owners[id]];
+    buffer.first = step.value(buffer.id).role == Role::kComputed ? std::min(buffer.first, time) : 0;
+    buffer.last = std::max(buffer.last, time);
+  };
+  int time = 0;
+  for (const auto* program : {&plan.prepare(), &plan.micro_batch(), &plan.update()}) {
+    for (int index : *program) {
+      const Node& node = step.nodes()[index];
+      for (ValueId id : node.inputs) touch(id, time);
+      for (ValueId id : node.outputs) {
+        touch(id, time);
+        buffers[owners[id]].last_write = time;
+      }
+      ++time;
+    }
+  }
+  for (ValueId id : step.outputs()) touch(id, time);
+  for (Buffer& buffer : buffers) {
+    const Value& value = step.value(buffer.id);
+    const bool uploaded_early = value.role == Role::kConstant || value.role == Role::kSetting;
+    if (buffer.used() && uploaded_early) buffer.last = time;
+  }
+  return buffers;
+}
+
+}  // namespace
+
+pb::Plan PlanMemory(const Graph& step) {
+  pb::Plan plan;
+  *plan.mutable_graph() = ToProto(step);
+  Values owners(step.values().size());
+  for (ValueId id = 0; id < std::ssize(owners); ++id) owners[id] = id;
+  for (int index = 0; index < std::ssize(step.nodes()); ++index) {
+    const Node& node = step.nodes()[index];
+    if (node.op == kView) {
+      owners[node.outputs[0]] = owners[node.inputs[0]];
+    } else if (node.phase == Phase::kPrepare) {
+      plan.add_prepare(index);
+    } else if (node.phase == Phase::kMicroBatch) {
+      plan.add_micro_batch(index);
+    } else {
+      plan.add_update(index);
+    }
+  }
+
+  // Nothing is written to the step's space while micro-batches run, so it does no harm that one
+  // lane may still read a value after another is past its last use.
+  std::vector<Buffer> buffers = Lifetimes(step, plan, owners);
+  std::map<pb::Plan::Space, std::vector<Buffer*>> spaces;
+  for (Buffer& buffer : buffers) {
+    if (buffer.used()) spaces[SpaceOf(step.value(buffer.id))].push_back(&buffer);
+  }
+  plan.set_step_bytes(Pack(spaces[pb::Plan::STEP]));
+  plan.set_lane_bytes(Pack(spaces[pb::Plan::LANE]));
+  PackExchange(spaces[pb::Plan::EXCHANGE], plan);
+  for (const Buffer* buffer : spaces[pb::Plan::STATE]) {
+    plan.set_state_bytes(plan.state_bytes() + buffer->bytes);
+  }
+  for (ValueId owner : owners) {
+    pb::Plan::Location& location = *plan.add_locations();
+    if (!buffers[owner].used()) continue;
+    location.set_space(SpaceOf(step.value(owner)));
+    location.set_offset(buffers[owner].offset);
+    location.set_owner(owner);
+  }
+  return plan;
+}
+
+int64_t MemoryBytes(const pb::Plan& plan, int lanes) {
+  return plan.state_bytes() + plan.step_bytes() + plan.exchange_bytes() + lanes * plan.lane_bytes();
+}
+
+}  // namespace octavo

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "graph/graph.h"
+#include "proto/plan.pb.h"
+
+namespace octavo {
+
+// Sorts a step's nodes into its three programs and gives each value its place in memory. Values
+// that are never needed at once share theirs. The plan has no shares yet.
+pb::Plan PlanMemory(const Graph& step);
+
+// The memory that a rank needs to run `plan` on so many lanes, without its kernels' own.
+int64_t MemoryBytes(const pb::Plan& plan, int lanes);
+
+}  // namespace octavo

@@ -1,0 +1,31 @@
+// Where a model rounds, and which range each rounded tensor follows.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "graph/graph.h"
+
+namespace octavo {
+
+// Ops that become one integer layer: a first, and the affine ops and the clamp that fold into it.
+using Unit = std::vector<const Node*>;
+
+// Every node of `model`, in an order in which they can run.
+std::vector<Unit> Units(const Graph& model);
+
+// The name of the range of each value that is rounded: the input, and the output of each unit that
+// does not keep its inputs' grid. Values that must share a grid share the name.
+std::map<ValueId, std::string> RangeNames(const Graph& model);
+
+bool IsRangeName(const std::string& tensor);
+
+// The state that holds the least and the greatest value of a range.
+ValueId RangeState(Graph& step, const std::string& name);
+
+// Refuses a model whose integer sums could overflow. The message begins with a job key.
+absl::Status CheckQuantizable(const Graph& model);
+
+}  // namespace octavo

@@ -1,0 +1,27 @@
+// Checkpoints; docs/checkpoints.md gives the format.
+#pragma once
+
+#include "base/files.h"
+#include "base/tensor.h"
+#include "proto/checkpoint.pb.h"
+
+namespace octavo {
+
+struct Checkpoint {
+  pb::Manifest manifest;
+  TensorMap tensors;  // Filters are OHWI here, and OIHW in the file.
+};
+
+// The shape that a tensor has in the file.
+Shape StoredShape(const Shape& shape);
+
+// Fills in the format's version and the checksums, and leaves out where the job ran.
+absl::Status WriteCheckpoint(const Path& path, Checkpoint checkpoint);
+
+// A damaged file is a DataLoss error.
+absl::StatusOr<Checkpoint> ReadCheckpoint(const Path& path);
+
+// Reads and checks the header alone.
+absl::StatusOr<pb::Manifest> ReadManifest(const Path& path);
+
+}  // namespace octavo

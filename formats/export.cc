@@ -1,0 +1,89 @@
+#include "formats/export.h"
+
+#include "formats/json.h"
+#include "formats/tflite.h"
+#include "graph/model.h"
+
+namespace octavo {
+namespace {
+
+constexpr char kProducer[] = "octavo";
+
+Json ToJson(const std::vector<Port>& ports) {
+  Json list = Json::array();
+  for (const Port& port : ports) {
+    const bool real = port.type.dtype == DType::kFloat32;
+    list.push_back({{"name", port.name},
+                    {"shape", port.type.shape},
+                    {"layout", port.layout},
+                    {"dtype", real                              ? "float32"
+                              : port.type.dtype == DType::kInt8 ? "int8"
+                                                                : "uint8"},
+                    {"scale", real ? Json() : Json(port.scale)},
+                    {"zero_point", real ? Json() : Json(port.zero_point)}});
+  }
+  return list;
+}
+
+Json Describe(const pb::Manifest& manifest, const Exported& exported) {
+  const pb::Normalize& normalize = manifest.job().data().normalize();
+  return {{"format_version", 1},
+          {"producer", kProducer},
+          {"target", manifest.job().target()},
+          {"inputs", ToJson(exported.inputs)},
+          {"outputs", ToJson(exported.outputs)},
+          {"preprocessing",
+           {{"divide_by", 255},
+            {"mean", normalize.mean().empty() ? Json({0.0}) : Json(normalize.mean())},
+            {"std", normalize.std().empty() ? Json({1.0}) : Json(normalize.std())}}},
+          {"classes", manifest.classes()}};
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& path) {
+  const pb::JobSpec& job = checkpoint.manifest.job();
+  ASSIGN_OR_RETURN(const Target target, FindTarget(job.target()));
+  if (path.extension() != target.extension) {
+    return BadInput("%s: a model for the target %s is a %s file. Name it so.", path.string(),
+                    target.name, target.extension);
+  }
+  if (!checkpoint.manifest.quantized()) {
+    return BadInput(
+        "The checkpoint holds a float model, and only an integer one can be exported. "
+        "Add a stage: octavo train CHECKPOINT --set 'train.stages.+={mode: ptq}'");
+  }
+  RETURN_IF_ERROR(CheckDescriptionIsFree(path));
+  ASSIGN_OR_RETURN(const Graph model, ModelFromProto(checkpoint.manifest.graph()));
+  ASSIGN_OR_RETURN(const IntegerModel integer,
+                   MakeIntegerModel(model, target, checkpoint.tensors, job.export_().batch()));
+  const pb::Export::Io io = job.export_().io();
+  ASSIGN_OR_RETURN(const Exported exported,
+                   ExportTflite(integer, io == pb::Export::FLOAT32 ? DType::kFloat32
+                                         : io == pb::Export::UINT8 ? DType::kUint8
+                                                                   : DType::kInt8));
+  RETURN_IF_ERROR(WriteFile(path, exported.bytes));
+  RETURN_IF_ERROR(
+      WriteFile(DescriptionPath(path), JsonText(Describe(checkpoint.manifest, exported), 2)));
+  return std::ssize(exported.bytes);
+}
+
+Path DescriptionPath(Path path) { return path.replace_extension(".json"); }
+
+bool IsOurDescription(const Path& path) {
+  const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
+  if (!file.ok()) return false;
+  const Json json = Json::parse(file->bytes(), nullptr, /*allow_exceptions=*/false);
+  return json.contains("producer") && json["producer"] == kProducer;
+}
+
+absl::Status CheckDescriptionIsFree(const Path& path) {
+  const Path description = DescriptionPath(path);
+  if (!Exists(description) || IsOurDescription(description)) return absl::OkStatus();
+  return BadInput(
+      "%s would be replaced by the model's description, and octavo did not write it. "
+      "Move it, or export elsewhere.",
+      description.string());
+}
+
+}  // namespace octavo

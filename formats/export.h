@@ -1,0 +1,20 @@
+#pragma once
+
+#include "formats/checkpoint.h"
+
+namespace octavo {
+
+// Writes a checkpoint's integer model for its job's target, and the description beside it.
+// Returns the model's size.
+absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& path);
+
+// Where the description of the model at `path` goes.
+Path DescriptionPath(Path path);
+
+// Whether the file is a description that octavo wrote.
+bool IsOurDescription(const Path& path);
+
+// Refuses a model's path if its description would replace a file that octavo did not write.
+absl::Status CheckDescriptionIsFree(const Path& path);
+
+}  // namespace octavo

@@ -1,0 +1,29 @@
+#include "formats/json.h"
+
+#include "absl/strings/ascii.h"
+
+namespace octavo {
+
+std::string JsonText(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json ToJson(const pb::Score& score) {
+  Json json = {{"samples", score.samples()}, {"loss", score.loss()}};
+  for (const pb::Score::Metric& metric : score.metrics()) json[metric.name()] = metric.value();
+  return json;
+}
+
+Json ToJson(const pb::StageResult& stage) {
+  return {{"mode", ModeName(stage.mode())},
+          {"steps", stage.steps()},
+          {"samples_per_second",
+           stage.has_samples_per_second() ? Json(stage.samples_per_second()) : Json()},
+          {"validation", stage.has_validation() ? ToJson(stage.validation()) : Json()}};
+}
+
+std::string ModeName(pb::Stage::Mode mode) {
+  return absl::AsciiStrToLower(pb::Stage::Mode_Name(mode));
+}
+
+}  // namespace octavo

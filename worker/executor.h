@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "data/loader.h"
+#include "graph/graph.h"
+#include "proto/plan.pb.h"
+#include "worker/exchange.h"
+#include "worker/worker.h"
+
+namespace octavo {
+
+// The names of a step graph's inputs.
+inline constexpr char kSamples[] = "samples";
+inline constexpr char kLabels[] = "labels";
+
+// Runs this rank's share of a plan, step after step.
+class Executor {
+ public:
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(const pb::Plan& plan, Worker& worker);
+
+  const Graph& graph() const { return graph_; }
+  // The samples of steps [first_step, end_step) that this rank runs.
+  Shard ShardOf(int64_t first_step, int64_t end_step) const;
+
+  // Runs the first program. `settings` gives settings, and this rank's part of exchanged values
+  // that no kernel writes. It must stay as it is until Run returns.
+  void Prepare(const TensorMap& settings);
+  // Runs the other two, and waits. A plan that exchanges nothing may run again without Prepare.
+  absl::Status Run(const Batch& batch, uint64_t seed);
+
+  // An output of the graph, after Run. That of a micro-batch has one for each of this rank's
+  // micro-batches, along a new first axis.
+  const Tensor& Output(ValueId id) const { return outputs_.at(id); }
+
+ private:
+  // One copy of the lane space, with the operands of each node that lie in it.
+  struct Lane {
+    std::unique_ptr<Queue> queue;
+    DeviceMemory memory;
+    std::vector<std::vector<void*>> operands;
+  };
+
+  Executor(const pb::Plan& plan, Graph graph, Worker& worker);
+  absl::Status Allocate();
+  absl::Status MakeKernels();
+  char* Address(ValueId id, const Lane& lane) const;
+  void Launch(int node, Lane& lane) const;
+  // Has the lanes call work(i, lane) for each i below `count`, and the main queue follow them.
+  void OnLanes(int count, absl::FunctionRef<void(int, Lane&)> work);
+  void RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t seed);
+
+  const pb::Plan plan_;
+  const pb::Plan::Share share_;
+  const Graph graph_;
+  Worker& worker_;
+
+  DeviceMemory step_memory_, exchange_memory_;
+  std::map<ValueId, DeviceMemory> state_;
+  Lane main_;  // Has no lane space.
+  std::vector<Lane> lanes_;
+  std::vector<std::unique_ptr<Kernel>> kernels_;  // Per node.
+  std::unique_ptr<Exchange> exchange_;
+  std::vector<std::array<int64_t, kContextSize>> contexts_;  // Per micro-batch.
+  std::map<ValueId, Tensor> outputs_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,46 @@
+#include "worker/state.h"
+
+#include <algorithm>
+
+namespace octavo {
+
+absl::StatusOr<DeviceMemory> State::Get(const std::string& name, const TensorType& type) {
+  if (const auto known = entries_.find(name); known != entries_.end()) {
+    if (known->second.type == type) return known->second.memory;
+    return BadInput("The tensor '%s' has the shape %s, but the model needs %s.", name,
+                    ToString(known->second.type.shape), ToString(type.shape));
+  }
+  ASSIGN_OR_RETURN(DeviceMemory memory, backend_.Allocate(type.bytes()));
+  queue_->Zero(memory.get(), type.bytes());
+  RETURN_IF_ERROR(queue_->Finish());
+  entries_[name] = {type, memory};
+  return memory;
+}
+
+absl::Status State::Load(const TensorMap& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    ASSIGN_OR_RETURN(const DeviceMemory memory, Get(name, tensor.type()));
+    queue_->Upload(memory.get(), tensor.data(), tensor.type().bytes());
+  }
+  return queue_->Finish();
+}
+
+absl::StatusOr<TensorMap> State::Save() const {
+  TensorMap tensors;
+  for (const auto& [name, entry] : entries_) {
+    Tensor& tensor = tensors[name] = Tensor(entry.type);
+    queue_->Download(tensor.data(), entry.memory.get(), entry.type.bytes());
+  }
+  RETURN_IF_ERROR(queue_->Finish());
+  return tensors;
+}
+
+bool State::HasAny(bool (*wanted)(const std::string& name)) const {
+  return std::ranges::any_of(entries_, [&](const auto& entry) { return wanted(entry.first); });
+}
+
+void State::EraseIf(bool (*unwanted)(const std::string& name)) {
+  std::erase_if(entries_, [&](const auto& entry) { return unwanted(entry.first); });
+}
+
+}  // namespace octavo

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/tensor.h"
+#include "kernels/backend.h"
+
+namespace octavo {
+
+// The named tensors that last from step to step, on the device. Every rank holds the same bytes.
+class State {
+ public:
+  explicit State(Backend& backend)
+      : backend_(backend), queue_(backend.NewQueue(Backend::QueueKind::kMain)) {}
+
+  // The tensor of that name, which starts as zeros if it is new.
+  absl::StatusOr<DeviceMemory> Get(const std::string& name, const TensorType& type);
+  // Sets these tensors, in the memory that they have, and leaves the others.
+  absl::Status Load(const TensorMap& tensors);
+  absl::StatusOr<TensorMap> Save() const;
+  bool HasAny(bool (*wanted)(const std::string& name)) const;
+  void EraseIf(bool (*unwanted)(const std::string& name));
+
+ private:
+  struct Entry {
+    TensorType type;
+    DeviceMemory memory;
+  };
+
+  Backend& backend_;
+  std::unique_ptr<Queue> queue_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace octavo

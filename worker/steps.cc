@@ -1,0 +1,86 @@
+#include "worker/steps.h"
+
+#include "graph/differentiate.h"
+#include "graph/lower.h"
+#include "graph/model.h"
+#include "quant/observers.h"
+#include "quant/rewrite.h"
+#include "worker/executor.h"
+#include "worker/optimizer.h"
+
+namespace octavo {
+namespace {
+
+// Pixels stay bytes until they are on the device.
+ValueId AddInput(Graph& g, const StepRecipe& recipe) {
+  g.SetLayer(kModelInput);
+  const Shape shape = Batched(recipe.micro_batch, InputShape(recipe.model));
+  const ValueId samples = g.Named(Role::kInput, kSamples, {recipe.samples, shape});
+  if (recipe.samples == DType::kFloat32) return samples;
+  // One value, or one for each channel, repeated along a whole line so that the kernel vectorizes.
+  const auto along_line = [&](const auto& given, float otherwise) {
+    std::vector<float> line(shape.size() == 4 ? shape[2] * shape[3] : shape[1], otherwise);
+    for (int i = 0; !given.empty() && i < std::ssize(line); ++i) {
+      line[i] = static_cast<float>(given[i % given.size()]);
+    }
+    return g.Constant(FloatVector(line));
+  };
+  const pb::Normalize& normalize = recipe.job.data().normalize();
+  return g.Emit("normalize",
+                {samples, along_line(normalize.mean(), 0), along_line(normalize.std(), 1)},
+                {DType::kFloat32, shape});
+}
+
+}  // namespace
+
+Graph TrainingStep(const StepRecipe& recipe, DType precision) {
+  Graph g(recipe.micro_batches);
+  const ValueId input = AddInput(g, recipe);
+  const Lowering live = {g, /*dropout=*/true, [](const std::string&) { return true; }};
+  const Values outputs =
+      recipe.quantized ? LowerQuantized(recipe.model, recipe.target, g, input, /*training=*/true)
+                       : LowerFloat(recipe.model, live, input, precision);
+  g.SetLayer("loss");
+  const ValueId losses = recipe.task.Loss(g, outputs);
+  g.AddOutput(g.Gather(losses, kLosses));
+  g.AddOutput(g.Named(Role::kExchanged, kStopRequests, {DType::kInt64, {1}}));
+
+  const float share = 1 / static_cast<float>(recipe.micro_batch * recipe.micro_batches);
+  const ValueId seed = g.Constant(FloatVector(std::vector<float>(recipe.micro_batch, share)));
+  AddUpdates(g, Differentiate(g, losses, seed, g.WithRole(Role::kParameter), precision),
+             recipe.job.train());
+  FuseRequantization(g);
+  g.Prune();
+  return g;
+}
+
+Graph InferenceStep(const StepRecipe& recipe) {
+  Graph g(recipe.micro_batches);
+  const ValueId input = AddInput(g, recipe);
+  for (ValueId output :
+       recipe.quantized ? LowerQuantized(recipe.model, recipe.target, g, input, /*training=*/false)
+                        : LowerFloat(recipe.model, {g}, input, DType::kFloat32)) {
+    g.AddOutput(output);
+  }
+  FuseRequantization(g);
+  g.Prune();
+  return g;
+}
+
+Graph StatisticsStep(const StepRecipe& recipe, const std::set<std::string>& unset) {
+  Graph g(recipe.micro_batches);
+  const Lowering to = {g, /*dropout=*/false,
+                       [&](const std::string& count) { return unset.contains(count); }};
+  LowerFloat(recipe.model, to, AddInput(g, recipe), DType::kFloat32);
+  g.Prune();
+  return g;
+}
+
+Graph CalibrationStep(const StepRecipe& recipe) {
+  Graph g(recipe.micro_batches);
+  Calibrate(recipe.model, g, AddInput(g, recipe));
+  g.Prune();
+  return g;
+}
+
+}  // namespace octavo

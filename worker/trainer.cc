@@ -1,0 +1,73 @@
+#include "worker/trainer.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "worker/optimizer.h"
+#include "worker/steps.h"
+
+namespace octavo {
+namespace {
+
+Shard Shuffled(Shard shard, uint64_t seed) {
+  shard.shuffle_seed = seed;
+  return shard;
+}
+
+}  // namespace
+
+absl::Status Diverged(int64_t step, const std::string& cause) {
+  return WouldRepeat(
+      "Training diverged at step %d: %s. Lower the stage's learning_rate, give its "
+      "schedule warmup_steps, or set train.clip_norm. Earlier checkpoints are kept.",
+      step, cause);
+}
+
+Trainer::Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t seed,
+                 int64_t first_step, int64_t end_step, int loader_threads)
+    : executor_(std::move(executor)),
+      seed_(seed),
+      steps_taken_(first_step),
+      loader_(std::move(source), Shuffled(executor_->ShardOf(first_step, end_step), seed),
+              loader_threads) {}
+
+absl::Status Trainer::Run(const TensorMap& settings) {
+  ASSIGN_OR_RETURN(const Batch* batch, loader_.Next());
+  ++steps_taken_;
+  executor_->Prepare(settings);
+  return executor_->Run(*batch, seed_);
+}
+
+absl::StatusOr<Trainer::Result> Trainer::Train(double learning_rate, bool request_stop) {
+  const int64_t requests = request_stop ? 1 : 0;
+  RETURN_IF_ERROR(Run({{kLearningRate, FloatVector({static_cast<float>(learning_rate)})},
+                       {kStopRequests, Tensor({DType::kInt64, {1}}, &requests)}}));
+  const std::span<const float> losses = Output(kLosses).values<float>();
+  const double loss =
+      std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(losses.size());
+  RETURN_IF_ERROR(CheckFaults(loss));
+  return Result{loss, Output(kStopRequests).values<int64_t>()[0] > 0};
+}
+
+absl::Status Trainer::CheckFaults(double loss) const {
+  const auto diverged = [&](const std::string& cause) {
+    return Diverged(steps_taken_, absl::StrFormat("%s, and the loss is %g", cause, loss));
+  };
+  // Faults are numbered along the backward pass, so the first is the one that the others follow.
+  const std::span<const int64_t> faults = Output(Graph::kFaults).values<int64_t>();
+  const auto first = std::ranges::find_if(faults, [](int64_t count) { return count != 0; });
+  if (first == faults.end()) {
+    return std::isfinite(loss) ? absl::OkStatus()
+                               : diverged("the last layer's output is not finite");
+  }
+  const auto node = std::ranges::find_if(executor_->graph().nodes(), [&](const Node& n) {
+    return n.op == "accumulate" && n.attributes.Int("index") == first - faults.begin();
+  });
+  return diverged("the gradient of layer " + node->layer + " is huge or not finite");
+}
+
+const Tensor& Trainer::Output(const char* name) const {
+  return executor_->Output(executor_->graph().Find(name));
+}
+
+}  // namespace octavo

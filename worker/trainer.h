@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "worker/executor.h"
+
+namespace octavo {
+
+// The error of a run whose numbers have grown without bound, as `cause` shows.
+absl::Status Diverged(int64_t step, const std::string& cause);
+
+// Runs steps [first_step, end_step) of a plan on the stream of shuffled epochs.
+class Trainer {
+ public:
+  struct Result {
+    double loss;
+    bool stop_requested;  // By any rank.
+  };
+
+  Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t seed, int64_t first_step,
+          int64_t end_step, int loader_threads);
+
+  // For a TrainingStep. All ranks get the same result; if that is WouldRepeat, the run has
+  // diverged and the state is of no use.
+  absl::StatusOr<Result> Train(double learning_rate, bool request_stop);
+  // For a step without settings or outputs.
+  absl::Status Run() { return Run({}); }
+
+ private:
+  absl::Status Run(const TensorMap& settings);
+  absl::Status CheckFaults(double loss) const;
+  const Tensor& Output(const char* name) const;
+
+  std::unique_ptr<Executor> executor_;
+  uint64_t seed_;
+  int64_t steps_taken_;  // In the whole job.
+  Loader loader_;
+};
+
+}  // namespace octavo

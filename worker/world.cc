@@ -1,0 +1,196 @@
+#include "worker/world.h"
+
+#include <mpi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <thread>
+
+#include "absl/strings/numbers.h"
+#include "base/stopwatch.h"
+
+namespace octavo {
+namespace {
+
+// MPI counts in int.
+constexpr int64_t kMostBytes = int64_t{1} << 30;
+
+// Requests, and how long they may take.
+class Requests {
+ public:
+  explicit Requests(double timeout_seconds) : timeout_seconds_(timeout_seconds) {}
+
+  MPI_Request* Add() { return &requests_.emplace_back(); }
+
+  bool Poll() {
+    if (requests_.empty()) return true;
+    int done = 0;
+    MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, MPI_STATUSES_IGNORE);
+    if (done != 0) requests_.clear();
+    return done != 0;
+  }
+
+  absl::Status Wait() {
+    constexpr double kEagerSeconds = 0.05;  // After that, leave the core to others.
+    const Stopwatch stopwatch;
+    while (!Poll()) {
+      const double waited = stopwatch.Seconds();
+      if (waited > timeout_seconds_) {
+        return absl::DeadlineExceededError(absl::StrFormat(
+            "Another rank has not answered for %g seconds. Look for a rank or host that has hung; "
+            "if it is only slow, raise launch.timeout_seconds. Run again to resume.",
+            timeout_seconds_));
+      }
+      if (waited < kEagerSeconds) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(std::chrono::microseconds(20));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  double timeout_seconds_;
+  std::vector<MPI_Request> requests_;
+};
+
+// Calls start(offset, count) for stretches of `size` bytes that MPI can count.
+template <class Start>
+void InStretches(int64_t size, Start start) {
+  for (int64_t at = 0; at < size; at += kMostBytes) {
+    start(at, static_cast<int>(std::min(kMostBytes, size - at)));
+  }
+}
+
+// For queues that have done their work when a call returns.
+class HostCollective final : public Collective {
+ public:
+  HostCollective(bool alone, double timeout_seconds) : alone_(alone), requests_(timeout_seconds) {}
+
+  void Follow(Queue& /*queue*/) override {}
+  void StartSum(int64_t* values, int64_t count) override {
+    if (alone_) return;
+    InStretches(count * 8, [&](int64_t at, int bytes) {
+      MPI_Iallreduce(MPI_IN_PLACE, values + at / 8, bytes / 8, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD,
+                     requests_.Add());
+    });
+  }
+  void Poll() override { requests_.Poll(); }
+  absl::Status Finish(Queue& /*queue*/) override { return requests_.Wait(); }
+
+ private:
+  bool alone_;
+  Requests requests_;
+};
+
+absl::Status BroadcastFrom(int root, char* bytes, int64_t size, double timeout_seconds) {
+  Requests requests(timeout_seconds);
+  InStretches(size, [&](int64_t at, int count) {
+    MPI_Ibcast(bytes + at, count, MPI_BYTE, root, MPI_COMM_WORLD, requests.Add());
+  });
+  return requests.Wait();
+}
+
+absl::Status BroadcastFrom(int root, std::string& bytes, double timeout_seconds) {
+  int64_t size = std::ssize(bytes);
+  RETURN_IF_ERROR(
+      BroadcastFrom(root, reinterpret_cast<char*>(&size), sizeof size, timeout_seconds));
+  bytes.resize(size);
+  return BroadcastFrom(root, bytes.data(), size, timeout_seconds);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<World>> World::Join() {
+  auto world = std::make_unique<World>();
+  const char* launched = std::getenv("OMPI_COMM_WORLD_SIZE");
+  if (launched == nullptr) launched = std::getenv("PMI_SIZE");
+  if (launched == nullptr && std::getenv("PMIX_RANK") == nullptr) return world;
+
+  int threading = 0, expected = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
+  world->mpi_ = true;
+  MPI_Comm_rank(MPI_COMM_WORLD, &world->rank_);
+  MPI_Comm_size(MPI_COMM_WORLD, &world->size_);
+  if (threading < MPI_THREAD_SERIALIZED) {
+    return WouldRepeat(
+        "This MPI library does not support threads. Build octavo with one that does.");
+  }
+  if (launched != nullptr && absl::SimpleAtoi(launched, &expected) && expected != world->size_) {
+    return WouldRepeat(
+        "The launcher started %d ranks, but MPI sees %d. Use the mpirun of the MPI "
+        "library that octavo was built with.",
+        expected, world->size_);
+  }
+  return world;
+}
+
+absl::Status World::Broadcast(std::string& bytes) {
+  return size_ == 1 ? absl::OkStatus() : BroadcastFrom(0, bytes, timeout_seconds_);
+}
+
+absl::Status World::Broadcast(char* bytes, int64_t size) {
+  return size_ == 1 ? absl::OkStatus() : BroadcastFrom(0, bytes, size, timeout_seconds_);
+}
+
+absl::StatusOr<std::vector<std::string>> World::Gather(std::string_view bytes) {
+  if (size_ == 1) return std::vector<std::string>{std::string(bytes)};
+  Requests requests(timeout_seconds_);
+  const int64_t size = std::ssize(bytes);
+  std::vector<int64_t> sizes(size_);
+  MPI_Igather(&size, 1, MPI_INT64_T, sizes.data(), 1, MPI_INT64_T, 0, MPI_COMM_WORLD,
+              requests.Add());
+  RETURN_IF_ERROR(requests.Wait());
+  std::vector<std::string> parts(leads() ? size_ : 0);
+  if (leads()) {
+    parts[0] = bytes;
+    for (int rank = 1; rank < size_; ++rank) {
+      parts[rank].resize(sizes[rank]);
+      InStretches(sizes[rank], [&](int64_t at, int count) {
+        MPI_Irecv(parts[rank].data() + at, count, MPI_BYTE, rank, 0, MPI_COMM_WORLD,
+                  requests.Add());
+      });
+    }
+  } else {
+    InStretches(size, [&](int64_t at, int count) {
+      MPI_Isend(bytes.data() + at, count, MPI_BYTE, 0, 0, MPI_COMM_WORLD, requests.Add());
+    });
+  }
+  RETURN_IF_ERROR(requests.Wait());
+  return parts;
+}
+
+absl::Status World::Agree(const absl::Status& status) {
+  if (failed_together_ || absl::IsDeadlineExceeded(status)) return status;
+  if (size_ == 1) {
+    failed_together_ = !status.ok();
+    return status;
+  }
+  int first = status.ok() ? size_ : rank_;
+  Requests requests(timeout_seconds_);
+  MPI_Iallreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD, requests.Add());
+  RETURN_IF_ERROR(requests.Wait());
+  if (first == size_) return absl::OkStatus();
+  std::string error = static_cast<char>(status.code()) + std::string(status.message());
+  RETURN_IF_ERROR(BroadcastFrom(first, error, timeout_seconds_));
+  failed_together_ = true;
+  const absl::Status agreed(static_cast<absl::StatusCode>(error[0]), error.substr(1));
+  return first == 0 ? agreed : At(absl::StrCat("rank ", first), agreed);
+}
+
+std::unique_ptr<Collective> World::NewCollective() {
+  return std::make_unique<HostCollective>(size_ == 1, timeout_seconds_);
+}
+
+void World::Leave(int exit_code, bool failed_alone) const {
+  if (!mpi_) return;
+  // The launcher kills all ranks when one exits with an error, so none may go before the leader
+  // has had its say.
+  Requests requests(timeout_seconds_);
+  if (!failed_alone) MPI_Ibarrier(MPI_COMM_WORLD, requests.Add());
+  if (failed_alone || !requests.Wait().ok()) MPI_Abort(MPI_COMM_WORLD, std::max(exit_code, 1));
+  MPI_Finalize();
+}
+
+}  // namespace octavo

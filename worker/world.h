@@ -1,0 +1,54 @@
+// The ranks of a job. Every wait for another rank has a deadline.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "kernels/collective.h"
+
+namespace octavo {
+
+// All ranks make the same calls in the same order.
+class World {
+ public:
+  // Joins the ranks that a launcher has started. Without a launcher this is a world of one, and
+  // MPI is left alone. Once in a process.
+  static absl::StatusOr<std::unique_ptr<World>> Join();
+  // A world of one.
+  World() = default;
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  bool leads() const { return rank_ == 0; }
+  void SetTimeout(double seconds) { timeout_seconds_ = seconds; }
+
+  // Gives every rank the leader's bytes.
+  absl::Status Broadcast(std::string& bytes);
+  // The same, where all know the size.
+  absl::Status Broadcast(char* bytes, int64_t size);
+  // The leader gets each rank's bytes, and the others nothing.
+  absl::StatusOr<std::vector<std::string>> Gather(std::string_view bytes);
+  // Gives every rank the error of the lowest rank that has one.
+  absl::Status Agree(const absl::Status& status);
+  // Whether Agree has failed, so that all ranks are on their way out.
+  bool failed_together() const { return failed_together_; }
+
+  // Sums host memory.
+  std::unique_ptr<Collective> NewCollective();
+
+  // Ends this rank's part. If it has failed alone, that ends all ranks, and does not return.
+  void Leave(int exit_code, bool failed_alone) const;
+
+ private:
+  bool mpi_ = false;
+  int rank_ = 0, size_ = 1;
+  double timeout_seconds_ = 600;
+  bool failed_together_ = false;
+};
+
+}  // namespace octavo

@@ -1,0 +1,42 @@
+// A command takes flags, and gives a report in two forms.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "formats/json.h"
+#include "graph/model.h"
+#include "orchestrator/job/load.h"
+#include "worker/world.h"
+
+namespace octavo {
+
+struct Flags {
+  std::string path;  // JOB or CHECKPOINT.
+  std::string input, output;
+  JobChanges changes;
+  std::optional<int64_t> stop_at_step;
+  int threads = 0, ranks = 1;
+  std::string device = "auto";
+  bool overwrite = false;
+};
+
+struct Report {
+  Json json;
+  std::string text;
+  int exit_code = 0;
+};
+
+// Every rank runs these.
+absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world);
+absl::StatusOr<Report> EvalCommand(const Flags& flags, World& world);
+absl::StatusOr<Report> PredictCommand(const Flags& flags, World& world);
+// Only the leader runs these.
+absl::StatusOr<Report> PlanCommand(const Flags& flags);
+absl::StatusOr<Report> ExportCommand(const Flags& flags);
+absl::StatusOr<Report> InspectCommand(const Flags& flags);
+
+// A model's layers and parameters.
+Report DescribeModel(const Graph& model);
+
+}  // namespace octavo

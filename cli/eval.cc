@@ -1,0 +1,15 @@
+#include "base/text.h"
+#include "cli/command.h"
+#include "orchestrator/inference.h"
+#include "orchestrator/progress_display.h"
+
+namespace octavo {
+
+absl::StatusOr<Report> EvalCommand(const Flags& flags, World& world) {
+  ASSIGN_OR_RETURN(
+      const pb::Score score,
+      RunInference({flags.path, flags.changes, "", flags.output, flags.threads}, world));
+  return Report{ToJson(score), Counted(score.samples(), "sample") + ": " + ScoreText(score) + "\n"};
+}
+
+}  // namespace octavo

@@ -1,0 +1,65 @@
+#include <algorithm>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "orchestrator/inputs.h"
+#include "orchestrator/progress_display.h"
+#include "quant/units.h"
+
+namespace octavo {
+namespace {
+
+void AddTensors(const Workload& workload, Report& report) {
+  std::vector<std::vector<std::string>> rows = {
+      {"tensor", "shape", "range or sparsity", "checksum"}};
+  report.json["ranges"] = Json::object();
+  for (const auto& [name, tensor] : workload.checkpoint.tensors) {
+    const std::string& checksum = workload.manifest().checksums().at(name);
+    report.json["checksums"][name] = checksum;
+    const ValueId id = workload.model.Find(name);
+    const auto values = tensor.values<float>();
+    std::string detail;
+    if (IsRangeName(name) && name.find('/') == std::string::npos) {
+      report.json["ranges"][name] = {values[0], values[1]};
+      detail = absl::StrFormat("%.4g to %.4g", values[0], values[1]);
+    } else if (id == kNone) {
+      continue;
+    } else if (tensor.shape().size() > 1) {
+      const double sparsity = static_cast<double>(std::ranges::count(values, 0.0F)) /
+                              static_cast<double>(values.size());
+      report.json["sparsity"][name] = sparsity;
+      detail = absl::StrFormat("%.1f%% zeros", 100 * sparsity);
+    }
+    rows.push_back({name, ToString(StoredShape(tensor.shape())), detail, checksum});
+  }
+  report.text += "\n" + Table(rows);
+}
+
+}  // namespace
+
+absl::StatusOr<Report> InspectCommand(const Flags& flags) {
+  ASSIGN_OR_RETURN(const Workload workload, ReadCheckpointInput(flags.path, flags.changes));
+  const pb::Manifest& manifest = workload.manifest();
+  Report report = DescribeModel(workload.model);
+  report.json.update({{"name", workload.spec().name()},
+                      {"format_version", manifest.format_version()},
+                      {"step", manifest.progress().step()},
+                      {"quantized", manifest.quantized()},
+                      {"target", workload.spec().target()},
+                      {"classes", manifest.classes()},
+                      {"stages", Json::array()}});
+  AddTensors(workload, report);
+  absl::StrAppendFormat(
+      &report.text, "\n%s: %s model at step %d, with the classes %s. All checksums match.\n",
+      workload.spec().name(), manifest.quantized() ? "an int8" : "a float",
+      manifest.progress().step(), Listed({manifest.classes().begin(), manifest.classes().end()}));
+  for (const pb::StageResult& stage : manifest.progress().finished()) {
+    report.json["stages"].push_back(ToJson(stage));
+    absl::StrAppend(&report.text, "Finished: ", ModeName(stage.mode()), ", ",
+                    Counted(stage.steps(), "step"),
+                    stage.has_validation() ? ", " + ScoreText(stage.validation()) : "", "\n");
+  }
+  return report;
+}
+
+}  // namespace octavo

@@ -1,0 +1,59 @@
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+
+#include "base/log.h"
+#include "cli/parse.h"
+
+namespace octavo {
+namespace {
+
+absl::StatusOr<Report> Run(int argc, char** argv, World& world) {
+  try {
+    return ParseCommandLine(argc, argv)(world);
+  } catch (const std::bad_alloc&) {
+    return WouldRepeat(
+        "Out of memory. Lower train.batch, train.micro_batch or --threads, or make the model "
+        "smaller.");
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
+  }
+}
+
+int Print(const absl::StatusOr<Report>& report, bool json) {
+  const int exit_code = report.ok() ? report->exit_code : ExitCode(report.status());
+  const std::string error(report.status().message());
+  if (!report.ok()) LogLine("error: " + error);
+  const Json failure = {{"error", {{"message", error}, {"exit", exit_code}}}};
+  const std::string text = json          ? JsonText(report.ok() ? report->json : failure)
+                           : report.ok() ? report->text
+                                         : "";
+  if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return exit_code;
+  if (errno != EPIPE) std::perror("error: cannot write the report");
+  return std::max(exit_code, 1);
+}
+
+int Main(int argc, char** argv) {
+  // A full disk or a closed pipe is an error to report, not a reason to die.
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
+  const absl::StatusOr<std::unique_ptr<World>> joined = World::Join();
+  if (!joined.ok()) return Print(joined.status(), json);
+  World& world = **joined;
+
+  absl::StatusOr<Report> report = Run(argc, argv, world);
+  const bool failed_alone = !report.ok() && !world.failed_together();
+  if (failed_alone && !world.leads())
+    report = At(absl::StrCat("rank ", world.rank()), report.status());
+  const int exit_code = world.leads() || failed_alone ? Print(report, json)
+                        : report.ok()                 ? report->exit_code
+                                                      : ExitCode(report.status());
+  world.Leave(exit_code, failed_alone);
+  return exit_code;
+}
+
+}  // namespace
+}  // namespace octavo
+
+int main(int argc, char** argv) { return octavo::Main(argc, argv); }

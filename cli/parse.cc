@@ -1,0 +1,144 @@
+#include "cli/parse.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+using Command = std::function<absl::StatusOr<Report>(const Flags&, World&)>;
+
+Command OnLeader(absl::StatusOr<Report> (*command)(const Flags&)) {
+  return [command](const Flags& flags, World& world) -> absl::StatusOr<Report> {
+    absl::StatusOr<Report> report = world.leads() ? command(flags) : Report();
+    RETURN_IF_ERROR(world.Agree(report.status()));
+    return report;
+  };
+}
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "octavo " OCTAVO_VERSION);
+    app_.require_subcommand(1);
+
+    CLI::App& train =
+        Computing(Add("train", "Run or resume a job's stages, then export", "JOB", TrainCommand));
+    train.add_option("-o,--output", flags_.output, "The run folder")
+        ->type_name("DIR")
+        ->check(NotEmpty);
+    train
+        .add_option("--stop-at-step", flags_.stop_at_step,
+                    "Checkpoint and stop after this step of the job")
+        ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+    train.add_flag("--overwrite", flags_.overwrite,
+                   "Start afresh, and remove the folder's earlier run");
+
+    Computing(Add("plan", "Check a job and its data, and show what would run", "JOB",
+                  OnLeader(PlanCommand)))
+        .add_option("--ranks", flags_.ranks, "The number of ranks to plan for")
+        ->check(CLI::Range(1, 65536));
+
+    Output(Computing(
+               Add("eval", "Score a checkpoint on its validation data", "CHECKPOINT", EvalCommand)),
+           "A .npy file for the model's outputs");
+
+    CLI::App& predict = Computing(
+        Add("predict", "Run a checkpoint's model on samples", "CHECKPOINT", PredictCommand));
+    predict
+        .add_option("INPUT", flags_.input,
+                    "A .npy file: float32 as the model takes it, or uint8 pixels")
+        ->required()
+        ->check(NotEmpty);
+    Output(predict, "A .npy file for the model's outputs").required();
+
+    Output(
+        Add("export", "Write a checkpoint's integer model", "CHECKPOINT", OnLeader(ExportCommand)),
+        "A .tflite file; a .json is written beside it")
+        .required();
+
+    Add("inspect", "Show what a checkpoint holds", "CHECKPOINT", OnLeader(InspectCommand));
+  }
+
+  Invocation Parse(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      std::ostringstream text;
+      app_.exit(request, text);
+      return [help = text.str()](World&) { return Report{{{"help", help}}, help}; };
+    } catch (const CLI::ParseError& error) {
+      return [status = Explain(error, argc > 1 ? argv[1] : "")](World& world) {
+        return world.Agree(status);
+      };
+    }
+    return [command = commands_.at(app_.get_subcommands()[0]->get_name()),
+            flags = flags_](World& world) {
+      if (flags.device == "gpu" && world.leads())
+        Warn("This build has no GPU backend, so it runs on the CPU.");
+      return command(flags, world);
+    };
+  }
+
+ private:
+  static std::string NotEmpty(const std::string& path) {
+    return path.empty() ? "the path is empty" : "";
+  }
+
+  CLI::App& Add(const std::string& name, const std::string& help, const std::string& operand,
+                Command command) {
+    commands_[name] = std::move(command);
+    CLI::App& app = *app_.add_subcommand(name, help);
+    app.add_option(operand, flags_.path,
+                   operand == "JOB" ? "A job file, a checkpoint or a run folder"
+                                    : "A checkpoint or a run folder")
+        ->required()
+        ->check(NotEmpty);
+    app.add_option("--set", flags_.changes.assignments,
+                   "Replace a key of the job, such as train.stages.0.steps=20")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    app.add_option("--job", flags_.changes.data_job, "Take the data from this job file")
+        ->type_name("FILE")
+        ->check(NotEmpty);
+    app.add_flag("--json")->description("Print one JSON object");
+    return app;
+  }
+
+  CLI::App& Computing(CLI::App& app) {
+    app.add_option("--threads", flags_.threads,
+                   "Threads for each rank; by default its share of the cores")
+        ->check(CLI::Range(1, 1024));
+    app.add_option("--device", flags_.device, "Where to compute")
+        ->check(CLI::IsMember({"auto", "cpu", "gpu"}));
+    return app;
+  }
+
+  CLI::Option& Output(CLI::App& app, const std::string& help) {
+    return *app.add_option("-o,--output", flags_.output, help)->type_name("FILE")->check(NotEmpty);
+  }
+
+  absl::Status Explain(const CLI::ParseError& error, const std::string& first) const {
+    if (commands_.contains(first))
+      return BadInput("%s. See octavo %s --help.", error.what(), first);
+    std::vector<std::string> names;
+    for (const auto& [name, command] : commands_) names.push_back(name);
+    return BadInput("%s %s See octavo --help.",
+                    first.empty() ? "Name a command." : "'" + first + "' is not a command.",
+                    Suggestion(first, names));
+  }
+
+  CLI::App app_{"Trains neural networks for 8-bit deployment.", "octavo"};
+  Flags flags_;
+  std::map<std::string, Command> commands_;
+};
+
+}  // namespace
+
+Invocation ParseCommandLine(int argc, const char* const* argv) {
+  return Parser().Parse(argc, argv);
+}
+
+}  // namespace octavo

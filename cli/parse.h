@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+
+#include "cli/command.h"
+
+namespace octavo {
+
+// What a command line asks for, ready to run on every rank.
+using Invocation = std::function<absl::StatusOr<Report>(World&)>;
+
+// A bad command line gives an invocation that fails, and --help one that reports the help.
+Invocation ParseCommandLine(int argc, const char* const* argv);
+
+}  // namespace octavo

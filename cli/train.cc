@@ -1,0 +1,61 @@
+#include "orchestrator/train.h"
+
+#include <atomic>
+#include <csignal>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/command.h"
+
+namespace octavo {
+namespace {
+
+constexpr int kStopped = 75;
+
+std::atomic<bool> stop_requested = false;
+
+// A second interrupt ends the process at once.
+void RequestStop(int signal) {
+  stop_requested = true;
+  if (signal == SIGINT) std::signal(SIGINT, SIG_DFL);
+}
+
+std::string ClosingTable(const TrainResult& result) {
+  std::vector<std::vector<std::string>> rows = {
+      {"stage", "model", "steps", "samples/s", "validation", "size"}};
+  for (const pb::StageResult& stage : result.progress.finished()) {
+    const bool is_float = stage.mode() == pb::Stage::FLOAT;
+    const int64_t bytes = is_float ? result.float_bytes : result.model_bytes;
+    rows.push_back({absl::StrCat(rows.size() - 1, " ", ModeName(stage.mode())),
+                    is_float ? "float32" : "int8", WithCommas(stage.steps()),
+                    stage.has_samples_per_second()
+                        ? WithCommas(std::llround(stage.samples_per_second()))
+                        : "-",
+                    stage.has_validation() ? ScoreText(stage.validation()) : "-",
+                    bytes > 0 ? ByteSize(bytes) : "-"});
+  }
+  return Table(rows) + (result.model.empty() ? "The run is in " + result.folder.string() +
+                                                   ". To export it, add a ptq or qat stage.\n"
+                                             : "The model is " + result.model.string() + ".\n");
+}
+
+}  // namespace
+
+absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world) {
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) std::signal(signal, RequestStop);
+  const TrainRequest request = {.job = flags.path,
+                                .changes = flags.changes,
+                                .output = flags.output,
+                                .overwrite = flags.overwrite,
+                                .threads = flags.threads,
+                                .stop = {flags.stop_at_step, [] { return stop_requested.load(); }}};
+  ASSIGN_OR_RETURN(const TrainResult result, Train(request, world));
+  const std::string text = result.finished
+                               ? ClosingTable(result)
+                               : absl::StrFormat("Stopped at step %d. To resume: octavo train %s\n",
+                                                 result.progress.step(), result.folder.string());
+  LogQuietly("\n" + text);
+  return Report{result.summary, text, result.finished ? 0 : kStopped};
+}
+
+}  // namespace octavo

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "orchestrator/workload.h"
+#include "worker/evaluator.h"
+#include "worker/executor.h"
+
+namespace octavo {
+
+// Every rank has one, and all make the same calls. The leader's decides; the others' hear from it.
+// Errors are agreed on by all ranks.
+class Coordinator {
+ public:
+  // `threads` is 0 unless the user has chosen.
+  static absl::StatusOr<std::unique_ptr<Coordinator>> Create(World& world, int threads);
+
+  World& world() { return worker_.world; }
+  Worker& worker() { return worker_; }
+  const pb::Cluster& cluster() const { return cluster_; }
+
+  // Calls `make` on the leader, and gives every rank that workload, but not its data.
+  absl::StatusOr<Workload> Share(const std::function<absl::StatusOr<Workload>()>& make);
+
+  // Calls `build` on the leader, and gives every rank its part of that step.
+  absl::StatusOr<std::unique_ptr<Executor>> Launch(int micro_batches,
+                                                   const std::function<Graph()>& build);
+
+  // The InferenceStep of the workload's model as it now is, sized for `source`.
+  absl::StatusOr<std::unique_ptr<Executor>> LaunchInference(const Workload& workload,
+                                                            const Source& source);
+
+ private:
+  Coordinator(World& world, pb::Cluster cluster)
+      : cluster_(std::move(cluster)), worker_(world, cluster_.threads(world.rank())) {}
+
+  pb::Cluster cluster_;
+  Worker worker_;
+};
+
+// "2 ranks with 8 threads in all, on CPU (AVX2)".
+std::string Describe(const pb::Cluster& cluster);
+
+}  // namespace octavo

@@ -1,0 +1,21 @@
+// Runs a checkpoint's model on data. All ranks call these.
+#pragma once
+
+#include "orchestrator/job/load.h"
+#include "proto/checkpoint.pb.h"
+#include "worker/world.h"
+
+namespace octavo {
+
+struct InferenceRequest {
+  Path checkpoint;  // Or a run folder.
+  JobChanges changes;
+  Path input;   // Samples without labels. If empty, the validation data is scored.
+  Path output;  // Gets the model's outputs, unless it is empty.
+  int threads = 0;
+};
+
+// Without labels, the score holds only the number of samples.
+absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& world);
+
+}  // namespace octavo

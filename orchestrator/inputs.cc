@@ -1,0 +1,72 @@
+#include "orchestrator/inputs.h"
+
+#include "base/text.h"
+#include "orchestrator/resume.h"
+
+namespace octavo {
+namespace {
+
+absl::StatusOr<FoundCheckpoint> FindCheckpoint(const Path& path) {
+  if (!IsFolder(path)) {
+    ASSIGN_OR_RETURN(Checkpoint checkpoint, ReadCheckpoint(path));
+    return FoundCheckpoint{path, std::move(checkpoint)};
+  }
+  ASSIGN_OR_RETURN(std::optional<FoundCheckpoint> newest, RunFolder(path).Newest());
+  if (newest) return *std::move(newest);
+  return BadInput("%s holds no checkpoint. Name a run folder or a .safetensors file.",
+                  path.string());
+}
+
+}  // namespace
+
+absl::StatusOr<JobInput> ReadJobInput(const Path& path, const JobChanges& changes,
+                                      const Path& output) {
+  JobInput input = {.file = IsFolder(path) && Exists(RunFolder(path).job()) ? RunFolder(path).job()
+                                                                            : path};
+  if (IsFolder(input.file) || input.file.extension() == ".safetensors" ||
+      ReadManifest(input.file).ok()) {
+    ASSIGN_OR_RETURN(FoundCheckpoint found, FindCheckpoint(input.file));
+    ASSIGN_OR_RETURN(input.job,
+                     LoadStoredJob(found.checkpoint.manifest.job(), found.path, changes));
+    input.file = found.path;
+    input.checkpoint = std::move(found.checkpoint);
+  } else {
+    ASSIGN_OR_RETURN(input.job, LoadJob(input.file, changes));
+  }
+  pb::JobSpec& spec = input.job.spec;
+  input.default_name = input.file.stem();
+  // A run folder that has been moved continues where it now is.
+  const bool output_was_set = input.job.PlaceOf("output").starts_with("--set");
+  if (!output.empty()) {
+    spec.set_output(Absolute(output));
+  } else if (IsFolder(path) && !output_was_set) {
+    spec.set_output(Absolute(path));
+  } else if (!spec.has_output()) {
+    spec.set_output(Absolute(Path("runs") / (spec.has_name() ? spec.name() : input.default_name)));
+  }
+  if (!IsUtf8(spec.output()) || (!spec.has_name() && !IsUtf8(input.default_name))) {
+    return BadInput("The job's name or its output, %s, is not UTF-8 text. Set another.",
+                    spec.output());
+  }
+  return input;
+}
+
+absl::StatusOr<Workload> BeginWorkload(JobInput input, std::optional<FoundCheckpoint> from) {
+  pb::JobSpec& spec = input.job.spec;
+  if (!spec.has_name())
+    spec.set_name(from ? from->checkpoint.manifest.job().name() : input.default_name);
+  if (!from) return NewWorkload(std::move(input.job));
+  RETURN_IF_ERROR(CheckResumable(input.job, from->checkpoint.manifest, from->path));
+  return ContinuedWorkload(std::move(input.job), std::move(from->checkpoint));
+}
+
+absl::StatusOr<Workload> ReadCheckpointInput(const Path& path, const JobChanges& changes) {
+  ASSIGN_OR_RETURN(FoundCheckpoint found, FindCheckpoint(path));
+  ASSIGN_OR_RETURN(Job job, LoadStoredJob(found.checkpoint.manifest.job(), found.path, changes));
+  RETURN_IF_ERROR(CheckSameModel(job, found.checkpoint.manifest));
+  if (job.spec.train().has_micro_batch())
+    found.checkpoint.manifest.set_micro_batch(job.spec.train().micro_batch());
+  return ContinuedWorkload(std::move(job), std::move(found.checkpoint));
+}
+
+}  // namespace octavo

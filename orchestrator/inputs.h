@@ -1,0 +1,29 @@
+// What may stand for JOB and for CHECKPOINT on the command line.
+#pragma once
+
+#include <optional>
+
+#include "orchestrator/job/load.h"
+#include "orchestrator/run_folder.h"
+#include "orchestrator/workload.h"
+
+namespace octavo {
+
+struct JobInput {
+  Job job;  // With its output, but perhaps without a name.
+  std::string default_name;
+  Path file;                             // That it was read from.
+  std::optional<Checkpoint> checkpoint;  // If that file is one.
+};
+
+// A job file, a checkpoint or a run folder. `output` replaces the job's unless it is empty.
+absl::StatusOr<JobInput> ReadJobInput(const Path& path, const JobChanges& changes,
+                                      const Path& output);
+
+// The job at its start, or continued from `from` if its rules allow.
+absl::StatusOr<Workload> BeginWorkload(JobInput input, std::optional<FoundCheckpoint> from);
+
+// A checkpoint or a run folder, without its data.
+absl::StatusOr<Workload> ReadCheckpointInput(const Path& path, const JobChanges& changes);
+
+}  // namespace octavo

@@ -1,0 +1,115 @@
+#include "orchestrator/job/check.h"
+
+#include "base/text.h"
+#include "graph/layers.h"
+#include "orchestrator/job/scalars.h"
+#include "quant/target.h"
+
+namespace octavo {
+namespace {
+
+void CheckRules(Job& job, const google::protobuf::Message& message, const std::string& key) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  for (const Field* field : FieldsOf(message)) {
+    const pb::Rule& rule = RuleOf(*field);
+    const int count = field->is_repeated()                  ? reflection.FieldSize(message, field)
+                      : reflection.HasField(message, field) ? 1
+                                                            : 0;
+    if (rule.required() && count == 0)
+      job.Complain(JoinKey(key, field->name()), "is missing. Add it.");
+    if (rule.has_most() && count > rule.most()) {
+      job.Complain(JoinKey(key, field->name()), "has %d items, but may have at most %d.", count,
+                   rule.most());
+    }
+  }
+  const auto* kind = message.GetDescriptor()->FindOneofByName("kind");
+  if (kind == nullptr || reflection.HasOneof(message, kind)) return;
+  std::vector<std::string> names(kind->field_count());
+  for (int i = 0; i < kind->field_count(); ++i) names[i] = kind->field(i)->name();
+  job.Complain(key, "needs one of %s.", Listed(names, "or"));
+}
+
+void CheckMicroBatch(Job& job) {
+  const int batch = job.spec.train().batch(), micro = job.spec.train().micro_batch();
+  if (micro == 0 || batch % micro == 0 || !job.Trusts("train.batch")) return;
+  if (micro > batch) {
+    return job.Complain("train.micro_batch",
+                        "is %d, more than train.batch (%d). Set it to %d or a divisor of that.",
+                        micro, batch, batch);
+  }
+  int below = micro, above = micro;
+  while (batch % below != 0) --below;
+  while (batch % above != 0) ++above;
+  job.Complain(
+      "train.batch",
+      "is %d, which train.micro_batch (%d) does not divide: %s left over. Set batch to %d or "
+      "%d, or micro_batch to %d or %d.",
+      batch, micro, Counted(batch % micro, "sample"), batch / micro * micro,
+      batch / micro * micro + micro, below, above);
+}
+
+void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
+  if (stage.mode() == pb::Stage::PTQ) {
+    if (stage.epochs() > 0 || stage.steps() > 0) {
+      job.Complain(key + (stage.has_steps() ? ".steps" : ".epochs"),
+                   "is set, but a ptq stage only calibrates. Remove it, or use mode qat.");
+    }
+  } else if (stage.length_case() == pb::Stage::LENGTH_NOT_SET) {
+    job.Complain(key, "has no length. Add 'epochs' or 'steps'.");
+  }
+  if ((stage.keep_best() || stage.has_patience()) && !job.spec.data().has_validation() &&
+      job.Trusts("data")) {
+    job.Complain(key + (stage.keep_best() ? ".keep_best" : ".patience"),
+                 "needs scores. Add data.validation, or remove it.");
+  }
+}
+
+void CheckNormalize(Job& job) {
+  const pb::Normalize& normalize = job.spec.data().normalize();
+  const int channels = *job.spec.model().input().rbegin();
+  for (const auto& [name, count] :
+       {std::pair("mean", normalize.mean_size()), {"std", normalize.std_size()}}) {
+    if (count <= 1 || count == channels) continue;
+    job.Complain(JoinKey("data.normalize", name),
+                 "has %d values, but model.input has %s. Give one value, or one for each.", count,
+                 Counted(channels, "channel"));
+  }
+}
+
+void CheckClassNames(Job& job) {
+  const pb::Model::Classes& classes = job.spec.model().classes();
+  if (classes.has_count() && !classes.names().empty()) {
+    job.Complain("model.classes", "has both a count and names. Keep one of them.");
+  }
+  if (classes.names_size() == 1)
+    job.Complain("model.classes", "names one class. Name at least two.");
+  std::set<std::string> seen;
+  for (const std::string& name : classes.names()) {
+    if (!seen.insert(name).second)
+      job.Complain("model.classes", "names '%s' twice. Remove one.", name);
+  }
+}
+
+}  // namespace
+
+void CheckJob(Job& job) {
+  ForEachMessage(job.spec, "", [&](google::protobuf::Message& message, const std::string& key) {
+    CheckRules(job, message, key);
+  });
+  const pb::JobSpec& spec = job.spec;
+  if (spec.name().find('/') != std::string::npos || spec.name() == "." || spec.name() == "..") {
+    job.Complain("name", "is '%s', which cannot name a folder. Use 'output' for a path.",
+                 spec.name());
+  }
+  job.Complain(FindTarget(spec.target()).status());
+  CheckMicroBatch(job);
+  for (int i = 0; i < spec.train().stages_size(); ++i) {
+    CheckStage(job, spec.train().stages(i), absl::StrCat("train.stages.", i));
+  }
+  if (job.Trusts("model.input")) CheckNormalize(job);
+  CheckClassNames(job);
+  // The number of classes may come from the data, but any will do to try the layers.
+  if (job.Trusts("model")) job.Complain(BuildModel(spec.model(), /*classes=*/2).status());
+}
+
+}  // namespace octavo

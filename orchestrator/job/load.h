@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "orchestrator/job/job.h"
+
+namespace octavo {
+
+// What the command line changes in a job.
+struct JobChanges {
+  std::string data_job;  // A job file whose data takes the place of the job's own, or empty.
+  std::vector<std::string> assignments;
+};
+
+// These give a job with its defaults filled in, or all its problems at once.
+absl::StatusOr<Job> LoadJob(const Path& file, const JobChanges& changes);
+absl::StatusOr<Job> LoadStoredJob(const pb::JobSpec& stored, const Path& checkpoint,
+                                  const JobChanges& changes);
+
+}  // namespace octavo

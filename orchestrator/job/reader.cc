@@ -1,0 +1,149 @@
+#include "orchestrator/job/reader.h"
+
+#include "absl/strings/escaping.h"
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+// Short, on one line, and safe to print.
+std::string Shown(const std::string& text) {
+  constexpr size_t kLongest = 60;
+  const std::string start = text.size() > kLongest ? text.substr(0, kLongest) + "..." : text;
+  return IsUtf8(start) ? absl::Utf8SafeCHexEscape(start) : absl::CHexEscape(start);
+}
+
+std::string Describe(const YamlValue& value) {
+  if (value.kind == YamlValue::kScalar) return "'" + Shown(value.text) + "'";
+  return value.kind == YamlValue::kNull   ? "empty"
+         : value.kind == YamlValue::kList ? "a list"
+                                          : "a map";
+}
+
+// The fields that may be written in a message: its own, and its holder's that may stand inside it.
+std::vector<Slot> SlotsIn(const Scope& scope) {
+  std::vector<Slot> slots;
+  for (const Field* field : FieldsOf(*scope.message)) slots.push_back({&scope, field});
+  if (scope.outer == nullptr) return slots;
+  for (const Field* field : FieldsOf(*scope.outer->message)) {
+    if (RuleOf(*field).inside()) slots.push_back({scope.outer, field});
+  }
+  return slots;
+}
+
+std::vector<std::string> Names(const std::vector<Slot>& slots) {
+  std::vector<std::string> names(slots.size());
+  std::ranges::transform(slots, names.begin(), [](Slot slot) { return slot.field->name(); });
+  return names;
+}
+
+// The field that a value written in place of a whole message goes to, or null.
+const Field* BareField(const YamlValue& value, const google::protobuf::Message& message) {
+  const Field* first = nullptr;
+  for (const Field* field : FieldsOf(message)) {
+    if (!RuleOf(*field).bare()) continue;
+    if (first == nullptr) first = field;
+    const bool list_of_names = field->is_repeated() && field->cpp_type() == Field::CPPTYPE_STRING;
+    if (value.kind == YamlValue::kList ? field->is_repeated()
+                                       : !list_of_names && ParseScalar(value.text, *field).ok()) {
+      return field;
+    }
+  }
+  return first;
+}
+
+}  // namespace
+
+Slot JobReader::Find(const std::string& name, const Scope& scope, int line) {
+  const std::vector<Slot> slots = SlotsIn(scope);
+  for (const Slot slot : slots) {
+    if (slot.field->name() == name) return slot;
+  }
+  const std::string key = JoinKey(scope.key, Shown(name));
+  const bool joined = name.find_first_of(":=") != std::string::npos;
+  job_.SetPlace(key, place_(line));
+  job_.Complain(key, "is not a key. %s",
+                joined          ? "Write 'key: value', with a space after the colon."
+                : slots.empty() ? scope.key + " has no settings."
+                                : Suggestion(name, Names(slots)));
+  if (const auto meant = Nearest(name, Names(slots))) job_.Distrust(JoinKey(scope.key, *meant));
+  return {&scope, nullptr};
+}
+
+void JobReader::ReadMessage(const YamlValue& value, const Scope& scope) {
+  if (value.kind == YamlValue::kNull) return;
+  if (value.kind == YamlValue::kMap) return ReadMap(value, scope);
+  if (const Field* bare = BareField(value, *scope.message)) return ReadField(value, {&scope, bare});
+  if (value.kind == YamlValue::kScalar &&
+      scope.message->GetDescriptor()->FindOneofByName("kind") != nullptr) {
+    return ReadMap({.items = {{.key = value.text, .line = value.line}}}, scope);
+  }
+  job_.Complain(scope.key, "is %s, but must be a map with the keys %s.", Describe(value),
+                Listed(Names(SlotsIn(scope))));
+}
+
+void JobReader::ReadMap(const YamlValue& value, const Scope& scope) {
+  std::map<const Field*, int> lines;
+  for (const YamlValue& item : value.items) {
+    const Slot slot = Find(item.key, scope, item.line);
+    if (slot.field == nullptr) continue;
+    const auto* alternatives = slot.field->containing_oneof();
+    const Field* rival =
+        alternatives == nullptr
+            ? nullptr
+            : scope.message->GetReflection()->GetOneofFieldDescriptor(*scope.message, alternatives);
+    job_.SetPlace(slot.key(), place_(item.line));
+    if (!lines.emplace(slot.field, item.line).second) {
+      job_.Complain(slot.key(), "is given twice, first on line %d. Remove one.", lines[slot.field]);
+    } else if (rival != nullptr &&
+               (item.kind != YamlValue::kNull || slot.field->message_type() != nullptr)) {
+      job_.Complain(slot.key(), "cannot stand beside '%s'. Keep one of them.", rival->name());
+    } else {
+      ReadField(item, slot);
+    }
+  }
+}
+
+void JobReader::ReadField(const YamlValue& value, Slot slot) {
+  const Field& field = *slot.field;
+  slot.scope->message->GetReflection()->ClearField(slot.scope->message, &field);
+  job_.SetPlace(slot.key(), place_(value.line));
+  // An empty value leaves a key out, but "- flatten:" chooses an alternative.
+  const bool chooses = field.containing_oneof() != nullptr && field.message_type() != nullptr;
+  if (value.kind == YamlValue::kNull && !chooses) return;
+  if (!field.is_repeated() || value.kind != YamlValue::kList) return ReadItem(value, slot, 0);
+  for (const YamlValue& item : value.items) {
+    ReadItem(item, slot,
+             slot.scope->message->GetReflection()->FieldSize(*slot.scope->message, &field));
+  }
+}
+
+void JobReader::ReadItem(const YamlValue& value, Slot slot, int index) {
+  const Field& field = *slot.field;
+  const std::string key = field.is_repeated() ? absl::StrCat(slot.key(), ".", index) : slot.key();
+  job_.SetPlace(key, place_(value.line));
+  if (field.message_type() == nullptr) return ReadScalar(value, slot, index, key);
+  google::protobuf::Message* holder = slot.scope->message;
+  const google::protobuf::Reflection& reflection = *holder->GetReflection();
+  google::protobuf::Message* message =
+      !field.is_repeated() ? reflection.MutableMessage(holder, &field)
+      : index == reflection.FieldSize(*holder, &field)
+          ? reflection.AddMessage(holder, &field)
+          : reflection.MutableRepeatedMessage(holder, &field, index);
+  message->Clear();
+  ReadMessage(value, {message, key, slot.scope});
+}
+
+void JobReader::ReadScalar(const YamlValue& value, Slot slot, int index, const std::string& key) {
+  const Field& field = *slot.field;
+  absl::StatusOr<Scalar> scalar = value.kind == YamlValue::kScalar
+                                      ? ParseScalar(value.text, field)
+                                      : BadInput("but must be %s.", Expected(field));
+  if (scalar.ok() && RuleOf(field).path())
+    scalar = ParseScalar(Absolute(folder_ / value.text).string(), field);
+  if (!scalar.ok())
+    return job_.Complain(key, "is %s, %s", Describe(value), scalar.status().message());
+  SetScalar(*slot.scope->message, field, index, *scalar);
+}
+
+}  // namespace octavo

@@ -1,0 +1,90 @@
+#include "orchestrator/job/writer.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include "orchestrator/job/job.h"
+#include "orchestrator/job/scalars.h"
+
+namespace octavo {
+namespace {
+
+void Emit(const Json& json, int depth, YAML::Emitter& out) {
+  if (json.is_string()) {
+    out << json.get<std::string>();
+    return;
+  }
+  if (json.is_primitive()) {
+    out << json.dump();
+    return;
+  }
+  const bool nested =
+      std::any_of(json.begin(), json.end(), [](const Json& item) { return item.is_object(); });
+  if (depth > 3 || json.empty() || (json.is_array() && !nested)) out << YAML::Flow;
+  out << (json.is_array() ? YAML::BeginSeq : YAML::BeginMap);
+  for (const auto& [key, item] : json.items()) {
+    if (json.is_object()) out << YAML::Key << key << YAML::Value;
+    Emit(item, depth + 1, out);
+  }
+  out << (json.is_array() ? YAML::EndSeq : YAML::EndMap);
+}
+
+}  // namespace
+
+void FillDefaults(pb::JobSpec& job) {
+  job.mutable_export_();
+  job.mutable_checkpoint();
+  job.mutable_launch();
+  if (job.has_train()) {
+    pb::Train& train = *job.mutable_train();
+    if (train.loss().kind_case() == pb::Loss::KIND_NOT_SET)
+      train.mutable_loss()->mutable_cross_entropy();
+    pb::Optimizer& optimizer = *train.mutable_optimizer();
+    if (optimizer.kind_case() == pb::Optimizer::KIND_NOT_SET) optimizer.mutable_adam();
+    if (optimizer.has_adam())
+      optimizer.mutable_adam()->set_weight_decay(optimizer.adam().weight_decay());
+    if (optimizer.has_adamw() && !optimizer.adamw().has_weight_decay())
+      optimizer.mutable_adamw()->set_weight_decay(0.01);
+    for (pb::Stage& stage : *train.mutable_stages()) {
+      if (stage.schedule().kind_case() == pb::Schedule::KIND_NOT_SET)
+        stage.mutable_schedule()->mutable_constant();
+    }
+  }
+  ForEachMessage(job, "", [](google::protobuf::Message& message, const std::string&) {
+    for (const Field* field : FieldsOf(message)) {
+      const bool text = field->cpp_type() == Field::CPPTYPE_STRING && !field->has_default_value();
+      const bool plain = !field->is_repeated() && field->message_type() == nullptr &&
+                         field->containing_oneof() == nullptr;
+      if (!plain || text || RuleOf(*field).no_default() || RuleOf(*field).required()) continue;
+      SetScalar(message, *field, 0, GetScalar(message, *field, 0));
+    }
+  });
+}
+
+Json JobTree(const google::protobuf::Message& message) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  const auto item = [&](const Field* field, int index) {
+    if (field->message_type() == nullptr) {
+      return std::visit([](const auto& value) { return Json(value); },
+                        GetScalar(message, *field, index));
+    }
+    return JobTree(field->is_repeated() ? reflection.GetRepeatedMessage(message, field, index)
+                                        : reflection.GetMessage(message, field));
+  };
+  std::vector<const Field*> fields;
+  reflection.ListFields(message, &fields);
+  Json tree = Json::object();
+  for (const Field* field : fields) {
+    Json& value = tree[field->name()] = field->is_repeated() ? Json::array() : item(field, 0);
+    for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i)
+      value.push_back(item(field, i));
+  }
+  return tree;
+}
+
+std::string JobYaml(const pb::JobSpec& job) {
+  YAML::Emitter out;
+  Emit(JobTree(job), 0, out);
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace octavo

@@ -1,0 +1,118 @@
+#include "orchestrator/job/yaml_tree.h"
+
+#include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/yaml.h>
+
+#include <set>
+
+#include "absl/strings/str_split.h"
+
+namespace octavo {
+namespace {
+
+constexpr int kMostValues = 500'000, kDeepest = 32;
+constexpr size_t kMostText = 16 << 20;
+
+class Expander {
+ public:
+  explicit Expander(const LineNamer& place) : place_(place) {}
+
+  absl::StatusOr<YamlValue> Expand(const YAML::Node& node, int depth) {
+    YamlValue value = {.line = node.Mark().line + 1};
+    if (depth > kDeepest) {
+      return Error(value.line, absl::StrFormat("values nest more than %d deep. Look for an alias "
+                                               "inside its own anchor.",
+                                               kDeepest));
+    }
+    text_ += node.Scalar().size();
+    if (++values_ > kMostValues || text_ > kMostText) {
+      return Error(value.line, absl::StrFormat("with its aliases expanded the job has more than %d "
+                                               "values or 16 MiB of text. Use fewer.",
+                                               kMostValues));
+    }
+    if (node.IsScalar()) {
+      value.kind = YamlValue::kScalar;
+      value.text = node.Scalar();
+    } else if (node.IsSequence()) {
+      value.kind = YamlValue::kList;
+      for (const YAML::Node& item : node) {
+        ASSIGN_OR_RETURN(value.items.emplace_back(), Expand(item, depth + 1));
+      }
+    } else if (node.IsMap()) {
+      value.kind = YamlValue::kMap;
+      RETURN_IF_ERROR(ExpandMap(node, depth, value.items));
+    }
+    return value;
+  }
+
+ private:
+  absl::Status Error(int line, const std::string& message) const {
+    return BadInput("%s: %s", place_(line), message);
+  }
+
+  // A map's own keys win over merged ones, and earlier merged ones over later.
+  absl::Status ExpandMap(const YAML::Node& node, int depth, std::vector<YamlValue>& items) {
+    std::vector<YamlValue> merged;
+    std::set<std::string> keys;
+    for (const auto& entry : node) {
+      ASSIGN_OR_RETURN(const YamlValue key, Expand(entry.first, depth + 1));
+      if (key.kind != YamlValue::kScalar)
+        return Error(key.line, "a key must be a word, as in 'key: value'.");
+      ASSIGN_OR_RETURN(YamlValue value, Expand(entry.second, depth + 1));
+      value.line = key.line;
+      value.key = key.text;
+      if (key.text != "<<") {
+        keys.insert(key.text);
+        items.push_back(std::move(value));
+      } else if (value.kind == YamlValue::kList) {
+        std::ranges::move(value.items, std::back_inserter(merged));
+      } else {
+        merged.push_back(std::move(value));
+      }
+    }
+    for (YamlValue& map : merged) {
+      if (map.kind != YamlValue::kMap)
+        return Error(map.line, "'<<' merges only maps, as in '<<: *name'.");
+      for (YamlValue& item : map.items) {
+        if (keys.insert(item.key).second) items.push_back(std::move(item));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const LineNamer& place_;
+  int values_ = 0;
+  size_t text_ = 0;
+};
+
+const char* CureForLine(const std::string& text, int index) {
+  const std::vector<std::string> lines = absl::StrSplit(text, '\n');
+  const bool tab =
+      index >= 0 && index < std::ssize(lines) && lines[index].find('\t') != std::string::npos;
+  return tab ? "Indent with spaces, not tabs."
+             : "Check the indentation, brackets and quotes here and just before.";
+}
+
+}  // namespace
+
+absl::StatusOr<YamlValue> ParseYaml(const std::string& text, const LineNamer& place) {
+  try {
+    std::vector<YAML::Node> documents;
+    for (const YAML::Node& document : YAML::LoadAll(text)) {
+      if (!document.IsNull()) documents.push_back(document);
+    }
+    if (documents.size() > 1) {
+      return BadInput("%s: a second YAML document begins here. Keep one job in a file.",
+                      place(documents[1].Mark().line + 1));
+    }
+    return documents.empty() ? YamlValue{.line = 1} : Expander(place).Expand(documents[0], 0);
+  } catch (const YAML::DeepRecursion& error) {
+    return BadInput("%s: values nest more than %d deep. Check the brackets.",
+                    place(error.mark.line + 1), kDeepest);
+  } catch (const YAML::Exception& error) {
+    return BadInput("%s: this is not valid YAML (%s). %s", place(error.mark.line + 1), error.msg,
+                    CureForLine(text, error.mark.line));
+  }
+}
+
+}  // namespace octavo

@@ -1,0 +1,70 @@
+#include "orchestrator/metrics_log.h"
+
+#include <fstream>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "formats/events.h"
+
+namespace octavo {
+namespace {
+
+double Now() { return absl::ToDoubleSeconds(absl::Now() - absl::UnixEpoch()); }
+
+bool IsBefore(const Json& line, const pb::Progress& progress) {
+  const auto whole = [&](const char* key) {
+    return line.contains(key) && line[key].is_number_integer();
+  };
+  if (!whole("step") || !whole("stage")) return false;  // Cut short by a crash.
+  const int stages_begun = progress.finished_size() + (progress.has_current() ? 1 : 0);
+  return line["step"] <= progress.step() && line["stage"] < stages_begun;
+}
+
+}  // namespace
+
+absl::StatusOr<MetricsLog> MetricsLog::Open(const RunFolder& folder, const pb::Progress& progress) {
+  MetricsLog log;
+  log.metrics_path_ = folder.metrics();
+  log.events_path_ = folder.NewEventsFile();
+  log.events_ = FirstEventRecord(Now());
+  std::ifstream old(folder.metrics());
+  for (std::string text; std::getline(old, text);) {
+    const Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (IsBefore(line, progress)) log.Add(line);
+  }
+  RETURN_IF_ERROR(WriteFile(log.metrics_path_, std::exchange(log.lines_, "")));
+  RETURN_IF_ERROR(WriteFile(log.events_path_, std::exchange(log.events_, "")));
+  return log;
+}
+
+void MetricsLog::Add(const StepRecord& record) {
+  Json line = {{"step", record.step},
+               {"stage", record.stage},
+               {"epoch", record.epoch},
+               {"loss", record.loss},
+               {"learning_rate", record.learning_rate}};
+  if (record.validation) line["validation"] = ToJson(*record.validation);
+  Add(line);
+}
+
+void MetricsLog::Add(const Json& line) {
+  lines_ += JsonText(line);
+  std::map<std::string, double> scalars;
+  const auto take = [&](const std::string& tag, const Json& value) {
+    if (value.is_number() && std::isfinite(value.get<double>())) scalars[tag] = value.get<double>();
+  };
+  for (const char* key : {"loss", "learning_rate"})
+    take(std::string("train/") + key, line.value(key, Json()));
+  const Json validation = line.value("validation", Json::object());
+  for (const auto& [key, value] : validation.items()) {
+    if (key != "samples") take("validation/" + key, value);
+  }
+  events_ += ScalarsRecord(Now(), line["step"].get<int64_t>(), scalars);
+}
+
+absl::Status MetricsLog::Flush() {
+  RETURN_IF_ERROR(AppendToFile(metrics_path_, std::exchange(lines_, "")));
+  return AppendToFile(events_path_, std::exchange(events_, ""));
+}
+
+}  // namespace octavo

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "formats/json.h"
+#include "orchestrator/run_folder.h"
+
+namespace octavo {
+
+struct StepRecord {
+  int64_t step;
+  int stage;
+  double epoch;
+  double loss, learning_rate;  // NaN in a stage without steps.
+  std::optional<pb::Score> validation;
+};
+
+// metrics.jsonl, and the same for TensorBoard.
+class MetricsLog {
+ public:
+  // Drops the lines from after `progress`, and writes the events anew from the others.
+  static absl::StatusOr<MetricsLog> Open(const RunFolder& folder, const pb::Progress& progress);
+
+  void Add(const StepRecord& record);
+  // Writes what has been added.
+  absl::Status Flush();
+
+ private:
+  void Add(const Json& line);
+
+  Path metrics_path_, events_path_;
+  std::string lines_, events_;
+};
+
+}  // namespace octavo

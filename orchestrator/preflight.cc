@@ -1,0 +1,126 @@
+#include "orchestrator/preflight.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "base/text.h"
+#include "data/loader.h"
+#include "graph/model.h"
+#include "placement/cluster.h"
+#include "placement/memory_plan.h"
+#include "quant/units.h"
+
+namespace octavo {
+namespace {
+
+using Warnings = std::vector<std::string>;
+
+absl::Status SettleData(Workload& w, Warnings& warnings) {
+  RETURN_IF_ERROR(OpenTrainingData(w));
+  RETURN_IF_ERROR(OpenValidationData(w));
+  const std::string fingerprint = DataFingerprint(*w.train);
+  if (w.manifest().has_data_fingerprint() && w.manifest().data_fingerprint() != fingerprint) {
+    if (w.manifest().progress().has_current()) {
+      return BadInput(
+          "data.train has changed in the middle of a stage. Put the old data back to "
+          "continue, or train afresh with --overwrite or another --output.");
+    }
+    warnings.emplace_back("The training data has changed. The next stage begins on the new data.");
+  }
+  w.manifest().set_data_fingerprint(fingerprint);
+  return absl::OkStatus();
+}
+
+void SettleMicroBatch(Workload& w, Warnings& warnings) {
+  const pb::Train& train = w.spec().train();
+  const int before = w.manifest().micro_batch();
+  const int now = train.has_micro_batch() ? train.micro_batch()
+                  : before > 0            ? before
+                                          : DefaultMicroBatch(w.model, train.batch());
+  if (before > 0 && now != before) {
+    warnings.push_back(
+        absl::StrFormat("train.micro_batch has changed from %d to %d, so the bits "
+                        "will differ from those of an unbroken run.",
+                        before, now));
+  }
+  w.manifest().set_micro_batch(now);
+}
+
+void SettlePrecision(Workload& w, const pb::Cluster& cluster, Warnings& warnings) {
+  const bool native = std::ranges::all_of(cluster.ranks(), &pb::RankReport::bf16);
+  pb::Train::Precision now = w.spec().train().precision();
+  if (now == pb::Train::AUTO) now = native ? pb::Train::BF16 : pb::Train::FP32;
+  if (now == pb::Train::BF16 && !native) {
+    warnings.emplace_back(
+        "train.precision is bf16, which is emulated on this hardware. fp32 is faster here.");
+  }
+  if (w.manifest().has_precision() && now != w.manifest().precision()) {
+    warnings.push_back(
+        absl::StrFormat("train.precision has changed to %s, so the bits will differ "
+                        "from those of an unbroken run.",
+                        absl::AsciiStrToLower(pb::Train::Precision_Name(now))));
+  }
+  w.manifest().set_precision(now);
+}
+
+absl::Status CheckBatchNormValues(const Workload& w, Warnings& warnings) {
+  constexpr int64_t kFewest = 4, kEnough = 16;
+  const LayerSummary least = Total(Layers(w.model));
+  const int64_t values = least.batch_norm_values * w.manifest().micro_batch();
+  if (values == 0 || values >= kEnough) return absl::OkStatus();
+  const std::string message = absl::StrFormat(
+      "train.micro_batch is %d, so the batch norm of %s takes its statistics from %s per channel. "
+      "Raise it, and train.batch if need be, to %d or more.",
+      w.manifest().micro_batch(), least.name, Counted(values, "value"),
+      CeilDivide(kEnough, least.batch_norm_values));
+  if (values < kFewest) return BadInput("%s", message);
+  warnings.push_back(message);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster) {
+  Preflight result;
+  RETURN_IF_ERROR(SettleData(w, result.warnings));
+  SettleMicroBatch(w, result.warnings);
+  SettlePrecision(w, cluster, result.warnings);
+
+  const auto& stages = w.spec().train().stages();
+  std::set<bool> kinds;  // Whether a remaining stage is quantized.
+  bool takes_statistics = w.manifest().progress().step() == 0;
+  for (int i = w.manifest().progress().finished_size(); i < stages.size(); ++i) {
+    kinds.insert(stages[i].mode() != pb::Stage::FLOAT);
+    takes_statistics |= stages[i].mode() == pb::Stage::FLOAT && w.StepsOf(stages[i]) > 0;
+  }
+  if (takes_statistics) RETURN_IF_ERROR(CheckBatchNormValues(w, result.warnings));
+  if (kinds.contains(true)) RETURN_IF_ERROR(CheckQuantizable(w.model));
+  for (const bool quantized : kinds) {
+    const StepRecipe recipe = w.Recipe(quantized);
+    pb::Plan plan = PlanMemory(TrainingStep(recipe, PrecisionOf(w.manifest())));
+    ShareOut(cluster, recipe.micro_batches, plan);
+    const int64_t sample_bytes =
+        Loader::kDepth * w.train->facts().sample.bytes() * recipe.micro_batch;
+    std::vector<int64_t> needs;
+    for (const pb::Plan::Share& share : plan.shares()) {
+      needs.push_back(MemoryBytes(plan, share.lanes()) + share.count() * sample_bytes);
+    }
+    RETURN_IF_ERROR(CheckMemory(cluster, needs));
+    result.memory_bytes = std::max(result.memory_bytes, std::ranges::max(needs));
+  }
+  const std::string idle =
+      IdleWarning(cluster, w.spec().train().batch(), w.manifest().micro_batch());
+  if (!idle.empty()) result.warnings.push_back(idle);
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster) {
+  absl::StatusOr<Preflight> result = Check(workload, cluster);
+  return result.ok() ? result : workload.job.Locate(result.status());
+}
+
+DType PrecisionOf(const pb::Manifest& manifest) {
+  return manifest.precision() == pb::Train::BF16 ? DType::kBFloat16 : DType::kFloat32;
+}
+
+}  // namespace octavo

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "orchestrator/workload.h"
+#include "proto/plan.pb.h"
+
+namespace octavo {
+
+struct Preflight {
+  std::vector<std::string> warnings;
+  int64_t memory_bytes = 0;  // Of the rank and the stage that need most.
+};
+
+// Opens the data, settles the micro-batch and the precision in the manifest, and checks all that
+// can be known before the first step of the stages that remain.
+absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster);
+
+// The type of float activations and of gradients.
+DType PrecisionOf(const pb::Manifest& manifest);
+
+}  // namespace octavo

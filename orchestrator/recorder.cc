@@ -1,0 +1,49 @@
+#include "orchestrator/recorder.h"
+
+namespace octavo {
+
+absl::Status Recorder::Record(const StepRecord& record) {
+  metrics_.Add(record);
+  if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+    RETURN_IF_ERROR(writing_.get());
+  }
+  if (since_flush_.Seconds() < 1) return absl::OkStatus();
+  since_flush_ = {};
+  return metrics_.Flush();
+}
+
+bool Recorder::CheckpointIsDue(int64_t step) const {
+  if (settings_.has_every_steps() && step % settings_.every_steps() == 0) return true;
+  return since_checkpoint_.Seconds() >= settings_.every_minutes() * 60;
+}
+
+absl::Status Recorder::SaveStep(Checkpoint checkpoint) {
+  const Path path = folder_.StepCheckpoint(checkpoint.manifest.progress().step());
+  return Save(path, std::move(checkpoint));
+}
+
+absl::Status Recorder::SaveStage(Checkpoint checkpoint) {
+  const Path path = folder_.StageCheckpoint(checkpoint.manifest.progress().finished_size() - 1);
+  return Save(path, std::move(checkpoint));
+}
+
+absl::Status Recorder::Save(const Path& path, Checkpoint checkpoint) {
+  RETURN_IF_ERROR(Finish());
+  since_checkpoint_ = {};
+  writing_ =
+      std::async(std::launch::async, [this, path, checkpoint = std::move(checkpoint)]() mutable {
+        const int64_t step = checkpoint.manifest.progress().step();
+        RETURN_IF_ERROR(WriteCheckpoint(path, std::move(checkpoint)));
+        RETURN_IF_ERROR(ReadCheckpoint(path).status());
+        return folder_.PruneSteps(step, settings_.keep());
+      });
+  return absl::OkStatus();
+}
+
+absl::Status Recorder::Finish() {
+  absl::Status status = writing_.valid() ? writing_.get() : absl::OkStatus();
+  status.Update(metrics_.Flush());
+  return status;
+}
+
+}  // namespace octavo

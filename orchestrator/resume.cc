@@ -1,0 +1,98 @@
+#include "orchestrator/resume.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "orchestrator/job/scalars.h"
+#include "orchestrator/job/writer.h"
+
+namespace octavo {
+namespace {
+
+// Clears each path of a job, and returns them.
+std::vector<Path> TakePaths(pb::JobSpec& job) {
+  std::vector<Path> paths;
+  ForEachMessage(job, "", [&](google::protobuf::Message& message, const std::string&) {
+    for (const Field* field : FieldsOf(message)) {
+      if (!RuleOf(*field).path() || !message.GetReflection()->HasField(message, field)) continue;
+      paths.emplace_back(message.GetReflection()->GetString(message, field));
+      message.GetReflection()->ClearField(&message, field);
+    }
+  });
+  return paths;
+}
+
+// What a job is, up to its first `stages` stages, without where it runs.
+Json Essence(pb::JobSpec job, int stages, bool with_data) {
+  FillDefaults(job);
+  TakePaths(job);
+  job.clear_launch();
+  job.clear_checkpoint();
+  job.clear_export_();
+  pb::Train& train = *job.mutable_train();
+  train.clear_micro_batch();
+  train.clear_precision();
+  while (train.stages_size() > stages) train.mutable_stages()->RemoveLast();
+  if (!with_data) {
+    job.mutable_data()->clear_train();
+    job.mutable_data()->clear_validation();
+  }
+  return JobTree(job);
+}
+
+// "key (was a, is b)" for each difference.
+std::vector<std::string> Differences(const Json& before, const Json& now, const std::string& key) {
+  const auto shown = [](const Json& value) {
+    return value.is_null()                                     ? "not set"
+           : value.is_structured() && value.dump().size() > 40 ? "set"
+                                                               : value.dump();
+  };
+  if (before == now) return {};
+  if (!before.is_structured() || before.type() != now.type()) {
+    return {absl::StrFormat("%s (was %s, is %s)", key, shown(before), shown(now))};
+  }
+  std::map<std::string, std::pair<Json, Json>> parts;
+  for (const auto& [part, value] : before.items()) parts[part].first = value;
+  for (const auto& [part, value] : now.items()) parts[part].second = value;
+  std::vector<std::string> all;
+  for (const auto& [part, values] : parts) {
+    std::ranges::move(Differences(values.first, values.second, JoinKey(key, part)),
+                      std::back_inserter(all));
+  }
+  return all;
+}
+
+}  // namespace
+
+absl::Status CheckResumable(const Job& job, const pb::Manifest& manifest, const Path& checkpoint) {
+  const pb::Progress& progress = manifest.progress();
+  const int begun = progress.finished_size() + (progress.has_current() ? 1 : 0);
+  const bool new_stage = !progress.has_current() && job.spec.train().stages_size() > begun;
+  const std::vector<std::string> changes = Differences(Essence(manifest.job(), begun, !new_stage),
+                                                       Essence(job.spec, begun, !new_stage), "");
+  if (changes.empty()) return absl::OkStatus();
+  return job.Locate(
+      BadInput("%s: the job differs in that from the one that wrote %s. Undo the "
+               "change to continue, or train afresh with --overwrite or another --output.",
+               Listed(changes), checkpoint.string()));
+}
+
+absl::Status CheckSameModel(const Job& job, const pb::Manifest& manifest) {
+  const auto model = [](const pb::JobSpec& spec) {
+    Json tree = Essence(spec, 0, /*with_data=*/false);
+    return Json{{"target", tree["target"]}, {"data", tree["data"]}, {"model", tree["model"]}};
+  };
+  const std::vector<std::string> changes = Differences(model(manifest.job()), model(job.spec), "");
+  if (changes.empty()) return absl::OkStatus();
+  return job.Locate(
+      BadInput("%s: the model, its target and its preprocessing come from the checkpoint. Leave "
+               "them as they are.",
+               Listed(changes)));
+}
+
+std::vector<Path> InputFiles(pb::JobSpec job) {
+  job.clear_output();
+  return TakePaths(job);
+}
+
+}  // namespace octavo

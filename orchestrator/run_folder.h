@@ -1,0 +1,65 @@
+// The files of a run. Only the leader touches them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/checkpoint.h"
+
+namespace octavo {
+
+struct FoundCheckpoint {
+  Path path;
+  Checkpoint checkpoint;
+};
+
+// Whether `a` is further into its job than `b`.
+bool IsFurther(const pb::Progress& a, const pb::Progress& b);
+
+class RunFolder {
+ public:
+  explicit RunFolder(Path path) : path_(std::move(path)) {}
+
+  const Path& path() const { return path_; }
+  Path job() const { return path_ / "job.yaml"; }
+  Path metrics() const { return path_ / "metrics.jsonl"; }
+  Path log() const { return path_ / "train.log"; }
+  Path summary() const { return path_ / "summary.json"; }
+  Path model(const std::string& extension) const { return path_ / ("model" + extension); }
+  Path final_checkpoint() const { return path_ / kFinal; }
+  Path StepCheckpoint(int64_t step) const;
+  Path StageCheckpoint(int stage) const;
+  Path NewEventsFile() const;
+
+  // The sound checkpoint that is furthest into the job, after a warning for each damaged one that
+  // may have been further. None if there are no checkpoints; an error if none is sound.
+  absl::StatusOr<std::optional<FoundCheckpoint>> Newest() const;
+
+  // Makes the folder if need be, and keeps other runs out for as long as this object lives. Refuses
+  // a folder in which a run would replace files that are not a run's.
+  absl::Status Claim();
+  bool claimed() const { return lock_ != nullptr; }
+
+  // Removes what a start makes stale, or with `everything` all of the run's files. Those in
+  // `inputs` stay.
+  absl::Status Clear(bool everything, const std::vector<Path>& inputs) const;
+  absl::Status WriteJob(const pb::JobSpec& job) const;
+  // Also gives it a second name among the other checkpoints, where the file system allows.
+  absl::Status WriteFinal(Checkpoint checkpoint) const;
+  // Removes all but the newest `keep` step checkpoints up to `step`.
+  absl::Status PruneSteps(int64_t step, int keep) const;
+
+ private:
+  static constexpr char kFinal[] = "final.safetensors";
+
+  Path checkpoints() const { return path_ / "checkpoints"; }
+  std::vector<Path> Checkpoints() const;
+  std::vector<Path> Results() const;
+
+  Path path_;
+  std::unique_ptr<FileLock> lock_;
+};
+
+}  // namespace octavo

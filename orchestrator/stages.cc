@@ -1,0 +1,219 @@
+#include "orchestrator/stages.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "orchestrator/calibration.h"
+#include "orchestrator/preflight.h"
+#include "quant/units.h"
+#include "worker/optimizer.h"
+#include "worker/trainer.h"
+
+namespace octavo {
+namespace {
+
+constexpr std::string_view kBestPrefix = "best/";
+constexpr int64_t kUntimedSteps = 3;
+
+absl::Status CheckFinite(const TensorMap& tensors, int64_t step) {
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.type().dtype != DType::kFloat32) continue;
+    if (std::ranges::all_of(tensor.values<float>(), [](float x) { return std::isfinite(x); }))
+      continue;
+    return Diverged(step, "the tensor " + name + " is not finite");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+StageRunner::StageRunner(Coordinator& coordinator, Workload& workload, Recorder* recorder,
+                         StopRules stop)
+    : coordinator_(coordinator),
+      workload_(workload),
+      progress_(*workload.manifest().mutable_progress()),
+      state_(coordinator.worker().state),
+      recorder_(recorder),
+      stop_(std::move(stop)) {}
+
+absl::Status StageRunner::Run() {
+  TensorMap current;
+  for (auto& [name, tensor] : std::exchange(workload_.checkpoint.tensors, {})) {
+    (name.starts_with(kBestPrefix) ? best_[name.substr(kBestPrefix.size())] : current[name]) =
+        std::move(tensor);
+  }
+  RETURN_IF_ERROR(coordinator_.world().Agree(state_.Load(std::exchange(current, {}))));
+  while (!workload_.finished()) {
+    const int index = progress_.finished_size();
+    const pb::Stage& spec = workload_.spec().train().stages(index);
+    Stage stage = {spec, index, workload_.StepsOf(spec)};
+    if (stage.steps == 0 || !ShouldStop()) RETURN_IF_ERROR(RunStage(stage));
+    if (progress_.finished_size() > index) continue;
+    RETURN_IF_ERROR(SaveTogether(&Recorder::SaveStep));
+    break;
+  }
+  ASSIGN_OR_RETURN(workload_.checkpoint.tensors, state_.Save());
+  return absl::OkStatus();
+}
+
+absl::Status StageRunner::RunStage(Stage& stage) {
+  const std::string label =
+      absl::StrFormat("stage %d (%s)", stage.index, ModeName(stage.spec.mode()));
+  if (!progress_.has_current()) RETURN_IF_ERROR(Begin(stage));
+  if (recorder_ != nullptr) {
+    stage.display.emplace(label, progress_.current().first_step(), stage.steps,
+                          workload_.spec().train().batch());
+    if (stage.steps > 0) Log("%s  %s", label, Counted(stage.steps, "step"));
+  }
+  if (stage.steps == 0) {
+    RETURN_IF_ERROR(AfterStep(stage, Record(stage, NAN, NAN), 0));
+    return End(stage);
+  }
+  ASSIGN_OR_RETURN(const bool ended, TakeSteps(stage));
+  return ended ? End(stage) : absl::OkStatus();
+}
+
+absl::Status StageRunner::Begin(const Stage& stage) {
+  progress_.mutable_current()->set_first_step(progress_.step());
+  const pb::Stage::Mode mode = stage.spec.mode();
+  // Float gradients pass through live batch norm and QAT's do not, so their moments differ.
+  const auto trained =
+      std::find_if(progress_.finished().rbegin(), progress_.finished().rend(),
+                   [](const pb::StageResult& result) { return result.steps() > 0; });
+  if (stage.steps > 0 && trained != progress_.finished().rend() && trained->mode() != mode) {
+    state_.EraseIf(IsOptimizerState);
+  }
+  if (stage.steps > 0 && mode == pb::Stage::FLOAT) state_.EraseIf(IsRangeName);
+  workload_.manifest().set_quantized(mode != pb::Stage::FLOAT);
+  const bool calibrates =
+      mode == pb::Stage::PTQ || (mode == pb::Stage::QAT && !state_.HasAny(IsRangeName));
+  return calibrates ? CalibrateRanges(coordinator_, workload_) : absl::OkStatus();
+}
+
+absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
+  const StepRecipe recipe = workload_.Recipe(workload_.manifest().quantized());
+  ASSIGN_OR_RETURN(auto executor, coordinator_.Launch(recipe.micro_batches, [&] {
+    return TrainingStep(recipe, PrecisionOf(workload_.manifest()));
+  }));
+  pb::Progress::Current& current = *progress_.mutable_current();
+  const int64_t resumed_at = progress_.step(), end = current.first_step() + stage.steps;
+  Trainer trainer(std::move(executor), workload_.train, workload_.spec().seed(), resumed_at, end,
+                  coordinator_.worker().pool.size());
+  while (true) {
+    const double rate =
+        LearningRate(stage.spec, progress_.step() - current.first_step(), stage.steps);
+    const Stopwatch stopwatch;
+    const absl::StatusOr<Trainer::Result> result = trainer.Train(rate, stop_.requested());
+    if (absl::IsAborted(result.status())) return coordinator_.world().Agree(result.status());
+    RETURN_IF_ERROR(result.status());
+    const double seconds = stopwatch.Seconds();
+    stop_requested_ = result->stop_requested;
+    progress_.set_step(progress_.step() + 1);
+    if (progress_.step() > resumed_at + kUntimedSteps || stage.steps <= kUntimedSteps) {
+      current.set_timed_steps(current.timed_steps() + 1);
+      current.set_timed_seconds(current.timed_seconds() + seconds);
+    }
+    RETURN_IF_ERROR(AfterStep(stage, Record(stage, result->loss, rate), seconds));
+
+    const bool out_of_patience =
+        stage.spec.has_patience() && current.validations_without_gain() >= stage.spec.patience();
+    if (out_of_patience && recorder_ != nullptr) {
+      Log("No gain in %s: the stage ends.", Counted(stage.spec.patience(), "validation"));
+    }
+    if (progress_.step() == end || out_of_patience) return true;
+    if (ShouldStop()) return false;
+    if (recorder_ != nullptr && recorder_->CheckpointIsDue(progress_.step())) {
+      ASSIGN_OR_RETURN(Checkpoint checkpoint, Snapshot());
+      RETURN_IF_ERROR(recorder_->SaveStep(std::move(checkpoint)));
+    }
+  }
+}
+
+absl::Status StageRunner::AfterStep(Stage& stage, StepRecord record, double seconds) {
+  const int64_t done = progress_.step() - progress_.current().first_step();
+  const auto epochs = [&](int64_t steps) {
+    return steps * workload_.spec().train().batch() / workload_.train->size();
+  };
+  const bool due = done == stage.steps ||
+                   (stage.spec.has_validate_every() ? done % stage.spec.validate_every() == 0
+                                                    : epochs(done) > epochs(done - 1));
+  if (due && workload_.validation != nullptr) {
+    ASSIGN_OR_RETURN(record.validation, Validate(stage));
+  }
+  if (recorder_ == nullptr || !stage.display) return absl::OkStatus();
+  stage.display->Show(record, seconds);
+  return recorder_->Record(record);
+}
+
+absl::StatusOr<pb::Score> StageRunner::Validate(Stage& stage) {
+  if (stage.inference == nullptr) {
+    ASSIGN_OR_RETURN(stage.inference,
+                     coordinator_.LaunchInference(workload_, *workload_.validation));
+  }
+  ASSIGN_OR_RETURN(const pb::Score score,
+                   Evaluate(*stage.inference, coordinator_.worker(), workload_.validation,
+                            {.task = workload_.task.get()}));
+  stage.last_score = score;
+  pb::Progress::Current& current = *progress_.mutable_current();
+  if (current.has_best() && score.metrics(0).value() <= current.best().metrics(0).value()) {
+    current.set_validations_without_gain(current.validations_without_gain() + 1);
+    return score;
+  }
+  *current.mutable_best() = score;
+  current.set_validations_without_gain(0);
+  if (stage.spec.keep_best()) {
+    ASSIGN_OR_RETURN(best_, state_.Save());
+    std::erase_if(best_, [](const auto& entry) { return IsOptimizerState(entry.first); });
+  }
+  return score;
+}
+
+absl::Status StageRunner::End(const Stage& stage) {
+  const pb::Progress::Current current = progress_.current();
+  pb::StageResult result;
+  result.set_mode(stage.spec.mode());
+  result.set_steps(progress_.step() - current.first_step());
+  if (current.timed_steps() > 0) {
+    const int64_t samples = current.timed_steps() * workload_.spec().train().batch();
+    result.set_samples_per_second(static_cast<double>(samples) / current.timed_seconds());
+  }
+  if (stage.last_score)
+    *result.mutable_validation() = stage.spec.keep_best() ? current.best() : *stage.last_score;
+  RETURN_IF_ERROR(state_.Load(std::exchange(best_, {})));
+  *progress_.add_finished() = result;
+  progress_.clear_current();
+  const absl::Status saved = SaveTogether(&Recorder::SaveStage);
+  if (!saved.ok()) progress_.mutable_finished()->RemoveLast();
+  return saved;
+}
+
+bool StageRunner::ShouldStop() const {
+  return stop_requested_ || (stop_.at_step && progress_.step() >= *stop_.at_step);
+}
+
+absl::StatusOr<Checkpoint> StageRunner::Snapshot() const {
+  Checkpoint checkpoint = {workload_.manifest()};
+  ASSIGN_OR_RETURN(checkpoint.tensors, state_.Save());
+  RETURN_IF_ERROR(CheckFinite(checkpoint.tensors, progress_.step()));
+  for (const auto& [name, tensor] : best_)
+    checkpoint.tensors[std::string(kBestPrefix) + name] = tensor;
+  return checkpoint;
+}
+
+absl::Status StageRunner::SaveTogether(absl::Status (Recorder::*save)(Checkpoint)) {
+  const auto lead = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(Checkpoint checkpoint, Snapshot());
+    return (recorder_->*save)(std::move(checkpoint));
+  };
+  return coordinator_.world().Agree(recorder_ != nullptr ? lead() : absl::OkStatus());
+}
+
+StepRecord StageRunner::Record(const Stage& stage, double loss, double learning_rate) const {
+  const int64_t samples = progress_.step() * workload_.spec().train().batch();
+  const double epoch = static_cast<double>(samples) / static_cast<double>(workload_.train->size());
+  return {progress_.step(), stage.index, epoch, loss, learning_rate};
+}
+
+}  // namespace octavo

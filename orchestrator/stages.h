@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "orchestrator/coordinator.h"
+#include "orchestrator/progress_display.h"
+#include "orchestrator/recorder.h"
+
+namespace octavo {
+
+struct StopRules {
+  std::optional<int64_t> at_step;
+  std::function<bool()> requested;  // Asked on every rank before each step.
+};
+
+// Runs a workload's remaining stages on every rank, and keeps its manifest up to date.
+class StageRunner {
+ public:
+  // Only the leader has a recorder.
+  StageRunner(Coordinator& coordinator, Workload& workload, Recorder* recorder, StopRules stop);
+
+  // Returns when the job is finished or stopped, with its tensors in the workload's checkpoint.
+  absl::Status Run();
+
+ private:
+  // What lives as long as this process works on one stage.
+  struct Stage {
+    const pb::Stage& spec;
+    int index;
+    int64_t steps;
+    std::unique_ptr<Executor> inference;
+    std::optional<ProgressDisplay> display;
+    std::optional<pb::Score> last_score;
+  };
+
+  absl::Status RunStage(Stage& stage);
+  absl::Status Begin(const Stage& stage);
+  // Returns whether the stage has come to its end.
+  absl::StatusOr<bool> TakeSteps(Stage& stage);
+  absl::Status AfterStep(Stage& stage, StepRecord record, double seconds);
+  absl::StatusOr<pb::Score> Validate(Stage& stage);
+  absl::Status End(const Stage& stage);
+
+  bool ShouldStop() const;
+  absl::StatusOr<Checkpoint> Snapshot() const;
+  // The leader saves a snapshot, and all ranks hear how that went.
+  absl::Status SaveTogether(absl::Status (Recorder::*save)(Checkpoint));
+  StepRecord Record(const Stage& stage, double loss, double learning_rate) const;
+
+  Coordinator& coordinator_;
+  Workload& workload_;
+  pb::Progress& progress_;
+  State& state_;
+  Recorder* recorder_;
+  StopRules stop_;
+  bool stop_requested_ = false;
+  TensorMap best_;  // Under keep_best: the model that scored best in this stage.
+};
+
+}  // namespace octavo

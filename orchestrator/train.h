@@ -1,0 +1,31 @@
+#pragma once
+
+#include "formats/json.h"
+#include "orchestrator/job/load.h"
+#include "orchestrator/stages.h"
+
+namespace octavo {
+
+struct TrainRequest {
+  Path job;  // A job file, a checkpoint or a run folder.
+  JobChanges changes;
+  Path output;  // Empty for the job's own.
+  bool overwrite = false;
+  int threads = 0;
+  StopRules stop;
+};
+
+// Only the leader's is complete.
+struct TrainResult {
+  bool finished = false;
+  pb::Progress progress;
+  Json summary;
+  Path folder;
+  Path model;  // Empty if none was exported.
+  int64_t float_bytes = 0, model_bytes = 0;
+};
+
+// Starts or resumes a run, and takes it to its end or to a stop. All ranks call this.
+absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world);
+
+}  // namespace octavo

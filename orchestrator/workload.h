@@ -1,0 +1,47 @@
+// A job with its model, its weights and its data: all that a command works on.
+#pragma once
+
+#include <memory>
+
+#include "data/source.h"
+#include "formats/checkpoint.h"
+#include "orchestrator/job/job.h"
+#include "worker/steps.h"
+
+namespace octavo {
+
+struct Workload {
+  Job job;
+  // Where the job stands, with `job` as its job. The manifest has no graph until the model is made.
+  Checkpoint checkpoint;
+  // These follow from the manifest.
+  Graph model;
+  Target target;
+  std::unique_ptr<Task> task;
+  // Null until they are opened.
+  SourcePtr train, validation;
+
+  const pb::JobSpec& spec() const { return job.spec; }
+  pb::Manifest& manifest() { return checkpoint.manifest; }
+  const pb::Manifest& manifest() const { return checkpoint.manifest; }
+  bool finished() const {
+    return manifest().progress().finished_size() >= spec().train().stages_size();
+  }
+
+  StepRecipe Recipe(bool quantized) const;
+  int64_t StepsOf(const pb::Stage& stage) const;
+};
+
+// A job that continues from `checkpoint`.
+absl::StatusOr<Workload> ContinuedWorkload(Job job, Checkpoint checkpoint);
+// A job at its start, with its training data open, since that names the classes.
+absl::StatusOr<Workload> NewWorkload(Job job);
+
+// As a manifest holds it.
+std::string DataFingerprint(const Source& source);
+
+// These do nothing if the data is open already, or if the job has none.
+absl::Status OpenTrainingData(Workload& workload);
+absl::Status OpenValidationData(Workload& workload);
+
+}  // namespace octavo

@@ -1,9 +1,11 @@
 #include "kernels/cpu/cpu_backend.h"
 
 #include "base/text.h"
+#include "kernels/conv_check.h"
 #include "kernels/cpu/cpu_queue.h"
 #include "kernels/cpu/fast_conv.h"
 #include "kernels/cpu/launcher.h"
+#include "kernels/cpu/sparse_conv.h"
 
 namespace octavo {
 namespace {
@@ -48,7 +50,9 @@ class CpuBackend final : public Backend {
                                                       spec.name, DTypeName(spec.inputs[0].dtype)));
     }
     if (fast_) {
-      if (auto kernel = convolutions_.NewKernel(*this, spec)) return kernel;
+      if (auto kernel = convolutions_.NewKernel(*this, spec)) {
+        return SkippingZeros(*ConvPassOf(spec), spec, std::move(kernel));
+      }
     }
     return std::make_unique<PortableKernel>(spec, function, fast_ ? ThisCpu() : CpuFeatures());
   }

@@ -91,6 +91,26 @@ struct Problem {
   memory::dims filter, strides = {1, 1}, gaps, before = {0, 0}, after = {0, 0};
 };
 
+// At stride 1 the input's gradient is a forward convolution of dy with the filters mirrored and
+// transposed, and oneDNN's forward kernels are up to 1.7 times as fast as its backward ones.
+bool CanMirror(const ConvShape& s) {
+  const auto suits = [](const WindowAxis& a) {
+    return a.stride == 1 && a.before < a.span() && a.after < a.span();
+  };
+  return s.groups == 1 && s.window.y.in * s.window.x.in > 1 && suits(s.window.y) &&
+         suits(s.window.x);
+}
+
+ConvShape Mirrored(ConvShape s) {
+  std::swap(s.inputs, s.outputs);
+  for (WindowAxis* a : {&s.window.y, &s.window.x}) {
+    std::swap(a->in, a->out);
+    a->before = a->span() - 1 - a->before;
+    a->after = a->span() - 1 - a->after;
+  }
+  return s;
+}
+
 // A primitive and its scratchpad.
 class Runnable {
  public:
@@ -114,9 +134,10 @@ class Runnable {
 class OneDnnConv final : public Kernel {
  public:
   OneDnnConv(ConvPass pass, const KernelSpec& spec, Type type)
-      : pass_(pass),
+      : mirrored_(pass == ConvPass::kInputGradient && CanMirror(ConvShapeOf(pass, spec))),
+        pass_(mirrored_ ? ConvPass::kForward : pass),
         spec_(spec),
-        shape_(ConvShapeOf(pass, spec)),
+        shape_(mirrored_ ? Mirrored(ConvShapeOf(pass, spec)) : ConvShapeOf(pass, spec)),
         problem_(pass == ConvPass::kSums ? Problem(shape_, Type::u8, Type::s8, Type::s32)
                                          : Problem(shape_, type, type, type)),
         plain_(problem_.PlainFilter(pass == ConvPass::kSums ? Type::s8 : Type::f32)) {
@@ -132,7 +153,8 @@ class OneDnnConv final : public Kernel {
       reorder_ = Reorder(packed_, plain_);
       return;
     }
-    if (pass == ConvPass::kInputGradient) {
+    if (mirrored_) plain_ = {problem_.filter, Type::f32, Tag::ihwo};
+    if (pass_ == ConvPass::kInputGradient) {
       const auto description =
           problem_.Backward<dnnl::convolution_backward_data>(problem_.any_filter);
       adopt(description, description.weights_desc());
@@ -148,7 +170,9 @@ class OneDnnConv final : public Kernel {
     if (pass_ == ConvPass::kWeightGradient) return;
     auto& queue = static_cast<CpuQueue&>(any_queue);
     queue.StartLaunch();
-    reorder_.Run(queue, {{DNNL_ARG_FROM, Wrap(plain_, operands[1])}, {DNNL_ARG_TO, weights_}});
+    void* filters =
+        mirrored_ ? WithTapsReversed(queue, static_cast<const float*>(operands[1])) : operands[1];
+    reorder_.Run(queue, {{DNNL_ARG_FROM, Wrap(plain_, filters)}, {DNNL_ARG_TO, weights_}});
   }
 
   void Launch(Queue& any_queue, Operands operands) const override {
@@ -178,6 +202,17 @@ class OneDnnConv final : public Kernel {
 
   static Runnable Reorder(const memory::desc& from, const memory::desc& to) {
     return Runnable(dnnl::reorder::primitive_desc(Engine(), from, Engine(), to, OwnScratchpad()));
+  }
+
+  float* WithTapsReversed(CpuQueue& queue, const float* from) const {
+    const int64_t taps = shape_.window.taps(), n = shape_.outputs;
+    auto* to = queue.Scratch<float>(shape_.inputs * taps * n);
+    for (int64_t filter = 0; filter < shape_.inputs; ++filter) {
+      for (int64_t tap = taps - 1; tap >= 0; --tap, from += n) {
+        std::copy_n(from, n, to + (filter * taps + tap) * n);
+      }
+    }
+    return to;
   }
 
   void Forward(CpuQueue& queue, void* x, void* y) const {
@@ -214,6 +249,7 @@ class OneDnnConv final : public Kernel {
     }
   }
 
+  bool mirrored_;
   ConvPass pass_;
   KernelSpec spec_;
   ConvShape shape_;

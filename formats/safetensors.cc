@@ -43,6 +43,8 @@ absl::StatusOr<Safetensors> ParseSafetensors(std::string_view file) {
   file.remove_prefix(sizeof length);
   if (length > kLongestHeader) return BadInput("it does not begin like a safetensors file");
   if (length > file.size()) return BadInput("it is cut short within its header");
+  // The JSON parser would stop at a zero byte, where other readers fail.
+  if (file.find('\0') < length) return BadInput("its header holds a zero byte");
   try {
     return FromHeader(nlohmann::json::parse(file.substr(0, length)), file.substr(length));
   } catch (const nlohmann::json::exception&) {

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds octavo, and trains Fashion-MNIST on two ranks.
+# Arguments go to `octavo train`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/common.sh
+
+install_build_packages
+cmake --preset release -DBUILD_TESTING=OFF --log-level=WARNING
+cmake --build --preset release
+mpirun -np 2 --bind-to none --oversubscribe build/bin/octavo train configs/fashion-mnist.yaml "$@"

@@ -1,0 +1,133 @@
+"""Runs the built binary as a user would."""
+
+import copy
+import json
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import yaml
+from safetensors.numpy import load_file
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(os.environ.get("OCTAVO_BIN", ROOT / "build/bin"))
+ENV = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+
+
+def command(*args, ranks=None, sets=()):
+    launcher = ["mpirun", "--oversubscribe", "-np", str(ranks)] if ranks else []
+    flags = [part for assignment in sets for part in ("--set", assignment)]
+    return [*launcher, str(BIN / "octavo"), *map(str, args), *flags]
+
+
+def octavo(*args, ranks=None, sets=(), status=0, **options):
+    result = subprocess.run(
+        command(*args, ranks=ranks, sets=sets),
+        capture_output=True,
+        text=True,
+        env=ENV,
+        timeout=1200,
+        **options,
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def report(*args, **options):
+    return json.loads(octavo(*args, "--json", **options).stdout)
+
+
+def write_idx(path, array):
+    header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+    path.write_bytes(header + array.astype(np.uint8).tobytes())
+    return str(path)
+
+
+def idx_source(folder, name, count, seed):
+    """Noisy 12x12 images, with a bright band whose place gives the class."""
+    random = np.random.default_rng(seed)
+    labels = random.integers(0, 4, count)
+    images = random.integers(0, 200, (count, 12, 12))
+    images += 40 * (np.arange(12) // 3 == labels[:, None])[:, :, None]
+    folder.mkdir(exist_ok=True)
+    files = {"images": images, "labels": labels}
+    return {"idx": {key: write_idx(folder / f"{name}-{key}", a) for key, a in files.items()}}
+
+
+def read_idx(source):
+    images, labels = (Path(source["idx"][key]).read_bytes() for key in ("images", "labels"))
+    return np.frombuffer(images[16:], np.uint8).reshape(-1, 12, 12, 1), np.frombuffer(
+        labels[8:], np.uint8
+    )
+
+
+SMALL_JOB = {
+    "seed": 3,
+    "model": {
+        "input": [12, 12, 1],
+        "layers": [
+            {"conv": {"filters": 16, "kernel": 3, "batch_norm": True, "activation": "relu"}},
+            {"conv": {"filters": 16, "kernel": 3, "batch_norm": True}},
+            {"add": {"from": ["conv_1", "conv_2"], "activation": "relu"}},
+            {"max_pool": {"size": 2}},
+            "flatten",
+            {"dropout": {"rate": 0.1}},
+            {"dense": {"units": 256, "activation": "relu"}},
+            {"dense": {"units": 4}},
+        ],
+    },
+    "train": {
+        "batch": 32,
+        "micro_batch": 4,
+        "optimizer": "adamw",
+        "clip_norm": 1,
+        "stages": [
+            {"mode": "float", "steps": 14, "schedule": "cosine"},
+            {"mode": "qat", "steps": 14, "learning_rate": 1e-4},
+        ],
+    },
+    "checkpoint": {"every_steps": 4},
+}
+
+
+def small_job(folder):
+    """Writes a two-stage job of 28 steps and its data, whose sizes no batch divides."""
+    job = copy.deepcopy(SMALL_JOB)
+    job["data"] = {
+        "train": idx_source(folder / "data", "train", 203, seed=1),
+        "validation": idx_source(folder / "data", "validation", 101, seed=2),
+    }
+    return write_job(folder, job)
+
+
+def write_job(folder, job):
+    path = folder / "small.yaml"
+    path.write_text(yaml.safe_dump(job | {"output": str(folder / "run")}))
+    return path
+
+
+def tensor_bytes(run):
+    return {name: a.tobytes() for name, a in load_file(run / "final.safetensors").items()}
+
+
+def metrics(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def summary(run):
+    return json.loads((run / "summary.json").read_text())
+
+
+def predict(checkpoint, inputs, folder, **options):
+    np.save(folder / "inputs.npy", inputs)
+    octavo("predict", checkpoint, folder / "inputs.npy", "-o", folder / "outputs.npy", **options)
+    return np.load(folder / "outputs.npy")
+
+
+def training_forward(checkpoint, inputs, folder):
+    np.save(folder / "inputs.npy", inputs)
+    files = [checkpoint, folder / "inputs.npy", folder / "outputs.npy"]
+    subprocess.run([BIN / "training_forward", *files], check=True)
+    return np.load(folder / "outputs.npy")

@@ -1,0 +1,34 @@
+"""Runs an exported model in LiteRT, from float inputs to float outputs."""
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+
+def quantize(x, port):
+    if port["dtype"] == np.float32:
+        return x
+    scale, zero = port["quantization"]
+    steps = (x / np.float32(scale)).astype(np.float64)
+    limits = np.iinfo(port["dtype"])
+    codes = np.trunc(steps + np.copysign(0.5, steps)) + zero
+    return np.clip(codes, limits.min, limits.max).astype(port["dtype"])
+
+
+def dequantize(codes, port):
+    if port["dtype"] == np.float32:
+        return codes
+    scale, zero = port["quantization"]
+    return np.float32(scale) * (codes.astype(np.float32) - np.float32(zero))
+
+
+def run_litert(model, inputs, reference=True):
+    resolver = OpResolverType.BUILTIN_REF if reference else OpResolverType.AUTO
+    interpreter = Interpreter(str(model), experimental_op_resolver_type=resolver)
+    interpreter.allocate_tensors()
+    (source,), (sink,) = interpreter.get_input_details(), interpreter.get_output_details()
+    outputs = []
+    for batch in quantize(inputs, source).reshape(-1, *source["shape"]):
+        interpreter.set_tensor(source["index"], batch)
+        interpreter.invoke()
+        outputs.append(interpreter.get_tensor(sink["index"]))
+    return dequantize(np.concatenate(outputs), sink)

@@ -1,0 +1,93 @@
+#include "data/source.h"
+
+#include <zlib.h>
+
+#include "data/classes.h"
+#include "support/testing.h"
+
+namespace octavo {
+namespace {
+
+using std::string_literals::operator""s;
+
+class IdxTest : public ::testing::Test {
+ protected:
+  absl::StatusOr<SourcePtr> Open(const std::string& images, const std::string& labels,
+                                 Shape input = {1, 2, 1}) {
+    spec_.mutable_idx()->set_images(folder_.Write("images", images));
+    spec_.mutable_idx()->set_labels(folder_.Write("labels", labels));
+    return OpenSource(spec_, {"data.train", std::move(input)});
+  }
+
+  std::string Gzipped(const std::string& bytes) {
+    gzFile file = gzopen((folder_ / "z").c_str(), "wb");
+    gzwrite(file, bytes.data(), bytes.size());
+    gzclose(file);
+    return Must(ReadFile(folder_ / "z", 1000));
+  }
+
+  static std::string Sample(const SourcePtr& source, int64_t index) {
+    std::string pixels(2, ' ');
+    int32_t label = -1;
+    Must(source->Read(index, pixels.data(), label));
+    return pixels + source->facts().classes[label];
+  }
+
+  const std::string images_ = "\0\0\x08\x03\0\0\0\x04\0\0\0\x01\0\0\0\x02"s + "abcdefgh";
+  const std::string labels_ = "\0\0\x08\x01\0\0\0\x04\xC8\x09\x0A\x09"s;
+  TempFolder folder_;
+  pb::Source spec_;
+};
+
+TEST_F(IdxTest, ClassesAreSortedByValue) {
+  const SourcePtr source = Must(Open(images_, labels_));
+  EXPECT_THAT(source->facts().classes, ElementsAre("9", "10", "200"));
+  EXPECT_EQ(Sample(source, 2), "ef10");
+}
+
+TEST_F(IdxTest, TheFingerprintFollowsContentNotCompression) {
+  const uint64_t plain = Must(Open(images_, labels_))->facts().fingerprint;
+  EXPECT_EQ(Must(Open(Gzipped(images_), Gzipped(labels_)))->facts().fingerprint, plain);
+  EXPECT_NE(Must(Open(images_.substr(0, 23) + "x", labels_))->facts().fingerprint, plain);
+}
+
+TEST_F(IdxTest, EveryTruncationIsAnErrorThatNamesTheKey) {
+  for (const std::string& whole : {images_, Gzipped(images_)}) {
+    for (size_t size = 0; size < whole.size(); ++size) {
+      EXPECT_THAT(ErrorOf(Open(whole.substr(0, size), labels_)),
+                  HasSubstr("data.train.idx.images: "))
+          << size;
+    }
+  }
+}
+
+TEST_F(IdxTest, MixUpsAreExplained) {
+  EXPECT_THAT(ErrorOf(Open(labels_, images_)), HasSubstr("swapped"));
+  EXPECT_THAT(ErrorOf(Open(images_, "\0\0\x08\x01\0\0\0\x01x"s)),
+              HasSubstr("4 images but 1 label"));
+  EXPECT_THAT(ErrorOf(Open(images_, labels_, {2, 2, 1})),
+              HasSubstr("[1, 2, 1], but model.input is [2, 2, 1]"));
+  EXPECT_THAT(ErrorOf(Open("\0\0\x08\x02\x7F\0\0\0\x7F\0\0\0"s, labels_)),
+              HasSubstr("past the limit"));
+}
+
+TEST_F(IdxTest, LimitTakesAnEvenSpread) {
+  spec_.set_limit(2);
+  const SourcePtr source = Must(Open(images_, labels_));
+  EXPECT_EQ(source->size(), 2);
+  EXPECT_EQ(Sample(source, 1), "ef10");
+}
+
+TEST_F(IdxTest, LabelsAreMappedToTheModelsClassesByName) {
+  const SourcePtr source = Must(Open(images_, labels_));
+  EXPECT_EQ(Sample(Must(WithClasses(source, {"200", "7", "10", "9"}, "k")), 1), "cd9");
+  EXPECT_THAT(ErrorOf(WithClasses(source, {"9", "10"}, "k")), HasSubstr("the model lacks: 200"));
+}
+
+TEST_F(IdxTest, NumericLabelsCountThroughAListOfNames) {
+  const SourcePtr source = Must(Open(images_, "\0\0\x08\x01\0\0\0\x04\x02\0\0\0"s));
+  EXPECT_EQ(Sample(Must(WithClasses(source, {"shirt", "bag", "boot"}, "k")), 0), "abboot");
+}
+
+}  // namespace
+}  // namespace octavo

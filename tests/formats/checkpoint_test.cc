@@ -1,0 +1,54 @@
+#include "formats/checkpoint.h"
+
+#include "support/testing.h"
+
+namespace octavo {
+namespace {
+
+class CheckpointTest : public ::testing::Test {
+ protected:
+  CheckpointTest() {
+    const float filters[] = {1, 2, 3, 4, 5, 6};
+    written_.tensors = {{"w", Tensor({DType::kFloat32, {1, 1, 2, 3}}, filters)},
+                        {"count", Tensor({DType::kInt64, {}})}};
+    written_.manifest.mutable_progress()->set_step(12);
+    written_.manifest.mutable_job()->set_output("/somewhere");
+    written_.manifest.mutable_job()->mutable_launch()->set_timeout_seconds(1);
+    Must(WriteCheckpoint(folder_ / "good", written_));
+    bytes_ = Must(ReadFile(folder_ / "good", 1 << 20));
+  }
+
+  absl::Status Read(const std::string& bytes) {
+    Must(RemoveFile(folder_ / "bad"));
+    Must(AppendToFile(folder_ / "bad", bytes));
+    return ReadCheckpoint(folder_ / "bad").status();
+  }
+
+  TempFolder folder_;
+  Checkpoint written_;
+  std::string bytes_;
+};
+
+TEST_F(CheckpointTest, ReadsBackWithoutWhereItRan) {
+  const Checkpoint read = Must(ReadCheckpoint(folder_ / "good"));
+  EXPECT_EQ(read.tensors, written_.tensors);
+  EXPECT_EQ(read.manifest.progress().step(), 12);
+  EXPECT_FALSE(read.manifest.job().has_output() || read.manifest.job().has_launch());
+}
+
+TEST_F(CheckpointTest, EveryTruncationIsDamage) {
+  for (size_t size = 0; size < bytes_.size(); ++size)
+    EXPECT_TRUE(absl::IsDataLoss(Read(bytes_.substr(0, size)))) << size;
+  EXPECT_TRUE(absl::IsDataLoss(Read(bytes_ + "x")));
+}
+
+TEST_F(CheckpointTest, EveryFlippedBitIsDamage) {
+  for (size_t bit = 0; bit < 8 * bytes_.size(); ++bit) {
+    std::string flipped = bytes_;
+    flipped[bit / 8] = static_cast<char>(flipped[bit / 8] ^ 1 << bit % 8);
+    EXPECT_TRUE(absl::IsDataLoss(Read(flipped))) << bit / 8;
+  }
+}
+
+}  // namespace
+}  // namespace octavo

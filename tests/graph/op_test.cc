@@ -1,0 +1,129 @@
+// The shared op check, on each model of op_cases.yaml.
+#include "graph/op.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include <cmath>
+
+#include "base/hash.h"
+#include "base/random.h"
+#include "support/model_runner.h"
+#include "support/testing.h"
+
+namespace octavo {
+namespace {
+
+std::vector<std::string> CaseNames() {
+  std::vector<std::string> names;
+  for (const auto& entry : YAML::LoadFile(OCTAVO_OP_CASES)) names.push_back(entry.first.Scalar());
+  return names;
+}
+
+NewModel CaseModel(const std::string& name) {
+  YAML::Node model = YAML::LoadFile(OCTAVO_OP_CASES)[name];
+  model["layers"].push_back("flatten");
+  return ModelFrom(YAML::Dump(model));
+}
+
+// Away from the ones and zeros that batch norm starts with, which would hide mistakes.
+TensorMap Stirred(const NewModel& model) {
+  TensorMap tensors = model.InitialTensors(1);
+  for (auto& [name, tensor] : tensors) {
+    if (tensor.shape().size() != 1) continue;
+    const Random random(Hash(name), RandomUse::kWeights);
+    uint64_t counter = 0;
+    for (float& x : tensor.values<float>()) x += random.Uniform(counter++) - 0.5F;
+  }
+  return tensors;
+}
+
+// |a - b| / (|b| + floor)
+double Distance(const Tensor& a, const Tensor& b, double floor = 1e-2) {
+  double difference = 0, size = 0;
+  for (int64_t i = 0; i < b.type().elements(); ++i) {
+    difference += std::pow(a.values<float>()[i] - b.values<float>()[i], 2);
+    size += std::pow(b.values<float>()[i], 2);
+  }
+  return std::sqrt(difference) / (std::sqrt(size) + floor);
+}
+
+class OpTest : public ::testing::TestWithParam<std::string> {
+ protected:
+  NewModel model_ = CaseModel(GetParam());
+  TensorMap tensors_ =
+      ModelRunner(model_.graph, Form::kFrozenStatistics).Calibrated(Stirred(model_));
+};
+
+TEST_P(OpTest, GradientMatchesFiniteDifferences) {
+  constexpr float kStep = 1e-3F;
+  for (const Form form : {Form::kLiveStatistics, Form::kFrozenStatistics}) {
+    ModelRunner runner(model_.graph, form);
+    const Pass pass = runner.Run(tensors_);
+    ASSERT_EQ(pass.gradients.size(), model_.graph.WithRole(Role::kParameter).size());
+    for (const auto& [name, gradient] : pass.gradients) {
+      // The loss is smooth but for kinks, and one may lie within a step on either side. The
+      // gradient then still lies between the slopes on the two sides.
+      const int64_t count = gradient.type().elements();
+      for (int64_t i = 0; i < count; i += 1 + count / 23) {
+        const auto slope = [&, &name = name](float step) {
+          TensorMap moved = tensors_;
+          moved[name].values<float>()[i] += step;
+          return (runner.Run(moved).loss - pass.loss) / step;
+        };
+        const double up = slope(kStep), down = slope(-kStep), middle = (up + down) / 2;
+        EXPECT_NEAR(gradient.values<float>()[i], middle,
+                    std::abs(up - down) / 2 + 0.005 * std::abs(middle) + 0.005)
+            << name << " " << i;
+      }
+    }
+  }
+}
+
+TEST_P(OpTest, FastKernelsMatchPortableOnes) {
+  for (const Form form : {Form::kLiveStatistics, Form::kFrozenStatistics, Form::kQuantized}) {
+    for (const DType precision : {DType::kFloat32, DType::kBFloat16}) {
+      const Pass fast = ModelRunner(model_.graph, form, precision).Run(tensors_);
+      const Pass plain =
+          ModelRunner(model_.graph, form, precision, CpuKernels::kPortable).Run(tensors_);
+      const double tolerance = precision == DType::kFloat32 ? 1e-4 : 2e-2;
+      EXPECT_LE(Distance(fast.logits, plain.logits), form == Form::kQuantized ? 0 : tolerance);
+      for (const auto& [name, gradient] : plain.gradients) {
+        EXPECT_LT(Distance(fast.gradients.at(name), gradient, 0.2), tolerance) << name;
+      }
+    }
+  }
+}
+
+// Rounding moves a few values across a kink, so these agree only roughly, and only over many
+// samples.
+TEST_P(OpTest, IntegerAndBf16FormsFollowTheFloatOne) {
+  const auto runner = [&](Form form, DType precision) {
+    return ModelRunner(model_.graph, form, precision, CpuKernels::kFast, /*micro_batch=*/512);
+  };
+  const TensorMap tensors = runner(Form::kFrozenStatistics, DType::kFloat32).Calibrated(tensors_);
+  const Pass exact = runner(Form::kFrozenStatistics, DType::kFloat32).Run(tensors);
+  for (const auto& [form, precision] : {std::pair(Form::kQuantized, DType::kFloat32),
+                                        {Form::kQuantized, DType::kBFloat16},
+                                        {Form::kFrozenStatistics, DType::kBFloat16}}) {
+    const Pass rough = runner(form, precision).Run(tensors);
+    EXPECT_LT(Distance(rough.logits, exact.logits), 0.05);
+    for (const auto& [name, gradient] : exact.gradients) {
+      EXPECT_LT(Distance(rough.gradients.at(name), gradient), 0.25) << name;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cases, OpTest, ::testing::ValuesIn(CaseNames()),
+                         [](const auto& test) { return test.param; });
+
+TEST(OpTableTest, EveryOpHasACase) {
+  std::set<std::string> covered;
+  for (const std::string& name : CaseNames()) {
+    const NewModel model = CaseModel(name);
+    for (const Node& node : model.graph.nodes()) covered.insert(node.op);
+  }
+  for (const auto& [op, definition] : Ops().ops) EXPECT_TRUE(covered.contains(op)) << op;
+}
+
+}  // namespace
+}  // namespace octavo

@@ -1,0 +1,122 @@
+#include "kernels/portable/convolution.h"
+
+#include "base/random.h"
+#include "kernels/conv_check.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "support/testing.h"
+
+namespace octavo {
+namespace {
+
+class Dice {
+ public:
+  int OneOf(std::vector<int> choices) { return choices[Bits() % choices.size()]; }
+
+  // Floats are small whole numbers, whose sums are exact in any order.
+  Tensor Fill(const TensorType& type, int percent_set = 100) {
+    Tensor tensor(type);
+    for (int64_t i = 0; i < type.elements(); ++i) {
+      if (type.dtype != DType::kFloat32) {
+        tensor.data()[i] = static_cast<char>(Bits() % 255 - 127);
+      } else if (static_cast<int>(Bits() % 100) < percent_set) {
+        tensor.values<float>()[i] = Widen(Bits() % 9) - 4;
+      }
+    }
+    return tensor;
+  }
+
+ private:
+  uint64_t Bits() { return Random(1, RandomUse::kSynthetic).Bits(counter_++); }
+  uint64_t counter_ = 0;
+};
+
+Tensor Convolved(CpuKernels kernels, const KernelSpec& spec, const std::vector<Tensor>& inputs) {
+  const auto backend = NewCpuBackend(nullptr, kernels);
+  const auto queue = backend->NewQueue(Backend::QueueKind::kLane);
+  std::vector<DeviceMemory> memory;
+  std::vector<void*> operands;
+  for (const Tensor& input : inputs) {
+    operands.push_back(memory.emplace_back(Must(backend->Allocate(input.type().bytes()))).get());
+    queue->Upload(operands.back(), input.data(), input.type().bytes());
+  }
+  Tensor output(spec.outputs[0]);
+  operands.push_back(memory.emplace_back(Must(backend->Allocate(output.type().bytes()))).get());
+  const auto kernel = Must(backend->NewKernel(spec));
+  kernel->SetWeights(*queue, operands);
+  kernel->Launch(*queue, operands);
+  queue->Download(output.data(), operands.back(), output.type().bytes());
+  Must(queue->Finish());
+  return output;
+}
+
+void ExpectAgreement(const std::string& name, const Attributes& attributes,
+                     const std::vector<Tensor>& inputs, const TensorType& output) {
+  KernelSpec spec = {name, {}, {output}, attributes};
+  for (const Tensor& input : inputs) spec.inputs.push_back(input.type());
+  const Tensor fast = Convolved(CpuKernels::kFast, spec, inputs),
+               plain = Convolved(CpuKernels::kPortable, spec, inputs);
+  const bool same = output.dtype == DType::kInt32
+                        ? fast == plain
+                        : std::ranges::equal(fast.values<float>(), plain.values<float>());
+  EXPECT_TRUE(same) << DescribeConv(spec);
+}
+
+TEST(ConvolutionTest, FastKernelsMatchTheDefinitionOnRandomShapes) {
+  Dice dice;
+  for (int trial = 0; trial < 120; ++trial) {
+    const auto two = [&](const std::vector<int>& choices) {
+      return std::vector<double>{1.0 * dice.OneOf(choices), 1.0 * dice.OneOf(choices)};
+    };
+    const int groups = dice.OneOf({1, 1, 1, 2, 8});
+    const std::vector<double> pads = two({0, 1, 1, 3});
+    const Attributes attributes = {{"kernel", two({3, 3, 3, 3, 1, 2})},
+                                   {"stride", two({1, 1, 1, 2})},
+                                   {"dilation", two({1, 1, 1, 2})},
+                                   {"pads", {pads[0], pads[1], pads[1], pads[0]}},
+                                   {"groups", {1.0 * groups}}};
+    const int inputs = dice.OneOf({1, 3, 8, 16, 32}),
+              outputs = groups * dice.OneOf({1, 5, 8, 16, groups == 1 ? 72 : 1});
+    const TensorType x = {DType::kFloat32,
+                          {dice.OneOf({1, 2}), dice.OneOf({5, 12, 23}), dice.OneOf({11, 20}),
+                           int64_t{groups} * inputs}};
+    const Window window = WindowOf(x.shape, attributes);
+    const TensorType w = {DType::kFloat32, {outputs, window.y.kernel, window.x.kernel, inputs}};
+    const TensorType y = {DType::kFloat32, {x.shape[0], window.y.out, window.x.out, outputs}};
+    const Tensor dy = dice.Fill(y, dice.OneOf({15, 15, 100}));
+    ExpectAgreement("conv", attributes, {dice.Fill(x), dice.Fill(w)}, y);
+    ExpectAgreement("conv_input_gradient", attributes, {dy, dice.Fill(w)}, x);
+    ExpectAgreement("conv_weight_gradient", attributes, {dy, dice.Fill(x)}, w);
+    ExpectAgreement(
+        "conv_sums", attributes,
+        {dice.Fill(x.As(DType::kUint8)), dice.Fill(w.As(DType::kInt8)), FloatVector({1, 77})},
+        y.As(DType::kInt32));
+  }
+}
+
+TEST(ConvolutionTest, OddSumsAboveWhatFloatHoldsAreExact) {
+  constexpr int64_t kInputs = 4097;
+  Tensor x({DType::kUint8, {3, kInputs}}), w({DType::kInt8, {16, kInputs}});
+  std::ranges::fill(x.values<uint8_t>(), 255);
+  std::ranges::fill(w.values<int8_t>(), 127);
+  const Tensor grid = FloatVector({1, 0});
+  const KernelSpec spec = {
+      "conv_sums", {x.type(), w.type(), grid.type()}, {{DType::kInt32, {3, 16}}}};
+  const Tensor sums = Convolved(CpuKernels::kFast, spec, {x, w, grid});
+  for (const int32_t sum : sums.values<int32_t>()) EXPECT_EQ(sum, kInputs * 255 * 127);
+}
+
+TEST(ConvolutionTest, TheCheckRejectsAWrongKernel) {
+  const auto backend = NewCpuBackend(nullptr);
+  const TensorType images = {DType::kFloat32, {1, 4, 4, 2}};
+  const KernelSpec spec = {"conv",
+                           {images, {DType::kFloat32, {2, 3, 3, 2}}},
+                           {images},
+                           {{"kernel", {3, 3}}, {"same", {1}}}};
+  KernelSpec shifted = spec;
+  shifted.attributes = {{"kernel", {3, 3}}, {"pads", {2, 1, 0, 1}}};
+  EXPECT_TRUE(CheckConv(*backend, spec, *Must(backend->NewKernel(spec))).ok());
+  EXPECT_TRUE(absl::IsDataLoss(CheckConv(*backend, spec, *Must(backend->NewKernel(shifted)))));
+}
+
+}  // namespace
+}  // namespace octavo

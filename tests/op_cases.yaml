@@ -1,0 +1,91 @@
+# Small models for the shared op check. graph/op_test.cc checks each one's gradients and fast
+# kernels, and cli/test_litert.py its integer form. Both flatten the last layer into logits. Ops
+# without weights stand behind a layer that has some, so that a gradient passes through them.
+conv:
+  input: [7, 6, 3]
+  layers:
+    - &mix {conv: {filters: 4, kernel: 1}}
+    - conv: {filters: 5, kernel: 3}
+conv_strided_same:
+  input: [8, 7, 3]
+  layers: [*mix, conv: {filters: 3, kernel: 3, stride: 2}]
+conv_valid_oblong:
+  input: [9, 8, 2]
+  layers: [*mix, conv: {filters: 3, kernel: [2, 5], stride: [3, 1], padding: valid, bias: false}]
+conv_explicit_padding:
+  input: [8, 8, 2]
+  layers: [*mix, conv: {filters: 3, kernel: 3, stride: 2, padding: [1, 3]}]
+conv_stride_above_kernel:
+  input: [12, 7, 2]
+  layers: [*mix, conv: {filters: 3, kernel: 2, stride: 3}]
+conv_dilated:
+  input: [7, 9, 2]
+  layers: [*mix, conv: {filters: 3, kernel: 3, dilation: [2, 3]}]
+conv_grouped:
+  input: [5, 5, 3]
+  layers: [*mix, conv: {filters: 6, kernel: 3, groups: 2}]
+depthwise:
+  input: [6, 7, 3]
+  layers: [*mix, conv: {kernel: 3, stride: 2, depthwise: true, batch_norm: true, activation: relu6}]
+depthwise_multiplied:
+  input: [5, 5, 3]
+  layers: [*mix, conv: {filters: 8, kernel: 3, depthwise: true}]
+conv_with_sparse_gradient:
+  input: [10, 12, 2]
+  layers:
+    - conv: {filters: 16, kernel: 1}
+    - conv: {filters: 8, kernel: 3, activation: relu}
+    - max_pool: {size: 4}
+conv_bias_and_batch_norm:
+  input: [4, 4, 3]
+  layers: [conv: {filters: 4, kernel: 3, bias: true, batch_norm: true, activation: relu}]
+dense:
+  input: [13]
+  layers: [dense: {units: 9, activation: relu}, dense: {units: 5}]
+dense_batch_norm:
+  input: [6]
+  layers: [dense: {units: 7, batch_norm: true}, batch_norm: {activation: relu6}]
+batch_norm_alone:
+  input: [4, 3, 2]
+  layers: [batch_norm, *mix, relu, batch_norm: {epsilon: 1e-3}]
+relu_alone:
+  input: [6, 6, 2]
+  layers: [*mix, avg_pool: {size: 2}, relu]
+relu6_alone:
+  input: [6, 6, 2]
+  layers: [*mix, max_pool: {size: 2}, relu6]
+max_pool_same:
+  input: [7, 6, 2]
+  layers: [*mix, max_pool: {size: 3, stride: 2, padding: same}]
+max_pool_explicit_padding:
+  input: [6, 6, 2]
+  layers: [*mix, max_pool: {size: 3, stride: 2, padding: 1}]
+avg_pool_same:
+  input: [7, 8, 2]
+  layers: [*mix, avg_pool: {size: [3, 2], stride: [2, 3], padding: same}]
+global_avg_pool:
+  input: [5, 3, 2]
+  layers: [conv: {filters: 12, kernel: 1}, global_avg_pool, relu]
+global_max_pool:
+  input: [5, 3, 2]
+  layers: [*mix, global_max_pool]
+add:
+  input: [4, 4, 3]
+  layers:
+    - *mix
+    - conv: {filters: 4, kernel: 3}
+    - add: {from: [conv_1, conv_2], activation: relu}
+concat:
+  input: [4, 4, 3]
+  layers:
+    - conv: {filters: 2, kernel: 1, activation: relu}
+    - conv: {filters: 3, kernel: 3}
+    - concat: {from: [conv_1, conv_2]}
+    - concat: {from: [input, concat_1, conv_1]}
+dropout:
+  input: [4, 4, 3]
+  layers:
+    - *mix
+    - dropout: {rate: 0.3}
+    - concat: {from: [conv_1, dropout_1]}
+    - conv: {filters: 3, kernel: 1}

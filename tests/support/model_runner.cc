@@ -1,0 +1,89 @@
+#include "support/model_runner.h"
+
+#include "base/random.h"
+#include "graph/differentiate.h"
+#include "graph/layers.h"
+#include "graph/model.h"
+#include "graph/ops/losses.h"
+#include "orchestrator/job/load.h"
+#include "placement/cluster.h"
+#include "placement/memory_plan.h"
+#include "quant/observers.h"
+#include "quant/rewrite.h"
+#include "support/testing.h"
+
+namespace octavo {
+
+NewModel ModelFrom(const std::string& yaml) {
+  const TempFolder folder;
+  const Path file = folder.Write(
+      "job.yaml",
+      "{data: {train: {synthetic: {samples: 1}}}, train: {batch: 1, stages: {mode: ptq}}}");
+  return Must(BuildModel(Must(LoadJob(file, {.assignments = {"model=" + yaml}})).spec.model(), 10));
+}
+
+ModelRunner::ModelRunner(const Graph& model, Form form, DType precision, CpuKernels kernels,
+                         int micro_batch)
+    : model_(model), micro_batch_(micro_batch), worker_(world_, 2, kernels) {
+  const int batch = micro_batch_ * kMicroBatches;
+  const Random random(1, RandomUse::kSynthetic);
+  uint64_t counter = 0;
+  batch_.samples = Tensor({DType::kFloat32, Batched(batch, InputShape(model))});
+  batch_.labels = Tensor({DType::kInt32, {batch}});
+  for (float& x : batch_.samples.values<float>()) x = 8 * random.Uniform(counter++) - 3;
+  for (int32_t& label : batch_.labels.values<int32_t>()) {
+    label = static_cast<int32_t>(random.Bits(counter++) % model.type(model.outputs()[0]).columns());
+  }
+
+  Graph g(kMicroBatches);
+  const ValueId x = AddSamples(g);
+  const Lowering to = {g, true, [&](const std::string&) { return form == Form::kLiveStatistics; }};
+  logits_ = form == Form::kQuantized
+                ? LowerQuantized(model, Must(FindTarget("tflite")), g, x, true)[0]
+                : LowerFloat(model, to, x, precision)[0];
+  losses_ = CrossEntropy(g, logits_,
+                         g.Named(Role::kInput, kLabels, {DType::kInt32, {micro_batch_}}), 0.1);
+  const ValueId ones = g.Constant(FloatVector(std::vector<float>(micro_batch_, 1)));
+  gradients_ = Differentiate(g, losses_, ones, g.WithRole(Role::kParameter), precision);
+  g.AddOutput(logits_);
+  g.AddOutput(losses_);
+  for (const auto& [parameter, gradient] : gradients_) g.AddOutput(gradient);
+  executor_ = Launch(g);
+}
+
+ValueId ModelRunner::AddSamples(Graph& step) const {
+  return step.Named(Role::kInput, kSamples,
+                    {DType::kFloat32, Batched(micro_batch_, InputShape(model_))});
+}
+
+std::unique_ptr<Executor> ModelRunner::Launch(Graph& step) {
+  FuseRequantization(step);
+  step.Prune();
+  pb::Plan plan = PlanMemory(step);
+  ShareOut(AssignThreads({ReportThisRank(worker_.pool.size())}), kMicroBatches, plan);
+  return Must(Executor::Create(plan, worker_));
+}
+
+Pass ModelRunner::Run(const TensorMap& tensors) {
+  Must(worker_.state.Load(tensors));
+  executor_->Prepare({});
+  Must(executor_->Run(batch_, 0));
+  Pass pass = {.logits = executor_->Output(logits_)};
+  for (const float loss : executor_->Output(losses_).values<float>()) pass.loss += loss;
+  for (const auto& [parameter, gradient] : gradients_) {
+    pass.gradients[executor_->graph().value(parameter).name] = executor_->Output(gradient);
+  }
+  return pass;
+}
+
+TensorMap ModelRunner::Calibrated(const TensorMap& tensors) {
+  Must(worker_.state.Load(tensors));
+  Graph g(kMicroBatches);
+  Calibrate(model_, g, AddSamples(g));
+  const std::unique_ptr<Executor> executor = Launch(g);
+  executor->Prepare({});
+  Must(executor->Run(batch_, 0));
+  return Must(worker_.state.Save());
+}
+
+}  // namespace octavo

@@ -1,0 +1,58 @@
+#include "worker/exchange.h"
+
+#include "kernels/cpu/cpu_backend.h"
+#include "support/testing.h"
+
+namespace octavo {
+namespace {
+
+// Notes the size of each sum that is started.
+class Listener final : public Collective {
+ public:
+  explicit Listener(std::vector<int64_t>& sums) : sums_(sums) {}
+  void Follow(Queue& /*queue*/) override {}
+  void StartSum(int64_t* /*values*/, int64_t count) override { sums_.push_back(count); }
+  void Poll() override {}
+  absl::Status Finish(Queue& /*queue*/) override { return absl::OkStatus(); }
+
+ private:
+  std::vector<int64_t>& sums_;
+};
+
+class ExchangeTest : public ::testing::Test {
+ protected:
+  // One value that is ready after two nodes, and two after five.
+  Exchange For(int micro_batches) {
+    pb::Plan plan;
+    for (const auto [begin, end, ready] : {std::array{0, 8, 2}, std::array{8, 24, 5}}) {
+      pb::Plan::Bucket& bucket = *plan.add_buckets();
+      bucket.set_begin(begin);
+      bucket.set_end(end);
+      bucket.set_ready(ready);
+    }
+    return {plan, micro_batches, reinterpret_cast<char*>(memory_),
+            std::make_unique<Listener>(sums_)};
+  }
+
+  int64_t memory_[3] = {};
+  std::vector<int64_t> sums_;
+  std::unique_ptr<Queue> queue_ = NewCpuBackend(nullptr)->NewQueue(Backend::QueueKind::kLane);
+};
+
+TEST_F(ExchangeTest, ABucketGoesWhileTheLastMicroBatchIsStillRunning) {
+  Exchange exchange = For(2);
+  for (int nodes = 0; nodes <= 5; ++nodes) exchange.Reached(nodes, *queue_);
+  EXPECT_THAT(sums_, ElementsAre());
+  for (int nodes = 0; nodes <= 2; ++nodes) exchange.Reached(nodes, *queue_);
+  EXPECT_THAT(sums_, ElementsAre(1));
+}
+
+TEST_F(ExchangeTest, ASpareRankStartsEverySumOfEveryStep) {
+  Exchange exchange = For(0);
+  Must(exchange.Finish(*queue_));
+  Must(exchange.Finish(*queue_));
+  EXPECT_THAT(sums_, ElementsAre(1, 2, 1, 2));
+}
+
+}  // namespace
+}  // namespace octavo

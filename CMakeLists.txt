@@ -52,8 +52,7 @@ octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
 
 octavo_flatbuffer(formats tflite)
 # These let loops vectorize, and change no result.
-target_compile_options(octavo_kernels PRIVATE -fno-math-errno -fno-trapping-math -ftree-vectorize
-                       $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic -funswitch-loops -fpeel-loops>)
+target_compile_options(octavo_kernels PRIVATE -fno-math-errno -fno-trapping-math -O3)
 # Like the libraries' convolutions, these may differ between instruction sets.
 set_source_files_properties(kernels/cpu/sparse_conv.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_compile_definitions(octavo_cli PUBLIC OCTAVO_VERSION="${PROJECT_VERSION}")

@@ -46,6 +46,8 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
+inline TensorType Floats(int64_t count) { return {DType::kFloat32, {count}}; }
+
 class Tensor {
  public:
   Tensor() = default;

@@ -32,13 +32,13 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string Listed(const std::vector<std::string>& items, std::string_view conjunction) {
-  constexpr size_t kMost = 10;
+std::string Listed(const std::vector<std::string>& items, std::string_view conjunction,
+                   size_t most) {
   if (items.size() < 2) return items.empty() ? "none" : items[0];
-  const size_t first = std::min(items.size() - 1, kMost);
+  const size_t first = std::min(items.size() - 1, most);
   return absl::StrFormat(
       "%s %s %s", absl::StrJoin(items.data(), items.data() + first, ", "), conjunction,
-      items.size() > kMost ? absl::StrCat(items.size() - kMost, " more") : items.back());
+      items.size() > most ? absl::StrCat(items.size() - most, " more") : items.back());
 }
 
 std::optional<std::string> Nearest(std::string_view word, const std::vector<std::string>& choices) {
@@ -61,7 +61,7 @@ std::optional<std::string> Nearest(std::string_view word, const std::vector<std:
 
 std::string Suggestion(std::string_view word, const std::vector<std::string>& choices) {
   if (const auto nearest = Nearest(word, choices)) return "Did you mean '" + *nearest + "'?";
-  return absl::StrFormat("Use %s.", Listed(choices, "or"));
+  return absl::StrFormat("Use %s.", Listed(choices, "or", 30));
 }
 
 bool IsUtf8(const std::string& text) {

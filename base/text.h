@@ -9,14 +9,23 @@
 
 namespace octavo {
 
-// "a, b and c"; past ten items, the first ten and a count of the rest.
-std::string Listed(const std::vector<std::string>& items, std::string_view conjunction = "and");
+// "a, b and c"; past `most` items, so many and a count of the rest.
+std::string Listed(const std::vector<std::string>& items, std::string_view conjunction = "and",
+                   size_t most = 10);
 
 // The one of `choices` that `word` may be a slip for.
 std::optional<std::string> Nearest(std::string_view word, const std::vector<std::string>& choices);
 
 // "Did you mean 'x'?" if one of `choices` is close to `word`, else the choices.
 std::string Suggestion(std::string_view word, const std::vector<std::string>& choices);
+
+template <class Map>
+std::vector<std::string> Keys(const Map& map) {
+  std::vector<std::string> keys;
+  keys.reserve(map.size());
+  for (const auto& entry : map) keys.push_back(entry.first);
+  return keys;
+}
 
 bool IsUtf8(const std::string& text);
 

@@ -123,11 +123,10 @@ class Parser {
   absl::Status Explain(const CLI::ParseError& error, const std::string& first) const {
     if (commands_.contains(first))
       return BadInput("%s. See octavo %s --help.", error.what(), first);
-    std::vector<std::string> names;
-    for (const auto& [name, command] : commands_) names.push_back(name);
+
     return BadInput("%s %s See octavo --help.",
                     first.empty() ? "Name a command." : "'" + first + "' is not a command.",
-                    Suggestion(first, names));
+                    Suggestion(first, Keys(commands_)));
   }
 
   CLI::App app_{"Trains neural networks for 8-bit deployment.", "octavo"};

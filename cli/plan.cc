@@ -10,11 +10,12 @@
 namespace octavo {
 namespace {
 
-// So many ranks on hosts like this one, with at most one rank for each core.
+// So many ranks like this one. More than it has cores are taken to be on a host each.
 pb::Cluster Imagined(int ranks, int threads) {
   std::vector<pb::RankReport> reports(ranks, ReportThisRank(threads));
-  for (int i = reports[0].cores_size(); i < ranks; ++i)
-    reports[i].set_host(absl::StrCat("host ", i / reports[0].cores_size()));
+
+  for (int i = 1; ranks > reports[0].cores_size() && i < ranks; ++i)
+    reports[i].set_host(absl::StrCat("host ", i));
   return AssignThreads(reports);
 }
 
@@ -60,10 +61,12 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
              {"step", absl::StrFormat("%s of %d, in %s",
                                       Counted(w.Recipe(false).micro_batches, "micro-batch"),
                                       w.manifest().micro_batch(), precision)},
-             {"devices", Describe(cluster)},
+             {"devices", Describe(cluster) + (flags.ranks > cluster.ranks(0).cores_size()
+                                                  ? ", with a host like this one for each rank"
+                                                  : "")},
              {"placement", "every op on the CPU, the only device that this build supports"},
              {"memory", ByteSize(preflight.memory_bytes) +
-                            " a rank, beside the data set and the libraries' own"}});
+                            " a rank, beside the data set and the libraries"}});
   return report;
 }
 

@@ -14,9 +14,9 @@ class RelabelledSource final : public Source {
   RelabelledSource(Facts facts, SourcePtr inner, std::vector<int32_t> labels)
       : Source(std::move(facts)), inner_(std::move(inner)), labels_(std::move(labels)) {}
 
-  absl::Status Read(int64_t index, char* sample, int32_t& label) const override {
+  absl::Status Read(int64_t index, char* sample, char* label) const override {
     RETURN_IF_ERROR(inner_->Read(index, sample, label));
-    label = labels_[label];
+    ClassOf(label) = labels_[ClassOf(label)];
     return absl::OkStatus();
   }
 
@@ -62,10 +62,16 @@ absl::StatusOr<SourcePtr> WithClasses(SourcePtr source, const std::vector<std::s
   std::unordered_map<std::string, int32_t> places;
   for (int32_t i = 0; i < std::ssize(classes); ++i) places[classes[i]] = i;
   // Numeric labels cannot name a class, so they count through a list of names.
-  const bool by_number = AreNumbersBelow(source->facts().classes, std::ssize(classes)) &&
+  const bool by_number = AreNumbersBelow(source->facts().classes, INT32_MAX) &&
                          std::ranges::none_of(classes, [](const std::string& name) {
                            return AreNumbersBelow({name}, INT64_MAX);
                          });
+  if (by_number && !AreNumbersBelow(source->facts().classes, std::ssize(classes))) {
+    return BadInput(
+        "%s has the label %s, but numeric labels count from 0 through the %s of model.classes. If "
+        "yours count from 1, put one more name first.",
+        key, source->facts().classes.back(), Counted(std::ssize(classes), "name"));
+  }
   std::vector<int32_t> labels;
   std::vector<std::string> unknown;
   for (const std::string& name : source->facts().classes) {

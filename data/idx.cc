@@ -81,10 +81,10 @@ class IdxSource final : public Source {
   IdxSource(Facts facts, std::string pixels, std::string labels)
       : Source(std::move(facts)), pixels_(std::move(pixels)), labels_(std::move(labels)) {}
 
-  absl::Status Read(int64_t index, char* sample, int32_t& label) const override {
+  absl::Status Read(int64_t index, char* sample, char* label) const override {
     const int64_t bytes = facts().sample.bytes();
     std::memcpy(sample, pixels_.data() + index * bytes, bytes);
-    label = static_cast<uint8_t>(labels_[index]);
+    ClassOf(label) = static_cast<uint8_t>(labels_[index]);
     return absl::OkStatus();
   }
 

@@ -9,10 +9,10 @@ namespace octavo {
 
 Loader::Loader(SourcePtr source, const Shard& shard, int threads)
     : source_(std::move(source)), shard_(shard), pieces_(CeilDivide(shard.count, kPiece)) {
-  const TensorType& sample = source_->facts().sample;
+  const TensorType &sample = source_->facts().sample, &label = source_->facts().label;
   for (Slot& slot : slots_) {
     slot.batch.samples = Tensor({sample.dtype, Batched(shard.count, sample.shape)});
-    slot.batch.labels = Tensor({DType::kInt32, {shard.count}});
+    slot.batch.labels = Tensor({label.dtype, Batched(shard.count, label.shape)});
   }
   for (int i = 0; i < std::min<int64_t>(threads, pieces_); ++i)
     threads_.emplace_back([this] { Work(); });
@@ -60,17 +60,18 @@ void Loader::Work() {
 
 absl::Status Loader::Fill(int64_t step, int64_t piece, Batch& batch) const {
   const int64_t bytes = source_->facts().sample.bytes(), size = source_->size();
+  const int64_t label_bytes = source_->facts().label.bytes();
   for (int64_t i = piece * kPiece; i < std::min(shard_.count, (piece + 1) * kPiece); ++i) {
     const int64_t position = step * shard_.batch + shard_.first + i;
     const int64_t index =
         shard_.shuffle_seed ? ShuffledSample(position, size, *shard_.shuffle_seed) : position;
     char* sample = batch.samples.data() + i * bytes;
-    int32_t& label = batch.labels.values<int32_t>()[i];
+    char* label = batch.labels.data() + i * label_bytes;
     if (index < size) {
       RETURN_IF_ERROR(source_->Read(index, sample, label));
     } else {
       std::memset(sample, 0, bytes);
-      label = 0;
+      std::memset(label, 0, label_bytes);
     }
   }
   return absl::OkStatus();

@@ -24,7 +24,7 @@ struct Shard {
 struct Batch {
   int64_t first_position = 0;
   Tensor samples;  // [count, ...]
-  Tensor labels;   // [count]
+  Tensor labels;   // [count, ...]
 };
 
 // Reads steps ahead on threads of its own, into buffers that it reuses.

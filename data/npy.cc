@@ -58,8 +58,7 @@ class NpySource final : public Source {
   NpySource(Facts facts, std::string path, MappedFile file, const Array& array)
       : Source(std::move(facts)), path_(std::move(path)), file_(std::move(file)), array_(array) {}
 
-  absl::Status Read(int64_t index, char* sample, int32_t& label) const override {
-    label = 0;
+  absl::Status Read(int64_t index, char* sample, char* /*label*/) const override {
     const TensorType& type = facts().sample;
     if (array_.fortran_order) {
       ReadColumnMajor(index, sample);

@@ -1,18 +1,23 @@
 #include "data/source.h"
 
 #include "base/hash.h"
+#include "base/random.h"
 
 namespace octavo {
 namespace {
 
-// An even spread of another source's samples.
+// One sample from each of as many equal stretches of another source. It is drawn, since a fixed
+// stride could fall in step with labels that take turns.
 class LimitedSource final : public Source {
  public:
   LimitedSource(SourcePtr whole, int64_t limit)
       : Source(Limited(whole->facts(), limit)), whole_(std::move(whole)) {}
 
-  absl::Status Read(int64_t index, char* sample, int32_t& label) const override {
-    return whole_->Read(index * whole_->size() / size(), sample, label);
+  absl::Status Read(int64_t index, char* sample, char* label) const override {
+    const int64_t begin = index * whole_->size() / size(),
+                  end = (index + 1) * whole_->size() / size();
+    const uint64_t pick = Random(0, RandomUse::kOrder).Bits(index) % (end - begin);
+    return whole_->Read(begin + static_cast<int64_t>(pick), sample, label);
   }
 
  private:

@@ -19,7 +19,8 @@ class Source {
     int64_t size = 0;  // At least 1.
     // Bytes are pixels, which the step normalizes. Floats are the model's input as it is.
     TensorType sample;
-    // A label is an int32 index into these. Empty if the samples have no labels.
+    TensorType label = {DType::kInt32, {}};
+    // An int32 label is an index into these. Empty if the samples have no labels.
     std::vector<std::string> classes;
     // Changes with the samples, but not with where or when they were stored.
     uint64_t fingerprint = 0;
@@ -31,13 +32,16 @@ class Source {
   const Facts& facts() const { return facts_; }
   int64_t size() const { return facts_.size; }
   // Many threads may read at once.
-  virtual absl::Status Read(int64_t index, char* sample, int32_t& label) const = 0;
+  virtual absl::Status Read(int64_t index, char* sample, char* label) const = 0;
 
  private:
   Facts facts_;
 };
 
 using SourcePtr = std::shared_ptr<const Source>;
+
+// The label of a source that has classes.
+inline int32_t& ClassOf(char* label) { return *reinterpret_cast<int32_t*>(label); }
 
 // What a source needs to know of the job.
 struct SourceContext {

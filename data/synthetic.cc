@@ -15,9 +15,9 @@ class SyntheticSource final : public Source {
         patterns_(Random(context.seed, RandomUse::kSynthetic).Fork(0)),
         samples_(Random(context.seed, RandomUse::kSynthetic).Fork(Hash(context.key))) {}
 
-  absl::Status Read(int64_t index, char* sample, int32_t& label) const override {
-    label = static_cast<int32_t>(samples_.Bits(index) % facts().classes.size());
-    const Random pattern = patterns_.Fork(label), noise = samples_.Fork(index);
+  absl::Status Read(int64_t index, char* sample, char* label) const override {
+    ClassOf(label) = static_cast<int32_t>(samples_.Bits(index) % facts().classes.size());
+    const Random pattern = patterns_.Fork(ClassOf(label)), noise = samples_.Fork(index);
     constexpr uint64_t kLowSevenBits = 0x7F7F7F7F7F7F7F7F;
     const int64_t bytes = facts().sample.bytes();
     for (int64_t at = 0; at < bytes; at += 8) {

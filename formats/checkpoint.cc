@@ -38,6 +38,10 @@ absl::StatusOr<OpenFile> Open(const Path& path) {
   OpenFile open;
   ASSIGN_OR_RETURN(open.file, MappedFile::Open(path));
   absl::StatusOr<Safetensors> contents = ParseSafetensors(open.file.bytes());
+  if (absl::IsUnimplemented(contents.status())) {
+    return BadInput("%s is from a newer octavo or another program: %s.", path.string(),
+                    contents.status().message());
+  }
   if (!contents.ok()) return Damaged(path, std::string(contents.status().message()));
   open.contents = *std::move(contents);
   Metadata& metadata = open.contents.metadata;

@@ -51,7 +51,7 @@ absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& pa
   if (!checkpoint.manifest.quantized()) {
     return BadInput(
         "The checkpoint holds a float model, and only an integer one can be exported. "
-        "Add a stage: octavo train CHECKPOINT --set 'train.stages.+={mode: ptq}'");
+        "Add a stage: octavo train CHECKPOINT --output NEW --set 'train.stages.+={mode: ptq}'");
   }
   RETURN_IF_ERROR(CheckDescriptionIsFree(path));
   ASSIGN_OR_RETURN(const Graph model, ModelFromProto(checkpoint.manifest.graph()));

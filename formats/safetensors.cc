@@ -21,6 +21,10 @@ absl::StatusOr<Safetensors> FromHeader(const nlohmann::json& header, std::string
     const std::optional<DType> dtype = DTypeNamed(entry.at("dtype").get<std::string>());
     const auto shape = entry.at("shape").get<Shape>();
     const auto [begin, end] = entry.at("data_offsets").get<std::pair<int64_t, int64_t>>();
+    for (const char* other : {"BOOL", "U16", "U32", "U64", "F16", "F64"}) {
+      if (entry["dtype"] == other)
+        return absl::UnimplementedError("tensor '" + name + "' is of type " + other);
+    }
     if (!dtype || !IsSane(shape)) return BadInput("tensor '%s' has an unknown type or shape", name);
     const TensorType type = {*dtype, shape};
     if (begin < 0 || end < begin || end - begin != type.bytes()) {

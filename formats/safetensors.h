@@ -21,7 +21,8 @@ struct Safetensors {
   Metadata metadata;
 };
 
-// An error's message is a clause that says what is wrong with the file.
+// An error's message is a clause that says what is wrong with the file. A sound file with a type
+// that octavo lacks is Unimplemented.
 absl::StatusOr<Safetensors> ParseSafetensors(std::string_view file);
 
 absl::Status WriteSafetensors(const Path& path, const Safetensors& contents);

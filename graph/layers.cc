@@ -1,7 +1,7 @@
 #include "graph/layers.h"
 
 #include <algorithm>
-#include <ranges>
+
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -156,9 +156,8 @@ class LayerList {
     Values inputs;
     for (const std::string& source : sources) {
       if (!outputs_.contains(source)) {
-        const auto known = std::views::keys(outputs_);
         return BadInput("'from' names '%s', which is no earlier layer. %s", source,
-                        Suggestion(source, {known.begin(), known.end()}));
+                        Suggestion(source, Keys(outputs_)));
       }
       inputs.push_back(outputs_[source]);
       unread_.erase(source);
@@ -177,9 +176,8 @@ class LayerList {
 absl::StatusOr<ValueId> AddZooModel(ModelBuilder& b, const std::string& name, int64_t classes) {
   const std::map<std::string, ZooModel> zoo = Zoo();
   if (!zoo.contains(name)) {
-    const auto known = std::views::keys(zoo);
     return BadInput("model.zoo.name is '%s', which the zoo does not have. %s", name,
-                    Suggestion(name, {known.begin(), known.end()}));
+                    Suggestion(name, Keys(zoo)));
   }
   const ValueId logits = zoo.at(name)(b, classes);
   RETURN_IF_ERROR(At(absl::StrFormat("model.zoo (layer %s)", b.graph().layer()), b.status()));

@@ -31,7 +31,13 @@ absl::Status Broadcast(World& world, TensorMap& tensors) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Create(World& world, int threads) {
+absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Create(
+    World& world, int threads, const std::function<absl::StatusOr<pb::JobSpec>()>& read_job) {
+  absl::StatusOr<pb::JobSpec> job = world.leads() ? read_job() : pb::JobSpec();
+  RETURN_IF_ERROR(world.Agree(job.status()));
+  RETURN_IF_ERROR(Broadcast(world, *job));
+  world.SetTimeout(job->launch().timeout_seconds());
+
   ASSIGN_OR_RETURN(const auto gathered, world.Gather(ReportThisRank(threads).SerializeAsString()));
   std::vector<pb::RankReport> reports(gathered.size());
   for (size_t i = 0; i < reports.size(); ++i) OCTAVO_CHECK(reports[i].ParseFromString(gathered[i]));
@@ -45,7 +51,7 @@ absl::StatusOr<Workload> Coordinator::Share(const std::function<absl::StatusOr<W
   absl::StatusOr<Workload> workload = world().leads() ? make() : Workload();
   RETURN_IF_ERROR(world().Agree(workload.status()));
   RETURN_IF_ERROR(Broadcast(world(), workload->manifest()));
-  world().SetTimeout(workload->manifest().job().launch().timeout_seconds());
+
   RETURN_IF_ERROR(Broadcast(world(), workload->checkpoint.tensors));
   if (world().leads()) return workload;
   Job job;

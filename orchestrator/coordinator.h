@@ -13,8 +13,9 @@ namespace octavo {
 // Errors are agreed on by all ranks.
 class Coordinator {
  public:
-  // `threads` is 0 unless the user has chosen.
-  static absl::StatusOr<std::unique_ptr<Coordinator>> Create(World& world, int threads);
+  // Calls `read_job` on the leader. `threads` is 0 unless the user has chosen.
+  static absl::StatusOr<std::unique_ptr<Coordinator>> Create(
+      World& world, int threads, const std::function<absl::StatusOr<pb::JobSpec>()>& read_job);
 
   World& world() { return worker_.world; }
   Worker& worker() { return worker_; }

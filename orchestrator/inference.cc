@@ -34,10 +34,13 @@ absl::StatusOr<std::unique_ptr<AtomicFile>> BeginOutput(const InferenceRequest& 
 }  // namespace
 
 absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& world) {
-  ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, request.threads));
-  ASSIGN_OR_RETURN(Workload workload, coordinator->Share([&] {
-    return ReadCheckpointInput(request.checkpoint, request.changes);
-  }));
+  Workload workload;
+  const auto read_job = [&]() -> absl::StatusOr<pb::JobSpec> {
+    ASSIGN_OR_RETURN(workload, ReadCheckpointInput(request.checkpoint, request.changes));
+    return workload.spec();
+  };
+  ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, request.threads, read_job));
+  ASSIGN_OR_RETURN(workload, coordinator->Share([&] { return std::move(workload); }));
   SourcePtr source;
   std::unique_ptr<AtomicFile> file;
   const auto open = [&]() -> absl::Status {

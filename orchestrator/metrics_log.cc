@@ -16,8 +16,8 @@ bool IsBefore(const Json& line, const pb::Progress& progress) {
     return line.contains(key) && line[key].is_number_integer();
   };
   if (!whole("step") || !whole("stage")) return false;  // Cut short by a crash.
-  const int stages_begun = progress.finished_size() + (progress.has_current() ? 1 : 0);
-  return line["step"] <= progress.step() && line["stage"] < stages_begun;
+
+  return line["step"] <= progress.step() && line["stage"] < StagesBegun(progress);
 }
 
 }  // namespace

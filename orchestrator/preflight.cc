@@ -28,6 +28,31 @@ absl::Status SettleData(Workload& w, Warnings& warnings) {
     warnings.emplace_back("The training data has changed. The next stage begins on the new data.");
   }
   w.manifest().set_data_fingerprint(fingerprint);
+
+  const pb::Progress& progress = w.manifest().progress();
+  const std::string validation = w.validation != nullptr ? DataFingerprint(*w.validation) : "";
+  for (int i = progress.finished_size(); i < w.spec().train().stages_size(); ++i) {
+    const pb::Stage& stage = w.spec().train().stages(i);
+    if (!stage.keep_best() && !stage.has_patience()) continue;
+    if (w.validation == nullptr) {
+      return BadInput("train.stages.%d.%s needs scores. Add data.validation, or remove it.", i,
+                      stage.keep_best() ? "keep_best" : "patience");
+    }
+    if (i == progress.finished_size() && progress.current().has_best() &&
+        validation != w.manifest().validation_fingerprint()) {
+      return BadInput(
+          "data.validation has changed in the middle of a stage that compares its scores. Put the "
+          "old data back to continue.");
+    }
+  }
+  w.manifest().set_validation_fingerprint(validation);
+
+  if (std::ranges::any_of(w.spec().data().normalize().mean(),
+                          [](double mean) { return mean > 1; })) {
+    warnings.emplace_back(
+        "data.normalize.mean is above 1, but applies after pixels are divided by 255. Divide mean "
+        "and std by 255.");
+  }
   return absl::OkStatus();
 }
 
@@ -101,7 +126,9 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster) {
         Loader::kDepth * w.train->facts().sample.bytes() * recipe.micro_batch;
     std::vector<int64_t> needs;
     for (const pb::Plan::Share& share : plan.shares()) {
-      needs.push_back(MemoryBytes(plan, share.lanes()) + share.count() * sample_bytes);
+      // Kernels keep copies of the weights, and a checkpoint is copied to be written and read back.
+      const int64_t copies = plan.step_bytes() + (needs.empty() ? 2 * plan.state_bytes() : 0);
+      needs.push_back(MemoryBytes(plan, share.lanes()) + share.count() * sample_bytes + copies);
     }
     RETURN_IF_ERROR(CheckMemory(cluster, needs));
     result.memory_bytes = std::max(result.memory_bytes, std::ranges::max(needs));
@@ -117,6 +144,14 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster) {
 absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster) {
   absl::StatusOr<Preflight> result = Check(workload, cluster);
   return result.ok() ? result : workload.job.Locate(result.status());
+}
+
+bool DataHasChanged(Workload& workload) {
+  const pb::Manifest& manifest = workload.manifest();
+  const bool train = OpenTrainingData(workload).ok() &&
+                     DataFingerprint(*workload.train) != manifest.data_fingerprint();
+  return train || (OpenValidationData(workload).ok() && workload.validation != nullptr &&
+                   DataFingerprint(*workload.validation) != manifest.validation_fingerprint());
 }
 
 DType PrecisionOf(const pb::Manifest& manifest) {

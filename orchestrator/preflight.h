@@ -17,6 +17,9 @@ struct Preflight {
 // can be known before the first step of the stages that remain.
 absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster);
 
+// Whether the job's data can be read, and is not what its latest stage used.
+bool DataHasChanged(Workload& workload);
+
 // The type of float activations and of gradients.
 DType PrecisionOf(const pb::Manifest& manifest);
 

@@ -5,7 +5,7 @@ namespace octavo {
 absl::Status Recorder::Record(const StepRecord& record) {
   metrics_.Add(record);
   if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
-    RETURN_IF_ERROR(writing_.get());
+    RETURN_IF_ERROR(Settle(record.step));
   }
   if (since_flush_.Seconds() < 1) return absl::OkStatus();
   since_flush_ = {};
@@ -28,20 +28,27 @@ absl::Status Recorder::SaveStage(Checkpoint checkpoint) {
 }
 
 absl::Status Recorder::Save(const Path& path, Checkpoint checkpoint) {
-  RETURN_IF_ERROR(Finish());
+  const int64_t step = checkpoint.manifest.progress().step();
+  RETURN_IF_ERROR(Settle(step));
+  RETURN_IF_ERROR(metrics_.Flush());
   since_checkpoint_ = {};
-  writing_ =
-      std::async(std::launch::async, [this, path, checkpoint = std::move(checkpoint)]() mutable {
-        const int64_t step = checkpoint.manifest.progress().step();
-        RETURN_IF_ERROR(WriteCheckpoint(path, std::move(checkpoint)));
-        RETURN_IF_ERROR(ReadCheckpoint(path).status());
-        return folder_.PruneSteps(step, settings_.keep());
-      });
+  writing_step_ = step;
+  writing_ = std::async(std::launch::async, [path, checkpoint = std::move(checkpoint)]() mutable {
+    RETURN_IF_ERROR(WriteCheckpoint(path, std::move(checkpoint)));
+    return ReadCheckpoint(path).status();
+  });
   return absl::OkStatus();
 }
 
-absl::Status Recorder::Finish() {
-  absl::Status status = writing_.valid() ? writing_.get() : absl::OkStatus();
+absl::Status Recorder::Settle(int64_t good_step) {
+  if (!writing_.valid()) return absl::OkStatus();
+  RETURN_IF_ERROR(writing_.get());
+  return writing_step_ < good_step ? folder_.PruneSteps(writing_step_, settings_.keep())
+                                   : absl::OkStatus();
+}
+
+absl::Status Recorder::Finish(bool sound) {
+  absl::Status status = Settle(sound ? INT64_MAX : 0);
   status.Update(metrics_.Flush());
   return status;
 }

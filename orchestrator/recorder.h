@@ -19,17 +19,21 @@ class Recorder {
   bool CheckpointIsDue(int64_t step) const;
   absl::Status SaveStep(Checkpoint checkpoint);
   absl::Status SaveStage(Checkpoint checkpoint);
-  // Returns once everything so far is on disk.
-  absl::Status Finish();
+  // Returns once everything so far is on disk. `sound` says that training has not failed.
+  absl::Status Finish(bool sound);
 
  private:
   absl::Status Save(const Path& path, Checkpoint checkpoint);
+  // Waits for the checkpoint being written. Older ones go if it is from before `good_step`: only a
+  // later step shows that its weights had not diverged.
+  absl::Status Settle(int64_t good_step);
 
   const RunFolder& folder_;
   MetricsLog metrics_;
   pb::Checkpointing settings_;
   Stopwatch since_flush_, since_checkpoint_;
   std::future<absl::Status> writing_;
+  int64_t writing_step_ = 0;
 };
 
 }  // namespace octavo

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "orchestrator/job/scalars.h"
 #include "orchestrator/job/writer.h"
+#include "orchestrator/run_folder.h"
 
 namespace octavo {
 namespace {
@@ -66,15 +67,29 @@ std::vector<std::string> Differences(const Json& before, const Json& now, const 
 
 absl::Status CheckResumable(const Job& job, const pb::Manifest& manifest, const Path& checkpoint) {
   const pb::Progress& progress = manifest.progress();
-  const int begun = progress.finished_size() + (progress.has_current() ? 1 : 0);
+  const int begun = StagesBegun(progress);
   const bool new_stage = !progress.has_current() && job.spec.train().stages_size() > begun;
   const std::vector<std::string> changes = Differences(Essence(manifest.job(), begun, !new_stage),
                                                        Essence(job.spec, begun, !new_stage), "");
   if (changes.empty()) return absl::OkStatus();
   return job.Locate(
-      BadInput("%s: the job differs in that from the one that wrote %s. Undo the "
-               "change to continue, or train afresh with --overwrite or another --output.",
+      BadInput("%s: the job differs in that from the one that wrote %s. Undo the change to "
+               "continue, or train the job file afresh with another --output or --overwrite.",
                Listed(changes), checkpoint.string()));
+}
+
+bool AreOfOneRun(const pb::Manifest& a, const pb::Manifest& b) {
+  const auto data_of = [](const pb::Manifest& manifest, int stage) {
+    const pb::Progress& progress = manifest.progress();
+    return stage < progress.finished_size() ? progress.finished(stage).data_fingerprint()
+                                            : manifest.data_fingerprint();
+  };
+  const int stages = std::min(StagesBegun(a.progress()), StagesBegun(b.progress()));
+  for (int stage = 0; stage < stages; ++stage) {
+    if (data_of(a, stage) != data_of(b, stage)) return false;
+  }
+  return Essence(a.job(), stages, /*with_data=*/false) ==
+         Essence(b.job(), stages, /*with_data=*/false);
 }
 
 absl::Status CheckSameModel(const Job& job, const pb::Manifest& manifest) {

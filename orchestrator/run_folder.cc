@@ -94,10 +94,11 @@ absl::StatusOr<std::optional<FoundCheckpoint>> RunFolder::Newest() const {
 }
 
 absl::Status RunFolder::Claim() {
+  if (lock_ != nullptr) return absl::OkStatus();
   const absl::StatusOr<MappedFile> old_job = MappedFile::Open(job());
-  const Path lock = path_ / ".octavo-lock";
+
   const bool is_run =
-      Exists(lock) || (old_job.ok() && old_job->bytes().starts_with(kJobHeading)) ||
+      (old_job.ok() && old_job->bytes().starts_with(kJobHeading)) ||
       std::ranges::any_of(Checkpoints(), [](const Path& path) { return ReadManifest(path).ok(); });
   std::vector<Path> ours = Results();
   Append(ours, {job(), metrics(), log()});
@@ -109,8 +110,8 @@ absl::Status RunFolder::Claim() {
         path_.string(), path.filename().string());
   }
   RETURN_IF_ERROR(MakeFolders(checkpoints()));
-  ASSIGN_OR_RETURN(lock_, FileLock::TryAcquire(lock));
-  if (claimed()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(lock_, FileLock::TryAcquire(path_ / kLock));
+  if (lock_ != nullptr) return absl::OkStatus();
   return BadInput("Another run is writing to %s. Wait for it, stop it, or choose another --output.",
                   path_.string());
 }

@@ -15,6 +15,10 @@ struct FoundCheckpoint {
   Checkpoint checkpoint;
 };
 
+inline int StagesBegun(const pb::Progress& progress) {
+  return progress.finished_size() + (progress.has_current() ? 1 : 0);
+}
+
 // Whether `a` is further into its job than `b`.
 bool IsFurther(const pb::Progress& a, const pb::Progress& b);
 
@@ -40,7 +44,8 @@ class RunFolder {
   // Makes the folder if need be, and keeps other runs out for as long as this object lives. Refuses
   // a folder in which a run would replace files that are not a run's.
   absl::Status Claim();
-  bool claimed() const { return lock_ != nullptr; }
+  // Whether a run has ever claimed it.
+  bool WasClaimed() const { return Exists(path_ / kLock); }
 
   // Removes what a start makes stale, or with `everything` all of the run's files. Those in
   // `inputs` stay.
@@ -52,7 +57,7 @@ class RunFolder {
   absl::Status PruneSteps(int64_t step, int keep) const;
 
  private:
-  static constexpr char kFinal[] = "final.safetensors";
+  static constexpr char kFinal[] = "final.safetensors", kLock[] = ".octavo-lock";
 
   Path checkpoints() const { return path_ / "checkpoints"; }
   std::vector<Path> Checkpoints() const;

@@ -155,9 +155,14 @@ absl::StatusOr<pb::Score> StageRunner::Validate(Stage& stage) {
   ASSIGN_OR_RETURN(const pb::Score score,
                    Evaluate(*stage.inference, coordinator_.worker(), workload_.validation,
                             {.task = workload_.task.get()}));
+  if (stage.steps > 0 && !std::isfinite(score.loss())) {
+    const std::string& last = workload_.model.producer(workload_.model.outputs()[0]).layer;
+    return coordinator_.world().Agree(Diverged(
+        progress_.step(), "the validation outputs of layer " + last + " are huge or not finite"));
+  }
   stage.last_score = score;
   pb::Progress::Current& current = *progress_.mutable_current();
-  if (current.has_best() && score.metrics(0).value() <= current.best().metrics(0).value()) {
+  if (current.has_best() && !workload_.task->IsBetter(score, current.best())) {
     current.set_validations_without_gain(current.validations_without_gain() + 1);
     return score;
   }
@@ -174,6 +179,7 @@ absl::Status StageRunner::End(const Stage& stage) {
   const pb::Progress::Current current = progress_.current();
   pb::StageResult result;
   result.set_mode(stage.spec.mode());
+  result.set_data_fingerprint(workload_.manifest().data_fingerprint());
   result.set_steps(progress_.step() - current.first_step());
   if (current.timed_steps() > 0) {
     const int64_t samples = current.timed_steps() * workload_.spec().train().batch();

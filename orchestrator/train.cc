@@ -1,5 +1,6 @@
 #include "orchestrator/train.h"
 
+#include "absl/strings/match.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "formats/export.h"
@@ -7,23 +8,43 @@
 #include "orchestrator/inputs.h"
 #include "orchestrator/preflight.h"
 #include "orchestrator/resume.h"
+#include "worker/trainer.h"
 
 namespace octavo {
 namespace {
 
+void WarnOfLostAccuracy(const pb::Progress& progress) {
+  constexpr double kLargeLoss = 0.05;
+  const pb::Score& last = progress.finished().rbegin()->validation();
+  for (const pb::StageResult& stage : progress.finished()) {
+    if (last.metrics().empty() || stage.validation().metrics().empty()) continue;
+    const double lost = stage.validation().metrics(0).value() - last.metrics(0).value();
+    if (lost < kLargeLoss) continue;
+    return Warn(
+        "The exported model scores %.1f points under an earlier %s stage. Lower the last stage's "
+        "learning_rate, or check data.normalize.",
+        100 * lost, ModeName(stage.mode()));
+  }
+}
+
 // The leader's part of a run: all that touches the run folder.
 class Leader {
  public:
-  Leader(const TrainRequest& request, const pb::Cluster& cluster)
-      : request_(request), cluster_(cluster) {}
+  explicit Leader(const TrainRequest& request) : request_(request) {}
 
   Recorder* recorder() { return recorder_.get(); }
 
+  absl::StatusOr<pb::JobSpec> ReadJob() {
+    ASSIGN_OR_RETURN(input_, ReadJobInput(request_.job, request_.changes, request_.output));
+    return input_.job.spec;
+  }
+
   // Changes nothing in the folder until the job has passed its checks.
-  absl::StatusOr<Workload> Start() {
-    ASSIGN_OR_RETURN(JobInput input, ReadJobInput(request_.job, request_.changes, request_.output));
+  absl::StatusOr<Workload> Start(const pb::Cluster& cluster) {
+    cluster_ = cluster;
+    JobInput input = std::move(input_);
     folder_ = RunFolder(input.job.spec.output());
-    if (IsFolder(folder_.path())) RETURN_IF_ERROR(folder_.Claim());
+    if (folder_.WasClaimed()) RETURN_IF_ERROR(folder_.Claim());
     ASSIGN_OR_RETURN(std::optional<FoundCheckpoint> from, StartingPoint(input));
     const Path source = from ? from->path : "", file = input.file;
     ASSIGN_OR_RETURN(Workload workload, BeginWorkload(std::move(input), std::move(from)));
@@ -31,8 +52,14 @@ class Leader {
     if (!workload.finished()) {
       ASSIGN_OR_RETURN(preflight, RunPreflight(workload, cluster_));
     }
-    if (!folder_.claimed()) RETURN_IF_ERROR(folder_.Claim());
-    RETURN_IF_ERROR(PrepareFolder(workload, file));
+    RETURN_IF_ERROR(folder_.Claim());
+    const bool stale_data = workload.finished() && DataHasChanged(workload);
+    if (stale_data) {
+      preflight.warnings.emplace_back(
+          "The data has changed since then, and nothing is trained or scored on it. For that, use "
+          "--overwrite or another --output.");
+    }
+    RETURN_IF_ERROR(PrepareFolder(workload, file, /*keep_job=*/stale_data));
 
     Log("%s: %s to train, %s.", workload.spec().name(),
         Counted(Total(Layers(workload.model)).trainable_parameters, "parameter"),
@@ -40,6 +67,8 @@ class Leader {
     if (!source.empty()) {
       Log("%s at step %d, from %s.", workload.finished() ? "The job had finished" : "Resuming",
           workload.manifest().progress().step(), source.string());
+    } else if (IsFolder(request_.job)) {
+      Log("Starting from step 0. To continue from a checkpoint in another folder, name that file.");
     }
     for (const std::string& warning : preflight.warnings) Warn("%s", warning);
     return workload;
@@ -48,7 +77,10 @@ class Leader {
   // Writes the results of a run that came to `outcome`, and the summary last.
   absl::StatusOr<TrainResult> End(const Workload& workload, absl::Status outcome) {
     TrainResult result = {.progress = workload.manifest().progress(), .folder = folder_.path()};
-    outcome.Update(recorder_->Finish());
+    if (absl::IsAborted(outcome) && absl::StartsWith(outcome.message(), kDiverged)) {
+      outcome = WouldRepeat("%s %s", outcome.message(), HowToRetry(result.progress));
+    }
+    outcome.Update(recorder_->Finish(/*sound=*/outcome.ok()));
     if (outcome.ok() && workload.finished()) outcome = WriteResults(workload, result);
     result.finished = workload.finished();
     result.summary = {{"status", !outcome.ok()     ? "failed"
@@ -72,16 +104,35 @@ class Leader {
     if (!request_.overwrite) {
       ASSIGN_OR_RETURN(newest, folder_.Newest());
     }
+    if (!newest && !request_.overwrite && Exists(folder_.model(".tflite"))) {
+      return BadInput(
+          "%s holds a model, but no checkpoint to resume from. Replace it with --overwrite, or "
+          "choose another --output.",
+          folder_.path().string());
+    }
     if (!input.checkpoint) return newest;
     FoundCheckpoint given = {input.file, *std::move(input.checkpoint)};
     if (!newest) return given;
-    RETURN_IF_ERROR(CheckResumable(input.job, newest->checkpoint.manifest, newest->path));
-    return IsFurther(newest->checkpoint.manifest.progress(), given.checkpoint.manifest.progress())
-               ? std::move(*newest)
-               : std::move(given);
+    const pb::Manifest &ours = given.checkpoint.manifest, &theirs = newest->checkpoint.manifest;
+    if (!AreOfOneRun(ours, theirs)) {
+      return BadInput("%s holds another run than the one that wrote %s. Choose another --output.",
+                      folder_.path().string(), given.path.string());
+    }
+    return IsFurther(theirs.progress(), ours.progress()) ? std::move(*newest) : std::move(given);
   }
 
-  absl::Status PrepareFolder(const Workload& workload, const Path& job_file) {
+  std::string HowToRetry(const pb::Progress& progress) const {
+    const int stage = progress.finished_size();
+    const Path before = folder_.StageCheckpoint(stage - 1);
+    return absl::StrFormat(
+        "Lower the rate, or give the schedule warmup_steps: octavo train %s --set "
+        "train.stages.%d.learning_rate=RATE",
+        Exists(before) ? before.string() + " --output NEW"
+                       : folder_.path().string() + " --overwrite",
+        stage);
+  }
+
+  absl::Status PrepareFolder(const Workload& workload, const Path& job_file, bool keep_job) {
     const pb::Progress& progress = workload.manifest().progress();
     const int stage = progress.finished_size() - 1;
     // The final checkpoint is about to go, and may be the only one of its stage.
@@ -91,12 +142,12 @@ class Leader {
       inputs.push_back(folder_.StageCheckpoint(stage));
       RETURN_IF_ERROR(WriteCheckpoint(inputs.back(), workload.checkpoint));
     }
-    inputs.push_back(job_file);
+    if (request_.overwrite || !keeps_stage) inputs.push_back(job_file);
     RETURN_IF_ERROR(folder_.Clear(request_.overwrite, inputs));
 
     pb::JobSpec filled = workload.spec();
     filled.mutable_train()->set_micro_batch(workload.manifest().micro_batch());
-    RETURN_IF_ERROR(folder_.WriteJob(filled));
+    if (!keep_job || !Exists(folder_.job())) RETURN_IF_ERROR(folder_.WriteJob(filled));
     LogToFile(folder_.log());
     ASSIGN_OR_RETURN(MetricsLog metrics, MetricsLog::Open(folder_, progress));
     recorder_ =
@@ -110,11 +161,13 @@ class Leader {
     if (!workload.manifest().quantized()) return absl::OkStatus();
     result.model = folder_.model(workload.target.extension);
     ASSIGN_OR_RETURN(result.model_bytes, ExportModel(workload.checkpoint, result.model));
+    WarnOfLostAccuracy(result.progress);
     return absl::OkStatus();
   }
 
   const TrainRequest& request_;
-  const pb::Cluster& cluster_;
+  JobInput input_;
+  pb::Cluster cluster_;
   RunFolder folder_{""};
   std::unique_ptr<Recorder> recorder_;
 };
@@ -132,9 +185,11 @@ absl::Status OpenSameData(Workload& workload) {
 }  // namespace
 
 absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
-  ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, request.threads));
-  Leader leader(request, coordinator->cluster());
-  ASSIGN_OR_RETURN(Workload workload, coordinator->Share([&] { return leader.Start(); }));
+  Leader leader(request);
+  ASSIGN_OR_RETURN(const auto coordinator,
+                   Coordinator::Create(world, request.threads, [&] { return leader.ReadJob(); }));
+  ASSIGN_OR_RETURN(Workload workload,
+                   coordinator->Share([&] { return leader.Start(coordinator->cluster()); }));
   absl::Status outcome;
   if (!workload.finished()) {
     outcome = world.Agree(OpenSameData(workload));
@@ -143,7 +198,7 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
   }
   absl::StatusOr<TrainResult> result = TrainResult{.finished = workload.finished()};
   if (world.leads()) result = leader.End(workload, outcome);
-  RETURN_IF_ERROR(outcome);
+  if (!outcome.ok()) return world.leads() ? result.status() : outcome;
   RETURN_IF_ERROR(world.Agree(result.status()));
   return result;
 }

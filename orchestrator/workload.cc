@@ -19,7 +19,10 @@ absl::StatusOr<SourcePtr> Open(const Job& job, const pb::Source& source, const s
   const Shape input(job.spec.model().input().begin(), job.spec.model().input().end());
   absl::StatusOr<SourcePtr> opened =
       OpenSource(source, {key, input, static_cast<uint64_t>(job.spec.seed()), std::move(classes)});
-  return opened.ok() ? opened : job.Locate(opened.status());
+  if (opened.ok()) return opened;
+  const bool stored = job.PlaceOf(key).ends_with(".safetensors");
+  return job.Locate(BadInput("%s%s", opened.status().message(),
+                             stored ? " If the data has moved, give it with --job or --set." : ""));
 }
 
 absl::Status OpenInto(const Workload& workload, const pb::Source& source, const std::string& key,

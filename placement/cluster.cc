@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <map>
 #include <numeric>
 #include <set>
@@ -26,6 +27,20 @@ std::vector<int> CoresOf(pid_t process) {
   return cores;
 }
 
+// The least of the host's memory and the limits of this process's control group and those above.
+int64_t UsableMemory() {
+  int64_t least = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  std::string group;
+  std::getline(std::ifstream("/proc/self/cgroup"), group);
+  for (size_t end = group.starts_with("0::") ? group.size() : 0;
+       end >= 3 && end != std::string::npos; end = group.rfind('/', end - 1)) {
+    int64_t limit = 0;
+    if (std::ifstream("/sys/fs/cgroup" + group.substr(3, end - 3) + "/memory.max") >> limit)
+      least = std::min(least, limit);
+  }
+  return least;
+}
+
 }  // namespace
 
 pb::RankReport ReportThisRank(int threads) {
@@ -40,7 +55,7 @@ pb::RankReport ReportThisRank(int threads) {
   report.set_threads(threads);
   report.set_device("CPU (" + ThisCpu().Name() + ")");
   report.set_bf16(ThisCpu().bf16);
-  report.set_host_memory_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  report.set_host_memory_bytes(UsableMemory());
   return report;
 }
 

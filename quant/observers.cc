@@ -5,11 +5,6 @@
 #include "quant/units.h"
 
 namespace octavo {
-namespace {
-
-TensorType Floats(int64_t count) { return {DType::kFloat32, {count}}; }
-
-}  // namespace
 
 void Observers::Watch(const std::string& range, ValueId x) {
   constexpr int64_t kStrands = 256;  // Any row length will do; a long one vectorizes.

@@ -24,11 +24,11 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" > /dev/null
 }
 
-# What the product needs, and any further packages.
+# What the product needs.
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache openmpi-bin libopenmpi-dev libdnnl-dev \
     libprotobuf-dev protobuf-compiler libyaml-cpp-dev libabsl-dev libcli11-dev nlohmann-json3-dev \
-    zlib1g-dev libxxhash-dev libflatbuffers-dev flatbuffers-compiler dataset-fashion-mnist "$@"
+    zlib1g-dev libxxhash-dev libflatbuffers-dev flatbuffers-compiler dataset-fashion-mnist
 }
 
 # Installs a requirements file into .venv.

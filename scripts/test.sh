@@ -11,7 +11,8 @@ if [[ ${1:--} != -* ]]; then
   shift
 fi
 
-install_build_packages libgtest-dev libgmock-dev python3-venv
+install_build_packages
+install_packages libgtest-dev libgmock-dev python3-venv
 install_python_packages tests/requirements.txt &
 python_packages=$!
 cmake --preset "$preset" -DBUILD_TESTING=ON --log-level=WARNING

@@ -17,6 +17,15 @@ std::string_view Bytes(std::span<const T> values) {
   return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
 }
 
+absl::Status CheckAllRanksHave(const Source& source, World& world) {
+  const std::string own = absl::StrCat(source.size(), " ", source.facts().fingerprint);
+  std::string leaders = own;
+  RETURN_IF_ERROR(world.Broadcast(leaders));
+  return world.Agree(own == leaders ? absl::OkStatus()
+                                    : BadInput("The samples are not the same here as on rank 0. "
+                                               "Copy them to every host, or use a shared folder."));
+}
+
 absl::StatusOr<pb::Score> MergeScores(World& world, const Task& task, const Tally& own) {
   ASSIGN_OR_RETURN(const std::vector<std::string> parts, world.Gather(Bytes<int64_t>(own)));
   Tally total = task.NewTally(), part = total;
@@ -32,6 +41,7 @@ absl::StatusOr<pb::Score> MergeScores(World& world, const Task& task, const Tall
 
 absl::StatusOr<pb::Score> Evaluate(Executor& executor, Worker& worker, const SourcePtr& source,
                                    const Evaluation& evaluation) {
+  RETURN_IF_ERROR(CheckAllRanksHave(*source, worker.world));
   const Shard shard = executor.ShardOf(0, CeilDivide(source->size(), executor.ShardOf(0, 0).batch));
   const Values& outputs = executor.graph().outputs();
   Loader loader(source, shard, worker.pool.size());
@@ -50,7 +60,8 @@ absl::StatusOr<pb::Score> Evaluate(Executor& executor, Worker& worker, const Sou
     for (int64_t i = 0; evaluation.task != nullptr && i < real; ++i) {
       std::vector<std::span<const float>> rows;
       for (ValueId output : outputs) rows.push_back(Rows(executor, output, i, 1));
-      evaluation.task->Count(rows, (*batch)->labels.values<int32_t>()[i], tally);
+      evaluation.task->Count(rows, (*batch)->labels.data() + i * source->facts().label.bytes(),
+                             tally);
     }
     if (!evaluation.sink) continue;
     ASSIGN_OR_RETURN(const auto parts,

@@ -13,8 +13,8 @@ Exchange::Exchange(const pb::Plan& plan, int micro_batches, char* memory,
       passed_(buckets_.size()) {}
 
 void Exchange::Reached(int nodes, Queue& queue) {
-  const auto ready = std::ranges::equal_range(buckets_, nodes, {}, &pb::Plan::Bucket::ready);
-  for (auto bucket = ready.begin(); bucket != ready.end(); ++bucket) {
+  auto bucket = std::ranges::lower_bound(buckets_, nodes, {}, &pb::Plan::Bucket::ready);
+  for (; bucket != buckets_.end() && bucket->ready() == nodes; ++bucket) {
     const std::lock_guard lock(mutex_);
     collective_->Follow(queue);
     // Every micro-batch passes the buckets in order, so they fill up in order.

@@ -8,8 +8,6 @@ namespace {
 
 constexpr char kPrefix[] = "optimizer/";
 
-TensorType Floats(int64_t count) { return {DType::kFloat32, {count}}; }
-
 ValueId ClipFactor(Graph& g, const std::map<ValueId, ValueId>& gradients, const pb::Train& train) {
   if (!train.has_clip_norm()) return g.Constant(FloatVector({1}));
   Values squares;

@@ -17,10 +17,7 @@ Shard Shuffled(Shard shard, uint64_t seed) {
 }  // namespace
 
 absl::Status Diverged(int64_t step, const std::string& cause) {
-  return WouldRepeat(
-      "Training diverged at step %d: %s. Lower the stage's learning_rate, give its "
-      "schedule warmup_steps, or set train.clip_norm. Earlier checkpoints are kept.",
-      step, cause);
+  return WouldRepeat("%s at step %d: %s.", kDiverged, step, cause);
 }
 
 Trainer::Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t seed,

@@ -8,6 +8,7 @@ namespace octavo {
 
 // The error of a run whose numbers have grown without bound, as `cause` shows.
 absl::Status Diverged(int64_t step, const std::string& cause);
+inline constexpr char kDiverged[] = "Training diverged";  // How its message begins.
 
 // Runs steps [first_step, end_step) of a plan on the stream of shuffled epochs.
 class Trainer {

@@ -156,7 +156,7 @@ class SparseGradient : public Kernel {
     const int64_t pixels = std::ssize(corners_), blocks = blocks_, filters = s_.outputs;
     auto* planes = queue.Scratch<Vector>(blocks * plane_);
     auto* lists = queue.Scratch<Entry>(filters * kStretch);
-    auto** ends = queue.Scratch<Entry*>(filters);
+    auto* ends = queue.Scratch<int64_t>(filters);
     std::memset(planes, 0, blocks * plane_ * sizeof(Vector));
     std::memset(dw, 0, filters * kTaps * blocks * sizeof(Vector));
     for (int64_t image = 0; image < s_.window.batch; ++image) {
@@ -164,17 +164,16 @@ class SparseGradient : public Kernel {
         for (int64_t block = 0; block < blocks; ++block) planes[block * plane_ + at] = *x++;
       }
       for (int64_t start = 0; start < pixels; start += kStretch) {
-        for (int64_t filter = 0; filter < filters; ++filter)
-          ends[filter] = lists + filter * kStretch;
+        for (int64_t filter = 0; filter < filters; ++filter) ends[filter] = filter * kStretch;
         for (int64_t p = start; p < Min(pixels, start + kStretch); ++p) {
           const auto corner = static_cast<uint32_t>(corners_[p] * sizeof(Vector));
           dy.ForEach(image * pixels + p, [&](int64_t filter, float gradient) {
-            *ends[filter]++ = {corner, gradient};
+            lists[ends[filter]++] = {corner, gradient};
           });
         }
         for (int64_t block = 0; block < blocks; ++block) {
           for (int64_t filter = 0; filter < filters; ++filter) {
-            AddToFilter({lists + filter * kStretch, ends[filter]}, planes + block * plane_,
+            AddToFilter({lists + filter * kStretch, lists + ends[filter]}, planes + block * plane_,
                         dw + filter * kTaps * blocks + block);
           }
         }

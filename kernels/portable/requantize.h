@@ -110,7 +110,7 @@ void Requantize(L& launch, const Call& call) {
         codes[r * n + c] = static_cast<uint8_t>(kept + limits->zero);
         const auto bit = static_cast<uint8_t>(1 << (r & 7)),
                    earlier = static_cast<uint8_t>(bit - 1);
-        const uint8_t passes = (kept == steps) & (sum > limits->dead_sum) ? bit : 0;
+        const uint8_t passes = ((kept == steps) & (sum > limits->dead_sum)) ? bit : 0;
         bits[(r >> 3) * n + c] = (bits[(r >> 3) * n + c] & earlier) | passes;
         return Pair<int32_t>{sum, sum};
       },

@@ -57,11 +57,6 @@ void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
   } else if (stage.length_case() == pb::Stage::LENGTH_NOT_SET) {
     job.Complain(key, "has no length. Add 'epochs' or 'steps'.");
   }
-  if ((stage.keep_best() || stage.has_patience()) && !job.spec.data().has_validation() &&
-      job.Trusts("data")) {
-    job.Complain(key + (stage.keep_best() ? ".keep_best" : ".patience"),
-                 "needs scores. Add data.validation, or remove it.");
-  }
 }
 
 void CheckNormalize(Job& job) {

@@ -13,7 +13,7 @@ std::string Shown(const std::string& text) {
   return IsUtf8(start) ? absl::Utf8SafeCHexEscape(start) : absl::CHexEscape(start);
 }
 
-std::string Describe(const YamlValue& value) {
+std::string Mentioned(const YamlValue& value) {
   if (value.kind == YamlValue::kScalar) return "'" + Shown(value.text) + "'";
   return value.kind == YamlValue::kNull   ? "empty"
          : value.kind == YamlValue::kList ? "a list"
@@ -35,6 +35,19 @@ std::vector<std::string> Names(const std::vector<Slot>& slots) {
   std::vector<std::string> names(slots.size());
   std::ranges::transform(slots, names.begin(), [](Slot slot) { return slot.field->name(); });
   return names;
+}
+
+// The key of `message` under which `name` is a key, if there is just one or just one is in use.
+std::string HomeOf(const std::string& name, const google::protobuf::Message& message) {
+  std::vector<std::string> homes;
+  for (const Field* field : FieldsOf(message)) {
+    if (field->message_type() == nullptr || field->message_type()->FindFieldByName(name) == nullptr)
+      continue;
+    if (field->containing_oneof() != nullptr && message.GetReflection()->HasField(message, field))
+      return field->name();
+    homes.push_back(field->name());
+  }
+  return homes.size() == 1 ? homes[0] : "";
 }
 
 // The field that a value written in place of a whole message goes to, or null.
@@ -62,6 +75,11 @@ Slot JobReader::Find(const std::string& name, const Scope& scope, int line) {
   const std::string key = JoinKey(scope.key, Shown(name));
   const bool joined = name.find_first_of(":=") != std::string::npos;
   job_.SetPlace(key, place_(line));
+  if (const std::string home = HomeOf(name, *scope.message); !home.empty()) {
+    job_.Complain(key, "is not a key here. Put it under '%s'.", home);
+    job_.Distrust(JoinKey(scope.key, home));
+    return {&scope, nullptr};
+  }
   job_.Complain(key, "is not a key. %s",
                 joined          ? "Write 'key: value', with a space after the colon."
                 : slots.empty() ? scope.key + " has no settings."
@@ -78,7 +96,7 @@ void JobReader::ReadMessage(const YamlValue& value, const Scope& scope) {
       scope.message->GetDescriptor()->FindOneofByName("kind") != nullptr) {
     return ReadMap({.items = {{.key = value.text, .line = value.line}}}, scope);
   }
-  job_.Complain(scope.key, "is %s, but must be a map with the keys %s.", Describe(value),
+  job_.Complain(scope.key, "is %s, but must be a map with the keys %s.", Mentioned(value),
                 Listed(Names(SlotsIn(scope))));
 }
 
@@ -139,10 +157,14 @@ void JobReader::ReadScalar(const YamlValue& value, Slot slot, int index, const s
   absl::StatusOr<Scalar> scalar = value.kind == YamlValue::kScalar
                                       ? ParseScalar(value.text, field)
                                       : BadInput("but must be %s.", Expected(field));
-  if (scalar.ok() && RuleOf(field).path())
-    scalar = ParseScalar(Absolute(folder_ / value.text).string(), field);
+  if (scalar.ok() && RuleOf(field).path()) {
+    const char* home = value.text.starts_with("~/") ? std::getenv("HOME") : nullptr;
+    scalar = ParseScalar(
+        Absolute(home != nullptr ? Path(home + value.text.substr(1)) : folder_ / value.text),
+        field);
+  }
   if (!scalar.ok())
-    return job_.Complain(key, "is %s, %s", Describe(value), scalar.status().message());
+    return job_.Complain(key, "is %s, %s", Mentioned(value), scalar.status().message());
   SetScalar(*slot.scope->message, field, index, *scalar);
 }
 

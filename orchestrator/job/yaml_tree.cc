@@ -3,6 +3,7 @@
 #include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/str_split.h"
@@ -85,17 +86,27 @@ class Expander {
   size_t text_ = 0;
 };
 
-const char* CureForLine(const std::string& text, int index) {
+// The parser may notice a fault a line or two late.
+std::string CureNear(const std::string& text, int line) {
+  constexpr std::pair<const char*, const char*> kCures[] = {
+      {"\t", "Indent with spaces, not tabs."},
+      {"\u00A0", "Replace the non-breaking space there with a plain one."},
+      {"```", "Remove the Markdown fence."}};
   const std::vector<std::string> lines = absl::StrSplit(text, '\n');
-  const bool tab =
-      index >= 0 && index < std::ssize(lines) && lines[index].find('\t') != std::string::npos;
-  return tab ? "Indent with spaces, not tabs."
-             : "Check the indentation, brackets and quotes here and just before.";
+  for (int i = std::min<int>(line, std::ssize(lines) - 1); i >= std::max(0, line - 2); --i) {
+    for (const auto& [sign, cure] : kCures) {
+      if (lines[i].find(sign) != std::string::npos)
+        return absl::StrCat("See line ", i + 1, ". ", cure);
+    }
+  }
+  return "Check the indentation, brackets and quotes here and just before.";
 }
 
 }  // namespace
 
-absl::StatusOr<YamlValue> ParseYaml(const std::string& text, const LineNamer& place) {
+absl::StatusOr<YamlValue> ParseYaml(std::string text, const LineNamer& place) {
+  // YAML lets a lone carriage return end a line, and yaml-cpp does not.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   try {
     std::vector<YAML::Node> documents;
     for (const YAML::Node& document : YAML::LoadAll(text)) {
@@ -111,7 +122,7 @@ absl::StatusOr<YamlValue> ParseYaml(const std::string& text, const LineNamer& pl
                     place(error.mark.line + 1), kDeepest);
   } catch (const YAML::Exception& error) {
     return BadInput("%s: this is not valid YAML (%s). %s", place(error.mark.line + 1), error.msg,
-                    CureForLine(text, error.mark.line));
+                    CureNear(text, error.mark.line));
   }
 }
 

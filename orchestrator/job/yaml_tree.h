@@ -22,6 +22,6 @@ struct YamlValue {
 // Names a line of the text in messages.
 using LineNamer = std::function<std::string(int line)>;
 
-absl::StatusOr<YamlValue> ParseYaml(const std::string& text, const LineNamer& place);
+absl::StatusOr<YamlValue> ParseYaml(std::string text, const LineNamer& place);
 
 }  // namespace octavo

@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -177,3 +178,14 @@ def test_a_terminal_gets_a_progress_bar(job):
 @pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
 def test_every_config_plans(config):
     assert report("plan", config)["trainable_parameters"] > 0
+
+
+@pytest.mark.skipif("OCTAVO_TEST_DATA" not in os.environ, reason="needs OCTAVO_TEST_DATA")
+@pytest.mark.parametrize(
+    ("name", "parameters"), [("fashion-mnist", 468_010), ("speed", 11_689_512)]
+)
+def test_the_reference_jobs_beside_the_test_data_plan(name, parameters):
+    job = Path(os.environ["OCTAVO_TEST_DATA"]).parent / "jobs" / f"{name}.yaml"
+    if not job.exists():
+        pytest.skip(f"needs {job}")
+    assert report("plan", job)["trainable_parameters"] == parameters

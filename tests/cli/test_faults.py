@@ -103,3 +103,32 @@ def test_a_bad_job_is_reported_once_under_mpirun(job):
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 def test_binding_to_one_core_is_pointed_out(job):
     assert "--bind-to none" in octavo("train", job, ranks=1).stderr
+
+
+def test_the_last_good_checkpoint_outlives_divergence_and_the_cure_works(job, run, tmp_path):
+    stage = "{mode: float, steps: 9, learning_rate: 1e12}"
+    sets = ["checkpoint={every_steps: 1, keep: 1}", f"train.stages.1={stage}"]
+    log = octavo("train", job, sets=sets, status=3).stderr
+    assert report("eval", min(run.glob("checkpoints/step-*")))["accuracy"] > 0.5
+    cure = log.split("octavo ")[-1].replace("NEW", str(tmp_path / "new")).replace("RATE", "1e-4")
+    octavo(*cure.split())
+
+
+def test_a_last_step_that_diverges_is_no_success(job):
+    sets = ["train.stages=[{mode: float, steps: 1, learning_rate: 1e25}]"]
+    assert "diverged at step 1" in octavo("train", job, sets=sets, status=3).stderr
+
+
+def test_ranks_that_see_different_samples_are_refused(finished, tmp_path):
+    arguments = []
+    for rank, count in enumerate([60, 40]):
+        np.save(tmp_path / f"{rank}.npy", np.zeros((count, 12, 12), np.uint8))
+        rank_command = command(
+            "predict", finished, tmp_path / f"{rank}.npy", "-o", tmp_path / "y.npy"
+        )
+        arguments += [":", "-np", "1", *rank_command]
+    result = subprocess.run(
+        ["mpirun", "--oversubscribe", *arguments[1:]], env=ENV, capture_output=True, text=True
+    )
+    assert "rank 1: The samples are not the same" in result.stderr
+    assert not (tmp_path / "y.npy").exists()

@@ -155,8 +155,8 @@ def test_a_folder_that_is_not_a_run_keeps_its_files(name, job, run):
 
 def test_keep_best_and_patience_hold_across_a_resume(job, run, tmp_path):
     # The rate is so high that the scores go up and down.
-    stage = "{mode: float, steps: 200, learning_rate: 0.3, validate_every: 1, keep_best: true, patience: 4}"
-    sets = [f"train.stages=[{stage}]"]
+    stage = "mode: float, steps: 200, learning_rate: 0.3, validate_every: 1"
+    sets = [f"train.stages=[{{{stage}, keep_best: true, patience: 4}}]"]
     octavo("train", job, sets=sets)
     scores = [line["validation"] for line in metrics(run)]
     best = max(scores, key=lambda score: score["accuracy"])
@@ -167,3 +167,53 @@ def test_keep_best_and_patience_hold_across_a_resume(job, run, tmp_path):
     octavo("train", job, *other, "--stop-at-step", len(scores) - 2, sets=sets, status=75)
     octavo("train", job, *other, ranks=2, sets=sets)
     assert tensor_bytes(tmp_path / "other") == tensor_bytes(run)
+
+
+def test_a_checkpoint_does_not_continue_into_another_run(job, run, tmp_path, finished):
+    idx_source(tmp_path / "data", "train", 203, seed=5)
+    octavo("train", job)
+    before = tensor_bytes(run)
+    for source in ["final.safetensors", "checkpoints/stage-0.safetensors"]:
+        sets = ["train.stages.+={mode: ptq}"]
+        assert (
+            "holds another run"
+            in octavo("train", finished / source, "-o", run, sets=sets, status=2).stderr
+        )
+    assert tensor_bytes(run) == before
+
+
+def test_a_checkpoint_as_the_job_resumes_its_own_continuation(run, finished):
+    arguments = ["train", finished / "checkpoints/stage-0.safetensors", "-o", run]
+    octavo(*arguments, "--stop-at-step", 18, status=75)
+    assert "Resuming at step 18" in octavo(*arguments).stderr
+    assert tensor_bytes(run) == tensor_bytes(finished)
+
+
+def test_new_data_under_a_finished_run_is_pointed_out(job, tmp_path):
+    octavo("train", job)
+    idx_source(tmp_path / "data", "validation", 101, seed=5)
+    assert "nothing is trained or scored on it" in octavo("train", job).stderr
+
+
+def test_keep_best_needs_one_validation_set_but_only_while_it_runs(job, run, tmp_path):
+    sets = ["train.stages=[{mode: float, steps: 9, keep_best: true}]"]
+    octavo("train", job, "--stop-at-step", 8, sets=sets, status=75)
+    idx_source(tmp_path / "data", "validation", 101, seed=5)
+    assert "compares its scores" in octavo("train", run, status=2).stderr
+    idx_source(tmp_path / "data", "validation", 101, seed=2)
+    octavo("train", run)
+    octavo("train", run, sets=["data.validation=null", "train.stages.+={mode: ptq}"])
+
+
+def test_a_refused_start_does_not_make_a_folder_a_run(job, run):
+    run.mkdir()
+    octavo("train", job, sets=["data.train.idx.images=/missing"], status=2)
+    assert not list(run.iterdir())
+
+
+def test_a_model_without_checkpoints_is_not_trained_over(job, run):
+    octavo("train", job)
+    for path in run.rglob("*.safetensors"):
+        path.unlink()
+    assert "--overwrite" in octavo("train", job, status=2).stderr
+    assert (run / "model.tflite").exists()

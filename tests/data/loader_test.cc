@@ -13,8 +13,8 @@ class Counting final : public Source {
  public:
   explicit Counting(int64_t size, int64_t first_bad = INT64_MAX)
       : Source({.size = size, .sample = {DType::kUint8, {1}}}), first_bad_(first_bad) {}
-  absl::Status Read(int64_t index, char* /*sample*/, int32_t& label) const override {
-    label = static_cast<int32_t>(index + 1);
+  absl::Status Read(int64_t index, char* /*sample*/, char* label) const override {
+    ClassOf(label) = static_cast<int32_t>(index + 1);
     return index < first_bad_ ? absl::OkStatus() : BadInput("sample %d", index);
   }
 

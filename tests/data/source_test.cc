@@ -29,7 +29,7 @@ class IdxTest : public ::testing::Test {
   static std::string Sample(const SourcePtr& source, int64_t index) {
     std::string pixels(2, ' ');
     int32_t label = -1;
-    Must(source->Read(index, pixels.data(), label));
+    Must(source->Read(index, pixels.data(), reinterpret_cast<char*>(&label)));
     return pixels + source->facts().classes[label];
   }
 
@@ -75,7 +75,19 @@ TEST_F(IdxTest, LimitTakesAnEvenSpread) {
   spec_.set_limit(2);
   const SourcePtr source = Must(Open(images_, labels_));
   EXPECT_EQ(source->size(), 2);
-  EXPECT_EQ(Sample(source, 1), "ef10");
+  EXPECT_THAT(Sample(source, 0), ::testing::AnyOf("ab200", "cd9"));
+  EXPECT_THAT(Sample(source, 1), ::testing::AnyOf("ef10", "gh9"));
+}
+
+TEST_F(IdxTest, LimitDoesNotFallInStepWithLabelsThatTakeTurns) {
+  std::string labels = "\0\0\x08\x01\0\0\0\x78"s;
+  for (int i = 0; i < 120; ++i) labels += static_cast<char>(i % 3);
+  spec_.set_limit(40);
+  const SourcePtr source =
+      Must(Open("\0\0\x08\x02\0\0\0\x78\0\0\0\x02"s + std::string(240, 'x'), labels, {2}));
+  std::set<std::string> seen;
+  for (int i = 0; i < 40; ++i) seen.insert(Sample(source, i));
+  EXPECT_EQ(seen.size(), 3);
 }
 
 TEST_F(IdxTest, LabelsAreMappedToTheModelsClassesByName) {
@@ -87,6 +99,7 @@ TEST_F(IdxTest, LabelsAreMappedToTheModelsClassesByName) {
 TEST_F(IdxTest, NumericLabelsCountThroughAListOfNames) {
   const SourcePtr source = Must(Open(images_, "\0\0\x08\x01\0\0\0\x04\x02\0\0\0"s));
   EXPECT_EQ(Sample(Must(WithClasses(source, {"shirt", "bag", "boot"}, "k")), 0), "abboot");
+  EXPECT_THAT(ErrorOf(WithClasses(source, {"shirt", "bag"}, "k")), HasSubstr("count from 0"));
 }
 
 }  // namespace

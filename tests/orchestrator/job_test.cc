@@ -70,6 +70,7 @@ TEST_F(JobTest, ImpossibleValuesAreExplained) {
   EXPECT_THAT(Error(With("0.001", ".nan")), HasSubstr("must be a number"));
   EXPECT_THAT(Error(With("100", "1.5")), HasSubstr("whole number"));
   EXPECT_THAT(Error(With("  batch", "\tbatch")), HasSubstr("not tabs"));
+  EXPECT_THAT(Error(With("batch: ", "batch:\u00A0")), HasSubstr("non-breaking space"));
   EXPECT_THAT(Error(""), HasSubstr("job.yaml:1: data is missing"));
 }
 
@@ -80,6 +81,7 @@ TEST_F(JobTest, SpellingsOfOneJobAgree) {
   EXPECT_EQ(Yaml(With("100", "1e2")), plain);
   EXPECT_EQ(Yaml(With("- flatten", "- flatten:")), plain);
   EXPECT_EQ(Yaml("\xEF\xBB\xBF---\r\n" + With("\n", "\r\n") + "...\r\n"), plain);
+  EXPECT_EQ(Yaml(With("\n", "\r")), plain);
   EXPECT_EQ(Yaml(plain), plain);
 }
 
@@ -122,6 +124,7 @@ TEST_F(JobTest, SetReplacesAppendsAndRemoves) {
 TEST_F(JobTest, ABadSetIsNamed) {
   EXPECT_EQ(Error(kJob, {"sed=1"}), "--set sed=1: sed is not a key. Did you mean 'seed'?");
   EXPECT_THAT(Error(kJob, {"train.stages.1.steps=1"}), HasSubstr("the list has 1 item"));
+  EXPECT_THAT(Error(kJob, {"train.stages.0.warmup_steps=1"}), HasSubstr("under 'schedule'"));
   EXPECT_THAT(Error(kJob, {"seed.x=1"}), HasSubstr("no keys under it"));
   EXPECT_THAT(Error(kJob, {"seed"}), HasSubstr("KEY=VALUE"));
 }

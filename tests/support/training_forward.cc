@@ -14,8 +14,8 @@ namespace {
 
 absl::Status Run(const Path& checkpoint, const Path& input, const Path& output) {
   World world;
-  ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, 0));
   ASSIGN_OR_RETURN(Workload w, ReadCheckpointInput(checkpoint, {}));
+  ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, 0, [&] { return w.spec(); }));
   ASSIGN_OR_RETURN(w.train, OpenNpyInputs(input, InputShape(w.model)));
   const StepRecipe recipe = w.Recipe(w.manifest().quantized());
   Graph step = TrainingStep(recipe, PrecisionOf(w.manifest()));

@@ -6,11 +6,13 @@
 namespace octavo {
 namespace {
 
-// Notes the size of each sum that is started.
+constexpr int64_t kFollow = 0;
+
+// Notes each Follow, and the size of each sum that is started.
 class Listener final : public Collective {
  public:
   explicit Listener(std::vector<int64_t>& sums) : sums_(sums) {}
-  void Follow(Queue& /*queue*/) override {}
+  void Follow(Queue& /*queue*/) override { sums_.push_back(kFollow); }
   void StartSum(int64_t* /*values*/, int64_t count) override { sums_.push_back(count); }
   void Poll() override {}
   absl::Status Finish(Queue& /*queue*/) override { return absl::OkStatus(); }
@@ -42,16 +44,16 @@ class ExchangeTest : public ::testing::Test {
 TEST_F(ExchangeTest, ABucketGoesWhileTheLastMicroBatchIsStillRunning) {
   Exchange exchange = For(2);
   for (int nodes = 0; nodes <= 5; ++nodes) exchange.Reached(nodes, *queue_);
-  EXPECT_THAT(sums_, ElementsAre());
+  EXPECT_THAT(sums_, ElementsAre(kFollow, kFollow));
   for (int nodes = 0; nodes <= 2; ++nodes) exchange.Reached(nodes, *queue_);
-  EXPECT_THAT(sums_, ElementsAre(1));
+  EXPECT_THAT(sums_, ElementsAre(kFollow, kFollow, kFollow, 1));
 }
 
 TEST_F(ExchangeTest, ASpareRankStartsEverySumOfEveryStep) {
   Exchange exchange = For(0);
   Must(exchange.Finish(*queue_));
   Must(exchange.Finish(*queue_));
-  EXPECT_THAT(sums_, ElementsAre(1, 2, 1, 2));
+  EXPECT_THAT(sums_, ElementsAre(kFollow, 1, 2, kFollow, 1, 2));
 }
 
 }  // namespace

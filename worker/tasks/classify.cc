@@ -19,6 +19,11 @@ class Classify final : public Task {
     const ValueId logits = model.outputs()[0];
     const Shape shape = SampleShape(model.shape(logits));
     if (shape == Shape{std::ssize(classes_)}) return absl::OkStatus();
+    if (Elements(shape) == std::ssize(classes_)) {
+      return BadInput(
+          "model.layers ends in an image of %s, not in a vector. End it with 'flatten'.",
+          ToString(shape));
+    }
     return BadInput(
         "model.layers ends in %s, with an output of %s, but there are %s (%s). End it "
         "with 'dense: {units: %d}'.",
@@ -34,8 +39,9 @@ class Classify final : public Task {
 
   Tally NewTally() const override { return Tally(kItems); }
 
-  void Count(const std::vector<std::span<const float>>& outputs, int32_t label,
+  void Count(const std::vector<std::span<const float>>& outputs, const char* stored,
              Tally& tally) const override {
+    const int32_t label = *reinterpret_cast<const int32_t*>(stored);
     const std::span<const float> logits = outputs[0];
     const auto best = std::ranges::max_element(logits);
     double exponentials = 0, mean = 0;
@@ -65,6 +71,10 @@ class Classify final : public Task {
     accuracy.set_name("accuracy");
     accuracy.set_value(share(kCorrect));
     return score;
+  }
+
+  bool IsBetter(const pb::Score& a, const pb::Score& b) const override {
+    return a.metrics(0).value() > b.metrics(0).value();
   }
 
  private:

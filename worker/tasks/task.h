@@ -26,11 +26,12 @@ class Task {
   virtual ValueId Loss(Graph& step, const Values& outputs) const = 0;
 
   virtual Tally NewTally() const = 0;
-  // Counts one sample, from the model's outputs for it.
-  virtual void Count(const std::vector<std::span<const float>>& outputs, int32_t label,
+  // Counts one sample, from the model's outputs for it and its label as the source gives it.
+  virtual void Count(const std::vector<std::span<const float>>& outputs, const char* label,
                      Tally& tally) const = 0;
-  // Higher values of the first metric are better.
+
   virtual pb::Score Score(const Tally& tally) const = 0;
+  virtual bool IsBetter(const pb::Score& a, const pb::Score& b) const = 0;
 };
 
 // The task that a job's loss implies.

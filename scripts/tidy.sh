@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Runs clang-tidy on all C++ of a finished build, or on the named folders.
+# Most of its time goes into library headers, so each folder is read as one translation unit.
+# Names in anonymous namespaces must therefore differ within a folder.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+tidy_folder() {
+  local sources
+  mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc")
+  local others=("${sources[@]:1}")
+  clang-tidy -p build --quiet "${others[@]/#/--extra-arg=--include=$PWD/}" "${sources[0]}" 2>&1 |
+    { grep -Ev '^[0-9]+ warnings? generated' || true; }
+  return "${PIPESTATUS[0]}"
+}
+export -f tidy_folder
+
+(($#)) || mapfile -t folders < <(git ls-files '*.cc' | cut -d/ -f1 | uniq)
+printf '%s\n' "$@" "${folders[@]}" | xargs -P "$(nproc)" -I {} bash -c 'tidy_folder {}'

@@ -32,22 +32,24 @@ find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 # Fused multiply-adds would give other bits on other devices.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off>")
 
+include(cmake/cuda.cmake)
 include(cmake/folder.cmake)
 
 # From the bottom up. A folder can include only those that it names here, and theirs.
 octavo_folder(base LIBRARIES absl::cleanup absl::function_ref absl::statusor absl::str_format
               absl::strings absl::time Threads::Threads ${XXHASH_LIBRARY})
 octavo_protos(job graph plan checkpoint event)
-octavo_folder(kernels USES base LIBRARIES ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+octavo_folder(kernels USES base LIBRARIES ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 octavo_folder(graph USES kernels proto)
 octavo_folder(quant USES graph)
 octavo_folder(placement USES graph)
 octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json)
 octavo_folder(data USES base proto LIBRARIES ZLIB::ZLIB)
 octavo_folder(worker USES data placement quant LIBRARIES MPI::MPI_CXX)
-octavo_folder(orchestrator USES formats worker LIBRARIES ${YAML_CPP_LIBRARIES})
+octavo_folder(diagnostics USES worker)
+octavo_folder(orchestrator USES diagnostics formats worker LIBRARIES ${YAML_CPP_LIBRARIES})
 octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
 
 octavo_flatbuffer(formats tflite)
@@ -55,10 +57,23 @@ octavo_flatbuffer(formats tflite)
 target_compile_options(octavo_kernels PRIVATE -fno-math-errno -fno-trapping-math -O3)
 # Like the libraries' convolutions, these may differ between instruction sets.
 set_source_files_properties(kernels/cpu/sparse_conv.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
-target_compile_definitions(octavo_cli PUBLIC OCTAVO_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(octavo_kernels PUBLIC OCTAVO_VERSION="${PROJECT_VERSION}")
+target_include_directories(octavo_kernels PUBLIC include)
+# The GPU backend holds a few files of these too.
+set_target_properties(octavo_base octavo_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
+if(OCTAVO_HAS_CUDA)
+  add_subdirectory(kernels/cuda)
+endif()
 
 add_executable(octavo cli/main.cc)
 target_link_libraries(octavo PRIVATE octavo_cli)
+# So that the GPU backend writes to the program's log, not to one of its own.
+target_link_options(octavo PRIVATE LINKER:--export-dynamic-symbol=*LogLine*)
+
+add_library(snake MODULE examples/snake/snake.c)
+target_include_directories(snake PRIVATE include)
+target_link_libraries(snake PRIVATE m)
+set_target_properties(snake PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -30,7 +30,7 @@ def time_octavo(ranks: int, cores: int) -> dict[str, float]:
     launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", str(ranks)]
     with tempfile.TemporaryDirectory() as folder:
         train = [str(ROOT / "build/bin/octavo"), "train", str(ROOT / "configs/fashion-mnist.yaml")]
-        flags = ["--json", "--output", folder, "--threads", str(cores // ranks)]
+        flags = ["--json", "--device", "cpu", "--output", folder, "--threads", str(cores // ranks)]
         sets = ["--set", f"train.stages={STAGES}", "--set", "data.validation=null"]
         summary = json.loads(output_of([*(launcher if ranks > 1 else []), *train, *flags, *sets]))
     how = f", {ranks} ranks" if ranks > 1 else ""

@@ -17,7 +17,7 @@ struct Flags {
   JobChanges changes;
   std::optional<int64_t> stop_at_step;
   int threads = 0, ranks = 1;
-  std::string device = "auto";
+  std::string device;  // Empty for the job's own.
   bool overwrite = false;
 };
 
@@ -31,6 +31,7 @@ struct Report {
 absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world);
 absl::StatusOr<Report> EvalCommand(const Flags& flags, World& world);
 absl::StatusOr<Report> PredictCommand(const Flags& flags, World& world);
+absl::StatusOr<Report> DoctorCommand(const Flags& flags, World& world);
 // Only the leader runs these.
 absl::StatusOr<Report> PlanCommand(const Flags& flags);
 absl::StatusOr<Report> ExportCommand(const Flags& flags);

@@ -47,6 +47,7 @@ absl::StatusOr<Report> InspectCommand(const Flags& flags) {
                       {"quantized", manifest.quantized()},
                       {"target", workload.spec().target()},
                       {"classes", manifest.classes()},
+                      {"plugins", manifest.plugins()},
                       {"stages", Json::array()}});
   AddTensors(workload, report);
   absl::StrAppendFormat(

@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include "base/log.h"
 #include "base/text.h"
 
 namespace octavo {
@@ -60,6 +59,8 @@ class Parser {
         .required();
 
     Add("inspect", "Show what a checkpoint holds", "CHECKPOINT", OnLeader(InspectCommand));
+
+    WithDevice(Add("doctor", "Test the CPU, MPI, the driver and the GPU libraries", DoctorCommand));
   }
 
   Invocation Parse(int argc, const char* const* argv) {
@@ -74,12 +75,10 @@ class Parser {
         return world.Agree(status);
       };
     }
+    if (!flags_.device.empty())
+      flags_.changes.assignments.push_back("placement.device=" + flags_.device);
     return [command = commands_.at(app_.get_subcommands()[0]->get_name()),
-            flags = flags_](World& world) {
-      if (flags.device == "gpu" && world.leads())
-        Warn("This build has no GPU backend, so it runs on the CPU.");
-      return command(flags, world);
-    };
+            flags = flags_](World& world) { return command(flags, world); };
   }
 
  private:
@@ -87,10 +86,16 @@ class Parser {
     return path.empty() ? "the path is empty" : "";
   }
 
-  CLI::App& Add(const std::string& name, const std::string& help, const std::string& operand,
-                Command command) {
+  CLI::App& Add(const std::string& name, const std::string& help, Command command) {
     commands_[name] = std::move(command);
     CLI::App& app = *app_.add_subcommand(name, help);
+    app.add_flag("--json")->description("Print one JSON object");
+    return app;
+  }
+
+  CLI::App& Add(const std::string& name, const std::string& help, const std::string& operand,
+                Command command) {
+    CLI::App& app = Add(name, help, std::move(command));
     app.add_option(operand, flags_.path,
                    operand == "JOB" ? "A job file, a checkpoint or a run folder"
                                     : "A checkpoint or a run folder")
@@ -103,7 +108,6 @@ class Parser {
     app.add_option("--job", flags_.changes.data_job, "Take the data from this job file")
         ->type_name("FILE")
         ->check(NotEmpty);
-    app.add_flag("--json")->description("Print one JSON object");
     return app;
   }
 
@@ -111,6 +115,10 @@ class Parser {
     app.add_option("--threads", flags_.threads,
                    "Threads for each rank; by default its share of the cores")
         ->check(CLI::Range(1, 1024));
+    return WithDevice(app);
+  }
+
+  CLI::App& WithDevice(CLI::App& app) {
     app.add_option("--device", flags_.device, "Where to compute")
         ->check(CLI::IsMember({"auto", "cpu", "gpu"}));
     return app;

@@ -10,13 +10,38 @@
 namespace octavo {
 namespace {
 
-// So many ranks like this one. More than it has cores are taken to be on a host each.
-pb::Cluster Imagined(int ranks, int threads) {
-  std::vector<pb::RankReport> reports(ranks, ReportThisRank(threads));
+// So many ranks on hosts like this one. A host takes a rank for each GPU; without GPUs it takes
+// them all if it has the cores, and one otherwise.
+absl::StatusOr<pb::Cluster> Imagined(const Flags& flags, const GpuSurvey& survey,
+                                     const pb::Placement& placement) {
+  pb::RankReport here = ReportThisRank(flags.threads);
+  AddGpus(survey, here);
+  for (int i = 0; i < here.gpus_size() && i < flags.ranks; ++i) {
+    RETURN_IF_ERROR(survey.library->NewBackend(survey.gpus[i]).status());
+    ASSIGN_OR_RETURN(const int64_t free, survey.library->FreeBytes());
+    here.mutable_gpus(i)->set_free_bytes(free);
+  }
+  const int on_each = here.gpus_size() > 0               ? here.gpus_size()
+                      : flags.ranks <= here.cores_size() ? flags.ranks
+                                                         : 1;
+  std::vector<pb::RankReport> reports(flags.ranks, here);
+  for (int i = on_each; i < flags.ranks; ++i)
+    reports[i].set_host(absl::StrCat("host ", i / on_each));
+  return AssignDevices(std::move(reports), placement);
+}
 
-  for (int i = 1; ranks > reports[0].cores_size() && i < ranks; ++i)
-    reports[i].set_host(absl::StrCat("host ", i));
-  return AssignThreads(reports);
+// The layers that share a device and a reason, a line each.
+std::vector<std::vector<std::string>> PlacementRows(const std::vector<LayerPlace>& places) {
+  std::map<std::string, std::vector<std::string>> groups;
+  for (const LayerPlace& place : places)
+    groups[(place.on_gpu ? "GPU, as " : "CPU, as ") + place.reason].push_back(place.layer);
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(groups.size());
+  for (const auto& [where, layers] : groups) {
+    rows.push_back({rows.empty() ? "placement" : "",
+                    (groups.size() == 1 ? "every layer" : Listed(layers)) + ": " + where});
+  }
+  return rows;
 }
 
 }  // namespace
@@ -26,8 +51,17 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
   std::optional<FoundCheckpoint> from;
   if (input.checkpoint) from = {input.file, *std::move(input.checkpoint)};
   ASSIGN_OR_RETURN(Workload w, BeginWorkload(std::move(input), std::move(from)));
-  const pb::Cluster cluster = Imagined(flags.ranks, flags.threads);
-  ASSIGN_OR_RETURN(const Preflight preflight, RunPreflight(w, cluster));
+  const pb::Placement& placement = w.spec().placement();
+  const GpuSurvey survey = placement.device() == pb::Placement::CPU ? GpuSurvey() : SurveyGpus();
+  const absl::StatusOr<pb::Cluster> imagined = Imagined(flags, survey, placement);
+  RETURN_IF_ERROR(w.job.Locate(imagined.status()));
+  const pb::Cluster& cluster = *imagined;
+  ASSIGN_OR_RETURN(Preflight preflight,
+                   RunPreflight(w, cluster, RulesFor(cluster, survey.library, placement)));
+  preflight.warnings.insert(preflight.warnings.begin(), cluster.warnings().begin(),
+                            cluster.warnings().end());
+  const int64_t free =
+      OnGpus(cluster) ? cluster.gpus(0).free_bytes() : cluster.ranks(0).host_memory_bytes();
   for (const std::string& warning : preflight.warnings) Warn("%s", warning);
 
   Report report = DescribeModel(w.model);
@@ -45,6 +79,8 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
                       {"ranks", flags.ranks},
                       {"threads", cluster.threads()},
                       {"memory_bytes", preflight.memory_bytes},
+                      {"memory_free_bytes", free},
+                      {"device", OnGpus(cluster) ? "gpu" : "cpu"},
                       {"warnings", preflight.warnings}});
   std::vector<std::string> stages;
   for (const pb::Stage& stage : w.spec().train().stages()) {
@@ -52,21 +88,26 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
         {{"mode", ModeName(stage.mode())}, {"steps", w.StepsOf(stage)}});
     stages.push_back(ModeName(stage.mode()) + " for " + Counted(w.StepsOf(stage), "step"));
   }
-  report.text +=
-      "\n" +
-      Table({{"data", absl::StrFormat("%s to train on, %s to score, %s",
-                                      Counted(w.train->size(), "sample"), WithCommas(validation),
-                                      Counted(w.manifest().classes_size(), "class"))},
-             {"stages", Listed(stages, "and then") + ", for " + w.spec().target()},
-             {"step", absl::StrFormat("%s of %d, in %s",
-                                      Counted(w.Recipe(false).micro_batches, "micro-batch"),
-                                      w.manifest().micro_batch(), precision)},
-             {"devices", Describe(cluster) + (flags.ranks > cluster.ranks(0).cores_size()
-                                                  ? ", with a host like this one for each rank"
-                                                  : "")},
-             {"placement", "every op on the CPU, the only device that this build supports"},
-             {"memory", ByteSize(preflight.memory_bytes) +
-                            " a rank, beside the data set and the libraries"}});
+  for (const LayerPlace& place : preflight.places) {
+    report.json["placement"].push_back({{"layer", place.layer},
+                                        {"device", place.on_gpu ? "gpu" : "cpu"},
+                                        {"reason", place.reason}});
+  }
+  const bool several_hosts = cluster.ranks().rbegin()->host() != cluster.ranks(0).host();
+  std::vector<std::vector<std::string>> rows = {
+      {"data",
+       absl::StrFormat("%s to train on, %s to score, %s", Counted(w.train->size(), "sample"),
+                       WithCommas(validation), Counted(w.manifest().classes_size(), "class"))},
+      {"stages", Listed(stages, "and then") + ", for " + w.spec().target()},
+      {"step",
+       absl::StrFormat("%s of %d, in %s", Counted(w.Recipe(false).micro_batches, "micro-batch"),
+                       w.manifest().micro_batch(), precision)},
+      {"devices", Describe(cluster) + (several_hosts ? ", on hosts like this one" : "")},
+      {"memory",
+       absl::StrFormat("%s a rank, of the %s that the %s", ByteSize(preflight.memory_bytes),
+                       ByteSize(free), OnGpus(cluster) ? "GPU has free" : "host has")}};
+  std::ranges::move(PlacementRows(preflight.places), std::back_inserter(rows));
+  report.text += "\n" + Table(rows);
   return report;
 }
 

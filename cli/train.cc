@@ -34,9 +34,12 @@ std::string ClosingTable(const TrainResult& result) {
                     stage.has_validation() ? ScoreText(stage.validation()) : "-",
                     bytes > 0 ? ByteSize(bytes) : "-"});
   }
-  return Table(rows) + (result.model.empty() ? "The run is in " + result.folder.string() +
-                                                   ". To export it, add a ptq or qat stage.\n"
-                                             : "The model is " + result.model.string() + ".\n");
+  return Table(rows) + (result.model.empty()
+                            ? "The run is in " + result.folder.string() +
+                                  (result.progress.finished().rbegin()->mode() == pb::Stage::FLOAT
+                                       ? ". To export it, add a ptq or qat stage.\n"
+                                       : ".\n")
+                            : "The model is " + result.model.string() + ".\n");
 }
 
 }  // namespace
@@ -50,6 +53,7 @@ absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world) {
                                 .threads = flags.threads,
                                 .stop = {flags.stop_at_step, [] { return stop_requested.load(); }}};
   ASSIGN_OR_RETURN(const TrainResult result, Train(request, world));
+  if (!world.leads()) return Report{.exit_code = result.finished ? 0 : kStopped};
   const std::string text = result.finished
                                ? ClosingTable(result)
                                : absl::StrFormat("Stopped at step %d. To resume: octavo train %s\n",

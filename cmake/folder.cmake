@@ -4,7 +4,7 @@
 function(octavo_folder name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${name}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "/(main\\.cc|kernels/cuda/.*)$")
   list(TRANSFORM arg_USES PREPEND octavo_)
   set(root ${PROJECT_BINARY_DIR}/folders/${name})
   file(MAKE_DIRECTORY ${root})

@@ -73,6 +73,8 @@ absl::Status WriteCheckpoint(const Path& path, Checkpoint checkpoint) {
   manifest.set_format_version(kFormatVersion);
   manifest.mutable_job()->clear_output();
   manifest.mutable_job()->clear_launch();
+  manifest.mutable_job()->clear_placement();
+  manifest.mutable_job()->clear_plugins();
   manifest.clear_checksums();
   Safetensors contents;
   for (auto& [name, tensor] : checkpoint.tensors) {

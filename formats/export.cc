@@ -3,6 +3,8 @@
 #include "formats/json.h"
 #include "formats/tflite.h"
 #include "graph/model.h"
+#include "graph/op.h"
+#include "quant/units.h"
 
 namespace octavo {
 namespace {
@@ -41,6 +43,24 @@ Json Describe(const pb::Manifest& manifest, const Exported& exported) {
 
 }  // namespace
 
+absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job) {
+  Graph marked = model;
+  MarkFloatLayers(marked, job.quantization());
+  for (const Node& node : marked.nodes()) {
+    if (DefOf(node).quant != QuantRule::kFloatOnly) continue;
+    return BadInput(
+        "Layer %s is the op %s, which %s does not have, so the model cannot be exported. Replace "
+        "it with built-in layers.",
+        node.layer, node.op, job.target());
+  }
+  const auto in_float = std::ranges::find_if(marked.nodes(), IsLeftInFloat);
+  if (in_float == marked.nodes().end()) return absl::OkStatus();
+  return BadInput(
+      "Layer %s is left in float, and only a model that is all int8 can be exported. Train without "
+      "it in quantization.layers.",
+      in_float->layer);
+}
+
 absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& path) {
   const pb::JobSpec& job = checkpoint.manifest.job();
   ASSIGN_OR_RETURN(const Target target, FindTarget(job.target()));
@@ -48,13 +68,15 @@ absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& pa
     return BadInput("%s: a model for the target %s is a %s file. Name it so.", path.string(),
                     target.name, target.extension);
   }
+  ASSIGN_OR_RETURN(const Graph model, ModelFromProto(checkpoint.manifest.graph()));
+  RETURN_IF_ERROR(CheckExportable(model, job));
   if (!checkpoint.manifest.quantized()) {
     return BadInput(
         "The checkpoint holds a float model, and only an integer one can be exported. "
         "Add a stage: octavo train CHECKPOINT --output NEW --set 'train.stages.+={mode: ptq}'");
   }
   RETURN_IF_ERROR(CheckDescriptionIsFree(path));
-  ASSIGN_OR_RETURN(const Graph model, ModelFromProto(checkpoint.manifest.graph()));
+
   ASSIGN_OR_RETURN(const IntegerModel integer,
                    MakeIntegerModel(model, target, checkpoint.tensors, job.export_().batch()));
   const pb::Export::Io io = job.export_().io();

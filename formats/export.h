@@ -1,8 +1,12 @@
 #pragma once
 
 #include "formats/checkpoint.h"
+#include "graph/graph.h"
 
 namespace octavo {
+
+// Says what keeps a model from being exported, however it is trained.
+absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job);
 
 // Writes a checkpoint's integer model for its job's target, and the description beside it.
 // Returns the model's size.

@@ -45,7 +45,9 @@ ValueId ModelBuilder::Tensor(Role role, const std::string& name, const TensorTyp
   constexpr int64_t kMostValues = int64_t{1} << 30;
   const std::string whole = graph().layer() + "." + name;
   if (!status_.ok()) return kNone;
-  if (!IsSane(type.shape) || type.elements() > kMostValues) {
+  if (whole.ends_with(".range") || name.find('/') != std::string::npos) {
+    status_ = BadInput("'%s' cannot name a parameter. Choose another name.", name);
+  } else if (!IsSane(type.shape) || type.elements() > kMostValues) {
     status_ = BadInput(
         "its weights of %s are past the limit of 2^30 values. Make the layer or its "
         "input smaller.",
@@ -100,6 +102,19 @@ ValueId ModelBuilder::BatchNorm(ValueId x, const std::string& part, double epsil
 
 ValueId ModelBuilder::Dropout(ValueId x, double rate) {
   return Op("dropout", {x}, {{"rate", {rate}}, {"stream", {static_cast<double>(dropouts_++)}}});
+}
+
+ValueId ModelBuilder::Custom(const OctavoOp& op, Values inputs, Attributes settings) {
+  std::vector<Shape> shapes(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) shapes[i] = graph().shape(inputs[i]);
+  const absl::StatusOr<OctavoLayout> layout = LayoutOf(op, shapes, settings);
+  status_.Update(layout.status());
+  for (int i = 0; status_.ok() && i < layout->parameter_count; ++i) {
+    const OctavoParameter& p = layout->parameters[i];
+    inputs.push_back(
+        Tensor(Role::kParameter, p.name, {DType::kFloat32, ShapeOf(p.shape)}, {p.mean, p.spread}));
+  }
+  return Op(kCustomPrefix + std::string(op.name), std::move(inputs), std::move(settings));
 }
 
 absl::StatusOr<NewModel> ModelBuilder::Finish(ValueId output) && {

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "graph/graph.h"
+#include "kernels/plugins.h"
 
 namespace octavo {
 
@@ -60,6 +61,9 @@ class ModelBuilder {
   ValueId Relu(ValueId x) { return Op("clamp", {x}, {{"low", {0}}}); }
   ValueId Relu6(ValueId x) { return Op("clamp", {x}, {{"low", {0}}, {"high", {6}}}); }
   ValueId Dropout(ValueId x, double rate);
+
+  // An op of a plug-in, with its parameters.
+  ValueId Custom(const OctavoOp& op, Values inputs, Attributes settings);
 
   absl::StatusOr<NewModel> Finish(ValueId output) &&;
 

@@ -41,7 +41,7 @@ std::map<ValueId, ValueId> Differentiate(Graph& graph, ValueId output, ValueId s
     for (ValueId id : node.outputs) backward.dy.push_back(gradients[id]);
     if (std::ranges::count(backward.dy, kNone) == std::ssize(backward.dy)) continue;
     graph.SetLayer(node.layer);
-    const Values parts = Ops().gradients.at(node.op)(backward);
+    const Values parts = Ops().gradients.at(Family(node.op))(backward);
     for (size_t i = 0; i < parts.size(); ++i) add_to(node.inputs[i], parts[i]);
   }
 

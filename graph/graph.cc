@@ -80,6 +80,10 @@ ValueId Graph::View(ValueId x, Shape shape) {
   return Emit(kView, {x}, {type(x).dtype, std::move(shape)});
 }
 
+ValueId Graph::Cast(ValueId x, DType dtype) {
+  return type(x).dtype == dtype ? x : Emit("cast", {x}, type(x).As(dtype));
+}
+
 ValueId Graph::Context() { return Named(Role::kInput, kContext, {DType::kInt64, {kContextSize}}); }
 
 ValueId Graph::Gather(ValueId x, const std::string& name) {

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/tensor.h"
@@ -36,6 +37,8 @@ struct Value {
   Phase phase = Phase::kPrepare;
   int producer = -1;     // The node of a computed value.
   ValueId grid = kNone;  // Of codes.
+
+  bool on_host = false;  // In a step for a GPU: in the host's memory.
 
   bool persistent() const { return role == Role::kParameter || role == Role::kState; }
 };
@@ -78,6 +81,8 @@ class Graph {
   void SetLayer(std::string layer) { layer_ = std::move(layer); }
   void SetGrid(ValueId codes, ValueId grid) { values_[codes].grid = grid; }
 
+  void MoveToHost(ValueId id) { values_[id].on_host = true; }
+
   // The value of that name, which is added if it is new.
   ValueId Named(Role role, const std::string& name, const TensorType& type);
   ValueId Constant(Tensor data);
@@ -91,6 +96,8 @@ class Graph {
   // Adds a node that writes to existing values.
   void EmitInto(const std::string& op, Values inputs, Values outputs, Attributes attributes = {});
   ValueId View(ValueId x, Shape shape);
+  // `x` itself if it has that type.
+  ValueId Cast(ValueId x, DType dtype);
 
   // The input that tells kernels their micro-batch: see ContextItem.
   ValueId Context();
@@ -104,6 +111,8 @@ class Graph {
 
   // Drops the nodes that no output and no persistent value depends on.
   void Prune();
+  // Leaves the values, for a pass that emits the nodes anew.
+  std::vector<Node> TakeNodes() { return std::exchange(nodes_, {}); }
   void Replace(int index, Node node) { nodes_[index] = std::move(node); }
 
  private:

@@ -73,11 +73,37 @@ absl::StatusOr<ValueId> AddConv(ModelBuilder& b, ValueId x, const pb::Layer::Con
   return trimmings.After(b, b.Conv(x, options));
 }
 
+absl::StatusOr<ValueId> AddCustom(ModelBuilder& b, const Values& inputs,
+                                  const pb::Layer::Custom& custom) {
+  const OctavoOp* op = FindCustomOp(kCustomPrefix + custom.op());
+  if (op == nullptr) {
+    return BadInput("no plug-in has the op '%s'. %s", custom.op(),
+                    CustomOps().empty() ? "Name its library in 'plugins'."
+                                        : Suggestion(custom.op(), Keys(CustomOps())));
+  }
+  if (std::ssize(inputs) != op->input_count) {
+    return BadInput("it takes %s, but has %d. Name them in 'from'.",
+                    Counted(op->input_count, "input"), inputs.size());
+  }
+  Attributes settings;
+  for (int i = 0; i < op->setting_count; ++i)
+    settings.Set(op->settings[i].name, {op->settings[i].value});
+  for (const pb::Layer::Custom::Setting& setting : custom.settings()) {
+    if (!settings.Has(setting.key())) {
+      return BadInput("the op has no setting '%s'. %s", setting.key(),
+                      Suggestion(setting.key(), Keys(settings.entries())));
+    }
+    settings.Set(setting.key(), {setting.value()});
+  }
+  return b.Custom(*op, inputs, std::move(settings));
+}
+
 std::string KindName(const pb::Layer& layer) {
   return pb::Layer::descriptor()->FindFieldByNumber(layer.kind_case())->name();
 }
 
 absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const Values& inputs) {
+  if (layer.has_custom()) return AddCustom(b, inputs, layer.custom());
   if (layer.has_add()      ? inputs.size() != 2
       : layer.has_concat() ? inputs.size() < 2
                            : inputs.size() != 1) {

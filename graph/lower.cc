@@ -18,18 +18,14 @@ Node ValueMap::Translate(const Node& node) const {
 
 Values LowerFloat(const Graph& model, Lowering to, ValueId input, DType dtype,
                   const std::function<void(ValueId, ValueId)>& made) {
-  const auto cast = [&](ValueId x, DType wanted) {
-    const TensorType type = to.graph.type(x);
-    return type.dtype == wanted ? x : to.graph.Emit("cast", {x}, type.As(wanted));
-  };
-  ValueMap map(model, to.graph, cast(input, dtype));
+  ValueMap map(model, to.graph, to.graph.Cast(input, dtype));
   for (const Node& node : model.nodes()) {
     to.graph.SetLayer(node.layer);
     map.Set(node.outputs[0], Lower(to, map.Translate(node)));
     if (made) made(node.outputs[0], map[node.outputs[0]]);
   }
   Values outputs;
-  for (ValueId id : model.outputs()) outputs.push_back(cast(map[id], DType::kFloat32));
+  for (ValueId id : model.outputs()) outputs.push_back(to.graph.Cast(map[id], DType::kFloat32));
   return outputs;
 }
 

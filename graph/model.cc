@@ -2,6 +2,7 @@
 
 #include "graph/lower.h"
 #include "graph/serialize.h"
+#include "kernels/plugins.h"
 
 namespace octavo {
 
@@ -11,11 +12,37 @@ absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto) {
     return BadInput("its graph has no input or no output");
   }
   for (const Node& node : model.nodes()) {
-    if (Ops().ops.contains(node.op)) continue;
+    if (Ops().ops.contains(Family(node.op))) continue;
     return BadInput("layer '%s' is a '%s', which this release does not have. Use a newer octavo.",
                     node.layer, node.op);
   }
   return model;
+}
+
+absl::Status CheckCustomOps(const Graph& model, const std::string& libraries) {
+  Graph pair;  // Two samples show a shape rule that works only for one.
+  for (Value value : model.values()) {
+    if (!value.persistent()) value.type.shape[0] = 2;
+    pair.AddValue(std::move(value));
+  }
+  for (const Node& node : model.nodes()) {
+    if (!node.op.starts_with(kCustomPrefix)) continue;
+    if (FindCustomOp(node.op) == nullptr) {
+      return BadInput(
+          "Layer %s needs the op %s from the plug-in %s, and a checkpoint never loads one by "
+          "itself. "
+          "If you trust it, add --set plugins=PATH.",
+          node.layer, node.op, libraries);
+    }
+    const absl::StatusOr<Shape> shape = DefOf(node).shape(pair, node);
+    RETURN_IF_ERROR(At("Layer " + node.layer, shape.status()));
+    if (*shape == pair.shape(node.outputs[0])) continue;
+    return BadInput(
+        "Layer %s: its plug-in gives another shape than the model has. Use the one that the model "
+        "was made with.",
+        node.layer);
+  }
+  return absl::OkStatus();
 }
 
 Shape InputShape(const Graph& model) { return SampleShape(model.shape(model.Find(kModelInput))); }
@@ -35,7 +62,7 @@ std::vector<LayerSummary> Layers(const Graph& model) {
       layer.parameters += value.type.elements();
       if (value.role == Role::kParameter) layer.trainable_parameters += value.type.elements();
     }
-    if (Ops().ops.at(node.op).quant == QuantRule::kWeighted) {
+    if (DefOf(node).quant == QuantRule::kWeighted) {
       layer.multiply_adds += output.rows() * model.type(node.inputs[1]).elements();
     }
     if (node.op == "batch_norm") layer.batch_norm_values = output.rows();

@@ -13,6 +13,9 @@ namespace octavo {
 // Reads a stored model, which may come from a release with ops that this one lacks.
 absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto);
 
+// Refuses a model whose custom ops are not loaded, or do not fit it. It was made with `libraries`.
+absl::Status CheckCustomOps(const Graph& model, const std::string& libraries);
+
 // The shape of one sample.
 Shape InputShape(const Graph& model);
 

@@ -14,7 +14,7 @@ TensorType Backward::GradientType(int input) const {
 const OpTable& Ops() {
   static const OpTable* table = [] {
     auto* all = new OpTable;
-    for (const auto add : {AddBatchNormOps, AddConvolutionOps, AddIntegerGradients,
+    for (const auto add : {AddBatchNormOps, AddConvolutionOps, AddCustomOps, AddIntegerGradients,
                            AddLossGradients, AddPointwiseOps, AddPoolingOps, AddShapingOps}) {
       add(*all);
     }
@@ -27,7 +27,7 @@ absl::StatusOr<ValueId> Apply(Graph& model, const std::string& op, Values inputs
                               Attributes attributes) {
   constexpr int64_t kMostValues = int64_t{1} << 30;
   Node node = {.op = op, .inputs = std::move(inputs), .attributes = std::move(attributes)};
-  ASSIGN_OR_RETURN(const Shape shape, Ops().ops.at(op).shape(model, node));
+  ASSIGN_OR_RETURN(const Shape shape, DefOf(node).shape(model, node));
   if (!IsSane(shape) || Elements(shape) > kMostValues) {
     return BadInput("its output of %s values is past the limit of 2^30. Make it smaller.",
                     ToString(SampleShape(shape)));
@@ -37,13 +37,13 @@ absl::StatusOr<ValueId> Apply(Graph& model, const std::string& op, Values inputs
 }
 
 Shape OutputShape(const Graph& graph, const Node& node) {
-  absl::StatusOr<Shape> shape = Ops().ops.at(node.op).shape(graph, node);
+  absl::StatusOr<Shape> shape = DefOf(node).shape(graph, node);
   OCTAVO_CHECK(shape.ok());
   return *std::move(shape);
 }
 
 ValueId Lower(Lowering& to, const Node& node) {
-  const OpDef& op = Ops().ops.at(node.op);
+  const OpDef& op = DefOf(node);
   const TensorType output = {to.graph.type(node.inputs[0]).dtype, OutputShape(to.graph, node)};
   if (op.lower != nullptr) return op.lower(to, node, output);
   return to.graph.Emit(node.op, node.inputs, output, node.attributes);

@@ -32,11 +32,12 @@ struct Sums {
 };
 
 enum class QuantRule {
-  kWeighted,  // A convolution of inputs x and w, under the node's attributes.
-  kSummed,    // Sums codes; see OpDef::sums.
-  kAffine,    // Folds into the weights before it; see OpDef::affine.
-  kClamp,     // Folds into the requantization before it, by its attributes `low` and `high`.
-  kSameGrid,  // OpDef::lower works on codes too. The inputs and the output share one grid.
+  kWeighted,   // A convolution of inputs x and w, under the node's attributes.
+  kSummed,     // Sums codes; see OpDef::sums.
+  kAffine,     // Folds into the weights before it; see OpDef::affine.
+  kClamp,      // Folds into the requantization before it, by its attributes `low` and `high`.
+  kSameGrid,   // OpDef::lower works on codes too. The inputs and the output share one grid.
+  kFloatOnly,  // Has no integer form.
 };
 
 // Hooks that take a graph and a node find the node's inputs in that graph.
@@ -71,6 +72,10 @@ struct OpTable {
 };
 
 const OpTable& Ops();
+
+// An op's or a kernel's key in the table: its name up to any colon.
+inline std::string Family(const std::string& name) { return name.substr(0, name.find(':')); }
+inline const OpDef& DefOf(const Node& node) { return Ops().ops.at(Family(node.op)); }
 
 // Adds an op to a model, after checking its inputs.
 absl::StatusOr<ValueId> Apply(Graph& model, const std::string& op, Values inputs,

@@ -20,6 +20,7 @@ absl::StatusOr<Value> ValueFrom(const pb::Graph::Value& proto) {
   Value value = {.type = {*dtype, shape},
                  .role = static_cast<Role>(role - kRoles.begin()),
                  .name = proto.name()};
+  value.on_host = proto.on_host();
   if (value.role == Role::kConstant) {
     if (std::ssize(proto.data()) != value.type.bytes()) {
       return BadInput("a constant of the graph has the wrong size");
@@ -38,6 +39,7 @@ pb::Graph ToProto(const Graph& graph) {
     out.set_dtype(DTypeName(value.type.dtype));
     out.mutable_shape()->Add(value.type.shape.begin(), value.type.shape.end());
     out.set_role(kRoles[static_cast<size_t>(value.role)]);
+    if (value.on_host) out.set_on_host(true);
     if (!value.name.empty()) out.set_name(value.name);
     if (value.role == Role::kConstant) out.set_data(std::string(value.data.bytes()));
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "base/status.h"
 #include "kernels/call.h"
 
@@ -24,6 +25,11 @@ class Queue {
   virtual void Zero(void* device, int64_t bytes) = 0;
   // Holds later work back until all that `other` has been given so far is done.
   virtual void Follow(Queue& other) = 0;
+  // Calls `launches`, which launches kernels on this queue and nothing else, or repeats what it
+  // launched before. Under one name it must always launch the same kernels on the same memory.
+  virtual void Replay(const std::string& /*name*/, absl::FunctionRef<void()> launches) {
+    launches();
+  }
   // Waits until the queue is empty, and reports the first failure since the last call.
   virtual absl::Status Finish() = 0;
 };
@@ -36,6 +42,8 @@ class Kernel {
   // Says that the weights among `operands` have new values, which hold until the next call.
   // A kernel that wants them in a layout of its own makes its copy here.
   virtual void SetWeights(Queue& /*queue*/, Operands /*operands*/) {}
+  // Whether this is the portable definition of a convolution, for want of a fast kernel.
+  virtual bool is_fallback() const { return false; }
   // Several queues may launch one kernel at once.
   virtual void Launch(Queue& queue, Operands operands) const = 0;
 };

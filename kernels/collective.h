@@ -18,8 +18,10 @@ class Collective {
   virtual void StartSum(int64_t* values, int64_t count) = 0;
   // Lets started sums advance. Never waits.
   virtual void Poll() = 0;
-  // Makes all sums visible to later work on `queue`. Fails if a rank misses the deadline.
-  virtual absl::Status Finish(Queue& queue) = 0;
+  // Holds later work on `queue` back until all started sums are done.
+  virtual void Join(Queue& queue) = 0;
+  // After Join: waits for the sums. Fails if a rank misses the deadline.
+  virtual absl::Status Wait() = 0;
 };
 
 }  // namespace octavo

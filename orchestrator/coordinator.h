@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "orchestrator/workload.h"
+#include "worker/assemble.h"
 #include "worker/evaluator.h"
 #include "worker/executor.h"
 
@@ -17,9 +18,10 @@ class Coordinator {
   static absl::StatusOr<std::unique_ptr<Coordinator>> Create(
       World& world, int threads, const std::function<absl::StatusOr<pb::JobSpec>()>& read_job);
 
-  World& world() { return worker_.world; }
-  Worker& worker() { return worker_; }
-  const pb::Cluster& cluster() const { return cluster_; }
+  World& world() { return worker().world; }
+  Worker& worker() { return *assembly_.worker; }
+  const pb::Cluster& cluster() const { return assembly_.cluster; }
+  const PlacementRules& rules() const { return assembly_.rules; }
 
   // Calls `make` on the leader, and gives every rank that workload, but not its data.
   absl::StatusOr<Workload> Share(const std::function<absl::StatusOr<Workload>()>& make);
@@ -33,14 +35,12 @@ class Coordinator {
                                                             const Source& source);
 
  private:
-  Coordinator(World& world, pb::Cluster cluster)
-      : cluster_(std::move(cluster)), worker_(world, cluster_.threads(world.rank())) {}
+  explicit Coordinator(Assembly assembly) : assembly_(std::move(assembly)) {}
 
-  pb::Cluster cluster_;
-  Worker worker_;
+  Assembly assembly_;
 };
 
-// "2 ranks with 8 threads in all, on CPU (AVX2)".
+// "2 ranks with 8 threads in all, on CPU (AVX2)", or "2 ranks on NVIDIA H100".
 std::string Describe(const pb::Cluster& cluster);
 
 }  // namespace octavo

@@ -1,10 +1,12 @@
 #include "orchestrator/inference.h"
 
+#include "base/log.h"
 #include "data/npy.h"
 #include "formats/npy_writer.h"
 #include "graph/model.h"
 #include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
+#include "orchestrator/preflight.h"
 
 namespace octavo {
 namespace {
@@ -40,7 +42,12 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
     return workload.spec();
   };
   ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, request.threads, read_job));
-  ASSIGN_OR_RETURN(workload, coordinator->Share([&] { return std::move(workload); }));
+  const auto check = [&]() -> absl::StatusOr<Workload> {
+    ASSIGN_OR_RETURN(const Preflight preflight, CheckPlaces(workload, coordinator->rules()));
+    for (const std::string& warning : preflight.warnings) Warn("%s", warning);
+    return std::move(workload);
+  };
+  ASSIGN_OR_RETURN(workload, coordinator->Share(check));
   SourcePtr source;
   std::unique_ptr<AtomicFile> file;
   const auto open = [&]() -> absl::Status {

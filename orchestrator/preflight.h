@@ -4,18 +4,23 @@
 #include <vector>
 
 #include "orchestrator/workload.h"
-#include "proto/plan.pb.h"
+#include "placement/ops.h"
 
 namespace octavo {
 
 struct Preflight {
   std::vector<std::string> warnings;
   int64_t memory_bytes = 0;  // Of the rank and the stage that need most.
+  std::vector<LayerPlace> places;
 };
 
 // Opens the data, settles the micro-batch and the precision in the manifest, and checks all that
 // can be known before the first step of the stages that remain.
-absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster);
+absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster,
+                                       const PlacementRules& rules);
+
+// The part of that for a step that only runs the model: its plug-ins and its pins.
+absl::StatusOr<Preflight> CheckPlaces(const Workload& workload, const PlacementRules& rules);
 
 // Whether the job's data can be read, and is not what its latest stage used.
 bool DataHasChanged(Workload& workload);

@@ -12,10 +12,13 @@ namespace {
 
 // Clears each path of a job, and returns them.
 std::vector<Path> TakePaths(pb::JobSpec& job) {
-  std::vector<Path> paths;
+  std::vector<Path> paths(job.plugins().begin(), job.plugins().end());
+  job.clear_plugins();
   ForEachMessage(job, "", [&](google::protobuf::Message& message, const std::string&) {
     for (const Field* field : FieldsOf(message)) {
-      if (!RuleOf(*field).path() || !message.GetReflection()->HasField(message, field)) continue;
+      if (!RuleOf(*field).path() || field->is_repeated() ||
+          !message.GetReflection()->HasField(message, field))
+        continue;
       paths.emplace_back(message.GetReflection()->GetString(message, field));
       message.GetReflection()->ClearField(&message, field);
     }
@@ -28,12 +31,17 @@ Json Essence(pb::JobSpec job, int stages, bool with_data) {
   FillDefaults(job);
   TakePaths(job);
   job.clear_launch();
+  job.clear_placement();
   job.clear_checkpoint();
   job.clear_export_();
   pb::Train& train = *job.mutable_train();
   train.clear_micro_batch();
   train.clear_precision();
   while (train.stages_size() > stages) train.mutable_stages()->RemoveLast();
+  // It has no effect before the first quantized stage.
+  if (std::ranges::all_of(train.stages(),
+                          [](const pb::Stage& stage) { return stage.mode() == pb::Stage::FLOAT; }))
+    job.clear_quantization();
   if (!with_data) {
     job.mutable_data()->clear_train();
     job.mutable_data()->clear_validation();
@@ -49,6 +57,8 @@ std::vector<std::string> Differences(const Json& before, const Json& now, const 
                                                                : value.dump();
   };
   if (before == now) return {};
+  if (before.is_object() && now.is_object() && nlohmann::json(before) == nlohmann::json(now))
+    return {key + " (in another order)"};
   if (!before.is_structured() || before.type() != now.type()) {
     return {absl::StrFormat("%s (was %s, is %s)", key, shown(before), shown(now))};
   }
@@ -95,7 +105,10 @@ bool AreOfOneRun(const pb::Manifest& a, const pb::Manifest& b) {
 absl::Status CheckSameModel(const Job& job, const pb::Manifest& manifest) {
   const auto model = [](const pb::JobSpec& spec) {
     Json tree = Essence(spec, 0, /*with_data=*/false);
-    return Json{{"target", tree["target"]}, {"data", tree["data"]}, {"model", tree["model"]}};
+    return Json{{"target", tree["target"]},
+                {"data", tree["data"]},
+                {"model", tree["model"]},
+                {"quantization", JobTree(spec.quantization())}};
   };
   const std::vector<std::string> changes = Differences(model(manifest.job()), model(job.spec), "");
   if (changes.empty()) return absl::OkStatus();

@@ -40,7 +40,7 @@ class Leader {
   }
 
   // Changes nothing in the folder until the job has passed its checks.
-  absl::StatusOr<Workload> Start(const pb::Cluster& cluster) {
+  absl::StatusOr<Workload> Start(const pb::Cluster& cluster, const PlacementRules& rules) {
     cluster_ = cluster;
     JobInput input = std::move(input_);
     folder_ = RunFolder(input.job.spec.output());
@@ -50,7 +50,7 @@ class Leader {
     ASSIGN_OR_RETURN(Workload workload, BeginWorkload(std::move(input), std::move(from)));
     Preflight preflight;
     if (!workload.finished()) {
-      ASSIGN_OR_RETURN(preflight, RunPreflight(workload, cluster_));
+      ASSIGN_OR_RETURN(preflight, RunPreflight(workload, cluster_, rules));
     }
     RETURN_IF_ERROR(folder_.Claim());
     const bool stale_data = workload.finished() && DataHasChanged(workload);
@@ -158,7 +158,8 @@ class Leader {
   absl::Status WriteResults(const Workload& workload, TrainResult& result) const {
     RETURN_IF_ERROR(folder_.WriteFinal(workload.checkpoint));
     result.float_bytes = Total(Layers(workload.model)).parameters * SizeOf(DType::kFloat32);
-    if (!workload.manifest().quantized()) return absl::OkStatus();
+    if (!workload.manifest().quantized() || !CheckExportable(workload.model, workload.spec()).ok())
+      return absl::OkStatus();
     result.model = folder_.model(workload.target.extension);
     ASSIGN_OR_RETURN(result.model_bytes, ExportModel(workload.checkpoint, result.model));
     WarnOfLostAccuracy(result.progress);
@@ -188,8 +189,9 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
   Leader leader(request);
   ASSIGN_OR_RETURN(const auto coordinator,
                    Coordinator::Create(world, request.threads, [&] { return leader.ReadJob(); }));
-  ASSIGN_OR_RETURN(Workload workload,
-                   coordinator->Share([&] { return leader.Start(coordinator->cluster()); }));
+  ASSIGN_OR_RETURN(Workload workload, coordinator->Share([&] {
+    return leader.Start(coordinator->cluster(), coordinator->rules());
+  }));
   absl::Status outcome;
   if (!workload.finished()) {
     outcome = world.Agree(OpenSameData(workload));

@@ -6,6 +6,7 @@
 #include "graph/layers.h"
 #include "graph/model.h"
 #include "graph/serialize.h"
+#include "quant/units.h"
 
 namespace octavo {
 namespace {
@@ -76,6 +77,7 @@ absl::StatusOr<Workload> ContinuedWorkload(Job job, Checkpoint checkpoint) {
   Workload workload = {std::move(job), std::move(checkpoint)};
   *workload.manifest().mutable_job() = workload.spec();
   ASSIGN_OR_RETURN(workload.model, ModelFromProto(workload.manifest().graph()));
+  MarkFloatLayers(workload.model, workload.spec().quantization());
   RETURN_IF_ERROR(CheckTensors(workload.model, workload.checkpoint.tensors));
   ASSIGN_OR_RETURN(workload.target, FindTarget(workload.spec().target()));
   workload.task = NewTask(workload.spec().train().loss(), ClassesOf(workload.manifest()));
@@ -95,6 +97,8 @@ absl::StatusOr<Workload> NewWorkload(Job job) {
   Checkpoint start = {.tensors = model->InitialTensors(spec.seed())};
   *start.manifest.mutable_graph() = ToProto(model->graph);
   start.manifest.mutable_classes()->Add(classes->begin(), classes->end());
+  for (const std::string& plugin : spec.plugins())
+    start.manifest.add_plugins(Path(plugin).filename());
   start.manifest.mutable_progress()->set_step(0);
   ASSIGN_OR_RETURN(Workload workload, ContinuedWorkload(std::move(job), std::move(start)));
   workload.train = std::move(train);

@@ -12,9 +12,13 @@
 #include "base/text.h"
 #include "graph/model.h"
 #include "kernels/cpu/isa.h"
+#include "placement/memory_plan.h"
 
 namespace octavo {
 namespace {
+
+// Streams that run micro-batches side by side, so that small kernels do not leave a GPU idle.
+constexpr int kGpuLanes = 4;
 
 std::vector<int> CoresOf(pid_t process) {
   cpu_set_t set;
@@ -86,7 +90,7 @@ pb::Cluster AssignThreads(const std::vector<pb::RankReport>& ranks) {
   if (const auto other = std::ranges::find_if(ranks, differs); other != ranks.end()) {
     cluster.add_warnings(
         absl::StrFormat("Rank 0 runs on %s and rank %d on %s, so the bits may depend on "
-                        "the number of ranks. Give all the same ONEDNN_MAX_CPU_ISA.",
+                        "the number of ranks. Use one kind of GPU, or one ONEDNN_MAX_CPU_ISA.",
                         ranks[0].device(), other - ranks.begin(), other->device()));
   }
   return cluster;
@@ -97,19 +101,29 @@ int TotalThreads(const pb::Cluster& cluster) {
 }
 
 void ShareOut(const pb::Cluster& cluster, int micro_batches, pb::Plan& plan) {
-  const int64_t total = TotalThreads(cluster);
+  const int64_t total =
+      OnGpus(cluster) ? int64_t{kGpuLanes} * cluster.ranks_size() : TotalThreads(cluster);
   int64_t before = 0;
   const auto boundary = [&] { return static_cast<int>(CeilDivide(micro_batches * before, total)); };
-  for (int threads : cluster.threads()) {
+  for (const int threads : cluster.threads()) {
+    const int lanes = OnGpus(cluster) ? kGpuLanes : threads;
     pb::Plan::Share& share = *plan.add_shares();
     share.set_first(boundary());
-    before += threads;
+    before += lanes;
     share.set_count(boundary() - share.first());
-    share.set_lanes(std::min(threads, share.count()));
+    share.set_lanes(std::min(lanes, share.count()));
   }
 }
 
-int DefaultMicroBatch(const Graph& model, int batch) {
+pb::Plan MakePlan(Graph step, int micro_batches, const pb::Cluster& cluster,
+                  const PlacementRules& rules) {
+  PlaceOps(step, rules);
+  pb::Plan plan = PlanMemory(step);
+  ShareOut(cluster, micro_batches, plan);
+  return plan;
+}
+
+int DefaultMicroBatch(const Graph& model, int batch, bool on_gpu) {
   // Each micro-batch pays for one pass over the weights' gradients. Small ones leave more work to
   // share out and stay in cache, so take the smallest whose own work outweighs that pass.
   constexpr int64_t kUsesOfEachWeight = 640, kBatchNormValues = 16, kLargest = 64;
@@ -118,14 +132,21 @@ int DefaultMicroBatch(const Graph& model, int batch) {
                                        std::max<int64_t>(1, total.multiply_adds));
   const int64_t for_statistics =
       total.batch_norm_values == 0 ? 1 : CeilDivide(kBatchNormValues, total.batch_norm_values);
-  const int64_t least = std::max(std::min(for_speed, kLargest), for_statistics);
+  // A GPU also needs kernels that are long beside their launches.
+  constexpr int64_t kGpuMultiplyAdds = 10'000'000'000, kGpuLargest = 256;
+  const int64_t for_gpu =
+      on_gpu ? std::min(kGpuLargest,
+                        CeilDivide(kGpuMultiplyAdds, std::max<int64_t>(1, total.multiply_adds)))
+             : 1;
+  const int64_t least = std::max({std::min(for_speed, kLargest), for_statistics, for_gpu});
   int size = static_cast<int>(std::min<int64_t>(least, batch));
   while (batch % size != 0) ++size;
   return size;
 }
 
 std::string IdleWarning(const pb::Cluster& cluster, int batch, int micro_batch) {
-  const int count = batch / micro_batch, threads = TotalThreads(cluster);
+  const int count = batch / micro_batch,
+            threads = OnGpus(cluster) ? cluster.ranks_size() : TotalThreads(cluster);
   if (count >= threads) return "";
   const bool ranks_idle = count < cluster.ranks_size();
   const int wanted = ranks_idle ? cluster.ranks_size() : threads;
@@ -138,17 +159,26 @@ std::string IdleWarning(const pb::Cluster& cluster, int batch, int micro_batch) 
                          Counted(wanted, ranks_idle ? "rank" : "thread"), cure);
 }
 
-absl::Status CheckMemory(const pb::Cluster& cluster, const std::vector<int64_t>& needs) {
-  std::map<std::string, int64_t> needed;
-  for (int i = 0; i < cluster.ranks_size(); ++i) needed[cluster.ranks(i).host()] += needs[i];
-  for (const pb::RankReport& rank : cluster.ranks()) {
-    if (needed[rank.host()] <= rank.host_memory_bytes()) continue;
-    return BadInput(
-        "The job needs %s on %s, which has %s. Lower train.micro_batch, train.batch or "
-        "--threads, start fewer ranks there, or make the model smaller.",
-        ByteSize(needed[rank.host()]), rank.host(), ByteSize(rank.host_memory_bytes()));
+std::string MemoryShortage(const pb::Cluster& cluster, const std::vector<MemoryNeed>& needs) {
+  std::map<std::string, int64_t> needed;  // By host, and by host and GPU.
+  const auto gpu_of = [&](int i) { return cluster.ranks(i).host() + " " + cluster.gpus(i).uuid(); };
+  for (int i = 0; i < cluster.ranks_size(); ++i) {
+    needed[cluster.ranks(i).host()] += needs[i].host;
+    needed[OnGpus(cluster) ? gpu_of(i) : cluster.ranks(i).host()] += needs[i].device;
   }
-  return absl::OkStatus();
+  for (int i = 0; i < cluster.ranks_size(); ++i) {
+    const pb::RankReport& rank = cluster.ranks(i);
+    if (OnGpus(cluster) && needed[gpu_of(i)] > cluster.gpus(i).free_bytes()) {
+      return absl::StrFormat("The job needs %s on the %s of rank %d, which has %s free.",
+                             ByteSize(needed[gpu_of(i)]), rank.device(), i,
+                             ByteSize(cluster.gpus(i).free_bytes()));
+    }
+    if (needed[rank.host()] > rank.host_memory_bytes()) {
+      return absl::StrFormat("The job needs %s on %s, which has %s.", ByteSize(needed[rank.host()]),
+                             rank.host(), ByteSize(rank.host_memory_bytes()));
+    }
+  }
+  return "";
 }
 
 }  // namespace octavo

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "graph/graph.h"
+#include "placement/ops.h"
 #include "proto/plan.pb.h"
 
 namespace octavo {
@@ -18,17 +19,26 @@ pb::Cluster AssignThreads(const std::vector<pb::RankReport>& ranks);
 
 int TotalThreads(const pb::Cluster& cluster);
 
-// Gives each rank consecutive micro-batches, in proportion to its threads.
+// Gives each rank consecutive micro-batches, in proportion to its lanes.
 void ShareOut(const pb::Cluster& cluster, int micro_batches, pb::Plan& plan);
 
-// Follows from the model and the batch alone, so that the bits do not depend on the cluster.
-int DefaultMicroBatch(const Graph& model, int batch);
+// Places a step's ops, plans its memory and shares it out.
+pb::Plan MakePlan(Graph step, int micro_batches, const pb::Cluster& cluster,
+                  const PlacementRules& rules);
+
+// Follows from the model, the batch and the kind of device, so that the bits do not depend on the
+// cluster.
+int DefaultMicroBatch(const Graph& model, int batch, bool on_gpu);
 
 // Says which ranks or threads have no micro-batch to run, and the size that would give them one.
 // Empty if all are busy.
 std::string IdleWarning(const pb::Cluster& cluster, int batch, int micro_batch);
 
-// Refuses ranks that need, in bytes each, more memory than their host has.
-absl::Status CheckMemory(const pb::Cluster& cluster, const std::vector<int64_t>& needs);
+struct MemoryNeed {
+  int64_t device, host;  // On a CPU the two add up.
+};
+
+// Says which host or GPU has less than its ranks need. Empty if none.
+std::string MemoryShortage(const pb::Cluster& cluster, const std::vector<MemoryNeed>& needs);
 
 }  // namespace octavo

@@ -118,12 +118,15 @@ pb::Plan PlanMemory(const Graph& step) {
   // Nothing is written to the step's space while micro-batches run, so it does no harm that one
   // lane may still read a value after another is past its last use.
   std::vector<Buffer> buffers = Lifetimes(step, plan, owners);
-  std::map<pb::Plan::Space, std::vector<Buffer*>> spaces;
+  std::map<pb::Plan::Space, std::vector<Buffer*>> spaces, on_host;
   for (Buffer& buffer : buffers) {
-    if (buffer.used()) spaces[SpaceOf(step.value(buffer.id))].push_back(&buffer);
+    const Value& value = step.value(buffer.id);
+    if (buffer.used()) (value.on_host ? on_host : spaces)[SpaceOf(value)].push_back(&buffer);
   }
   plan.set_step_bytes(Pack(spaces[pb::Plan::STEP]));
   plan.set_lane_bytes(Pack(spaces[pb::Plan::LANE]));
+  plan.set_host_step_bytes(Pack(on_host[pb::Plan::STEP]));
+  plan.set_host_lane_bytes(Pack(on_host[pb::Plan::LANE]));
   PackExchange(spaces[pb::Plan::EXCHANGE], plan);
   for (const Buffer* buffer : spaces[pb::Plan::STATE]) {
     plan.set_state_bytes(plan.state_bytes() + buffer->bytes);

@@ -9,7 +9,7 @@ namespace octavo {
 // that are never needed at once share theirs. The plan has no shares yet.
 pb::Plan PlanMemory(const Graph& step);
 
-// The memory that a rank needs to run `plan` on so many lanes, without its kernels' own.
+// The device memory that a rank needs to run `plan` on so many lanes, without its kernels' own.
 int64_t MemoryBytes(const pb::Plan& plan, int lanes);
 
 }  // namespace octavo

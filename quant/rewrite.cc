@@ -22,31 +22,49 @@ class Rewriter {
         observers_(step) {}
 
   Values Run(ValueId input) {
-    const ValueId model_input = model_.Find(kModelInput);
     g_.SetLayer(kModelInput);
-    const ValueId grid = GridOf(model_input);
-    map_.Set(model_input, g_.Emit("quantize", {input, grid}, g_.type(input).As(DType::kUint8)));
-    g_.SetGrid(map_[model_input], grid);
-    if (training_) observers_.Watch(ranges_.at(model_input), input);
-
+    SetReal(model_.Find(kModelInput), input);
     for (const Unit& unit : Units(model_)) {
       g_.SetLayer(unit[0]->layer);
-      const bool same_grid = Def(*unit[0]).quant == QuantRule::kSameGrid;
-      map_.Set(unit.back()->outputs[0], same_grid ? OnSameGrid(*unit[0]) : Rounded(unit));
+      const ValueId output = unit.back()->outputs[0];
+      if (IsLeftInFloat(*unit[0])) {
+        SetReal(output, InFloat(*unit[0]));
+      } else {
+        map_.Set(output, DefOf(*unit[0]).quant == QuantRule::kSameGrid ? OnSameGrid(*unit[0])
+                                                                       : Rounded(unit));
+      }
     }
-
     Values outputs;
-    for (ValueId id : model_.outputs()) {
-      const ValueId codes = map_[id];
-      outputs.push_back(
-          g_.Emit("dequantize", {codes, g_.value(codes).grid}, g_.type(codes).As(DType::kFloat32)));
-    }
+    for (ValueId id : model_.outputs()) outputs.push_back(Real(id));
     if (training_) observers_.MoveRanges();
     return outputs;
   }
 
  private:
-  static const OpDef& Def(const Node& node) { return Ops().ops.at(node.op); }
+  // Gives a value of the model its float32 form, and its codes too if it has a range.
+  void SetReal(ValueId in_model, ValueId x) {
+    reals_[in_model] = x;
+    if (!ranges_.contains(in_model)) return;
+    const ValueId grid = GridOf(in_model);
+    map_.Set(in_model, g_.Emit("quantize", {x, grid}, g_.type(x).As(DType::kUint8)));
+    g_.SetGrid(map_[in_model], grid);
+    if (training_) observers_.Watch(ranges_.at(in_model), x);
+  }
+
+  ValueId Real(ValueId in_model) {
+    const ValueId x = map_[in_model];
+    if (model_.value(in_model).persistent()) return x;
+    if (!reals_.contains(in_model))
+      reals_[in_model] =
+          g_.Emit("dequantize", {x, g_.value(x).grid}, g_.type(x).As(DType::kFloat32));
+    return reals_[in_model];
+  }
+
+  ValueId InFloat(Node node) {
+    for (ValueId& x : node.inputs) x = Real(x);
+    Lowering to = {.graph = g_, .dropout = training_};
+    return Lower(to, node);
+  }
 
   ValueId GridOf(ValueId in_model) {
     const std::string& range = ranges_.at(in_model);
@@ -97,14 +115,14 @@ class Rewriter {
     const Shape shape = OutputShape(g_, first);
     Sums sums;
     ValueId offsets = kNone;
-    if (Def(first).quant == QuantRule::kSummed) {
-      sums = Def(first).sums(g_, first, shape, grid);
-    } else if (Def(first).quant == QuantRule::kClamp) {
+    if (DefOf(first).quant == QuantRule::kSummed) {
+      sums = DefOf(first).sums(g_, first, shape, grid);
+    } else if (DefOf(first).quant == QuantRule::kClamp) {
       sums = Centered(first.inputs[0], grid);
     } else {
       std::tie(sums, offsets) = Convolved(unit, first, shape, grid);
     }
-    const bool clamps = Def(*unit.back()).quant == QuantRule::kClamp;
+    const bool clamps = DefOf(*unit.back()).quant == QuantRule::kClamp;
     const Values rounded =
         Requantize(sums, offsets, grid, clamps ? unit.back()->attributes : Attributes());
     if (training_) observers_.WatchExtremes(ranges_.at(output), rounded[2]);
@@ -121,7 +139,7 @@ class Rewriter {
   std::pair<Sums, ValueId> Convolved(const Unit& unit, const Node& first, const Shape& shape,
                                      ValueId output_grid) {
     const int64_t channels = shape.back();
-    const bool weighted = Def(first).quant == QuantRule::kWeighted;
+    const bool weighted = DefOf(first).quant == QuantRule::kWeighted;
     const ValueId x = first.inputs[0], grid = g_.value(x).grid;
     const Attributes window =
         weighted ? first.attributes
@@ -144,8 +162,8 @@ class Rewriter {
   ValueId Fold(const Unit& unit, ValueId& w) {
     ValueId bias = kNone;
     for (const Node* node : unit) {
-      if (Def(*node).quant != QuantRule::kAffine) continue;
-      const auto [factor, shift] = Def(*node).affine(g_, map_.Translate(*node));
+      if (DefOf(*node).quant != QuantRule::kAffine) continue;
+      const auto [factor, shift] = DefOf(*node).affine(g_, map_.Translate(*node));
       if (factor != kNone) w = g_.Emit("scale_filters", {w, factor}, g_.type(w));
       bias = bias == kNone     ? shift
              : factor == kNone ? g_.Emit("add", {bias, shift}, g_.type(shift))
@@ -175,7 +193,8 @@ class Rewriter {
   bool training_;
   std::map<ValueId, std::string> ranges_;
   std::map<std::string, ValueId> grids_;  // By range.
-  ValueMap map_;
+  ValueMap map_;                          // To codes.
+  std::map<ValueId, ValueId> reals_;
   Observers observers_;
 };
 

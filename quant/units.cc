@@ -2,16 +2,22 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "base/text.h"
 #include "graph/lower.h"
+#include "graph/patterns.h"
 
 namespace octavo {
 namespace {
 
 constexpr char kRangeSuffix[] = ".range";
 
-QuantRule RuleOf(const Node& node) { return Ops().ops.at(node.op).quant; }
+constexpr char kFloatMark[] = "left in float";
+
+QuantRule RuleOf(const Node& node) {
+  return IsLeftInFloat(node) ? QuantRule::kFloatOnly : DefOf(node).quant;
+}
 
 bool FoldsInto(const Node& node, const Node& before) {
   const bool linear =
@@ -21,6 +27,18 @@ bool FoldsInto(const Node& node, const Node& before) {
 }
 
 }  // namespace
+
+void MarkFloatLayers(Graph& model, const pb::Quantization& quantization) {
+  for (int index = 0; index < std::ssize(model.nodes()); ++index) {
+    Node node = model.nodes()[index];
+    const auto* entry = LastMatch(quantization.layers(), node.layer);
+    if (entry == nullptr || !entry->value().float_()) continue;
+    node.attributes.Set(kFloatMark, {1});
+    model.Replace(index, std::move(node));
+  }
+}
+
+bool IsLeftInFloat(const Node& node) { return node.attributes.Has(kFloatMark); }
 
 std::vector<Unit> Units(const Graph& model) {
   std::vector<int> readers(model.values().size());
@@ -49,11 +67,16 @@ std::map<ValueId, std::string> RangeNames(const Graph& model) {
     while (parent[id] != id) id = parent[id];
     return id;
   };
+  std::set<ValueId> read_as_codes;
+  for (const Node& node : model.nodes()) {
+    if (!IsLeftInFloat(node)) read_as_codes.insert(node.inputs.begin(), node.inputs.end());
+  }
   std::map<ValueId, std::string> layers = {{model.Find(kModelInput), kModelInput}};
   for (const Unit& unit : Units(model)) {
     const ValueId output = unit.back()->outputs[0];
     if (RuleOf(*unit[0]) != QuantRule::kSameGrid) {
-      layers[output] = unit[0]->layer;
+      if (!IsLeftInFloat(*unit[0]) || read_as_codes.contains(output))
+        layers[output] = unit[0]->layer;
       continue;
     }
     for (ValueId input : unit[0]->inputs) {
@@ -75,6 +98,12 @@ ValueId RangeState(Graph& step, const std::string& name) {
 absl::Status CheckQuantizable(const Graph& model) {
   constexpr int64_t kMostProducts = 1 << 16;
   for (const Node& node : model.nodes()) {
+    if (RuleOf(node) == QuantRule::kFloatOnly && !IsLeftInFloat(node)) {
+      return BadInput(
+          "model: layer %s is the op %s, which has no integer form. Leave it in float: --set "
+          "'quantization.layers.\"%s\".float=true'",
+          node.layer, node.op, node.layer);
+    }
     if (RuleOf(node) != QuantRule::kWeighted) continue;
     const int64_t products = Elements(SampleShape(model.shape(node.inputs[1])));
     if (products <= kMostProducts) continue;

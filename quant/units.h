@@ -7,8 +7,13 @@
 
 #include "base/status.h"
 #include "graph/graph.h"
+#include "proto/job.pb.h"
 
 namespace octavo {
+
+// Marks the layers that the job leaves in float inside the integer model.
+void MarkFloatLayers(Graph& model, const pb::Quantization& quantization);
+bool IsLeftInFloat(const Node& node);
 
 // Ops that become one integer layer: a first, and the affine ops and the clamp that fold into it.
 using Unit = std::vector<const Node*>;
@@ -17,7 +22,8 @@ using Unit = std::vector<const Node*>;
 std::vector<Unit> Units(const Graph& model);
 
 // The name of the range of each value that is rounded: the input, and the output of each unit that
-// does not keep its inputs' grid. Values that must share a grid share the name.
+// does not keep its inputs' grid. Values that must share a grid share the name. A float layer's
+// output is rounded only if an integer layer reads it.
 std::map<ValueId, std::string> RangeNames(const Graph& model);
 
 bool IsRangeName(const std::string& tensor);
@@ -25,7 +31,8 @@ bool IsRangeName(const std::string& tensor);
 // The state that holds the least and the greatest value of a range.
 ValueId RangeState(Graph& step, const std::string& name);
 
-// Refuses a model whose integer sums could overflow. The message begins with a job key.
+// Refuses a model with an op that has no integer form, or whose sums could overflow. The message
+// begins with a job key.
 absl::Status CheckQuantizable(const Graph& model);
 
 }  // namespace octavo

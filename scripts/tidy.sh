@@ -7,7 +7,12 @@ cd "$(dirname "$0")/.."
 
 tidy_folder() {
   local sources
-  mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc")
+  mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc" ':!*/cuda/*')
+  # The CUDA folders have include paths of their own, and are built only where there is nvcc.
+  if [[ $1 == */cuda ]]; then
+    grep -q "/$1/" build/compile_commands.json || return 0
+    mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc")
+  fi
   local others=("${sources[@]:1}")
   clang-tidy -p build --quiet "${others[@]/#/--extra-arg=--include=$PWD/}" "${sources[0]}" 2>&1 |
     { grep -Ev '^[0-9]+ warnings? generated' || true; }
@@ -15,5 +20,5 @@ tidy_folder() {
 }
 export -f tidy_folder
 
-(($#)) || mapfile -t folders < <(git ls-files '*.cc' | cut -d/ -f1 | uniq)
+(($#)) || mapfile -t folders < <(git ls-files '*.cc' | grep -Eo '^[a-z]+(/cuda)?' | sort -u)
 printf '%s\n' "$@" "${folders[@]}" | xargs -P "$(nproc)" -I {} bash -c 'tidy_folder {}'

@@ -1,10 +1,12 @@
 find_package(GTest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
+list(FILTER sources EXCLUDE REGEX "/cuda/")
 add_executable(octavo_tests ${sources} support/model_runner.cc)
 target_link_libraries(octavo_tests PRIVATE octavo_orchestrator GTest::gmock GTest::gtest_main)
 target_include_directories(octavo_tests PRIVATE .)
-target_compile_definitions(octavo_tests PRIVATE OCTAVO_OP_CASES="${CMAKE_CURRENT_SOURCE_DIR}/op_cases.yaml")
+add_dependencies(octavo_tests snake)
+configure_file(op_cases.yaml ${PROJECT_BINARY_DIR}/op_cases.yaml COPYONLY)
 target_compile_options(octavo_tests PRIVATE -O0)
 
 add_executable(training_forward support/training_forward.cc)
@@ -13,6 +15,13 @@ target_link_libraries(training_forward PRIVATE octavo_orchestrator)
 add_test(NAME units COMMAND octavo_tests)
 add_test(NAME units_avx2 COMMAND octavo_tests --gtest_filter=*OpTest*:Conv*)
 set_tests_properties(units_avx2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+
+if(OCTAVO_HAS_CUDA)
+  add_subdirectory(cuda)
+else()
+  add_test(NAME cuda COMMAND ${CMAKE_COMMAND} -E echo "Skipped: there is no GPU backend in this build.")
+  set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
+endif()
 
 # The command line, judged from Python. scripts/test.sh makes the environment.
 set(OCTAVO_PYTHON ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH "Has tests/requirements.txt")

@@ -89,3 +89,14 @@ dropout:
     - dropout: {rate: 0.3}
     - concat: {from: [conv_1, dropout_1]}
     - conv: {filters: 3, kernel: 1}
+# Layers named float_... are left in float, so these have no export.
+float_layers:
+  input: [6, 6, 3]
+  layers:
+    - *mix
+    - conv: {name: float_conv, filters: 4, kernel: 3, batch_norm: true}
+    - add: {from: [conv_1, float_conv]}
+    - avg_pool: {name: float_pool, size: 2}
+float_custom:
+  input: [4, 4, 3]
+  layers: [*mix, custom: {name: float_snake, op: snake, settings: {frequency: 0.5}}, *mix]

@@ -4,38 +4,40 @@
 
 namespace octavo {
 
-Exchange::Exchange(const pb::Plan& plan, int micro_batches, char* memory,
-                   std::unique_ptr<Collective> collective)
+Exchange::Exchange(const pb::Plan& plan, int micro_batches, char* memory, Collective& collective)
     : buckets_(plan.buckets().begin(), plan.buckets().end()),
       micro_batches_(micro_batches),
       memory_(reinterpret_cast<int64_t*>(memory)),
-      collective_(std::move(collective)),
+      collective_(collective),
       passed_(buckets_.size()) {}
 
 void Exchange::Reached(int nodes, Queue& queue) {
   auto bucket = std::ranges::lower_bound(buckets_, nodes, {}, &pb::Plan::Bucket::ready);
   for (; bucket != buckets_.end() && bucket->ready() == nodes; ++bucket) {
     const std::lock_guard lock(mutex_);
-    collective_->Follow(queue);
+    collective_.Follow(queue);
     // Every micro-batch passes the buckets in order, so they fill up in order.
     if (++passed_[bucket - buckets_.begin()] == micro_batches_) StartNext();
   }
-  if (started_ == 0) return;
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) collective_->Poll();
 }
 
-absl::Status Exchange::Finish(Queue& queue) {
+void Exchange::Poll() {
+  if (started_ == 0) return;
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) collective_.Poll();
+}
+
+void Exchange::Join(Queue& queue) {
   // A rank without micro-batches adds zeros.
-  collective_->Follow(queue);
+  collective_.Follow(queue);
   while (started_ < buckets_.size()) StartNext();
   started_ = 0;
   std::ranges::fill(passed_, 0);
-  return collective_->Finish(queue);
+  collective_.Join(queue);
 }
 
 void Exchange::StartNext() {
   const pb::Plan::Bucket& bucket = buckets_[started_++];
-  collective_->StartSum(memory_ + bucket.begin() / 8, (bucket.end() - bucket.begin()) / 8);
+  collective_.StartSum(memory_ + bucket.begin() / 8, (bucket.end() - bucket.begin()) / 8);
 }
 
 }  // namespace octavo

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
+
 #include <mutex>
 #include <vector>
 
@@ -13,14 +13,15 @@ namespace octavo {
 // Sums each bucket over the ranks as soon as this rank's last micro-batch is past it.
 class Exchange {
  public:
-  Exchange(const pb::Plan& plan, int micro_batches, char* memory,
-           std::unique_ptr<Collective> collective);
+  Exchange(const pb::Plan& plan, int micro_batches, char* memory, Collective& collective);
 
-  // Each micro-batch calls this before each of its nodes and after the last, from any thread, with
-  // the number of nodes that it has given to `queue`.
+  // Each micro-batch calls this wherever a bucket is ready, from any thread, with the number of
+  // nodes that it has given to `queue`.
   void Reached(int nodes, Queue& queue);
+  // Lets started sums advance. Any thread may call it.
+  void Poll();
   // Ends the step. Later work on `queue` sees the sums.
-  absl::Status Finish(Queue& queue);
+  void Join(Queue& queue);
 
  private:
   void StartNext();
@@ -30,7 +31,7 @@ class Exchange {
   int64_t* memory_;
 
   std::mutex mutex_;
-  std::unique_ptr<Collective> collective_;
+  Collective& collective_;
   std::vector<int> passed_;  // Per bucket: micro-batches.
   std::atomic<size_t> started_ = 0;
 };

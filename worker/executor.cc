@@ -1,6 +1,9 @@
 #include "worker/executor.h"
 
+#include <algorithm>
+
 #include "graph/serialize.h"
+#include "placement/ops.h"
 
 namespace octavo {
 
@@ -8,7 +11,12 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const pb::Plan& plan,
   ASSIGN_OR_RETURN(Graph graph, FromProto(plan.graph()));
   std::unique_ptr<Executor> executor(new Executor(plan, std::move(graph), worker));
   RETURN_IF_ERROR(executor->Allocate());
-  RETURN_IF_ERROR(executor->MakeKernels());
+  ASSIGN_OR_RETURN(executor->prepare_,
+                   executor->Compile("prepare", plan.prepare(), {&executor->main_, 1}));
+  ASSIGN_OR_RETURN(executor->micro_batch_,
+                   executor->Compile("micro-batch", plan.micro_batch(), executor->lanes_));
+  ASSIGN_OR_RETURN(executor->update_,
+                   executor->Compile("update", plan.update(), {&executor->main_, 1}));
   return executor;
 }
 
@@ -29,16 +37,23 @@ Executor::Executor(const pb::Plan& plan, Graph graph, Worker& worker)
 }
 
 absl::Status Executor::Allocate() {
-  Backend& backend = *worker_.backend;
-  ASSIGN_OR_RETURN(step_memory_, backend.Allocate(plan_.step_bytes()));
-  ASSIGN_OR_RETURN(exchange_memory_, backend.Allocate(plan_.exchange_bytes()));
+  const auto equip = [&](Lane& lane, Backend::QueueKind kind, int64_t bytes,
+                         int64_t host_bytes) -> absl::Status {
+    lane.queue = worker_.device().NewQueue(kind);
+    lane.host_queue = worker_.host->NewQueue(Backend::QueueKind::kMain);
+    lane.operands.resize(kernels_.size());
+    ASSIGN_OR_RETURN(lane.memory, worker_.device().Allocate(bytes));
+    ASSIGN_OR_RETURN(lane.host_memory, worker_.host->Allocate(host_bytes));
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(
+      equip(main_, Backend::QueueKind::kMain, plan_.step_bytes(), plan_.host_step_bytes()));
+  for (Lane& lane : lanes_)
+    RETURN_IF_ERROR(
+        equip(lane, Backend::QueueKind::kLane, plan_.lane_bytes(), plan_.host_lane_bytes()));
+  ASSIGN_OR_RETURN(exchange_memory_, worker_.device().Allocate(plan_.exchange_bytes()));
   exchange_ = std::make_unique<Exchange>(plan_, share_.count(), exchange_memory_.get(),
-                                         worker_.world.NewCollective());
-  main_.queue = backend.NewQueue(Backend::QueueKind::kMain);
-  for (Lane& lane : lanes_) {
-    lane.queue = backend.NewQueue(Backend::QueueKind::kLane);
-    ASSIGN_OR_RETURN(lane.memory, backend.Allocate(plan_.lane_bytes()));
-  }
+                                         *worker_.collective);
   for (ValueId id = 0; id < plan_.locations_size(); ++id) {
     const Value& value = graph_.value(id);
     if (!plan_.locations(id).has_space()) continue;
@@ -51,36 +66,43 @@ absl::Status Executor::Allocate() {
   return main_.queue->Finish();
 }
 
-absl::Status Executor::MakeKernels() {
-  const auto add = [&](int index, std::span<Lane> lanes) -> absl::Status {
+absl::StatusOr<Executor::Program> Executor::Compile(
+    const std::string& name, const google::protobuf::RepeatedField<int>& nodes,
+    std::span<Lane> lanes) {
+  Program program;
+  for (int at = 0; at < nodes.size() && !lanes.empty(); ++at) {
+    const int index = nodes[at];
     const Node& node = graph_.nodes()[index];
-    if (lanes.empty()) return absl::OkStatus();
-    ASSIGN_OR_RETURN(kernels_[index], worker_.backend->NewKernel(graph_.SpecOf(node)));
+    const Stretch::Kind kind = node.op == kToHost || node.op == kToDevice ? Stretch::kCopies
+                               : OnHost(node)                             ? Stretch::kHost
+                                                                          : Stretch::kDevice;
+    const bool ends_bucket =
+        node.phase == Phase::kMicroBatch &&
+        std::ranges::binary_search(plan_.buckets(), at, {}, &pb::Plan::Bucket::ready);
+    if (program.empty() || program.back().kind != kind || ends_bucket)
+      program.push_back({kind, absl::StrCat(name, " ", program.size())});
+    program.back().nodes.push_back(index);
+    program.back().done = at + 1;
+    if (kind != Stretch::kCopies) {
+      Backend& backend = kind == Stretch::kHost ? *worker_.host : worker_.device();
+      ASSIGN_OR_RETURN(kernels_[index], backend.NewKernel(graph_.SpecOf(node)));
+    }
     for (Lane& lane : lanes) {
-      lane.operands.resize(kernels_.size());
       for (ValueId id : node.inputs) lane.operands[index].push_back(Address(id, lane));
       for (ValueId id : node.outputs) lane.operands[index].push_back(Address(id, lane));
     }
-    return absl::OkStatus();
-  };
-  for (int index : plan_.prepare()) RETURN_IF_ERROR(add(index, {&main_, 1}));
-  for (int index : plan_.micro_batch()) RETURN_IF_ERROR(add(index, lanes_));
-  for (int index : plan_.update()) RETURN_IF_ERROR(add(index, {&main_, 1}));
-  return absl::OkStatus();
+  }
+  return program;
 }
+
+bool Executor::OnHost(const Node& node) const { return graph_.value(node.outputs[0]).on_host; }
 
 char* Executor::Address(ValueId id, const Lane& lane) const {
   const pb::Plan::Location& location = plan_.locations(id);
-  switch (location.space()) {
-    case pb::Plan::STATE:
-      return state_.at(location.owner()).get();
-    case pb::Plan::STEP:
-      return step_memory_.get() + location.offset();
-    case pb::Plan::EXCHANGE:
-      return exchange_memory_.get() + location.offset();
-    default:
-      return lane.memory.get() + location.offset();
-  }
+  if (location.space() == pb::Plan::STATE) return state_.at(location.owner()).get();
+  if (location.space() == pb::Plan::EXCHANGE) return exchange_memory_.get() + location.offset();
+  const Lane& holder = location.space() == pb::Plan::STEP ? main_ : lane;
+  return (graph_.value(id).on_host ? holder.host_memory : holder.memory).get() + location.offset();
 }
 
 Shard Executor::ShardOf(int64_t first_step, int64_t end_step) const {
@@ -93,17 +115,63 @@ Shard Executor::ShardOf(int64_t first_step, int64_t end_step) const {
           .end_step = end_step};
 }
 
-void Executor::Launch(int node, Lane& lane) const {
-  kernels_[node]->Launch(*lane.queue, lane.operands[node]);
+Queue& Executor::HostQueue(Lane& lane) {
+  lane.status.Update(lane.queue->Finish());
+  return *lane.host_queue;
 }
 
+Queue& Executor::QueueFor(ValueId id, Lane& lane) const {
+  return graph_.value(id).on_host ? HostQueue(lane) : *lane.queue;
+}
+
+void Executor::RunStretch(const Stretch& stretch, Lane& lane) {
+  const auto launch_on = [&](Queue& queue) {
+    for (const int node : stretch.nodes) {
+      kernels_[node]->Launch(queue, lane.operands[node]);
+      exchange_->Poll();
+    }
+  };
+  if (stretch.kind == Stretch::kDevice)
+    return lane.queue->Replay(stretch.name, [&] { launch_on(*lane.queue); });
+  if (stretch.kind == Stretch::kHost) return launch_on(HostQueue(lane));
+  for (const int index : stretch.nodes) {
+    const Node& node = graph_.nodes()[index];
+    const auto copy = OnHost(node) ? &Queue::Download : &Queue::Upload;
+    (*lane.queue.*copy)(lane.operands[index][1], lane.operands[index][0],
+                        graph_.value(node.inputs[0]).type.bytes());
+  }
+}
+
+// A CPU's lanes are threads. A GPU's are streams, which one thread keeps busy in turn.
 void Executor::OnLanes(int count, absl::FunctionRef<void(int, Lane&)> work) {
   for (Lane& lane : lanes_) lane.queue->Follow(*main_.queue);
-  std::atomic<int> next = 0;
-  worker_.pool.Run(share_.lanes(), [&](int lane) {
-    for (int i = next++; i < count; i = next++) work(i, lanes_[lane]);
-  });
+  if (worker_.gpu != nullptr) {
+    for (int i = 0; i < count; ++i) work(i, lanes_[i % lanes_.size()]);
+  } else {
+    std::atomic<int> next = 0;
+    worker_.pool.Run(share_.lanes(), [&](int lane) {
+      for (int i = next++; i < count; i = next++) work(i, lanes_[lane]);
+    });
+  }
   for (Lane& lane : lanes_) main_.queue->Follow(*lane.queue);
+}
+
+void Executor::SetWeights() {
+  if (worker_.gpu == nullptr) {
+    return OnLanes(plan_.micro_batch_size(), [&](int i, Lane& lane) {
+      const int node = plan_.micro_batch(i);
+      kernels_[node]->SetWeights(*lane.queue, lane.operands[node]);
+    });
+  }
+  const auto set_all = [&](Stretch::Kind kind, Queue& queue) {
+    for (const Stretch& stretch : micro_batch_) {
+      if (stretch.kind != kind) continue;
+      for (const int node : stretch.nodes)
+        kernels_[node]->SetWeights(queue, lanes_[0].operands[node]);
+    }
+  };
+  main_.queue->Replay("weights", [&] { set_all(Stretch::kDevice, *main_.queue); });
+  if (plan_.host_step_bytes() > 0) set_all(Stretch::kHost, HostQueue(main_));
 }
 
 void Executor::Prepare(const TensorMap& settings) {
@@ -111,11 +179,8 @@ void Executor::Prepare(const TensorMap& settings) {
   for (const auto& [name, tensor] : settings) {
     main_.queue->Upload(Address(graph_.Find(name), main_), tensor.data(), tensor.type().bytes());
   }
-  for (int node : plan_.prepare()) Launch(node, main_);
-  OnLanes(plan_.micro_batch_size(), [&](int i, Lane& lane) {
-    const int node = plan_.micro_batch(i);
-    kernels_[node]->SetWeights(*lane.queue, lane.operands[node]);
-  });
+  for (const Stretch& stretch : prepare_) RunStretch(stretch, main_);
+  SetWeights();
 }
 
 void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t seed) {
@@ -124,7 +189,8 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
     const ValueId id = graph_.Find(name);
     if (id == kNone || !plan_.locations(id).has_space()) return;
     const int64_t bytes = graph_.value(id).type.bytes();
-    lane.queue->Upload(Address(id, lane), static_cast<const char*>(all) + index * bytes, bytes);
+    QueueFor(id, lane).Upload(Address(id, lane), static_cast<const char*>(all) + index * bytes,
+                              bytes);
   };
   contexts_[index][kMicroBatchIndex] = share_.first() + index;
   contexts_[index][kFirstPosition] =
@@ -134,29 +200,34 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
   upload(kSamples, batch.samples.data());
   upload(kLabels, batch.labels.data());
 
-  int done = 0;
-  exchange_->Reached(done, *lane.queue);
-  for (int node : plan_.micro_batch()) {
-    Launch(node, lane);
-    exchange_->Reached(++done, *lane.queue);
+  exchange_->Reached(0, *lane.queue);
+  for (const Stretch& stretch : micro_batch_) {
+    RunStretch(stretch, lane);
+    exchange_->Reached(stretch.done, *lane.queue);
   }
   for (auto& [id, tensor] : outputs_) {
     if (graph_.value(id).phase != Phase::kMicroBatch) continue;
     const int64_t bytes = graph_.value(id).type.bytes();
-    lane.queue->Download(tensor.data() + index * bytes, Address(id, lane), bytes);
+    QueueFor(id, lane).Download(tensor.data() + index * bytes, Address(id, lane), bytes);
   }
 }
 
 absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
   OnLanes(share_.count(), [&](int i, Lane& lane) { RunMicroBatch(i, lane, batch, seed); });
-  RETURN_IF_ERROR(exchange_->Finish(*main_.queue));
-  for (int node : plan_.update()) Launch(node, main_);
+  exchange_->Join(*main_.queue);
+  for (const Stretch& stretch : update_) RunStretch(stretch, main_);
+  // Only this wait has a deadline, so it comes before any other.
+  RETURN_IF_ERROR(worker_.collective->Wait());
   for (auto& [id, tensor] : outputs_) {
     if (graph_.value(id).phase == Phase::kMicroBatch) continue;
     main_.queue->Download(tensor.data(), Address(id, main_), tensor.type().bytes());
   }
-  for (Lane& lane : lanes_) RETURN_IF_ERROR(lane.queue->Finish());
-  return main_.queue->Finish();
+  for (Lane& lane : lanes_) {
+    main_.status.Update(lane.status);
+    main_.status.Update(lane.queue->Finish());
+  }
+  main_.status.Update(main_.queue->Finish());
+  return main_.status;
 }
 
 }  // namespace octavo

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "data/loader.h"
@@ -37,18 +36,35 @@ class Executor {
   const Tensor& Output(ValueId id) const { return outputs_.at(id); }
 
  private:
-  // One copy of the lane space, with the operands of each node that lie in it.
+  // A queue with its own copy of a space on each side, and the operands of each node that it runs.
   struct Lane {
-    std::unique_ptr<Queue> queue;
-    DeviceMemory memory;
+    std::unique_ptr<Queue> queue, host_queue;
+    DeviceMemory memory, host_memory;
     std::vector<std::vector<void*>> operands;
+    absl::Status status;
   };
+
+  // Nodes of one kind that follow one another, with no bucket becoming ready among them.
+  struct Stretch {
+    enum Kind { kDevice, kCopies, kHost } kind;
+    std::string name;
+    std::vector<int> nodes;
+    int done = 0;  // How many nodes of the program have run after it.
+  };
+  using Program = std::vector<Stretch>;
 
   Executor(const pb::Plan& plan, Graph graph, Worker& worker);
   absl::Status Allocate();
-  absl::Status MakeKernels();
+  absl::StatusOr<Program> Compile(const std::string& name,
+                                  const google::protobuf::RepeatedField<int>& nodes,
+                                  std::span<Lane> lanes);
+  bool OnHost(const Node& node) const;
   char* Address(ValueId id, const Lane& lane) const;
-  void Launch(int node, Lane& lane) const;
+  // Waits for the lane's queue, so that the host may use what it copies, and returns the host's.
+  static Queue& HostQueue(Lane& lane);
+  Queue& QueueFor(ValueId id, Lane& lane) const;
+  void RunStretch(const Stretch& stretch, Lane& lane);
+  void SetWeights();
   // Has the lanes call work(i, lane) for each i below `count`, and the main queue follow them.
   void OnLanes(int count, absl::FunctionRef<void(int, Lane&)> work);
   void RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t seed);
@@ -58,11 +74,12 @@ class Executor {
   const Graph graph_;
   Worker& worker_;
 
-  DeviceMemory step_memory_, exchange_memory_;
+  DeviceMemory exchange_memory_;
   std::map<ValueId, DeviceMemory> state_;
-  Lane main_;  // Has no lane space.
+  Lane main_;  // Its space is the step's.
   std::vector<Lane> lanes_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // Per node.
+  Program prepare_, micro_batch_, update_;
   std::unique_ptr<Exchange> exchange_;
   std::vector<std::array<int64_t, kContextSize>> contexts_;  // Per micro-batch.
   std::map<ValueId, Tensor> outputs_;

@@ -11,12 +11,22 @@ namespace octavo {
 
 // What one rank computes with.
 struct Worker {
-  Worker(World& ranks, int threads, CpuKernels kernels = CpuKernels::kFast)
-      : world(ranks), pool(threads), backend(NewCpuBackend(&pool, kernels)), state(*backend) {}
+  // With a GPU and other ranks, the caller replaces `collective` by one for device memory.
+  Worker(World& ranks, int threads, std::unique_ptr<Backend> own_gpu = nullptr,
+         CpuKernels kernels = CpuKernels::kFast)
+      : world(ranks),
+        pool(threads),
+        host(NewCpuBackend(&pool, kernels)),
+        gpu(std::move(own_gpu)),
+        collective(ranks.NewCollective()),
+        state(device()) {}
+
+  Backend& device() const { return gpu != nullptr ? *gpu : *host; }
 
   World& world;
   ThreadPool pool;
-  std::unique_ptr<Backend> backend;
+  std::unique_ptr<Backend> host, gpu;
+  std::unique_ptr<Collective> collective;
   State state;
 };
 

@@ -77,11 +77,13 @@ class HostCollective final : public Collective {
     });
   }
   void Poll() override { requests_.Poll(); }
-  absl::Status Finish(Queue& /*queue*/) override { return requests_.Wait(); }
+  void Join(Queue& /*queue*/) override { status_.Update(requests_.Wait()); }
+  absl::Status Wait() override { return status_; }
 
  private:
   bool alone_;
   Requests requests_;
+  absl::Status status_;
 };
 
 absl::Status BroadcastFrom(int root, char* bytes, int64_t size, double timeout_seconds) {
@@ -124,6 +126,14 @@ absl::StatusOr<std::unique_ptr<World>> World::Join() {
         expected, world->size_);
   }
   return world;
+}
+
+std::string World::Library() {
+  char text[MPI_MAX_LIBRARY_VERSION_STRING] = {};
+  int length = 0;
+  MPI_Get_library_version(text, &length);
+  const std::string whole = text;
+  return whole.substr(0, whole.find_first_of(",\n"));
 }
 
 absl::Status World::Broadcast(std::string& bytes) {

@@ -22,9 +22,13 @@ class World {
   World(const World&) = delete;
   World& operator=(const World&) = delete;
 
+  // The name and version of the MPI library.
+  static std::string Library();
+
   int rank() const { return rank_; }
   int size() const { return size_; }
   bool leads() const { return rank_ == 0; }
+  double timeout_seconds() const { return timeout_seconds_; }
   void SetTimeout(double seconds) { timeout_seconds_ = seconds; }
 
   // Gives every rank the leader's bytes.

@@ -9,15 +9,20 @@ Values RequantizeGradient(const Backward& b) {
                          {b.GradientType(0), b.GradientType(1)});
 }
 
+Values QuantizeGradient(const Backward& b) {
+  return {b.graph.Emit("quantize_gradient", {b.dy[0], b.node.inputs[0], b.node.inputs[1]},
+                       b.GradientType(0))};
+}
+
 Values DequantizeGradient(const Backward& b) {
-  if (b.graph.type(b.dy[0]) == b.GradientType(0)) return {b.dy[0]};
-  return {b.graph.Emit("cast", {b.dy[0]}, b.GradientType(0))};
+  return {b.graph.Cast(b.dy[0], b.GradientType(0).dtype)};
 }
 
 }  // namespace
 
 void AddIntegerGradients(OpTable& table) {
   table.gradients["requantize"] = RequantizeGradient;
+  table.gradients["quantize"] = QuantizeGradient;
   table.gradients["dequantize"] = DequantizeGradient;
   table.gradients["center"] = PassGradient;
   table.gradients["quantize_weights"] = PassGradient;

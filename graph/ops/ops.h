@@ -6,6 +6,7 @@ namespace octavo {
 
 void AddBatchNormOps(OpTable& table);
 void AddConvolutionOps(OpTable& table);
+void AddCustomOps(OpTable& table);
 void AddIntegerGradients(OpTable& table);
 void AddLossGradients(OpTable& table);
 void AddPointwiseOps(OpTable& table);

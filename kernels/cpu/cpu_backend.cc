@@ -6,6 +6,7 @@
 #include "kernels/cpu/fast_conv.h"
 #include "kernels/cpu/launcher.h"
 #include "kernels/cpu/sparse_conv.h"
+#include "kernels/plugins.h"
 
 namespace octavo {
 namespace {
@@ -14,6 +15,8 @@ class PortableKernel final : public Kernel {
  public:
   PortableKernel(KernelSpec spec, KernelTable<CpuLauncher>::Function function, CpuFeatures cpu)
       : spec_(std::move(spec)), function_(function), cpu_(cpu) {}
+
+  bool is_fallback() const override { return ConvPassOf(spec_).has_value(); }
 
   void Launch(Queue& queue, Operands operands) const override {
     CpuLauncher launcher(cpu_, static_cast<CpuQueue&>(queue).pool());
@@ -44,6 +47,7 @@ class CpuBackend final : public Backend {
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) override {
+    if (auto custom = NewCustomKernel(spec)) return custom;
     const auto function = FindPortableKernel(spec);
     if (function == nullptr) {
       return absl::UnimplementedError(absl::StrFormat("The CPU has no kernel '%s' for %s.",

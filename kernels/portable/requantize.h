@@ -17,6 +17,19 @@ void QuantizeValues(L& launch, const Call& call) {
   });
 }
 
+// dy, x, grid -> dx, in float32. The straight-through estimator.
+template <class T, class L>
+void QuantizeGradient(L& launch, const Call& call) {
+  const T* dy = call.In<T>(0);
+  const float* x = call.In<float>(1);
+  const Grid* grid = call.In<Grid>(2);
+  float* dx = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    const float code = RoundHalfAway(x[i] / grid->scale) + grid->zero, gradient = Widen(dy[i]);
+    dx[i] = code >= 0 && code <= kMaxCode ? gradient : 0.0F;
+  });
+}
+
 template <class T, class L>
 void DequantizeTo(L& launch, const Call& call) {
   const uint8_t* codes = call.In<uint8_t>(0);
@@ -143,6 +156,8 @@ void RequantizeGradient(L& launch, const Call& call) {
 template <class L>
 void AddRequantizeKernels(KernelTable<L>& table) {
   table.template Add<float>("quantize", QuantizeValues<L>);
+  table.template Add<float>("quantize_gradient", QuantizeGradient<float, L>);
+  table.template Add<BFloat16>("quantize_gradient", QuantizeGradient<BFloat16, L>);
   table.template Add<uint8_t>("dequantize", DequantizeValues<L>);
   table.template Add<float>("code_limits", CodeLimits<L>);
   table.template Add<int32_t>("requantize", Requantize<StoredSums, L>);

@@ -103,8 +103,14 @@ void CheckJob(Job& job) {
   }
   if (job.Trusts("model.input")) CheckNormalize(job);
   CheckClassNames(job);
+  for (int i = 0; i < spec.plugins_size(); ++i)
+    job.Complain(At(absl::StrCat("plugins.", i), LoadPlugin(spec.plugins(i))));
+}
+
+void CheckLayers(Job& job) {
   // The number of classes may come from the data, but any will do to try the layers.
-  if (job.Trusts("model")) job.Complain(BuildModel(spec.model(), /*classes=*/2).status());
+  if (job.Trusts("model") && job.Trusts("plugins"))
+    job.Complain(BuildModel(job.spec.model(), /*classes=*/2).status());
 }
 
 }  // namespace octavo

@@ -5,7 +5,10 @@
 namespace octavo {
 
 // Notes what is missing from a job with its defaults filled in, and what cannot be, as far as that
-// shows without its data.
+// shows without its data. Loads its plug-ins.
 void CheckJob(Job& job);
+
+// After that, for a job whose model is still to be built.
+void CheckLayers(Job& job);
 
 }  // namespace octavo

@@ -33,17 +33,19 @@ absl::Status TakeData(const Path& file, Job& job) {
     *job.spec.mutable_data()->mutable_train() = data.train();
     job.SetPlace("data.train", other.PlaceOf("data.train"));
   }
+  job.spec.mutable_plugins()->MergeFrom(other.spec.plugins());
   job.spec.mutable_data()->clear_validation();
   if (data.has_validation()) *job.spec.mutable_data()->mutable_validation() = data.validation();
   job.SetPlace("data.validation", other.PlaceOf("data.validation"));
   return absl::OkStatus();
 }
 
-absl::StatusOr<Job> Complete(Job job, const JobChanges& changes) {
+absl::StatusOr<Job> Complete(Job job, const JobChanges& changes, bool has_graph) {
   if (!changes.data_job.empty()) RETURN_IF_ERROR(TakeData(changes.data_job, job));
   for (const std::string& assignment : changes.assignments) Override(assignment, job);
   FillDefaults(job.spec);
   CheckJob(job);
+  if (!has_graph) CheckLayers(job);
   RETURN_IF_ERROR(job.Problems());
   return job;
 }
@@ -52,15 +54,17 @@ absl::StatusOr<Job> Complete(Job job, const JobChanges& changes) {
 
 absl::StatusOr<Job> LoadJob(const Path& file, const JobChanges& changes) {
   ASSIGN_OR_RETURN(Job job, Read(file));
-  return Complete(std::move(job), changes);
+  return Complete(std::move(job), changes, /*has_graph=*/false);
 }
 
 absl::StatusOr<Job> LoadStoredJob(const pb::JobSpec& stored, const Path& checkpoint,
                                   const JobChanges& changes) {
   Job job;
   job.spec = stored;
+  job.spec
+      .clear_plugins();  // No checkpoint of ours has any, and no other may make us run its code.
   job.SetPlace("", checkpoint.string());
-  return Complete(std::move(job), changes);
+  return Complete(std::move(job), changes, /*has_graph=*/true);
 }
 
 }  // namespace octavo

@@ -49,6 +49,7 @@ class Overrider {
       job_.SetPlace(slot.key(), place_);
       return removes ? reflection.ClearField(message, slot.field) : reader_.ReadField(value_, slot);
     }
+    if (RuleOf(*slot.field).keyed()) return InEntries(parts.subspan(1), slot);
     if (slot.field->is_repeated()) return InList(parts.subspan(1), slot);
     if (slot.field->message_type() == nullptr) return NoKeysUnder(slot.key());
     if (!reflection.HasField(*message, slot.field)) {
@@ -60,6 +61,20 @@ class Overrider {
   }
 
  private:
+  void InEntries(Parts parts, Slot slot) {
+    const std::string key = JoinKey(slot.key(), parts[0]);
+    if (parts.size() == 1 && value_.kind != YamlValue::kNull)
+      return reader_.ReadEntry(parts[0], value_, slot);
+    google::protobuf::Message& entry = LastEntry(slot, parts[0]);
+    if (parts.size() == 1)
+      return slot.scope->message->GetReflection()->RemoveLast(slot.scope->message, slot.field);
+    const Field* field = entry.GetDescriptor()->field(1);
+    job_.SetPlace(key, place_);
+    if (field->message_type() == nullptr)
+      return job_.Complain(key, "has no keys under it. Put a name with dots in double quotes.");
+    InMessage(parts.subspan(1), {entry.GetReflection()->MutableMessage(&entry, field), key});
+  }
+
   void InList(Parts parts, Slot slot) {
     google::protobuf::Message* message = slot.scope->message;
     const google::protobuf::Reflection& reflection = *message->GetReflection();

@@ -67,6 +67,22 @@ const Field* BareField(const YamlValue& value, const google::protobuf::Message& 
 
 }  // namespace
 
+google::protobuf::Message& LastEntry(Slot slot, const std::string& name) {
+  google::protobuf::Message* holder = slot.scope->message;
+  const google::protobuf::Reflection& reflection = *holder->GetReflection();
+  const Field& key = *slot.field->message_type()->field(0);
+  const int size = reflection.FieldSize(*holder, slot.field);
+  for (int i = 0; i < size; ++i) {
+    if (GetScalar(reflection.GetRepeatedMessage(*holder, slot.field, i), key, 0) != Scalar(name))
+      continue;
+    if (i + 1 == size) return *reflection.MutableRepeatedMessage(holder, slot.field, i);
+    reflection.SwapElements(holder, slot.field, i, i + 1);
+  }
+  google::protobuf::Message& entry = *reflection.AddMessage(holder, slot.field);
+  SetScalar(entry, key, 0, name);
+  return entry;
+}
+
 Slot JobReader::Find(const std::string& name, const Scope& scope, int line) {
   const std::vector<Slot> slots = SlotsIn(scope);
   for (const Slot slot : slots) {
@@ -129,11 +145,35 @@ void JobReader::ReadField(const YamlValue& value, Slot slot) {
   // An empty value leaves a key out, but "- flatten:" chooses an alternative.
   const bool chooses = field.containing_oneof() != nullptr && field.message_type() != nullptr;
   if (value.kind == YamlValue::kNull && !chooses) return;
+  if (RuleOf(field).keyed()) {
+    if (value.kind != YamlValue::kMap)
+      return job_.Complain(slot.key(), "is %s, but must be a map, as in {name: value}.",
+                           Mentioned(value));
+    std::set<std::string> names;
+    for (const YamlValue& item : value.items) {
+      ReadEntry(item.key, item, slot);
+      if (!names.insert(item.key).second)
+        job_.Complain(JoinKey(slot.key(), item.key), "is given twice. Remove one.");
+    }
+    return;
+  }
   if (!field.is_repeated() || value.kind != YamlValue::kList) return ReadItem(value, slot, 0);
   for (const YamlValue& item : value.items) {
     ReadItem(item, slot,
              slot.scope->message->GetReflection()->FieldSize(*slot.scope->message, &field));
   }
+}
+
+void JobReader::ReadEntry(const std::string& name, const YamlValue& value, Slot slot) {
+  const std::string key = JoinKey(slot.key(), name);
+  job_.SetPlace(key, place_(value.line));
+  if (!IsUtf8(name))
+    return job_.Complain(slot.key(), "has a key that is not UTF-8 text. Save the job as UTF-8.");
+  const Scope entry = {&LastEntry(slot, name), key};
+  const Field* field = entry.message->GetDescriptor()->field(1);
+  entry.message->GetReflection()->ClearField(entry.message, field);
+  if (field->message_type() == nullptr) return ReadScalar(value, {&entry, field}, 0, key);
+  ReadMessage(value, {entry.message->GetReflection()->MutableMessage(entry.message, field), key});
 }
 
 void JobReader::ReadItem(const YamlValue& value, Slot slot, int index) {

@@ -26,6 +26,9 @@ struct Slot {
   std::string key() const { return JoinKey(scope->key, field->name()); }
 };
 
+// The entry of that name in a list that is written as a map. It is moved or added to the end.
+google::protobuf::Message& LastEntry(Slot slot, const std::string& name);
+
 class JobReader {
  public:
   // Relative paths start from `folder`.
@@ -37,6 +40,8 @@ class JobReader {
   void ReadField(const YamlValue& value, Slot slot);
   // Replaces a single value or an item of a list, whose size as `index` appends.
   void ReadItem(const YamlValue& value, Slot slot, int index);
+  // Sets one key of a list that is written as a map, and makes it the last.
+  void ReadEntry(const std::string& name, const YamlValue& value, Slot slot);
   // The field that `name` means in a message. If there is none, it notes that and `field` is null.
   Slot Find(const std::string& name, const Scope& scope, int line);
 

@@ -34,6 +34,7 @@ void FillDefaults(pb::JobSpec& job) {
   job.mutable_export_();
   job.mutable_checkpoint();
   job.mutable_launch();
+  job.mutable_placement();
   if (job.has_train()) {
     pb::Train& train = *job.mutable_train();
     if (train.loss().kind_case() == pb::Loss::KIND_NOT_SET)
@@ -74,6 +75,13 @@ Json JobTree(const google::protobuf::Message& message) {
   reflection.ListFields(message, &fields);
   Json tree = Json::object();
   for (const Field* field : fields) {
+    if (RuleOf(*field).keyed()) {
+      for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+        Json entry = item(field, i);
+        tree[field->name()][entry["key"].get<std::string>()] = entry["value"];
+      }
+      continue;
+    }
     Json& value = tree[field->name()] = field->is_repeated() ? Json::array() : item(field, 0);
     for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i)
       value.push_back(item(field, i));

@@ -8,12 +8,24 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 import yaml
 from safetensors.numpy import load_file
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(os.environ.get("OCTAVO_BIN", ROOT / "build/bin"))
-ENV = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+LIB = BIN.parent / "lib"
+GPU_ENV = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+ENV = GPU_ENV | {"CUDA_VISIBLE_DEVICES": ""}
+
+
+def simulated(**settings):
+    """An environment with simulated GPUs; tests/cuda/simulator.h lists the settings."""
+    if not (LIB / "liboctavo_simulator.so").exists():
+        pytest.skip("needs a build with CUDA")
+    env = {key: value for key, value in GPU_ENV.items() if key != "CUDA_VISIBLE_DEVICES"}
+    env["OCTAVO_GPU_BACKEND"] = str(LIB / "liboctavo_simulator.so")
+    return env | {f"SIM_{name.upper()}": str(value) for name, value in settings.items()}
 
 
 def command(*args, ranks=None, sets=()):
@@ -22,12 +34,12 @@ def command(*args, ranks=None, sets=()):
     return [*launcher, str(BIN / "octavo"), *map(str, args), *flags]
 
 
-def octavo(*args, ranks=None, sets=(), status=0, **options):
+def octavo(*args, ranks=None, sets=(), status=0, env=ENV, **options):
     result = subprocess.run(
         command(*args, ranks=ranks, sets=sets),
         capture_output=True,
         text=True,
-        env=ENV,
+        env=env,
         timeout=1200,
         **options,
     )
@@ -129,5 +141,22 @@ def predict(checkpoint, inputs, folder, **options):
 def training_forward(checkpoint, inputs, folder):
     np.save(folder / "inputs.npy", inputs)
     files = [checkpoint, folder / "inputs.npy", folder / "outputs.npy"]
-    subprocess.run([BIN / "training_forward", *files], check=True)
+    subprocess.run([BIN / "training_forward", *files], env=ENV, check=True)
     return np.load(folder / "outputs.npy")
+
+
+def assert_close_runs(run, other, tolerance):
+    """For runs that sum in different orders."""
+    ours, theirs = (load_file(folder / "final.safetensors") for folder in (run, other))
+    assert ours.keys() == theirs.keys()
+    for name, expected in theirs.items():
+        assert np.linalg.norm(ours[name] - expected) <= tolerance * np.linalg.norm(expected), name
+
+
+def snake_job(folder):
+    """The small job with the example's op, which has no GPU kernel, in its middle."""
+    job = yaml.safe_load(small_job(folder).read_text())
+    job["model"]["layers"].insert(4, {"custom": {"name": "wave", "op": "snake"}})
+    job["plugins"] = [str(LIB / "libsnake.so")]
+    job["quantization"] = {"layers": {"wave": {"float": True}}}
+    return write_job(folder, job)

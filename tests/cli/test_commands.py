@@ -17,7 +17,7 @@ def test_plan_reports_without_writing(job, run):
     assert plan["trainable_parameters"] == 9 * 16 + 9 * 256 + 64 + 577 * 256 + 257 * 4
     assert plan["parameters"] == plan["trainable_parameters"] + 64
     assert plan["memory_bytes"] > 8 * plan["parameters"]
-    assert "1 of 9 ranks idle" in plan["warnings"][0]
+    assert "1 of 9 ranks idle" in plan["warnings"][-1]
     assert not run.exists()
 
 

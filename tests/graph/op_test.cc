@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "quant/units.h"
 #include "support/model_runner.h"
 #include "support/testing.h"
 
@@ -15,12 +16,13 @@ namespace {
 
 std::vector<std::string> CaseNames() {
   std::vector<std::string> names;
-  for (const auto& entry : YAML::LoadFile(OCTAVO_OP_CASES)) names.push_back(entry.first.Scalar());
+  for (const auto& entry : YAML::LoadFile(BuildFolder() / "op_cases.yaml"))
+    names.push_back(entry.first.Scalar());
   return names;
 }
 
 NewModel CaseModel(const std::string& name) {
-  YAML::Node model = YAML::LoadFile(OCTAVO_OP_CASES)[name];
+  YAML::Node model = YAML::LoadFile(BuildFolder() / "op_cases.yaml")[name];
   model["layers"].push_back("flatten");
   return ModelFrom(YAML::Dump(model));
 }
@@ -84,7 +86,7 @@ TEST_P(OpTest, FastKernelsMatchPortableOnes) {
     for (const DType precision : {DType::kFloat32, DType::kBFloat16}) {
       const Pass fast = ModelRunner(model_.graph, form, precision).Run(tensors_);
       const Pass plain =
-          ModelRunner(model_.graph, form, precision, CpuKernels::kPortable).Run(tensors_);
+          ModelRunner(model_.graph, form, precision, Kernels::kPortable).Run(tensors_);
       const double tolerance = precision == DType::kFloat32 ? 1e-4 : 2e-2;
       EXPECT_LE(Distance(fast.logits, plain.logits), form == Form::kQuantized ? 0 : tolerance);
       for (const auto& [name, gradient] : plain.gradients) {
@@ -98,7 +100,7 @@ TEST_P(OpTest, FastKernelsMatchPortableOnes) {
 // samples.
 TEST_P(OpTest, IntegerAndBf16FormsFollowTheFloatOne) {
   const auto runner = [&](Form form, DType precision) {
-    return ModelRunner(model_.graph, form, precision, CpuKernels::kFast, /*micro_batch=*/512);
+    return ModelRunner(model_.graph, form, precision, Kernels::kFast, /*micro_batch=*/512);
   };
   const TensorMap tensors = runner(Form::kFrozenStatistics, DType::kFloat32).Calibrated(tensors_);
   const Pass exact = runner(Form::kFrozenStatistics, DType::kFloat32).Run(tensors);
@@ -113,6 +115,27 @@ TEST_P(OpTest, IntegerAndBf16FormsFollowTheFloatOne) {
   }
 }
 
+// The second run is captured as a graph, and the third replays it.
+TEST_P(OpTest, GpuMatchesTheCpuAndItself) {
+  if (TestGpus().gpus.empty()) GTEST_SKIP() << TestGpus().problem;
+  const bool all_integer = std::ranges::none_of(model_.graph.nodes(), IsLeftInFloat);
+  for (const Form form : {Form::kLiveStatistics, Form::kFrozenStatistics, Form::kQuantized}) {
+    for (const DType precision : {DType::kFloat32, DType::kBFloat16}) {
+      ModelRunner runner(model_.graph, form, precision, Kernels::kGpu);
+      const Pass gpu = runner.Run(tensors_),
+                 cpu = ModelRunner(model_.graph, form, precision).Run(tensors_);
+      const double tolerance = precision == DType::kFloat32 ? 1e-4 : 2e-2;
+      EXPECT_LE(Distance(gpu.logits, cpu.logits),
+                form == Form::kQuantized && all_integer ? 0 : tolerance);
+      for (const auto& [name, gradient] : cpu.gradients) {
+        EXPECT_LT(Distance(gpu.gradients.at(name), gradient, 0.2), tolerance) << name;
+      }
+      for (int again = 0; again < 2; ++again)
+        EXPECT_TRUE(runner.Run(tensors_).gradients == gpu.gradients);
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Cases, OpTest, ::testing::ValuesIn(CaseNames()),
                          [](const auto& test) { return test.param; });
 
@@ -120,7 +143,7 @@ TEST(OpTableTest, EveryOpHasACase) {
   std::set<std::string> covered;
   for (const std::string& name : CaseNames()) {
     const NewModel model = CaseModel(name);
-    for (const Node& node : model.graph.nodes()) covered.insert(node.op);
+    for (const Node& node : model.graph.nodes()) covered.insert(Family(node.op));
   }
   for (const auto& [op, definition] : Ops().ops) EXPECT_TRUE(covered.contains(op)) << op;
 }

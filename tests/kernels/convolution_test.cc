@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "kernels/conv_check.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "support/model_runner.h"
 #include "support/testing.h"
 
 namespace octavo {
@@ -30,8 +31,14 @@ class Dice {
   uint64_t counter_ = 0;
 };
 
-Tensor Convolved(CpuKernels kernels, const KernelSpec& spec, const std::vector<Tensor>& inputs) {
-  const auto backend = NewCpuBackend(nullptr, kernels);
+std::unique_ptr<Backend> BackendFor(Kernels kernels) {
+  if (kernels == Kernels::kGpu) return Must(TestGpus().library->NewBackend(TestGpus().gpus[0]));
+  return NewCpuBackend(nullptr,
+                       kernels == Kernels::kFast ? CpuKernels::kFast : CpuKernels::kPortable);
+}
+
+Tensor Convolved(Kernels kernels, const KernelSpec& spec, const std::vector<Tensor>& inputs) {
+  const auto backend = BackendFor(kernels);
   const auto queue = backend->NewQueue(Backend::QueueKind::kLane);
   std::vector<DeviceMemory> memory;
   std::vector<void*> operands;
@@ -49,21 +56,21 @@ Tensor Convolved(CpuKernels kernels, const KernelSpec& spec, const std::vector<T
   return output;
 }
 
-void ExpectAgreement(const std::string& name, const Attributes& attributes,
+void ExpectAgreement(Kernels kernels, const std::string& name, const Attributes& attributes,
                      const std::vector<Tensor>& inputs, const TensorType& output) {
   KernelSpec spec = {name, {}, {output}, attributes};
   for (const Tensor& input : inputs) spec.inputs.push_back(input.type());
-  const Tensor fast = Convolved(CpuKernels::kFast, spec, inputs),
-               plain = Convolved(CpuKernels::kPortable, spec, inputs);
+  const Tensor fast = Convolved(kernels, spec, inputs),
+               plain = Convolved(Kernels::kPortable, spec, inputs);
   const bool same = output.dtype == DType::kInt32
                         ? fast == plain
                         : std::ranges::equal(fast.values<float>(), plain.values<float>());
   EXPECT_TRUE(same) << DescribeConv(spec);
 }
 
-TEST(ConvolutionTest, FastKernelsMatchTheDefinitionOnRandomShapes) {
+void ExpectAgreementOnRandomShapes(Kernels kernels, int trials) {
   Dice dice;
-  for (int trial = 0; trial < 120; ++trial) {
+  for (int trial = 0; trial < trials; ++trial) {
     const auto two = [&](const std::vector<int>& choices) {
       return std::vector<double>{1.0 * dice.OneOf(choices), 1.0 * dice.OneOf(choices)};
     };
@@ -83,14 +90,23 @@ TEST(ConvolutionTest, FastKernelsMatchTheDefinitionOnRandomShapes) {
     const TensorType w = {DType::kFloat32, {outputs, window.y.kernel, window.x.kernel, inputs}};
     const TensorType y = {DType::kFloat32, {x.shape[0], window.y.out, window.x.out, outputs}};
     const Tensor dy = dice.Fill(y, dice.OneOf({15, 15, 100}));
-    ExpectAgreement("conv", attributes, {dice.Fill(x), dice.Fill(w)}, y);
-    ExpectAgreement("conv_input_gradient", attributes, {dy, dice.Fill(w)}, x);
-    ExpectAgreement("conv_weight_gradient", attributes, {dy, dice.Fill(x)}, w);
+    ExpectAgreement(kernels, "conv", attributes, {dice.Fill(x), dice.Fill(w)}, y);
+    ExpectAgreement(kernels, "conv_input_gradient", attributes, {dy, dice.Fill(w)}, x);
+    ExpectAgreement(kernels, "conv_weight_gradient", attributes, {dy, dice.Fill(x)}, w);
     ExpectAgreement(
-        "conv_sums", attributes,
+        kernels, "conv_sums", attributes,
         {dice.Fill(x.As(DType::kUint8)), dice.Fill(w.As(DType::kInt8)), FloatVector({1, 77})},
         y.As(DType::kInt32));
   }
+}
+
+TEST(ConvolutionTest, FastKernelsMatchTheDefinitionOnRandomShapes) {
+  ExpectAgreementOnRandomShapes(Kernels::kFast, 120);
+}
+
+TEST(ConvolutionTest, GpuKernelsMatchTheDefinitionOnRandomShapes) {
+  if (TestGpus().gpus.empty()) GTEST_SKIP() << TestGpus().problem;
+  ExpectAgreementOnRandomShapes(Kernels::kGpu, 16);
 }
 
 TEST(ConvolutionTest, OddSumsAboveWhatFloatHoldsAreExact) {
@@ -101,7 +117,7 @@ TEST(ConvolutionTest, OddSumsAboveWhatFloatHoldsAreExact) {
   const Tensor grid = FloatVector({1, 0});
   const KernelSpec spec = {
       "conv_sums", {x.type(), w.type(), grid.type()}, {{DType::kInt32, {3, 16}}}};
-  const Tensor sums = Convolved(CpuKernels::kFast, spec, {x, w, grid});
+  const Tensor sums = Convolved(Kernels::kFast, spec, {x, w, grid});
   for (const int32_t sum : sums.values<int32_t>()) EXPECT_EQ(sum, kInputs * 255 * 127);
 }
 

@@ -51,8 +51,12 @@ TEST(ClusterTest, IdleRanksAreReportedWithTheCure) {
 }
 
 TEST(ClusterTest, RanksOnOneHostShareItsMemory) {
-  EXPECT_TRUE(CheckMemory(AssignThreads({Rank("a", {0}, 1), Rank("b", {0}, 1)}), {600, 600}).ok());
-  EXPECT_FALSE(CheckMemory(AssignThreads({Rank("a", {0}, 1), Rank("a", {0}, 1)}), {600, 600}).ok());
+  EXPECT_EQ(MemoryShortage(AssignThreads({Rank("a", {0}, 1), Rank("b", {0}, 1)}),
+                           {{500, 100}, {500, 100}}),
+            "");
+  EXPECT_NE(MemoryShortage(AssignThreads({Rank("a", {0}, 1), Rank("a", {0}, 1)}),
+                           {{500, 100}, {500, 100}}),
+            "");
 }
 
 class MemoryPlanTest : public ::testing::Test {

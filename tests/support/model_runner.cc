@@ -10,6 +10,7 @@
 #include "placement/memory_plan.h"
 #include "quant/observers.h"
 #include "quant/rewrite.h"
+#include "quant/units.h"
 #include "support/testing.h"
 
 namespace octavo {
@@ -19,12 +20,28 @@ NewModel ModelFrom(const std::string& yaml) {
   const Path file = folder.Write(
       "job.yaml",
       "{data: {train: {synthetic: {samples: 1}}}, train: {batch: 1, stages: {mode: ptq}}}");
-  return Must(BuildModel(Must(LoadJob(file, {.assignments = {"model=" + yaml}})).spec.model(), 10));
+  const Job job =
+      Must(LoadJob(file, {.assignments = {"model=" + yaml,
+                                          "plugins=" + (BuildFolder() / "lib/libsnake.so").string(),
+                                          "quantization.layers={'float_*': {float: true}}"}}));
+  NewModel model = Must(BuildModel(job.spec.model(), 10));
+  MarkFloatLayers(model.graph, job.spec.quantization());
+  return model;
 }
 
-ModelRunner::ModelRunner(const Graph& model, Form form, DType precision, CpuKernels kernels,
-                         int micro_batch)
-    : model_(model), micro_batch_(micro_batch), worker_(world_, 2, kernels) {
+const GpuSurvey& TestGpus() {
+  static const GpuSurvey kSurvey = SurveyGpus();
+  return kSurvey;
+}
+
+ModelRunner::ModelRunner(const Graph& model, Form form, DType precision, Kernels kernels,
+                         int micro_batch, const Tamper& tamper)
+    : model_(model),
+      micro_batch_(micro_batch),
+      worker_(world_, 2,
+              kernels == Kernels::kGpu ? Must(TestGpus().library->NewBackend(TestGpus().gpus[0]))
+                                       : nullptr,
+              kernels == Kernels::kPortable ? CpuKernels::kPortable : CpuKernels::kFast) {
   const int batch = micro_batch_ * kMicroBatches;
   const Random random(1, RandomUse::kSynthetic);
   uint64_t counter = 0;
@@ -48,7 +65,7 @@ ModelRunner::ModelRunner(const Graph& model, Form form, DType precision, CpuKern
   g.AddOutput(logits_);
   g.AddOutput(losses_);
   for (const auto& [parameter, gradient] : gradients_) g.AddOutput(gradient);
-  executor_ = Launch(g);
+  executor_ = Launch(g, tamper);
 }
 
 ValueId ModelRunner::AddSamples(Graph& step) const {
@@ -56,9 +73,14 @@ ValueId ModelRunner::AddSamples(Graph& step) const {
                     {DType::kFloat32, Batched(micro_batch_, InputShape(model_))});
 }
 
-std::unique_ptr<Executor> ModelRunner::Launch(Graph& step) {
+std::unique_ptr<Executor> ModelRunner::Launch(Graph& step, const Tamper& tamper) {
   FuseRequantization(step);
   step.Prune();
+  if (worker_.gpu != nullptr)
+    PlaceOps(step, {.gpu_has_kernel = [](const KernelSpec& spec) {
+               return TestGpus().library->HasKernel(spec);
+             }});
+  if (tamper) tamper(step);
   pb::Plan plan = PlanMemory(step);
   ShareOut(AssignThreads({ReportThisRank(worker_.pool.size())}), kMicroBatches, plan);
   return Must(Executor::Create(plan, worker_));

@@ -5,14 +5,21 @@
 
 #include "data/loader.h"
 #include "graph/builder.h"
+#include "kernels/gpu_survey.h"
 #include "worker/executor.h"
 
 namespace octavo {
 
-// The model that `yaml`, the `model` key of a job, describes.
+// The model that `yaml`, the `model` key of a job, describes. It may use the example plug-in, and
+// layers named "float_..." are left in float.
 NewModel ModelFrom(const std::string& yaml);
 
 enum class Form { kLiveStatistics, kFrozenStatistics, kQuantized };
+
+enum class Kernels { kFast, kPortable, kGpu };
+
+// The GPU that tests run on: a real one, or the one that $OCTAVO_GPU_BACKEND simulates.
+const GpuSurvey& TestGpus();
 
 struct Pass {
   double loss = 0;
@@ -20,11 +27,15 @@ struct Pass {
   TensorMap gradients;
 };
 
+// Changes a step after its ops are placed.
+using Tamper = std::function<void(Graph&)>;
+
 // Runs a model forward and backward on one fixed batch of random samples.
 class ModelRunner {
  public:
   ModelRunner(const Graph& model, Form form, DType precision = DType::kFloat32,
-              CpuKernels kernels = CpuKernels::kFast, int micro_batch = 4);
+              Kernels kernels = Kernels::kFast, int micro_batch = 4,
+              const Tamper& tamper = nullptr);
 
   Pass Run(const TensorMap& tensors);
   // `tensors` with ranges that hold the batch.
@@ -34,7 +45,7 @@ class ModelRunner {
   static constexpr int kMicroBatches = 2;
 
   ValueId AddSamples(Graph& step) const;
-  std::unique_ptr<Executor> Launch(Graph& step);
+  std::unique_ptr<Executor> Launch(Graph& step, const Tamper& tamper = nullptr);
 
   const Graph& model_;
   int micro_batch_;

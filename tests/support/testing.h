@@ -32,6 +32,10 @@ std::string ErrorOf(const absl::StatusOr<T>& result) {
   return result.ok() ? "ok" : std::string(result.status().message());
 }
 
+inline Path BuildFolder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
+
 // A folder that is removed with the object.
 class TempFolder {
  public:

@@ -15,7 +15,8 @@ class Listener final : public Collective {
   void Follow(Queue& /*queue*/) override { sums_.push_back(kFollow); }
   void StartSum(int64_t* /*values*/, int64_t count) override { sums_.push_back(count); }
   void Poll() override {}
-  absl::Status Finish(Queue& /*queue*/) override { return absl::OkStatus(); }
+  void Join(Queue& /*queue*/) override {}
+  absl::Status Wait() override { return absl::OkStatus(); }
 
  private:
   std::vector<int64_t>& sums_;
@@ -32,12 +33,12 @@ class ExchangeTest : public ::testing::Test {
       bucket.set_end(end);
       bucket.set_ready(ready);
     }
-    return {plan, micro_batches, reinterpret_cast<char*>(memory_),
-            std::make_unique<Listener>(sums_)};
+    return {plan, micro_batches, reinterpret_cast<char*>(memory_), listener_};
   }
 
   int64_t memory_[3] = {};
   std::vector<int64_t> sums_;
+  Listener listener_{sums_};
   std::unique_ptr<Queue> queue_ = NewCpuBackend(nullptr)->NewQueue(Backend::QueueKind::kLane);
 };
 
@@ -51,8 +52,8 @@ TEST_F(ExchangeTest, ABucketGoesWhileTheLastMicroBatchIsStillRunning) {
 
 TEST_F(ExchangeTest, ASpareRankStartsEverySumOfEveryStep) {
   Exchange exchange = For(0);
-  Must(exchange.Finish(*queue_));
-  Must(exchange.Finish(*queue_));
+  exchange.Join(*queue_);
+  exchange.Join(*queue_);
   EXPECT_THAT(sums_, ElementsAre(kFollow, 1, 2, kFollow, 1, 2));
 }
 

@@ -1,0 +1,161 @@
+#include "diagnostics/doctor.h"
+
+#include <cstdio>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "diagnostics/self_tests.h"
+#include "kernels/cpu/isa.h"
+#include "worker/assemble.h"
+
+namespace octavo {
+namespace {
+
+using Findings = std::vector<Finding>;
+
+constexpr double kPatienceSeconds = 120;
+
+Finding Tested(const std::string& subject, const std::string& what, const absl::Status& status,
+               const std::string& cure) {
+  if (status.ok()) return {subject, Finding::kOk, what + " passed."};
+  return {subject, Finding::kFailed, absl::StrCat(what, " failed: ", status.message(), ". ", cure)};
+}
+
+Finding ExamineCpu() {
+  const std::unique_ptr<Backend> cpu = NewCpuBackend(nullptr);
+  return Tested("CPU", ThisCpu().Name() + "; a test of its convolutions",
+                TestConvolutions(*cpu, false, DType::kFloat32),
+                "octavo needs AVX2 to be fast. If ONEDNN_MAX_CPU_ISA is set, unset it.");
+}
+
+Finding ExamineMpirun() {
+  const std::string library = World::Library();
+  char text[1000] = {};
+  const std::unique_ptr<FILE, int (*)(FILE*)> pipe(
+      popen("timeout 10 mpirun --version 2>/dev/null", "r"), pclose);
+  if (pipe == nullptr || std::fread(text, 1, sizeof text - 1, pipe.get()) == 0) {
+    return {"MPI", Finding::kWarning,
+            library + ", but no mpirun on PATH. For several ranks, install that library's."};
+  }
+  const auto is_open_mpi = [](const std::string& s) {
+    return absl::StrContains(s, "Open MPI") || absl::StrContains(s, "OpenRTE");
+  };
+  if (is_open_mpi(text) == is_open_mpi(library))
+    return {"MPI", Finding::kOk, library + ", and an mpirun of that kind."};
+  const std::string theirs = text;
+  return {"MPI", Finding::kFailed,
+          absl::StrFormat(
+              "octavo uses %s, but the mpirun on PATH is '%s', and would start ranks that cannot "
+              "find one another. Put the library's own mpirun first.",
+              library, theirs.substr(0, theirs.find('\n')))};
+}
+
+absl::Status TestNcclAlone(GpuLibrary& library, Backend& gpu) {
+  ASSIGN_OR_RETURN(const std::string id, library.NewCollectiveId());
+  ASSIGN_OR_RETURN(const auto nccl, library.NewCollective(id, 0, 1, kPatienceSeconds));
+  return TimeSum(gpu, *nccl, 1, 1 << 16).status();
+}
+
+Findings ExamineGpus(const GpuSurvey& survey, pb::Placement::Device device) {
+  Findings findings;
+  if (survey.library != nullptr) {
+    const GpuVersions versions = survey.library->Versions();
+    const bool mismatched = survey.has_driver && !VersionProblem(versions).empty();
+    findings.push_back(
+        {"CUDA", mismatched ? Finding::kFailed : Finding::kOk, VersionsText(versions) + "."});
+  }
+  for (const Gpu& gpu : survey.gpus) {
+    findings.push_back({"GPU", Finding::kOk,
+                        absl::StrFormat("%s, %s, compute capability %.1f.", gpu.name,
+                                        ByteSize(gpu.memory_bytes), gpu.capability / 10.0)});
+  }
+  if (!survey.problem.empty()) {
+    const bool expected = survey.has_driver || device == pb::Placement::GPU;
+    findings.push_back({"GPU",
+                        !survey.gpus.empty() ? Finding::kWarning
+                        : expected           ? Finding::kFailed
+                                             : Finding::kAbsent,
+                        survey.problem});
+  }
+  return findings;
+}
+
+Findings TestGpu(GpuLibrary& library, const Assembly& assembly) {
+  Worker& worker = *assembly.worker;
+  const DType floats =
+      assembly.cluster.ranks(worker.world.rank()).bf16() ? DType::kBFloat16 : DType::kFloat32;
+  const std::string cure = "Install it whole, for this CUDA, with NVRTC beside it.";
+  Findings findings = {Tested("cuDNN", "A test of its convolutions",
+                              TestConvolutions(*worker.gpu, false, floats), cure),
+                       Tested("cuBLASLt", "A test of matrix products",
+                              TestConvolutions(*worker.gpu, true, floats), cure)};
+  if (worker.world.size() == 1)
+    findings.push_back(
+        Tested("NCCL", "A sum on one rank", TestNcclAlone(library, *worker.gpu), ""));
+  return findings;
+}
+
+absl::StatusOr<Finding> TimeAllreduce(const Assembly& assembly) {
+  constexpr int64_t kBytes = 32 << 20;
+  Worker& worker = *assembly.worker;
+  ASSIGN_OR_RETURN(const double seconds,
+                   TimeSum(worker.device(), *worker.collective, worker.world.size(), kBytes));
+  const bool by_nccl = OnGpus(assembly.cluster) && !assembly.cluster.shares_gpus();
+  return Finding{"allreduce", Finding::kOk,
+                 absl::StrFormat("%s over %d ranks by %s: %.1f ms, %.2f GB/s.", ByteSize(kBytes),
+                                 worker.world.size(), by_nccl ? "NCCL" : "MPI", 1e3 * seconds,
+                                 kBytes / seconds / 1e9)};
+}
+
+// The leader gets each rank's findings, but for those that an earlier rank has too.
+absl::StatusOr<Findings> Merged(World& world, const Findings& own) {
+  std::string packed;
+  for (const Finding& f : own)
+    absl::StrAppend(&packed, f.verdict, "\x1F", f.subject, "\x1F", f.text, "\x1E");
+  ASSIGN_OR_RETURN(const std::vector<std::string> ranks, world.Gather(packed));
+  Findings all;
+  std::set<std::string> earlier;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    const std::vector<std::string> records = absl::StrSplit(ranks[rank], '\x1E', absl::SkipEmpty());
+    for (const std::string& record : records) {
+      if (earlier.contains(record)) continue;
+      const std::vector<std::string> parts = absl::StrSplit(record, '\x1F');
+      all.push_back({parts[1], static_cast<Finding::Verdict>(std::stoi(parts[0])),
+                     (rank == 0 ? "" : absl::StrCat("Rank ", rank, ": ")) + parts[2]});
+    }
+    earlier.insert(records.begin(), records.end());
+  }
+  return all;
+}
+
+}  // namespace
+
+absl::StatusOr<Findings> Examine(World& world, pb::Placement::Device device) {
+  world.SetTimeout(kPatienceSeconds);
+  Findings own = {ExamineCpu(), world.size() > 1 ? Finding{"MPI", Finding::kOk,
+                                                           World::Library() + ", " +
+                                                               Counted(world.size(), "rank") + "."}
+                                                 : ExamineMpirun()};
+  const auto add = [&](const Findings& more) { own.insert(own.end(), more.begin(), more.end()); };
+  const GpuSurvey survey =
+      device == pb::Placement::CPU ? GpuSurvey() : SurveyGpus(/*thorough=*/true);
+  add(ExamineGpus(survey, device));
+
+  pb::Placement placement;
+  placement.set_device(device);
+  ASSIGN_OR_RETURN(const Assembly assembly, Assemble(world, 0, placement));
+  if (OnGpus(assembly.cluster)) add(TestGpu(*survey.library, assembly));
+  if (world.size() > 1) {
+    for (const std::string& warning : assembly.cluster.warnings())
+      own.push_back({"ranks", Finding::kWarning, warning});
+    ASSIGN_OR_RETURN(const Finding timing, TimeAllreduce(assembly));
+    if (world.leads()) own.push_back(timing);
+  } else if (!survey.gpus.empty()) {
+    for (const std::string& warning : HostWarnings(ThisHost(), survey.gpus.size() > 1))
+      own.push_back({"host", Finding::kWarning, warning});
+  }
+  return Merged(world, own);
+}
+
+}  // namespace octavo

@@ -1,0 +1,61 @@
+#include "diagnostics/self_tests.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/stopwatch.h"
+#include "kernels/conv_check.h"
+
+namespace octavo {
+
+absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType floats) {
+  // So many inputs that an integer sum passes what float32 holds.
+  const Shape x = as_matrix_product ? Shape{8, 4608} : Shape{2, 4, 4, 512};
+  const Shape w = as_matrix_product ? Shape{32, 4608} : Shape{32, 3, 3, 512};
+  const Shape y = as_matrix_product ? Shape{8, 32} : Shape{2, 4, 4, 32};
+  const Attributes window =
+      as_matrix_product ? Attributes() : Attributes{{"kernel", {3, 3}}, {"same", {1}}};
+  const KernelSpec specs[] = {
+      {"conv_sums",
+       {{DType::kUint8, x}, {DType::kInt8, w}, Floats(2)},
+       {{DType::kInt32, y}},
+       window},
+      {"conv", {{floats, x}, {DType::kFloat32, w}}, {{floats, y}}, window},
+      {"conv_input_gradient", {{floats, y}, {DType::kFloat32, w}}, {{floats, x}}, window},
+      {"conv_weight_gradient", {{floats, y}, {floats, x}}, {{DType::kFloat32, w}}, window}};
+  for (const KernelSpec& spec : specs) {
+    ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel, backend.NewKernel(spec));
+    if (kernel->is_fallback())
+      return absl::NotFoundError("no fast kernel works for " + DescribeConv(spec));
+    RETURN_IF_ERROR(At(spec.name, CheckConv(backend, spec, *kernel)));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<double> TimeSum(Backend& backend, Collective& collective, int ranks, int64_t bytes) {
+  constexpr int kRounds = 4;
+  std::vector<int64_t> values(bytes / 8), sums(values.size());
+  std::iota(values.begin(), values.end(), int64_t{1} << 40);
+  ASSIGN_OR_RETURN(const DeviceMemory memory, backend.Allocate(bytes));
+  const std::unique_ptr<Queue> queue = backend.NewQueue(Backend::QueueKind::kMain);
+  double fastest = HUGE_VAL;
+  for (int round = 0; round < kRounds; ++round) {
+    queue->Upload(memory.get(), values.data(), bytes);
+    RETURN_IF_ERROR(queue->Finish());
+    const Stopwatch stopwatch;
+    collective.Follow(*queue);
+    collective.StartSum(reinterpret_cast<int64_t*>(memory.get()), std::ssize(values));
+    collective.Join(*queue);
+    RETURN_IF_ERROR(collective.Wait());
+    fastest = std::min(fastest, stopwatch.Seconds());
+  }
+  queue->Download(sums.data(), memory.get(), bytes);
+  RETURN_IF_ERROR(queue->Finish());
+  if (std::ranges::equal(values, sums,
+                         [&](int64_t value, int64_t sum) { return sum == value * ranks; }))
+    return fastest;
+  return absl::DataLossError("the sum is wrong");
+}
+
+}  // namespace octavo

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "kernels/collective.h"
+
+namespace octavo {
+
+// Runs each pass of a convolution, or of a matrix product, against its definition.
+absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType floats);
+
+// Sums `bytes` of known values over the ranks a few times, checks the result, and returns the
+// seconds of the fastest.
+absl::StatusOr<double> TimeSum(Backend& backend, Collective& collective, int ranks, int64_t bytes);
+
+}  // namespace octavo

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+
+#include "kernels/cuda/queue.h"
+
+namespace octavo {
+
+using DeviceFunction = std::function<void(CudaQueue&, const Call&)>;
+
+// A portable kernel, or one of depthwise.h or repack.h. Empty if there is none.
+DeviceFunction FindDeviceKernel(const KernelSpec& spec);
+
+}  // namespace octavo

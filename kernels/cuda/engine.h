@@ -1,0 +1,33 @@
+// Convolutions as the vendor's libraries do them.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "kernels/cuda/queue.h"
+#include "kernels/gpu_library.h"
+#include "kernels/portable/convolution.h"
+
+namespace octavo {
+
+// A pass on NHWC images and OHWI filters, both of type `operands`, with zeros as padding.
+struct EngineProblem {
+  ConvPass pass;
+  ConvShape shape;
+  DType operands, result;
+};
+
+// Runs one problem, on the operands that its pass names, and gives the same bits every time.
+using Engine = std::function<void(CudaQueue& queue, const void* a, const void* b, void* result)>;
+
+// An engine that is not built yet. Building may take seconds, and may fail.
+using EngineOffer = std::function<absl::StatusOr<Engine>()>;
+
+// Best first, in an order that does not depend on timing.
+absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& problem);
+
+// Fills in those of cuDNN and cuBLASLt.
+void AddEngineVersions(GpuVersions& versions);
+
+}  // namespace octavo

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/cuda/engine.h"
+
+namespace octavo {
+
+// What an engine must do for a convolution kernel: channels are aligned, and codes are signed
+// and have their padding written out.
+EngineProblem ProblemOf(const KernelSpec& spec);
+
+// The kernel that `engine` makes of `spec`, with the passes that lead to its problem and back.
+absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine);
+
+// Whether the backend has a kernel of its own for this convolution.
+bool IsDepthwise(const KernelSpec& spec);
+
+}  // namespace octavo

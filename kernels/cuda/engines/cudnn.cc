@@ -1,0 +1,223 @@
+#include <algorithm>
+#include <optional>
+
+#include "kernels/cuda/engines/cudnn_descriptor.h"
+#include "kernels/cuda/engines/engines.h"
+
+namespace octavo {
+namespace {
+
+enum TensorId : int64_t { kFirstOperand = 1, kSecondOperand, kResult, kUnstored };
+
+cudnnDataType_t CudnnType(DType dtype) {
+  return dtype == DType::kInt8       ? CUDNN_DATA_INT8
+         : dtype == DType::kInt32    ? CUDNN_DATA_INT32
+         : dtype == DType::kBFloat16 ? CUDNN_DATA_BFLOAT16
+                                     : CUDNN_DATA_FLOAT;
+}
+
+// cuDNN always lists axes as N, C, H, W; the strides put channels last.
+Descriptor ChannelsLast(TensorId id, DType dtype, const Shape& nchw) {
+  const int64_t c = nchw[1], h = nchw[2], w = nchw[3];
+  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+      .Set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(dtype))
+      .SetInts(CUDNN_ATTR_TENSOR_DIMENSIONS, nchw)
+      .SetInts(CUDNN_ATTR_TENSOR_STRIDES, {h * w * c, 1, w * c, c})
+      .SetInts(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
+      .SetInts(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {16})
+      .Set<char>(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, id == kUnstored ? 1 : 0)
+      .Finalize();
+}
+
+// How cuDNN names one pass and its parts.
+struct PassNames {
+  cudnnBackendDescriptorType_t operation;
+  Descriptor::Name first, second, result, convolution, alpha, beta;
+};
+
+PassNames NamesOf(ConvPass pass) {
+  if (pass == ConvPass::kInputGradient) {
+    return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA};
+  }
+  if (pass == ConvPass::kWeightGradient) {
+    return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
+  }
+  return {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
+}
+
+// Tensor-core engines give a result wider than the operands only where an identity stores it.
+std::vector<Descriptor> Operations(const EngineProblem& p) {
+  const ConvShape& s = p.shape;
+  const WindowAxis &down = s.window.y, &across = s.window.x;
+  const Shape x = {s.window.batch, s.inputs, down.in, across.in},
+              y = {s.window.batch, s.outputs, down.out, across.out};
+  const Shape w = {s.outputs, s.group_inputs(), down.kernel, across.kernel};
+  const bool of_weights = p.pass == ConvPass::kWeightGradient,
+             of_input = p.pass == ConvPass::kInputGradient;
+  const Shape& result = of_weights ? w : of_input ? x : y;
+  const DType compute = p.operands == DType::kInt8 ? DType::kInt32 : DType::kFloat32;
+  const bool widens = p.result != p.operands;
+
+  Descriptor convolution(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+  convolution.Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CudnnType(compute))
+      .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+      .SetInts(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
+      .SetInts(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {down.before, across.before})
+      .SetInts(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {down.after, across.after})
+      .SetInts(CUDNN_ATTR_CONVOLUTION_DILATIONS, {down.dilation, across.dilation})
+      .SetInts(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {down.stride, across.stride})
+      .Finalize();
+  const PassNames names = NamesOf(p.pass);
+  const Descriptor sums = ChannelsLast(widens ? kUnstored : kResult, p.result, result);
+  Descriptor operation(names.operation);
+  operation
+      .SetParts(names.first,
+                {ChannelsLast(kFirstOperand, p.operands, of_weights || of_input ? y : x)})
+      .SetParts(names.second, {ChannelsLast(kSecondOperand, p.operands, of_weights ? x : w)})
+      .SetParts(names.result, {sums})
+      .SetParts(names.convolution, {convolution})
+      .Set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
+      .Set(names.beta, CUDNN_TYPE_FLOAT, 0.0F)
+      .Finalize();
+  if (!widens) return {operation};
+
+  Descriptor identity(CUDNN_BACKEND_POINTWISE_DESCRIPTOR),
+      store(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
+  identity.Set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, CUDNN_POINTWISE_IDENTITY)
+      .Set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CudnnType(compute))
+      .Finalize();
+  store.SetParts(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, {identity})
+      .SetParts(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {sums})
+      .SetParts(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {ChannelsLast(kResult, p.result, result)})
+      .Finalize();
+  return {operation, store};
+}
+
+// Whether an engine repeats bit for bit and loses no precision. For float32, tensor cores mean
+// TF32.
+bool IsAcceptable(const Descriptor& config, DType operands) {
+  const auto engines =
+      config.GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
+  std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  if (!engines.ok() || engines->empty() ||
+      !engines->front()
+           .Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes)
+           .ok())
+    return false;
+  return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
+    return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
+           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && operands != DType::kFloat32);
+  });
+}
+
+absl::StatusOr<cudnnHandle_t> HandleIn(std::shared_ptr<void>& slot, cudaStream_t stream) {
+  if (slot == nullptr) {
+    cudnnHandle_t handle = nullptr;
+    RETURN_IF_ERROR(
+        At("Starting cuDNN failed; run octavo doctor", CudnnStatus(cudnnCreate(&handle))));
+    slot.reset(handle, cudnnDestroy);
+    RETURN_IF_ERROR(CudnnStatus(cudnnSetStream(handle, stream)));
+  }
+  return static_cast<cudnnHandle_t>(slot.get());
+}
+
+absl::Status Execute(const Descriptor& plan, int64_t workspace_bytes, CudaQueue& queue,
+                     const std::vector<const void*>& tensors) {
+  void* workspace = queue.Scratch<char>(workspace_bytes);
+  if (!queue.ok()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(cudnnHandle_t handle, HandleIn(queue.library_handle, queue.stream()));
+  Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  pack.SetInts(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kFirstOperand, kSecondOperand, kResult})
+      .SetAll(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, tensors)
+      .Set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
+      .Finalize();
+  RETURN_IF_ERROR(pack.status());
+  return CudnnStatus(cudnnBackendExecute(handle, plan.raw(), pack.raw()));
+}
+
+// The GPU that plans are made for: the current one through a handle, or a described one.
+struct Hardware {
+  cudnnHandle_t handle = nullptr;
+  std::optional<Descriptor> described;
+};
+
+absl::StatusOr<Hardware> HardwareOf(const std::string& json) {
+  if (json.empty()) {
+    static auto* planner = new std::shared_ptr<void>;
+    ASSIGN_OR_RETURN(cudnnHandle_t handle, HandleIn(*planner, nullptr));
+    return Hardware{handle};
+  }
+  Descriptor described(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+  described
+      .SetAll(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+              std::vector(json.begin(), json.end()))
+      .Finalize();
+  RETURN_IF_ERROR(described.status());
+  return Hardware{nullptr, described};
+}
+
+absl::StatusOr<Engine> BuildPlan(const Descriptor& config, const Hardware& hardware) {
+  Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+  if (hardware.described) {
+    plan.SetParts(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, {*hardware.described});
+  } else {
+    plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, hardware.handle);
+  }
+  std::vector<int64_t> workspace(1);
+  RETURN_IF_ERROR(plan.SetParts(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {config})
+                      .Finalize()
+                      .Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, workspace));
+  return
+      [plan, bytes = workspace[0]](CudaQueue& queue, const void* a, const void* b, void* result) {
+        queue.Note(Execute(plan, bytes, queue, {a, b, result}));
+      };
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<EngineOffer>> CudnnOffers(const EngineProblem& problem,
+                                                     const std::string& described_gpu) {
+  constexpr int kMostConfigs = 64;
+  ASSIGN_OR_RETURN(const Hardware hardware, HardwareOf(described_gpu));
+  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  if (!hardware.described)
+    graph.Set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, hardware.handle);
+  graph.SetParts(CUDNN_ATTR_OPERATIONGRAPH_OPS, Operations(problem)).Finalize();
+
+  std::vector<EngineOffer> offers;
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    heuristics.SetParts(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
+        .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
+    if (hardware.described)
+      heuristics.SetParts(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, {*hardware.described});
+    // A problem that cuDNN refuses is one for which it has no offer.
+    const auto configs = heuristics.Finalize().GetParts(
+        CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigs);
+    for (const Descriptor& config : configs.value_or(std::vector<Descriptor>())) {
+      if (IsAcceptable(config, problem.operands))
+        offers.emplace_back([config, hardware] { return BuildPlan(config, hardware); });
+    }
+  }
+  return offers;
+}
+
+}  // namespace octavo

@@ -1,0 +1,137 @@
+#include "kernels/plugins.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+namespace octavo {
+namespace {
+
+std::map<std::string, const OctavoOp*>& LoadedOps() {
+  static auto* ops = new std::map<std::string, const OctavoOp*>;
+  return *ops;
+}
+
+OctavoShape ForPlugin(const Shape& shape) {
+  OctavoShape converted = {static_cast<int32_t>(shape.size()), {}};
+  std::ranges::copy(shape, converted.sizes);
+  return converted;
+}
+
+std::vector<double> SettingsOf(const OctavoOp& op, const Attributes& given) {
+  std::vector<double> values(op.setting_count);
+  for (int i = 0; i < op.setting_count; ++i)
+    values[i] = given.Get(op.settings[i].name, op.settings[i].value);
+  return values;
+}
+
+bool IsPossible(const OctavoShape& shape, int most_axes) {
+  return shape.rank >= 0 && shape.rank <= most_axes && IsSane(ShapeOf(shape)) &&
+         Elements(ShapeOf(shape)) > 0;
+}
+
+class CustomKernel final : public Kernel {
+ public:
+  CustomKernel(const OctavoOp& op, KernelSpec spec)
+      : op_(op), spec_(std::move(spec)), settings_(SettingsOf(op, spec_.attributes)) {}
+
+  void Launch(Queue& /*queue*/, Operands operands) const override {
+    const Call call = {spec_, operands};
+    const size_t inputs = spec_.inputs.size();
+    std::vector<OctavoTensor> tensors(inputs);
+    for (size_t i = 0; i < inputs; ++i)
+      tensors[i] = {ForPlugin(call.input(i).shape), call.In<float>(i)};
+    if (spec_.name.starts_with(kCustomPrefix))
+      return op_.forward(tensors.data(), settings_.data(), call.Out<float>(0));
+    std::vector<float*> gradients(spec_.outputs.size());
+    for (size_t i = 0; i < gradients.size(); ++i)
+      std::fill_n(gradients[i] = call.Out<float>(i), call.output(i).elements(), 0);
+    op_.gradient(tensors.data(), settings_.data(), call.In<float>(inputs - 2),
+                 call.In<float>(inputs - 1), gradients.data());
+  }
+
+ private:
+  const OctavoOp& op_;
+  KernelSpec spec_;
+  std::vector<double> settings_;
+};
+
+}  // namespace
+
+absl::Status LoadPlugin(const Path& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr)
+    return BadInput("%s. Check the path, and that the library was built for this machine.",
+                    dlerror());
+  auto* entry = reinterpret_cast<decltype(&octavo_plugin)>(dlsym(library, "octavo_plugin"));
+  const OctavoPlugin* plugin = entry != nullptr ? entry() : nullptr;
+  if (plugin == nullptr)
+    return BadInput("%s is no plug-in: it does not define octavo_plugin(). See octavo/plugin.h.",
+                    path.string());
+  if (plugin->abi != OCTAVO_PLUGIN_ABI) {
+    return BadInput(
+        "%s is for plug-in ABI %d, and this octavo has ABI %d. Build it with this octavo's "
+        "plugin.h.",
+        path.string(), plugin->abi, OCTAVO_PLUGIN_ABI);
+  }
+  for (int i = 0; i < plugin->op_count; ++i) {
+    const OctavoOp& op = plugin->ops[i];
+    if (op.name == nullptr || op.shape == nullptr || op.forward == nullptr ||
+        op.gradient == nullptr || op.input_count < 1 || op.setting_count < 0) {
+      return BadInput(
+          "%s: op %d lacks its name, its inputs or one of its three functions. Fill them in.",
+          path.string(), i);
+    }
+    if (LoadedOps().emplace(op.name, &op).first->second != &op) {
+      return BadInput("%s defines the op '%s', which is defined already. Rename one of them.",
+                      path.string(), op.name);
+    }
+  }
+  return absl::OkStatus();
+}
+
+const std::map<std::string, const OctavoOp*>& CustomOps() { return LoadedOps(); }
+
+const OctavoOp* FindCustomOp(const std::string& name) {
+  const size_t colon = name.find(':');
+  const auto op =
+      colon == std::string::npos ? CustomOps().end() : CustomOps().find(name.substr(colon + 1));
+  return op == CustomOps().end() ? nullptr : op->second;
+}
+
+absl::StatusOr<OctavoLayout> LayoutOf(const OctavoOp& op, const std::vector<Shape>& inputs,
+                                      const Attributes& settings) {
+  std::vector<OctavoShape> shapes(inputs.size());
+  std::ranges::transform(inputs, shapes.begin(), ForPlugin);
+  OctavoLayout layout = {};
+  if (const char* refusal = op.shape(shapes.data(), SettingsOf(op, settings).data(), &layout)) {
+    return BadInput("the op %s says: %s.", op.name, refusal);
+  }
+  const OctavoShape& y = layout.output;
+  if (!IsPossible(y, OCTAVO_MAX_RANK) || (y.rank != 2 && y.rank != 4) ||
+      y.sizes[0] != inputs[0][0]) {
+    return BadInput(
+        "the op %s must give two or four axes, with the samples first. Mend its shape rule.",
+        op.name);
+  }
+  const auto sound = [](const OctavoParameter& p) {
+    return p.name != nullptr && IsPossible(p.shape, 3);
+  };
+  if (layout.parameter_count < 0 || layout.parameter_count > OCTAVO_MAX_PARAMETERS ||
+      !std::all_of(layout.parameters, layout.parameters + layout.parameter_count, sound)) {
+    return BadInput(
+        "the op %s may have %d parameters, each with a name and at most three axes. Mend its shape "
+        "rule.",
+        op.name, OCTAVO_MAX_PARAMETERS);
+  }
+  return layout;
+}
+
+Shape ShapeOf(const OctavoShape& shape) { return {shape.sizes, shape.sizes + shape.rank}; }
+
+std::unique_ptr<Kernel> NewCustomKernel(const KernelSpec& spec) {
+  const OctavoOp* op = FindCustomOp(spec.name);
+  return op == nullptr ? nullptr : std::make_unique<CustomKernel>(*op, spec);
+}
+
+}  // namespace octavo

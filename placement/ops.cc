@@ -1,0 +1,85 @@
+#include "placement/ops.h"
+
+#include <algorithm>
+
+#include "graph/patterns.h"
+
+namespace octavo {
+namespace {
+
+const pb::Placement::Pin* PinOf(const std::string& layer, const PlacementRules& rules) {
+  return LastMatch(rules.job.pin(), layer);
+}
+
+bool MayMove(const Graph& step, const Node& node) {
+  return node.phase == Phase::kMicroBatch && node.op != kView &&
+         step.value(node.outputs[0]).role == Role::kComputed;
+}
+
+bool BelongsOnHost(const Graph& step, const Node& node, const PlacementRules& rules) {
+  if (!MayMove(step, node)) return false;
+  const pb::Placement::Pin* pin = PinOf(node.layer, rules);
+  return (pin != nullptr && pin->value() == pb::Placement::Pin::CPU) ||
+         !rules.gpu_has_kernel(step.SpecOf(node));
+}
+
+}  // namespace
+
+PlacementRules RulesFor(const pb::Cluster& cluster, const GpuLibrary* library,
+                        const pb::Placement& placement) {
+  if (!OnGpus(cluster)) return {placement, nullptr, cluster.why_cpu()};
+  return {placement, [library](const KernelSpec& spec) { return library->HasKernel(spec); }};
+}
+
+void PlaceOps(Graph& step, const PlacementRules& rules) {
+  if (!rules.gpu_has_kernel) return;
+  std::map<ValueId, ValueId> copies;
+  std::vector<bool> read(step.values().size());
+  for (Node& node : step.TakeNodes()) {
+    const bool on_host =
+        node.op == kView ? step.value(node.inputs[0]).on_host : BelongsOnHost(step, node, rules);
+    step.SetLayer(node.layer);
+    for (ValueId& id : node.inputs) {
+      // An input starts on the side of its first reader.
+      if (step.value(id).role == Role::kInput && !read[id] && on_host) step.MoveToHost(id);
+      read[id] = true;
+      if (step.value(id).on_host == on_host) continue;
+      if (!copies.contains(id)) {
+        copies[id] = step.Emit(on_host ? kToHost : kToDevice, {id}, step.type(id));
+        if (on_host) step.MoveToHost(copies[id]);
+      }
+      id = copies[id];
+    }
+    for (const ValueId id : node.outputs) {
+      if (on_host) step.MoveToHost(id);
+    }
+    step.EmitInto(node.op, std::move(node.inputs), std::move(node.outputs),
+                  std::move(node.attributes));
+  }
+}
+
+std::vector<LayerPlace> ExplainPlaces(const Graph& step, const PlacementRules& rules) {
+  std::vector<LayerPlace> places;
+  for (const Node& node : step.nodes()) {
+    if (!MayMove(step, node)) continue;
+    const pb::Placement::Pin* pin = PinOf(node.layer, rules);
+    const bool wants_gpu = pin != nullptr && pin->value() == pb::Placement::Pin::GPU;
+    LayerPlace place = {node.layer, true, "it has GPU kernels"};
+    if (!rules.gpu_has_kernel) {
+      place = {node.layer, false, rules.why_cpu, wants_gpu};
+    } else if (pin != nullptr && !wants_gpu) {
+      place = {node.layer, false, "it is pinned by '" + pin->key() + "'"};
+    } else if (BelongsOnHost(step, node, rules)) {
+      place = {node.layer, false, "its op " + node.op + " has no GPU kernel", wants_gpu};
+    }
+    const auto known = std::ranges::find(places, node.layer, &LayerPlace::layer);
+    if (known == places.end()) {
+      places.push_back(place);
+    } else if (known->on_gpu) {
+      *known = place;
+    }
+  }
+  return places;
+}
+
+}  // namespace octavo

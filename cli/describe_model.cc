@@ -1,6 +1,7 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "quant/units.h"
 
 namespace octavo {
 
@@ -13,12 +14,16 @@ Report DescribeModel(const Graph& model) {
   std::vector<std::vector<std::string>> rows = {{"layer", "ops", "output", "parameters"},
                                                 {"input", "", ToString(InputShape(model))}};
   for (const LayerSummary& layer : layers) {
+    const bool in_float =
+        IsLeftInFloat(*std::ranges::find(model.nodes(), layer.name, &Node::layer));
     json["layers"].push_back({{"name", layer.name},
                               {"ops", layer.ops},
                               {"output", layer.output},
-                              {"parameters", layer.parameters}});
-    rows.push_back({layer.name, absl::StrJoin(layer.ops, ", "), ToString(layer.output),
-                    WithCommas(layer.parameters)});
+                              {"parameters", layer.parameters},
+                              {"left_in_float", in_float}});
+    rows.push_back({layer.name,
+                    absl::StrJoin(layer.ops, ", ") + (in_float ? " (left in float)" : ""),
+                    ToString(layer.output), WithCommas(layer.parameters)});
   }
   return {json, absl::StrFormat("%s\n%s, of which %s are trainable; %s a sample.\n", Table(rows),
                                 Counted(total.parameters, "parameter"),

@@ -25,7 +25,7 @@ Finding Tested(const std::string& subject, const std::string& what, const absl::
 Finding ExamineCpu() {
   const std::unique_ptr<Backend> cpu = NewCpuBackend(nullptr);
   return Tested("CPU", ThisCpu().Name() + "; a test of its convolutions",
-                TestConvolutions(*cpu, false, DType::kFloat32),
+                TestConvolutions(*cpu, false, DType::kFloat32, ""),
                 "octavo needs AVX2 to be fast. If ONEDNN_MAX_CPU_ISA is set, unset it.");
 }
 
@@ -54,7 +54,8 @@ Finding ExamineMpirun() {
 absl::Status TestNcclAlone(GpuLibrary& library, Backend& gpu) {
   ASSIGN_OR_RETURN(const std::string id, library.NewCollectiveId());
   ASSIGN_OR_RETURN(const auto nccl, library.NewCollective(id, 0, 1, kPatienceSeconds));
-  return TimeSum(gpu, *nccl, 1, 1 << 16).status();
+  RETURN_IF_ERROR(TimeSum(gpu, *nccl, 1, 1 << 16).status());
+  return nccl->Close();
 }
 
 Findings ExamineGpus(const GpuSurvey& survey, pb::Placement::Device device) {
@@ -67,7 +68,7 @@ Findings ExamineGpus(const GpuSurvey& survey, pb::Placement::Device device) {
   }
   for (const Gpu& gpu : survey.gpus) {
     findings.push_back({"GPU", Finding::kOk,
-                        absl::StrFormat("%s, %s, compute capability %.1f.", gpu.name,
+                        absl::StrFormat("%d: %s, %s, compute capability %.1f.", gpu.index, gpu.name,
                                         ByteSize(gpu.memory_bytes), gpu.capability / 10.0)});
   }
   if (!survey.problem.empty()) {
@@ -87,9 +88,9 @@ Findings TestGpu(GpuLibrary& library, const Assembly& assembly) {
       assembly.cluster.ranks(worker.world.rank()).bf16() ? DType::kBFloat16 : DType::kFloat32;
   const std::string cure = "Install it whole, for this CUDA, with NVRTC beside it.";
   Findings findings = {Tested("cuDNN", "A test of its convolutions",
-                              TestConvolutions(*worker.gpu, false, floats), cure),
+                              TestConvolutions(*worker.gpu, false, floats, "cuDNN"), cure),
                        Tested("cuBLASLt", "A test of matrix products",
-                              TestConvolutions(*worker.gpu, true, floats), cure)};
+                              TestConvolutions(*worker.gpu, true, floats, "cuBLASLt"), cure)};
   if (worker.world.size() == 1)
     findings.push_back(
         Tested("NCCL", "A sum on one rank", TestNcclAlone(library, *worker.gpu), ""));
@@ -151,6 +152,7 @@ absl::StatusOr<Findings> Examine(World& world, pb::Placement::Device device) {
       own.push_back({"ranks", Finding::kWarning, warning});
     ASSIGN_OR_RETURN(const Finding timing, TimeAllreduce(assembly));
     if (world.leads()) own.push_back(timing);
+    RETURN_IF_ERROR(assembly.worker->collective->Close());
   } else if (!survey.gpus.empty()) {
     for (const std::string& warning : HostWarnings(ThisHost(), survey.gpus.size() > 1))
       own.push_back({"host", Finding::kWarning, warning});

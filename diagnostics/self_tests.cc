@@ -9,7 +9,8 @@
 
 namespace octavo {
 
-absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType floats) {
+absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType floats,
+                              const std::string& maker) {
   // So many inputs that an integer sum passes what float32 holds.
   const Shape x = as_matrix_product ? Shape{8, 4608} : Shape{2, 4, 4, 512};
   const Shape w = as_matrix_product ? Shape{32, 4608} : Shape{32, 3, 3, 512};
@@ -26,8 +27,8 @@ absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType fl
       {"conv_weight_gradient", {{floats, y}, {floats, x}}, {{DType::kFloat32, w}}, window}};
   for (const KernelSpec& spec : specs) {
     ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel, backend.NewKernel(spec));
-    if (kernel->is_fallback())
-      return absl::NotFoundError("no fast kernel works for " + DescribeConv(spec));
+    if (kernel->maker() != maker)
+      return absl::NotFoundError(kernel->maker() + " had to stand in for " + DescribeConv(spec));
     RETURN_IF_ERROR(At(spec.name, CheckConv(backend, spec, *kernel)));
   }
   return absl::OkStatus();

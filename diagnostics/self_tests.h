@@ -4,8 +4,10 @@
 
 namespace octavo {
 
-// Runs each pass of a convolution, or of a matrix product, against its definition.
-absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType floats);
+// Runs each pass of a convolution, or of a matrix product, against its definition. Each must be
+// the work of `maker`: see Kernel.
+absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType floats,
+                              const std::string& maker);
 
 // Sums `bytes` of known values over the ranks a few times, checks the result, and returns the
 // seconds of the fastest.

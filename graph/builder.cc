@@ -53,7 +53,8 @@ ValueId ModelBuilder::Tensor(Role role, const std::string& name, const TensorTyp
         "input smaller.",
         ToString(type.shape));
   } else if (!model_.initializers.emplace(whole, first).second) {
-    status_ = BadInput("another layer has a tensor '%s' too. Give this one another name.", whole);
+    status_ =
+        BadInput("two tensors would be called '%s'. Rename the layer or the parameter.", whole);
   }
   return status_.ok() ? model_.graph.Named(role, whole, type) : kNone;
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "base/status.h"
@@ -32,7 +33,19 @@ class Queue {
   }
   // Waits until the queue is empty, and reports the first failure since the last call.
   virtual absl::Status Finish() = 0;
+
+  // How a kernel reports a failure, and whether one is known without waiting.
+  void Note(const absl::Status& status) { status_.Update(status); }
+  bool ok() const { return status_.ok(); }
+
+ protected:
+  absl::Status TakeStatus() { return std::exchange(status_, absl::OkStatus()); }
+
+ private:
+  absl::Status status_;
 };
+
+inline constexpr char kPortableMaker[] = "the portable kernel";
 
 // A kernel made ready for one KernelSpec.
 class Kernel {
@@ -42,8 +55,8 @@ class Kernel {
   // Says that the weights among `operands` have new values, which hold until the next call.
   // A kernel that wants them in a layout of its own makes its copy here.
   virtual void SetWeights(Queue& /*queue*/, Operands /*operands*/) {}
-  // Whether this is the portable definition of a convolution, for want of a fast kernel.
-  virtual bool is_fallback() const { return false; }
+  // For a convolution: kPortableMaker, or the GPU library that does it. Else empty.
+  virtual std::string maker() const { return ""; }
   // Several queues may launch one kernel at once.
   virtual void Launch(Queue& queue, Operands operands) const = 0;
 };

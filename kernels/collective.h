@@ -22,6 +22,8 @@ class Collective {
   virtual void Join(Queue& queue) = 0;
   // After Join: waits for the sums. Fails if a rank misses the deadline.
   virtual absl::Status Wait() = 0;
+  // All ranks call this once all have succeeded. It may wait for them, which a destructor must not.
+  virtual absl::Status Close() { return absl::OkStatus(); }
 };
 
 }  // namespace octavo

@@ -31,6 +31,9 @@ class GpuLibrary {
  public:
   virtual ~GpuLibrary() = default;
 
+  // Call this first. Returns the loader's error for a part of a library that is missing, or
+  // nothing.
+  virtual std::string LoadParts() = 0;
   virtual GpuVersions Versions() const = 0;
   // Creates no context on any of them.
   virtual absl::StatusOr<std::vector<Gpu>> Gpus() const = 0;

@@ -59,7 +59,11 @@ absl::StatusOr<GpuLibrary*> LoadBackend(const char* chosen) {
   if (handle == nullptr) return BadInput("%s", ExplainLoadError(dlerror()));
   auto* entry = reinterpret_cast<decltype(&OctavoGpuLibrary)>(dlsym(handle, "OctavoGpuLibrary"));
   GpuLibrary* library = entry != nullptr ? entry(OCTAVO_VERSION) : nullptr;
-  if (library != nullptr) return library;
+  if (library != nullptr) {
+    const std::string error = library->LoadParts();
+    if (error.empty()) return library;
+    return BadInput("%s", ExplainLoadError(error));
+  }
   return BadInput("%s is not the GPU backend of octavo %s. Install both from one build.",
                   path.string(), OCTAVO_VERSION);
 }

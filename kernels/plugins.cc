@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace octavo {
 namespace {
@@ -30,27 +31,61 @@ bool IsPossible(const OctavoShape& shape, int most_axes) {
          Elements(ShapeOf(shape)) > 0;
 }
 
+// What a function of a plug-in says is wrong, or has thrown. Empty if nothing.
+std::string Guarded(absl::FunctionRef<const char*()> function) {
+  try {
+    const char* failure = function();
+    return failure == nullptr ? "" : *failure == 0 ? "no reason is given" : failure;
+  } catch (const std::exception& error) {
+    return absl::StrCat("it threw '", error.what(), "'");
+  } catch (...) {
+    return "it threw an exception";
+  }
+}
+
 class CustomKernel final : public Kernel {
  public:
   CustomKernel(const OctavoOp& op, KernelSpec spec)
       : op_(op), spec_(std::move(spec)), settings_(SettingsOf(op, spec_.attributes)) {}
 
-  void Launch(Queue& /*queue*/, Operands operands) const override {
+  void Launch(Queue& queue, Operands operands) const override {
     const Call call = {spec_, operands};
-    const size_t inputs = spec_.inputs.size();
-    std::vector<OctavoTensor> tensors(inputs);
-    for (size_t i = 0; i < inputs; ++i)
+    std::vector<OctavoTensor> tensors(spec_.inputs.size());
+    for (size_t i = 0; i < tensors.size(); ++i)
       tensors[i] = {ForPlugin(call.input(i).shape), call.In<float>(i)};
-    if (spec_.name.starts_with(kCustomPrefix))
-      return op_.forward(tensors.data(), settings_.data(), call.Out<float>(0));
-    std::vector<float*> gradients(spec_.outputs.size());
-    for (size_t i = 0; i < gradients.size(); ++i)
-      std::fill_n(gradients[i] = call.Out<float>(i), call.output(i).elements(), 0);
-    op_.gradient(tensors.data(), settings_.data(), call.In<float>(inputs - 2),
-                 call.In<float>(inputs - 1), gradients.data());
+    const bool forward = spec_.name.starts_with(kCustomPrefix);
+    const OctavoCall theirs = {tensors.data(), settings_.data(),
+                               forward ? ForPlugin(call.output(0).shape) : tensors.back().shape};
+    const std::string failure =
+        Guarded([&] { return forward ? Forward(call, theirs) : Gradient(call, theirs); });
+    if (!failure.empty())
+      queue.Note(WouldRepeat("The op %s of a plug-in failed: %s.", op_.name, failure));
   }
 
  private:
+  // Starting from NaN shows an output that is left unwritten.
+  const char* Forward(const Call& call, const OctavoCall& theirs) const {
+    const auto finite = [](const float* x, const TensorType& type) {
+      return std::all_of(x, x + type.elements(), [](float value) { return std::isfinite(value); });
+    };
+    std::fill_n(call.Out<float>(0), call.output(0).elements(), NAN);
+    if (const char* failure = op_.forward(&theirs, call.Out<float>(0))) return failure;
+    if (finite(call.Out<float>(0), call.output(0))) return nullptr;
+    for (size_t i = 0; i < spec_.inputs.size(); ++i) {
+      if (!finite(call.In<float>(i), call.input(i))) return nullptr;  // The fault lies earlier.
+    }
+    return "from finite values, it left part of its output unwritten or not finite";
+  }
+
+  const char* Gradient(const Call& call, const OctavoCall& theirs) const {
+    std::vector<float*> gradients(spec_.outputs.size());
+    for (size_t i = 0; i < gradients.size(); ++i)
+      std::fill_n(gradients[i] = call.Out<float>(i), call.output(i).elements(), 0);
+    const size_t inputs = spec_.inputs.size();
+    return op_.gradient(&theirs, call.In<float>(inputs - 2), call.In<float>(inputs - 1),
+                        gradients.data());
+  }
+
   const OctavoOp& op_;
   KernelSpec spec_;
   std::vector<double> settings_;
@@ -74,8 +109,11 @@ absl::Status LoadPlugin(const Path& path) {
         "plugin.h.",
         path.string(), plugin->abi, OCTAVO_PLUGIN_ABI);
   }
+  if (plugin->op_size < static_cast<int32_t>(sizeof(OctavoOp)))
+    return BadInput("%s gives too small an op_size. Set it to sizeof(OctavoOp).", path.string());
   for (int i = 0; i < plugin->op_count; ++i) {
-    const OctavoOp& op = plugin->ops[i];
+    const auto& op = *reinterpret_cast<const OctavoOp*>(reinterpret_cast<const char*>(plugin->ops) +
+                                                        int64_t{i} * plugin->op_size);
     if (op.name == nullptr || op.shape == nullptr || op.forward == nullptr ||
         op.gradient == nullptr || op.input_count < 1 || op.setting_count < 0) {
       return BadInput(
@@ -104,7 +142,9 @@ absl::StatusOr<OctavoLayout> LayoutOf(const OctavoOp& op, const std::vector<Shap
   std::vector<OctavoShape> shapes(inputs.size());
   std::ranges::transform(inputs, shapes.begin(), ForPlugin);
   OctavoLayout layout = {};
-  if (const char* refusal = op.shape(shapes.data(), SettingsOf(op, settings).data(), &layout)) {
+  const std::string refusal =
+      Guarded([&] { return op.shape(shapes.data(), SettingsOf(op, settings).data(), &layout); });
+  if (!refusal.empty()) {
     return BadInput("the op %s says: %s.", op.name, refusal);
   }
   const OctavoShape& y = layout.output;

@@ -65,6 +65,7 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
   ASSIGN_OR_RETURN(const auto executor, coordinator->LaunchInference(workload, *source));
   ASSIGN_OR_RETURN(pb::Score score, Evaluate(*executor, coordinator->worker(), source, evaluation));
   RETURN_IF_ERROR(world.Agree(file != nullptr ? file->Commit() : absl::OkStatus()));
+  RETURN_IF_ERROR(coordinator->worker().collective->Close());
   score.set_samples(source->size());
   return score;
 }

@@ -84,7 +84,7 @@ void SettlePrecision(Workload& w, const pb::Cluster& cluster, Warnings& warnings
   }
   if (w.manifest().has_precision() && now != w.manifest().precision()) {
     warnings.push_back(
-        absl::StrFormat("train.precision has changed to %s, so the bits will differ "
+        absl::StrFormat("The precision has changed to %s, so the bits will differ "
                         "from those of an unbroken run.",
                         absl::AsciiStrToLower(pb::Train::Precision_Name(now))));
   }
@@ -160,6 +160,10 @@ absl::StatusOr<int64_t> CheckMemory(const Workload& w, const pb::Cluster& cluste
       continue;
     return BadInput("%s It fits with --set train.micro_batch=%d.", shortage, size);
   }
+  if (OnGpus(cluster))
+    return BadInput(
+        "%s No train.micro_batch fits. Make the model smaller, free the GPU, or use --device cpu.",
+        shortage);
   return BadInput(
       "%s No train.micro_batch fits. Lower train.batch or --threads, start fewer ranks there, or "
       "make the model smaller.",

@@ -106,7 +106,7 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
         LearningRate(stage.spec, progress_.step() - current.first_step(), stage.steps);
     const Stopwatch stopwatch;
     const absl::StatusOr<Trainer::Result> result = trainer.Train(rate, stop_.requested());
-    if (absl::IsAborted(result.status())) return coordinator_.world().Agree(result.status());
+    if (IsDivergence(result.status())) return coordinator_.world().Agree(result.status());
     RETURN_IF_ERROR(result.status());
     const double seconds = stopwatch.Seconds();
     stop_requested_ = result->stop_requested;

@@ -1,6 +1,5 @@
 #include "orchestrator/train.h"
 
-#include "absl/strings/match.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "formats/export.h"
@@ -77,7 +76,7 @@ class Leader {
   // Writes the results of a run that came to `outcome`, and the summary last.
   absl::StatusOr<TrainResult> End(const Workload& workload, absl::Status outcome) {
     TrainResult result = {.progress = workload.manifest().progress(), .folder = folder_.path()};
-    if (absl::IsAborted(outcome) && absl::StartsWith(outcome.message(), kDiverged)) {
+    if (IsDivergence(outcome)) {
       outcome = WouldRepeat("%s %s", outcome.message(), HowToRetry(result.progress));
     }
     outcome.Update(recorder_->Finish(/*sound=*/outcome.ok()));
@@ -202,6 +201,7 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
   if (world.leads()) result = leader.End(workload, outcome);
   if (!outcome.ok()) return world.leads() ? result.status() : outcome;
   RETURN_IF_ERROR(world.Agree(result.status()));
+  RETURN_IF_ERROR(coordinator->worker().collective->Close());
   return result;
 }
 

@@ -64,7 +64,7 @@ std::vector<LayerPlace> ExplainPlaces(const Graph& step, const PlacementRules& r
     if (!MayMove(step, node)) continue;
     const pb::Placement::Pin* pin = PinOf(node.layer, rules);
     const bool wants_gpu = pin != nullptr && pin->value() == pb::Placement::Pin::GPU;
-    LayerPlace place = {node.layer, true, "it has GPU kernels"};
+    LayerPlace place = {node.layer, true, "there are GPU kernels"};
     if (!rules.gpu_has_kernel) {
       place = {node.layer, false, rules.why_cpu, wants_gpu};
     } else if (pin != nullptr && !wants_gpu) {

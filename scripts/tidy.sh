@@ -13,12 +13,13 @@ tidy_folder() {
     grep -q "/$1/" build/compile_commands.json || return 0
     mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc")
   fi
-  local others=("${sources[@]:1}")
-  clang-tidy -p build --quiet "${others[@]/#/--extra-arg=--include=$PWD/}" "${sources[0]}" 2>&1 |
+  local source others=()
+  for source in "${sources[@]:1}"; do others+=("--extra-arg=--include=$PWD/$source"); done
+  clang-tidy -p build --quiet "${others[@]}" "${sources[0]}" 2>&1 |
     { grep -Ev '^[0-9]+ warnings? generated' || true; }
   return "${PIPESTATUS[0]}"
 }
 export -f tidy_folder
 
-(($#)) || mapfile -t folders < <(git ls-files '*.cc' | grep -Eo '^[a-z]+(/cuda)?' | sort -u)
-printf '%s\n' "$@" "${folders[@]}" | xargs -P "$(nproc)" -I {} bash -c 'tidy_folder {}'
+(($#)) || mapfile -t folders < <(git ls-files '*.cc' | grep -Eo '^[a-z]+(/cuda/)?' | sed 's|/$||' | sort -u)
+printf '%s\n' "$@" "${folders[@]}" | grep . | xargs -P "$(nproc)" -I {} bash -c 'tidy_folder {}'

@@ -133,7 +133,11 @@ void Executor::RunStretch(const Stretch& stretch, Lane& lane) {
   };
   if (stretch.kind == Stretch::kDevice)
     return lane.queue->Replay(stretch.name, [&] { launch_on(*lane.queue); });
-  if (stretch.kind == Stretch::kHost) return launch_on(HostQueue(lane));
+  if (stretch.kind == Stretch::kHost) {
+    Queue& host = HostQueue(lane);
+    if (lane.status.ok()) launch_on(host);
+    return lane.status.Update(host.Finish());
+  }
   for (const int index : stretch.nodes) {
     const Node& node = graph_.nodes()[index];
     const auto copy = OnHost(node) ? &Queue::Download : &Queue::Upload;
@@ -200,10 +204,13 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
   upload(kSamples, batch.samples.data());
   upload(kLabels, batch.labels.data());
 
-  exchange_->Reached(0, *lane.queue);
+  const auto reached = [&](int nodes) {
+    if (!WarmingUp() && lane.ok() && main_.ok()) exchange_->Reached(nodes, *lane.queue);
+  };
+  reached(0);
   for (const Stretch& stretch : micro_batch_) {
     RunStretch(stretch, lane);
-    exchange_->Reached(stretch.done, *lane.queue);
+    reached(stretch.done);
   }
   for (auto& [id, tensor] : outputs_) {
     if (graph_.value(id).phase != Phase::kMicroBatch) continue;
@@ -214,7 +221,11 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
 
 absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
   OnLanes(share_.count(), [&](int i, Lane& lane) { RunMicroBatch(i, lane, batch, seed); });
+  // A rank that has failed must add nothing, or the others would finish a wrong step.
+  if (!main_.ok() || !std::ranges::all_of(lanes_, &Lane::ok)) return Finish();
   exchange_->Join(*main_.queue);
+  if (WarmingUp()) RETURN_IF_ERROR(worker_.collective->Wait());
+  ++runs_;
   for (const Stretch& stretch : update_) RunStretch(stretch, main_);
   // Only this wait has a deadline, so it comes before any other.
   RETURN_IF_ERROR(worker_.collective->Wait());
@@ -222,6 +233,10 @@ absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
     if (graph_.value(id).phase == Phase::kMicroBatch) continue;
     main_.queue->Download(tensor.data(), Address(id, main_), tensor.type().bytes());
   }
+  return Finish();
+}
+
+absl::Status Executor::Finish() {
   for (Lane& lane : lanes_) {
     main_.status.Update(lane.status);
     main_.status.Update(lane.queue->Finish());

@@ -42,6 +42,8 @@ class Executor {
     DeviceMemory memory, host_memory;
     std::vector<std::vector<void*>> operands;
     absl::Status status;
+
+    bool ok() const { return status.ok() && queue->ok(); }
   };
 
   // Nodes of one kind that follow one another, with no bucket becoming ready among them.
@@ -69,6 +71,11 @@ class Executor {
   void OnLanes(int count, absl::FunctionRef<void(int, Lane&)> work);
   void RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t seed);
 
+  absl::Status Finish();
+  // A GPU's first runs load kernels, allocate and capture, each of which may wait for the device.
+  // No sum may be under way then, since that wait would have no deadline.
+  bool WarmingUp() const { return worker_.gpu != nullptr && runs_ < 2; }
+
   const pb::Plan plan_;
   const pb::Plan::Share share_;
   const Graph graph_;
@@ -83,6 +90,7 @@ class Executor {
   std::unique_ptr<Exchange> exchange_;
   std::vector<std::array<int64_t, kContextSize>> contexts_;  // Per micro-batch.
   std::map<ValueId, Tensor> outputs_;
+  int64_t runs_ = 0;
 };
 
 }  // namespace octavo

@@ -3,11 +3,14 @@
 #include <cmath>
 #include <numeric>
 
+#include "absl/strings/match.h"
 #include "worker/optimizer.h"
 #include "worker/steps.h"
 
 namespace octavo {
 namespace {
+
+constexpr char kDiverged[] = "Training diverged";
 
 Shard Shuffled(Shard shard, uint64_t seed) {
   shard.shuffle_seed = seed;
@@ -18,6 +21,10 @@ Shard Shuffled(Shard shard, uint64_t seed) {
 
 absl::Status Diverged(int64_t step, const std::string& cause) {
   return WouldRepeat("%s at step %d: %s.", kDiverged, step, cause);
+}
+
+bool IsDivergence(const absl::Status& status) {
+  return absl::IsAborted(status) && absl::StartsWith(status.message(), kDiverged);
 }
 
 Trainer::Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t seed,

@@ -8,7 +8,7 @@ namespace octavo {
 
 // The error of a run whose numbers have grown without bound, as `cause` shows.
 absl::Status Diverged(int64_t step, const std::string& cause);
-inline constexpr char kDiverged[] = "Training diverged";  // How its message begins.
+bool IsDivergence(const absl::Status& status);
 
 // Runs steps [first_step, end_step) of a plan on the stream of shuffled epochs.
 class Trainer {
@@ -21,8 +21,8 @@ class Trainer {
   Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t seed, int64_t first_step,
           int64_t end_step, int loader_threads);
 
-  // For a TrainingStep. All ranks get the same result; if that is WouldRepeat, the run has
-  // diverged and the state is of no use.
+  // For a TrainingStep. All ranks get the same result; if the run has diverged,
+  // the state is of no use. Any other error is this rank's alone.
   absl::StatusOr<Result> Train(double learning_rate, bool request_stop);
   // For a step without settings or outputs.
   absl::Status Run() { return Run({}); }

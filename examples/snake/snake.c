@@ -25,33 +25,37 @@ static const char* Shape(const OctavoShape* inputs, const double* settings, Octa
   return NULL;
 }
 
-static void Forward(const OctavoTensor* operands, const double* settings, float* y) {
+static const char* Forward(const OctavoCall* call, float* y) {
+  const OctavoTensor* operands = call->operands;
   const float *x = operands[kInput].data, *frequency = operands[kFrequency].data;
   const int64_t count = Elements(operands[kInput].shape),
                 channels = Elements(operands[kFrequency].shape);
   for (int64_t i = 0; i < count; ++i) {
     const float sine = sinf(frequency[i % channels] * x[i]);
-    y[i] = x[i] + (float)settings[kGain] * sine * sine;
+    y[i] = x[i] + (float)call->settings[kGain] * sine * sine;
   }
+  return NULL;
 }
 
-static void Gradient(const OctavoTensor* operands, const double* settings, const float* y,
-                     const float* dy, float* const* gradients) {
+static const char* Gradient(const OctavoCall* call, const float* y, const float* dy,
+                            float* const* gradients) {
   (void)y;
+  const OctavoTensor* operands = call->operands;
   const float *x = operands[kInput].data, *frequency = operands[kFrequency].data;
   const int64_t count = Elements(operands[kInput].shape),
                 channels = Elements(operands[kFrequency].shape);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t c = i % channels;
-    const float slope = dy[i] * (float)settings[kGain] * sinf(2 * frequency[c] * x[i]);
+    const float slope = dy[i] * (float)call->settings[kGain] * sinf(2 * frequency[c] * x[i]);
     gradients[kInput][i] += dy[i] + slope * frequency[c];
     gradients[kFrequency][c] += slope * x[i];
   }
+  return NULL;
 }
 
 const OctavoPlugin* octavo_plugin(void) {
   static const OctavoSetting settings[] = {{"gain", 1}, {"frequency", 1}};
   static const OctavoOp ops[] = {{"snake", 1, 2, settings, Shape, Forward, Gradient}};
-  static const OctavoPlugin plugin = {OCTAVO_PLUGIN_ABI, 1, ops};
+  static const OctavoPlugin plugin = {OCTAVO_PLUGIN_ABI, sizeof(OctavoOp), 1, ops};
   return &plugin;
 }

@@ -18,8 +18,8 @@ absl::StatusOr<Shape> CustomShape(const Graph& g, const Node& node) {
     wanted.push_back(ShapeOf(layout.parameters[i].shape));
   if (parameters != wanted) {
     return BadInput(
-        "the op %s asks for other parameters than the model has. Use the plug-in that the model "
-        "was made with.",
+        "the op %s asks for other parameters than the model has. They must not depend on the "
+        "number of samples, and the plug-in must be the one that the model was made with.",
         op.name);
   }
   return ShapeOf(layout.output);

@@ -47,26 +47,33 @@ typedef struct OctavoSetting {
   double value;
 } OctavoSetting;
 
-/* The functions get the values of `settings` in that order. Their `operands` are the inputs and
- * then the parameters. */
+/* What the forward pass and the gradient work on. */
+typedef struct OctavoCall {
+  const OctavoTensor* operands; /* The inputs, and then the parameters. */
+  const double* settings;       /* In the order of OctavoOp's. */
+  OctavoShape output_shape;
+} OctavoCall;
+
+/* Each function returns NULL, or what is wrong. Later releases may add fields at the end of this
+ * struct and of OctavoCall, with no new ABI. */
 typedef struct OctavoOp {
   const char* name;
   int32_t input_count;
   int32_t setting_count;
   const OctavoSetting* settings;
 
-  /* Fills in `layout`, which is zeroed, and returns NULL; or returns what is wrong with the
-   * inputs. Parameters must not depend on the number of samples. */
+  /* Fills in `layout`, which is zeroed. Parameters must not depend on the number of samples. */
   const char* (*shape)(const OctavoShape* inputs, const double* settings, OctavoLayout* layout);
   /* Writes all of `output`. */
-  void (*forward)(const OctavoTensor* operands, const double* settings, float* output);
+  const char* (*forward)(const OctavoCall* call, float* output);
   /* Adds to the gradient of each operand. These are zeroed beforehand. */
-  void (*gradient)(const OctavoTensor* operands, const double* settings, const float* output,
-                   const float* output_gradient, float* const* gradients);
+  const char* (*gradient)(const OctavoCall* call, const float* output, const float* output_gradient,
+                          float* const* gradients);
 } OctavoOp;
 
 typedef struct OctavoPlugin {
-  int32_t abi; /* OCTAVO_PLUGIN_ABI */
+  int32_t abi;     /* OCTAVO_PLUGIN_ABI */
+  int32_t op_size; /* sizeof(OctavoOp) */
   int32_t op_count;
   const OctavoOp* ops;
 } OctavoPlugin;

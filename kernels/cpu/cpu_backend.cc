@@ -16,7 +16,7 @@ class PortableKernel final : public Kernel {
   PortableKernel(KernelSpec spec, KernelTable<CpuLauncher>::Function function, CpuFeatures cpu)
       : spec_(std::move(spec)), function_(function), cpu_(cpu) {}
 
-  bool is_fallback() const override { return ConvPassOf(spec_).has_value(); }
+  std::string maker() const override { return ConvPassOf(spec_) ? kPortableMaker : ""; }
 
   void Launch(Queue& queue, Operands operands) const override {
     CpuLauncher launcher(cpu_, static_cast<CpuQueue&>(queue).pool());

@@ -28,7 +28,7 @@ class CpuQueue final : public Queue {
   }
   void Zero(void* device, int64_t bytes) override { std::memset(device, 0, bytes); }
   void Follow(Queue& /*other*/) override {}
-  absl::Status Finish() override { return absl::OkStatus(); }
+  absl::Status Finish() override { return TakeStatus(); }
 
   // Threads that a kernel may share its work with, or null.
   ThreadPool* pool() const { return pool_; }

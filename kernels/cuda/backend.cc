@@ -15,7 +15,7 @@ class DeviceKernel final : public Kernel {
   DeviceKernel(KernelSpec spec, DeviceFunction function)
       : spec_(std::move(spec)), function_(std::move(function)) {}
 
-  bool is_fallback() const override { return ConvPassOf(spec_).has_value(); }
+  std::string maker() const override { return ConvPassOf(spec_) ? kPortableMaker : ""; }
 
   void Launch(Queue& any_queue, Operands operands) const override {
     auto& queue = static_cast<CudaQueue&>(any_queue);
@@ -63,7 +63,8 @@ class CudaBackend final : public Backend {
       if (!engines_.contains(problem)) {
         ASSIGN_OR_RETURN(engines_[problem], ChooseEngine(spec, problem));
       }
-      if (engines_[problem]) return NewEngineConv(spec, engines_[problem]);
+      const Choice& choice = engines_[problem];
+      if (choice.engine) return NewEngineConv(spec, choice.engine, choice.library);
     }
     DeviceFunction function = FindDeviceKernel(own);
     if (function == nullptr)
@@ -72,20 +73,26 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  struct Choice {
+    Engine engine;
+    const char* library = nullptr;
+  };
+
   // The first that builds and agrees with the definition, or else none.
-  absl::StatusOr<Engine> ChooseEngine(const KernelSpec& spec, const std::string& problem) {
+  absl::StatusOr<Choice> ChooseEngine(const KernelSpec& spec, const std::string& problem) {
     constexpr int kMostChecks = 4;
     ASSIGN_OR_RETURN(const std::vector<EngineOffer> offers, OfferedEngines(ProblemOf(spec)));
     std::string last_word = "none is offered";
     int checks = 0;
     for (auto offer = offers.begin(); offer != offers.end() && checks < kMostChecks; ++offer) {
-      absl::StatusOr<Engine> engine = (*offer)();
+      absl::StatusOr<Engine> engine = offer->build();
       absl::Status verdict = engine.status();
       if (engine.ok()) {
         ++checks;
-        ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel, NewEngineConv(spec, *engine));
+        ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel,
+                         NewEngineConv(spec, *engine, offer->library));
         verdict = CheckConv(*this, spec, *kernel);
-        if (verdict.ok()) return engine;
+        if (verdict.ok()) return Choice{*engine, offer->library};
         if (absl::IsAborted(verdict)) return verdict;  // Out of memory.
         Warn("A library's plan for %s failed its check and is not used: %s.", problem,
              verdict.message());
@@ -94,10 +101,10 @@ class CudaBackend final : public Backend {
     }
     Warn("No library plan for %s (%s). The portable kernel is exact, but much slower.", problem,
          last_word);
-    return Engine();
+    return Choice();
   }
 
-  std::map<std::string, Engine> engines_;  // By DescribeConv.
+  std::map<std::string, Choice> engines_;  // By DescribeConv.
 };
 
 }  // namespace

@@ -20,6 +20,7 @@ struct CudaDevice {
   template <class Work>
   static void Run(CudaQueue& queue, int64_t rows, int64_t columns, Work work) {
     const auto blocks = static_cast<unsigned>(CeilDivide(rows * columns, kThreadsInBlock));
+    cudaGetLastError();  // A library may have left a harmless one.
     RunGrid<<<blocks, kThreadsInBlock, 0, queue.stream()>>>(rows * columns, columns, work);
     queue.Note(cudaGetLastError(), "launching a kernel");
   }

@@ -22,10 +22,17 @@ struct EngineProblem {
 using Engine = std::function<void(CudaQueue& queue, const void* a, const void* b, void* result)>;
 
 // An engine that is not built yet. Building may take seconds, and may fail.
-using EngineOffer = std::function<absl::StatusOr<Engine>()>;
+struct EngineOffer {
+  const char* library;
+  std::function<absl::StatusOr<Engine>()> build;
+};
 
 // Best first, in an order that does not depend on timing.
 absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& problem);
+
+// cuDNN loads its parts on first use, and ends the process if it cannot. This tries them first, and
+// returns the loader's error, or nothing.
+std::string LoadEngineLibraries();
 
 // Fills in those of cuDNN and cuBLASLt.
 void AddEngineVersions(GpuVersions& versions);

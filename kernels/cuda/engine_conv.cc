@@ -39,8 +39,8 @@ TensorType Filters(DType dtype, const ConvShape& s) {
 
 class EngineConv final : public Kernel {
  public:
-  EngineConv(const KernelSpec& spec, Engine engine)
-      : pass_(*ConvPassOf(spec)), engine_(std::move(engine)) {
+  EngineConv(const KernelSpec& spec, Engine engine, const char* library)
+      : pass_(*ConvPassOf(spec)), engine_(std::move(engine)), library_(library) {
     const EngineProblem problem = ProblemOf(spec);
     const ConvShape s = ConvShapeOf(pass_, spec), &wide = problem.shape;
     const DType type = problem.operands;
@@ -86,6 +86,8 @@ class EngineConv final : public Kernel {
     return absl::OkStatus();
   }
 
+  std::string maker() const override { return library_; }
+
   void SetWeights(Queue& any_queue, Operands operands) override {
     auto& queue = static_cast<CudaQueue&>(any_queue);
     queue.StartLaunch();
@@ -115,6 +117,7 @@ class EngineConv final : public Kernel {
  private:
   ConvPass pass_;
   Engine engine_;
+  const char* library_;
   Step weights_, shortfall_;    // Once for each new set of weights.
   Step first_, second_, last_;  // For the engine's two operands, and from its result.
   DeviceMemory packed_weights_, shortfalls_;
@@ -140,8 +143,9 @@ EngineProblem ProblemOf(const KernelSpec& spec) {
   return {pass, s, operands, spec.outputs[0].dtype};
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine) {
-  auto kernel = std::make_unique<EngineConv>(spec, std::move(engine));
+absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine,
+                                                      const char* library) {
+  auto kernel = std::make_unique<EngineConv>(spec, std::move(engine), library);
   RETURN_IF_ERROR(kernel->Allocate());
   return kernel;
 }

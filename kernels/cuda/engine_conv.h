@@ -11,7 +11,8 @@ namespace octavo {
 EngineProblem ProblemOf(const KernelSpec& spec);
 
 // The kernel that `engine` makes of `spec`, with the passes that lead to its problem and back.
-absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine);
+absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine,
+                                                      const char* library);
 
 // Whether the backend has a kernel of its own for this convolution.
 bool IsDepthwise(const KernelSpec& spec);

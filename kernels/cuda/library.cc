@@ -12,6 +12,8 @@ namespace {
 
 class CudaLibrary final : public GpuLibrary {
  public:
+  std::string LoadParts() override { return LoadEngineLibraries(); }
+
   GpuVersions Versions() const override {
     GpuVersions versions = {
         .runtime = CUDART_VERSION, .nccl = NcclVersion(), .nccl_built = NCCL_VERSION_CODE};

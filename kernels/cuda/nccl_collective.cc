@@ -24,11 +24,15 @@ class NcclCollective final : public Collective {
  public:
   explicit NcclCollective(double timeout_seconds) : timeout_seconds_(timeout_seconds) {}
 
+  // After a failure the process is about to end, and closing could wait for ranks that do not know.
   ~NcclCollective() override {
-    // On the way out after a failure elsewhere, a sum may still wait for a rank that is gone.
-    if (communicator_ != nullptr && unfinished_) Fail(absl::CancelledError());
-    if (communicator_ != nullptr) Await(ncclCommFinalize(communicator_), "closing");
-    if (communicator_ != nullptr) ncclCommDestroy(communicator_);
+    if (unfinished_) Fail(absl::CancelledError());
+  }
+
+  absl::Status Close() override {
+    if (status_.ok()) Await(ncclCommFinalize(communicator_), "closing");
+    RETURN_IF_ERROR(status_);
+    return NcclStatus(ncclCommDestroy(std::exchange(communicator_, nullptr)), "closing");
   }
 
   absl::Status Connect(const std::string& id, int rank, int ranks) {

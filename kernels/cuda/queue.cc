@@ -116,9 +116,8 @@ cudaGraphExec_t CudaQueue::Capture(absl::FunctionRef<void()> launches) {
   if (graph != nullptr) cudaGraphDestroy(graph);
   if (ok()) return ready;
   Warn("A part of the step cannot be a CUDA graph, and is launched kernel by kernel: %s",
-       status_.message());
+       TakeStatus().message());
   cudaGetLastError();
-  status_ = absl::OkStatus();
   return nullptr;
 }
 
@@ -139,7 +138,7 @@ void CudaQueue::Replay(const std::string& name, absl::FunctionRef<void()> launch
 absl::Status CudaQueue::Finish() {
   Deliver();
   uploads_[0].used = 0;
-  return std::exchange(status_, absl::OkStatus());
+  return TakeStatus();
 }
 
 char* CudaQueue::ScratchBytes(int64_t bytes) {

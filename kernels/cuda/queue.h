@@ -33,8 +33,7 @@ class CudaQueue final : public Queue {
   absl::Status Finish() override;
 
   cudaStream_t stream() const { return stream_; }
-  bool ok() const { return status_.ok(); }
-  void Note(const absl::Status& status) { status_.Update(status); }
+  using Queue::Note;
   void Note(cudaError_t error, const char* doing) { Note(CudaStatus(error, doing)); }
 
   // Working space for one launch, taken piece by piece after StartLaunch.
@@ -74,7 +73,6 @@ class CudaQueue final : public Queue {
 
   cudaStream_t stream_ = nullptr;
   cudaEvent_t event_ = nullptr;
-  absl::Status status_;
 
   std::array<Stage, 2> uploads_;  // The host fills the first while the device drains the other.
   Stage downloads_;

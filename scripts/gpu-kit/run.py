@@ -15,7 +15,8 @@ from pathlib import Path
 
 KIT = Path(__file__).resolve().parent
 OCTAVO, UNITS = str(KIT / "bin/octavo"), str(KIT / "bin/octavo_tests")
-CHECKS_END, ALL_END = 240, 470  # Seconds from the start.
+CHECKS_END, OCTAVO_END, ALL_END = 210, 350, 470  # Seconds from the start.
+MODELS = ("cnn", "resnet18", "mobilenet_v2")
 START = time.monotonic()
 
 
@@ -33,6 +34,7 @@ class Runner:
             "LD_LIBRARY_PATH": os.environ["KIT_LIBRARY_PATH"],
             "OCTAVO_BIN": str(KIT / "bin"),
             "OCTAVO_KEEP_CHECKPOINT": str(folder / "gpu-checkpoint.safetensors"),
+            "OCTAVO_REQUIRE_GPU": "1",
             "PYTHONPATH": str(KIT / "python"),
         }
         if simulate:
@@ -65,17 +67,17 @@ class Runner:
     def sanitize(self) -> Result:
         tool = shutil.which("compute-sanitizer", path=os.environ["PATH"] + ":/usr/local/cuda/bin")
         if tool is None:
-            return Result("compute-sanitizer", "not installed")
+            return Result("compute-sanitizer", "not installed, so not run")
         cases = ["depthwise", "dense_batch_norm", "conv_grouped", "max_pool_same", "dropout", "add"]
         tests = ":".join(f"*Gpu*/{case}" for case in cases)
         return self.check(
             "compute-sanitizer", [tool, "--error-exitcode=1", UNITS, f"--gtest_filter={tests}"]
         )
 
-    def check_all(self) -> list[Result]:
+    def check_all(self, full_size: bool) -> list[Result]:
         """Side by side, since most of the time goes into cuDNN compiling its engines."""
         cores = len(os.sched_getaffinity(0))
-        shards = min(10, max(1, cores - 4))
+        shards = min(10, max(1, cores - 8))
         pytest = [
             sys.executable,
             "-m",
@@ -108,56 +110,80 @@ class Runner:
                         self.check, f"ops {shard}", [UNITS, "--gtest_filter=*Gpu*"], **sharding
                     )
                 )
-            return [job.result() for job in jobs]
+            repeats = self.repeat_at_full_size() if full_size else []
+            return [job.result() for job in jobs] + repeats
 
-    def time_octavo(self, model: str) -> float | None:
-        config = "fashion-mnist" if model == "cnn" else "synthetic"
+    def train(self, model: str, steps: int, run: Path, end: float) -> Result:
+        config = KIT / "configs" / ("fashion-mnist.yaml" if model == "cnn" else "synthetic.yaml")
         sets = [
             "data={train: {synthetic: {samples: 4096}}}",
-            "train.stages=[{mode: qat, steps: 103}]",
+            f"train.stages=[{{mode: qat, steps: {steps}}}]",
             "train.micro_batch=null",
-        ]
-        sets += [
             "placement={device: gpu, soft: false}",
             *([] if model == "cnn" else [f"model.zoo={model}"]),
         ]
-        with tempfile.TemporaryDirectory() as run:
-            command = [OCTAVO, "train", str(KIT / f"configs/{config}.yaml"), "--json", "-o", run]
-            result = self.run(
-                f"octavo {model}", command + [f"--set={s}" for s in sets], ALL_END, self.env
-            )
-        return (
-            json.loads(result.output)["stages"][0]["samples_per_second"]
-            if result.verdict == "passed"
-            else None
-        )
+        command = [
+            OCTAVO,
+            "train",
+            str(config),
+            "--json",
+            "-o",
+            str(run),
+            *(f"--set={s}" for s in sets),
+        ]
+        result = self.run(f"octavo {run.name}", command, end, self.env)
+        log = (run / "train.log").read_text() if result.verdict == "passed" else ""
+        if "portable kernel" in log or "cannot be a CUDA graph" in log:
+            result.verdict = "FELL BACK"
+        return result
 
-    def time_pytorch(self, model: str) -> float | None:
-        speeds = []
-        for mode in ("qat", "qat-folded"):
-            peer = [sys.executable, str(KIT / "bench/torch_peer.py"), mode, "--model", model]
-            result = self.run(
-                f"pytorch {model} {mode}",
-                [*peer, "--device=cuda", "--threads=4"],
-                ALL_END,
-                dict(os.environ),
+    def repeat_at_full_size(self) -> list[Result]:
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+            runs = [Path(folder, f"{model}-{n}") for model in MODELS[1:] for n in (1, 2)]
+            results = list(
+                pool.map(lambda run: self.train(run.name[:-2], 4, run, CHECKS_END), runs)
             )
-            if result.verdict == "passed":
-                speeds.append(float(result.output))
-        return max(speeds, default=None)
+            files = [run / "model.tflite" for run in runs]
+            models = [file.read_bytes() if file.exists() else None for file in files]
+        same = None not in models and models[::2] == models[1::2]
+        return [*results, Result("same bytes at full size", "passed" if same else "FAILED")]
 
-    def speed_table(self) -> list[str]:
+    def time_all(self) -> tuple[list[Result], list[str]]:
+        with tempfile.TemporaryDirectory() as folder:
+            results = [self.train(model, 103, Path(folder, model), OCTAVO_END) for model in MODELS]
         lines = [
             "| Model | octavo, samples/s | PyTorch's faster QAT | Ratio |",
             "|---|---|---|---|",
         ]
-        for model in ("cnn", "resnet18", "mobilenet_v2"):
-            ours, theirs = self.time_octavo(model), self.time_pytorch(model)
-            cells = [f"{speed:,.0f}" if speed else "no result" for speed in (ours, theirs)]
-            lines.append(
-                f"| {model} | {' | '.join(cells)} | {f'{ours / theirs:.2f}' if ours and theirs else '-'} |"
-            )
-        return lines
+        for model, ours in zip(MODELS, results.copy(), strict=True):
+            peer = [
+                sys.executable,
+                str(KIT / "bench/torch_peer.py"),
+                "--model",
+                model,
+                "--device=cuda",
+                "--threads=4",
+            ]
+            peers = [
+                self.run(f"pytorch {model} {mode}", [*peer, mode], ALL_END, dict(os.environ))
+                for mode in ("qat", "qat-folded")
+            ]
+            results += peers
+            speeds = [float(result.output) for result in peers if result.verdict == "passed"]
+            if speeds and ours.verdict in ("passed", "FELL BACK"):
+                speed = json.loads(ours.output)["stages"][0]["samples_per_second"]
+                lines.append(
+                    f"| {model} | {speed:,.0f} | {max(speeds):,.0f} | {speed / max(speeds):.2f} |"
+                )
+        return results, lines
+
+
+def write_report(folder: Path, results: list[Result], closing: list[str]) -> str:
+    lines = ["# GPU report", "", "```text", results[0].output.rstrip(), "```", ""]
+    lines += [f"- {result.name}: {result.verdict}" for result in results]
+    lines += ["", *closing, "", f"This took {time.monotonic() - START:.0f} seconds.", ""]
+    (folder / "report.md").write_text("\n".join(lines))
+    return "\n".join(lines)
 
 
 def main() -> None:
@@ -172,16 +198,15 @@ def main() -> None:
 
     doctor = runner.check("doctor", [OCTAVO, "doctor", "--device", "gpu"])
     found = any(line.split()[:2] == ["GPU", "ok"] for line in doctor.output.splitlines())
-    results = [doctor, *(runner.check_all() if found else [])]
-    lines = ["# GPU report", "", "```text", doctor.output.rstrip(), "```", ""]
-    lines += [f"- {result.name}: {result.verdict}" for result in results]
-    if not found:
-        lines += ["", "There is no usable GPU, so nothing else was run."]
-    elif not args.simulate:
-        lines += ["", *runner.speed_table()]
-    lines += ["", f"This took {time.monotonic() - START:.0f} seconds.", ""]
-    (args.output / "report.md").write_text("\n".join(lines))
-    print("\n".join(lines))
+    results, closing = [doctor], ["There is no usable GPU, so nothing else was run."]
+    if found:
+        results += runner.check_all(full_size=not args.simulate)
+        closing = ["Nothing was timed."]
+        write_report(args.output, results, closing)
+    if found and not args.simulate:
+        timed, closing = runner.time_all()
+        results += timed
+    print(write_report(args.output, results, closing))
     sys.exit(any(result.verdict.isupper() for result in results))
 
 

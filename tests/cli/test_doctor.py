@@ -1,6 +1,8 @@
 """The real backend, and the real CUDA libraries, on a machine without a GPU."""
 
+import re
 import shutil
+import subprocess
 
 import pytest
 from harness import BIN, ENV, LIB, octavo, report, summary
@@ -63,3 +65,16 @@ def test_the_mpirun_of_another_library(tmp_path):
 
 def test_an_allreduce_on_cpus_is_timed():
     assert "over 3 ranks by MPI" in octavo("doctor", ranks=3).stdout
+
+
+@needs_backend
+def test_with_a_broken_part_of_cudnn(tmp_path):
+    needed = subprocess.run(
+        ["ldd", LIB / "liboctavo_cuda.so"], capture_output=True, text=True
+    ).stdout
+    shutil.copy(re.search(r"=> (\S*libcudnn.so.9)", needed)[1], tmp_path)
+    (tmp_path / "libcudnn_graph.so.9").touch()
+    assert (
+        "cuDNN 9 cannot be loaded"
+        in octavo("doctor", env=ENV | {"LD_LIBRARY_PATH": str(tmp_path)}).stdout
+    )

@@ -27,6 +27,7 @@ BRIEF = ["train.precision=fp32", "train.stages=[{mode: float, steps: 4}]"]
 @pytest.fixture(scope="module")
 def gpu(finished):
     real = report("plan", finished / "job.yaml", env=GPU_ENV)["device"] == "gpu"
+    assert real or "OCTAVO_REQUIRE_GPU" not in os.environ
     return GPU_ENV if real else simulated()
 
 

@@ -103,3 +103,39 @@ def test_a_library_that_is_not_ours_is_refused(source, message, job, tmp_path):
 def test_the_example_learns(run):
     octavo("train", ROOT / "examples/snake/job.yaml", "-o", run, sets=[PLUGIN])
     assert summary(run)["stages"][1]["validation"]["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ('return "out of luck";', "out of luck"),
+        ('throw std::runtime_error("boom");', "it threw 'boom'"),
+        ("return nullptr;", "unwritten"),
+    ],
+)
+def test_a_forward_pass_that_fails_is_named(body, message, job, run, tmp_path):
+    source = f"""#include <octavo/plugin.h>
+    #include <stdexcept>
+    const OctavoOp op = {{"bad", 1, 0, nullptr,
+      [](auto* x, auto*, auto* layout) -> const char* {{ layout->output = *x; return nullptr; }},
+      [](auto*, auto*) -> const char* {{ {body} }},
+      [](auto*, auto*, auto*, auto*) -> const char* {{ return nullptr; }}}};
+    const OctavoPlugin plugin = {{OCTAVO_PLUGIN_ABI, sizeof op, 1, &op}};
+    const OctavoPlugin* octavo_plugin() {{ return &plugin; }}"""
+    compiler = [
+        "c++",
+        "-shared",
+        "-fPIC",
+        f"-I{ROOT}/include",
+        "-xc++",
+        "-",
+        "-o",
+        tmp_path / "x.so",
+    ]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    log = octavo(
+        "train", job, sets=[f"plugins={tmp_path}/x.so", "model.layers.4.custom.op=bad"], status=3
+    ).stderr
+    assert "The op bad of a plug-in failed" in log
+    assert message in log
+    assert summary(run)["status"] == "failed"

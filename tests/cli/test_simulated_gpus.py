@@ -176,7 +176,7 @@ def test_doctor_and_a_run_give_the_same_cure(machine, message, job):
 
 
 def test_doctor_fails_where_no_plan_is_right():
-    assert "no fast kernel works" in octavo("doctor", env=simulated(wrong_plans=2), status=3).stdout
+    assert "had to stand in" in octavo("doctor", env=simulated(wrong_plans=2), status=3).stdout
 
 
 @pytest.mark.parametrize(("gpus", "means"), [(2, "NCCL"), (1, "MPI")])
@@ -189,3 +189,10 @@ def test_the_program_itself_needs_no_cuda_library():
         ["ldd", BIN / "octavo"], capture_output=True, text=True, check=True
     ).stdout
     assert not [name for name in ("libcuda", "libcudnn", "libcublas", "libnccl") if name in needed]
+
+
+def test_a_rank_that_runs_out_of_memory_in_a_step_says_so_at_once(job, run):
+    result = mpirun_each(job, ["SIM_GPUS=2", "SIM_NO_SCRATCH=1"], simulated(gpus=2))
+    assert result.returncode == 3
+    assert "rank 1: The GPU has no room" in result.stderr
+    assert not list(run.glob("checkpoints/*"))

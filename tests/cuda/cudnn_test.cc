@@ -53,7 +53,7 @@ void AddConvolutions(const pb::JobSpec& job, std::map<std::string, KernelSpec>& 
 
 std::map<std::string, KernelSpec> ConvolutionsOfOurConfigs() {
   std::map<std::string, KernelSpec> specs;
-  for (const auto& file : std::filesystem::directory_iterator(OCTAVO_CONFIGS)) {
+  for (const auto& file : std::filesystem::directory_iterator(BuildFolder() / "configs")) {
     const pb::JobSpec job = Must(LoadJob(file, {})).spec;
     AddConvolutions(job, specs);
     if (job.model().has_zoo())
@@ -79,7 +79,8 @@ TEST_P(CudnnTest, APrecompiledPlanBuildsAndAnImpossibleProblemHasNoOffer) {
                                      {images},
                                      {{"kernel", {3, 3}}, {"same", {1}}}});
   const std::vector<EngineOffer> offers = Must(CudnnOffers(problem, GetParam().Json()));
-  EXPECT_TRUE(std::ranges::any_of(offers, [](const EngineOffer& offer) { return offer().ok(); }));
+  EXPECT_TRUE(
+      std::ranges::any_of(offers, [](const EngineOffer& offer) { return offer.build().ok(); }));
   ++problem.shape.window.y.out;
   EXPECT_TRUE(Must(CudnnOffers(problem, GetParam().Json())).empty());
 }

@@ -70,10 +70,12 @@ DeviceFunction FindDeviceKernel(const KernelSpec& spec) {
 }
 
 absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& problem) {
-  std::vector<EngineOffer> offers = {[] { return absl::InternalError("this one does not build"); }};
+  const char* library = problem.shape.window.taps() == 1 ? "cuBLASLt" : "cuDNN";
+  std::vector<EngineOffer> offers = {
+      {library, [] { return absl::InternalError("this one does not build"); }}};
   for (int i = 0; i < 2; ++i) {
     const double error = i < simulator::Setting("WRONG_PLANS") ? 1 : 0;
-    offers.emplace_back([=] {
+    const auto build = [=] {
       return Engine([=](CudaQueue& queue, const void* a, const void* b, void* result) {
         if (!queue.ok()) return;
         for (const void* operand : {a, b, static_cast<const void*>(result)}) {
@@ -83,10 +85,13 @@ absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& pro
         simulator::Enqueue(queue.stream(),
                            [=] { return RunEngine(problem, a, b, result, error), true; });
       });
-    });
+    };
+    offers.push_back({library, build});
   }
   return offers;
 }
+
+std::string LoadEngineLibraries() { return ""; }
 
 void AddEngineVersions(GpuVersions& versions) {
   versions.cudnn = versions.cudnn_built = 91900;

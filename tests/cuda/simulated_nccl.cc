@@ -127,7 +127,10 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
-  return Begin(*comm, [comm] { comm->finalized = true; });
+  return Begin(*comm, [comm] {
+    if (comm->ranks != MPI_COMM_NULL) MPI_Barrier(comm->ranks);
+    comm->finalized = true;
+  });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {

@@ -39,6 +39,7 @@ struct Machine {
   int64_t top = 0, in_use = 0;
   std::map<const char*, int64_t> blocks, pinned;
   std::deque<CUstream_st> streams;  // Never removed: work outlives its stream's destruction.
+  bool in_step = false;
   int device = -1, captures = 0, depth = 0;
 };
 
@@ -161,7 +162,8 @@ cudaError_t cudaMalloc(void** address, size_t size) {
   const auto bytes = static_cast<int64_t>(size);
   Require(m.device >= 0 && m.captures == 0,
           "memory is allocated on an open device, outside captures");
-  if (m.in_use + bytes > TotalMemory()) return cudaErrorMemoryAllocation;
+  if (m.in_use + bytes > TotalMemory() || (m.in_step && Setting("NO_SCRATCH") != 0))
+    return cudaErrorMemoryAllocation;
   char* block = m.memory + std::exchange(m.top, m.top + RoundUp(bytes, kPage));
   m.in_use += m.blocks[block] = bytes;
   const DeviceAccess access;
@@ -208,6 +210,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   Require(Within(TheMachine().blocks, to, bytes), "only a device block is cleared");
+  TheMachine().in_step = bytes > (1 << 20);  // Only the exchange is that large in the tests.
   Enqueue(stream, [=] { return std::memset(to, value, bytes) != nullptr; });
   return cudaSuccess;
 }

@@ -31,6 +31,7 @@ NewModel ModelFrom(const std::string& yaml) {
 
 const GpuSurvey& TestGpus() {
   static const GpuSurvey kSurvey = SurveyGpus();
+  OCTAVO_CHECK(!kSurvey.gpus.empty() || std::getenv("OCTAVO_REQUIRE_GPU") == nullptr);
   return kSurvey;
 }
 

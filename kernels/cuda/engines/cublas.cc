@@ -101,12 +101,13 @@ absl::StatusOr<std::vector<EngineOffer>> CublasOffers(const EngineProblem& probl
     return std::vector<EngineOffer>();
   const auto product = std::make_shared<Product>();
   RETURN_IF_ERROR(product->Describe(problem));
-  return std::vector<EngineOffer>{[product]() -> absl::StatusOr<Engine> {
+  const auto build = [product]() -> absl::StatusOr<Engine> {
     RETURN_IF_ERROR(product->ChooseAlgorithm());
     return [product](CudaQueue& queue, const void* a, const void* b, void* result) {
       product->Run(queue, a, b, result);
     };
-  }};
+  };
+  return std::vector<EngineOffer>{{"cuBLASLt", build}};
 }
 
 }  // namespace octavo

@@ -185,6 +185,9 @@ absl::StatusOr<Engine> BuildPlan(const Descriptor& config, const Hardware& hardw
   RETURN_IF_ERROR(plan.SetParts(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {config})
                       .Finalize()
                       .Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, workspace));
+  constexpr int64_t kMostWorkspace = int64_t{512} << 20;  // Each lane has its own.
+  if (workspace[0] > kMostWorkspace)
+    return absl::ResourceExhaustedError("it needs too much working space");
   return
       [plan, bytes = workspace[0]](CudaQueue& queue, const void* a, const void* b, void* result) {
         queue.Note(Execute(plan, bytes, queue, {a, b, result}));
@@ -214,7 +217,7 @@ absl::StatusOr<std::vector<EngineOffer>> CudnnOffers(const EngineProblem& proble
         CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigs);
     for (const Descriptor& config : configs.value_or(std::vector<Descriptor>())) {
       if (IsAcceptable(config, problem.operands))
-        offers.emplace_back([config, hardware] { return BuildPlan(config, hardware); });
+        offers.push_back({"cuDNN", [config, hardware] { return BuildPlan(config, hardware); }});
     }
   }
   return offers;

@@ -6,7 +6,7 @@
 #include "graph/model.h"
 #include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
-#include "orchestrator/preflight.h"
+#include "orchestrator/placement_check.h"
 
 namespace octavo {
 namespace {
@@ -43,8 +43,10 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
   };
   ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, request.threads, read_job));
   const auto check = [&]() -> absl::StatusOr<Workload> {
-    ASSIGN_OR_RETURN(const Preflight preflight, CheckPlaces(workload, coordinator->rules()));
-    for (const std::string& warning : preflight.warnings) Warn("%s", warning);
+    std::vector<std::string> warnings;
+    RETURN_IF_ERROR(
+        workload.job.Locate(CheckPlaces(workload, coordinator->rules(), warnings).status()));
+    for (const std::string& warning : warnings) Warn("%s", warning);
     return std::move(workload);
   };
   ASSIGN_OR_RETURN(workload, coordinator->Share(check));

@@ -19,13 +19,7 @@ struct Preflight {
 absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster,
                                        const PlacementRules& rules);
 
-// The part of that for a step that only runs the model: its plug-ins and its pins.
-absl::StatusOr<Preflight> CheckPlaces(const Workload& workload, const PlacementRules& rules);
-
 // Whether the job's data can be read, and is not what its latest stage used.
 bool DataHasChanged(Workload& workload);
-
-// The type of float activations and of gradients.
-DType PrecisionOf(const pb::Manifest& manifest);
 
 }  // namespace octavo

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "orchestrator/calibration.h"
-#include "orchestrator/preflight.h"
 #include "quant/units.h"
 #include "worker/optimizer.h"
 #include "worker/trainer.h"

@@ -73,6 +73,17 @@ int64_t Workload::StepsOf(const pb::Stage& stage) const {
   return static_cast<int64_t>(std::ceil(samples / spec().train().batch()));
 }
 
+std::set<bool> Workload::KindsOfStagesLeft() const {
+  std::set<bool> kinds;
+  for (int i = manifest().progress().finished_size(); i < spec().train().stages_size(); ++i)
+    kinds.insert(spec().train().stages(i).mode() != pb::Stage::FLOAT);
+  return kinds;
+}
+
+DType PrecisionOf(const pb::Manifest& manifest) {
+  return manifest.precision() == pb::Train::BF16 ? DType::kBFloat16 : DType::kFloat32;
+}
+
 absl::StatusOr<Workload> ContinuedWorkload(Job job, Checkpoint checkpoint) {
   Workload workload = {std::move(job), std::move(checkpoint)};
   *workload.manifest().mutable_job() = workload.spec();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "data/source.h"
 #include "formats/checkpoint.h"
@@ -30,12 +31,17 @@ struct Workload {
 
   StepRecipe Recipe(bool quantized) const;
   int64_t StepsOf(const pb::Stage& stage) const;
+  // Whether each stage that remains is quantized.
+  std::set<bool> KindsOfStagesLeft() const;
 };
 
 // A job that continues from `checkpoint`.
 absl::StatusOr<Workload> ContinuedWorkload(Job job, Checkpoint checkpoint);
 // A job at its start, with its training data open, since that names the classes.
 absl::StatusOr<Workload> NewWorkload(Job job);
+
+// The type of float activations and of gradients.
+DType PrecisionOf(const pb::Manifest& manifest);
 
 // As a manifest holds it.
 std::string DataFingerprint(const Source& source);

@@ -7,7 +7,6 @@
 #include "graph/model.h"
 #include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
-#include "orchestrator/preflight.h"
 
 namespace octavo {
 namespace {

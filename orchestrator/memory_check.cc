@@ -1,0 +1,68 @@
+#include "orchestrator/memory_check.h"
+
+#include <algorithm>
+
+#include "data/loader.h"
+#include "placement/cluster.h"
+#include "placement/memory_plan.h"
+
+namespace octavo {
+namespace {
+
+// Per rank, in the stage that needs most.
+std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cluster& cluster,
+                                const PlacementRules& rules) {
+  std::vector<MemoryNeed> needs(cluster.ranks_size());
+  for (const bool quantized : w.KindsOfStagesLeft()) {
+    StepRecipe recipe = w.Recipe(quantized);
+    recipe.micro_batch = micro_batch;
+    recipe.micro_batches = w.spec().train().batch() / micro_batch;
+    const pb::Plan plan = MakePlan(TrainingStep(recipe, PrecisionOf(w.manifest())),
+                                   recipe.micro_batches, cluster, rules);
+    const int64_t sample_bytes = Loader::kDepth * w.train->facts().sample.bytes() * micro_batch;
+    for (int rank = 0; rank < cluster.ranks_size(); ++rank) {
+      const pb::Plan::Share& share = plan.shares(rank);
+      // Kernels keep copies of the weights. On a GPU, their working space and the validation step
+      // take up to as much again as the lanes.
+      const int64_t device =
+          MemoryBytes(plan, OnGpus(cluster) ? 2 * share.lanes() : share.lanes()) +
+          plan.step_bytes();
+      // The leader copies a checkpoint to write it and to read it back.
+      const int64_t host = share.count() * sample_bytes + plan.host_step_bytes() +
+                           share.lanes() * plan.host_lane_bytes() +
+                           (rank == 0 ? 2 * plan.state_bytes() : 0);
+      needs[rank] = {std::max(needs[rank].device, device), std::max(needs[rank].host, host)};
+    }
+  }
+  return needs;
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> CheckMemory(const Workload& w, const pb::Cluster& cluster,
+                                    const PlacementRules& rules) {
+  const std::vector<MemoryNeed> needs = NeedsAt(w.manifest().micro_batch(), w, cluster, rules);
+  const std::string shortage = MemoryShortage(cluster, needs);
+  if (shortage.empty()) {
+    const auto on_device = [&](const MemoryNeed& need) {
+      return need.device + (OnGpus(cluster) ? 0 : need.host);
+    };
+    return on_device(std::ranges::max(needs, {}, on_device));
+  }
+  for (int size = w.manifest().micro_batch() - 1; size > 0; --size) {
+    if (w.spec().train().batch() % size != 0 ||
+        !MemoryShortage(cluster, NeedsAt(size, w, cluster, rules)).empty())
+      continue;
+    return BadInput("%s It fits with --set train.micro_batch=%d.", shortage, size);
+  }
+  if (OnGpus(cluster))
+    return BadInput(
+        "%s No train.micro_batch fits. Make the model smaller, free the GPU, or use --device cpu.",
+        shortage);
+  return BadInput(
+      "%s No train.micro_batch fits. Lower train.batch or --threads, start fewer ranks there, or "
+      "make the model smaller.",
+      shortage);
+}
+
+}  // namespace octavo

@@ -6,13 +6,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 tidy_folder() {
-  local sources
-  mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc" ':!*/cuda/*')
   # The CUDA folders have include paths of their own, and are built only where there is nvcc.
-  if [[ $1 == */cuda ]]; then
-    grep -q "/$1/" build/compile_commands.json || return 0
-    mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc")
-  fi
+  if [[ $1 == */cuda ]] && ! grep -q "/$1/" build/compile_commands.json; then return 0; fi
+  local sources
+  mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc" | grep -v "^$1/cuda/")
   local source others=()
   for source in "${sources[@]:1}"; do others+=("--extra-arg=--include=$PWD/$source"); done
   clang-tidy -p build --quiet "${others[@]}" "${sources[0]}" 2>&1 |

@@ -44,17 +44,15 @@ Json Describe(const pb::Manifest& manifest, const Exported& exported) {
 }  // namespace
 
 absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job) {
-  Graph marked = model;
-  MarkFloatLayers(marked, job.quantization());
-  for (const Node& node : marked.nodes()) {
+  for (const Node& node : model.nodes()) {
     if (DefOf(node).quant != QuantRule::kFloatOnly) continue;
     return BadInput(
         "Layer %s is the op %s, which %s does not have, so the model cannot be exported. Replace "
         "it with built-in layers.",
         node.layer, node.op, job.target());
   }
-  const auto in_float = std::ranges::find_if(marked.nodes(), IsLeftInFloat);
-  if (in_float == marked.nodes().end()) return absl::OkStatus();
+  const auto in_float = std::ranges::find_if(model.nodes(), IsLeftInFloat);
+  if (in_float == model.nodes().end()) return absl::OkStatus();
   return BadInput(
       "Layer %s is left in float, and only a model that is all int8 can be exported. Train without "
       "it in quantization.layers.",
@@ -68,7 +66,8 @@ absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& pa
     return BadInput("%s: a model for the target %s is a %s file. Name it so.", path.string(),
                     target.name, target.extension);
   }
-  ASSIGN_OR_RETURN(const Graph model, ModelFromProto(checkpoint.manifest.graph()));
+  ASSIGN_OR_RETURN(Graph model, ModelFromProto(checkpoint.manifest.graph()));
+  MarkFloatLayers(model, job.quantization());
   RETURN_IF_ERROR(CheckExportable(model, job));
   if (!checkpoint.manifest.quantized()) {
     return BadInput(

@@ -5,7 +5,7 @@
 
 namespace octavo {
 
-// Says what keeps a model from being exported, however it is trained.
+// Says what keeps a model, with its float layers marked, from being exported.
 absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job);
 
 // Writes a checkpoint's integer model for its job's target, and the description beside it.

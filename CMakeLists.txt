@@ -21,14 +21,18 @@ find_package(MPI REQUIRED COMPONENTS CXX)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(yaml-cpp REQUIRED)
-# Debian's CMake package for oneDNN asks for OpenCL's headers, and xxHash has none.
+# Debian's CMake package for oneDNN asks for OpenCL's headers, and the others have none.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
+find_library(EXIF_LIBRARY exif REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 # Fused multiply-adds would give other bits on other devices.
@@ -40,13 +44,14 @@ include(cmake/folder.cmake)
 # From the bottom up. A folder can include only those that it names here, and theirs.
 octavo_folder(base LIBRARIES absl::cleanup absl::function_ref absl::statusor absl::str_format
               absl::strings absl::time Threads::Threads ${XXHASH_LIBRARY})
-octavo_protos(job graph plan checkpoint event)
+octavo_protos(job graph plan checkpoint event index)
 octavo_folder(kernels USES base LIBRARIES ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 octavo_folder(graph USES kernels proto)
 octavo_folder(quant USES graph)
 octavo_folder(placement USES graph)
-octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json)
-octavo_folder(data USES base proto LIBRARIES ZLIB::ZLIB)
+octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json ${CSV_LIBRARY})
+octavo_folder(data USES base proto LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CSV_LIBRARY}
+              ${EXIF_LIBRARY})
 octavo_folder(worker USES data placement quant LIBRARIES MPI::MPI_CXX)
 octavo_folder(diagnostics USES worker)
 octavo_folder(orchestrator USES diagnostics formats worker LIBRARIES ${YAML_CPP_LIBRARIES})
@@ -55,6 +60,7 @@ octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
 octavo_flatbuffer(formats tflite)
 # These let loops vectorize, and change no result.
 target_compile_options(octavo_kernels PRIVATE -fno-math-errno -fno-trapping-math -O3)
+set_source_files_properties(data/images/resample.cc PROPERTIES COMPILE_OPTIONS -O3)
 # Like the libraries' convolutions, these may differ between instruction sets.
 set_source_files_properties(kernels/cpu/sparse_conv.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_compile_definitions(octavo_kernels PUBLIC OCTAVO_VERSION="${PROJECT_VERSION}")

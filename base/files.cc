@@ -92,17 +92,42 @@ absl::StatusOr<std::string> ReadFile(const Path& path, int64_t limit) {
   return text;
 }
 
-absl::StatusOr<MappedFile> MappedFile::Open(const Path& path) {
+absl::StatusOr<InputFile> InputFile::Open(const Path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return CannotRead(path);
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+  InputFile file;
+  file.descriptor_.reset(new int(descriptor), [](const int* owned) {
+    close(*owned);
+    delete owned;
+  });
   struct stat info = {};
   if (fstat(descriptor, &info) != 0) return CannotRead(path);
   if (!S_ISREG(info.st_mode)) return BadInput("%s is not a file. Check the path.", path.string());
-  MappedFile file;
+  file.path_ = path;
   file.size_ = info.st_size;
+  return file;
+}
+
+absl::Status InputFile::Read(int64_t offset, int64_t count, std::string& out) const {
+  out.resize(count);
+  for (int64_t done = 0; done < count;) {
+    const ssize_t got = pread(*descriptor_, out.data() + done, count - done, offset + done);
+    if (got < 0) return CannotRead(path_);
+    if (got == 0)
+      return BadInput("%s has shrunk since it was opened. Put it back.", path_.string());
+    done += got;
+  }
+  return absl::OkStatus();
+}
+
+void MappedFile::Release() const { madvise(const_cast<char*>(data_.get()), size_, MADV_DONTNEED); }
+
+absl::StatusOr<MappedFile> MappedFile::Open(const Path& path) {
+  ASSIGN_OR_RETURN(const InputFile input, InputFile::Open(path));
+  MappedFile file;
+  file.size_ = input.size();
   if (file.size_ == 0) return file;
-  void* data = mmap(nullptr, file.size_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  void* data = mmap(nullptr, file.size_, PROT_READ, MAP_PRIVATE, *input.descriptor_, 0);
   if (data == MAP_FAILED) return CannotRead(path);
   file.data_.reset(static_cast<char*>(data), [size = file.size_](char* p) { munmap(p, size); });
   return file;

@@ -24,11 +24,30 @@ absl::Status RemoveFile(const Path& path);
 // Reads a file or a pipe whole. More than `limit` bytes are an error.
 absl::StatusOr<std::string> ReadFile(const Path& path, int64_t limit);
 
+// A file of which any number of threads may read parts. Copies share it.
+class InputFile {
+ public:
+  static absl::StatusOr<InputFile> Open(const Path& path);
+
+  const Path& path() const { return path_; }
+  int64_t size() const { return size_; }
+  // Replaces `out` by `count` bytes from `offset` on.
+  absl::Status Read(int64_t offset, int64_t count, std::string& out) const;
+
+ private:
+  friend class MappedFile;
+  Path path_;
+  std::shared_ptr<const int> descriptor_;
+  int64_t size_ = 0;
+};
+
 // A file mapped into memory, read-only. Copies share the mapping.
 class MappedFile {
  public:
   static absl::StatusOr<MappedFile> Open(const Path& path);
   std::string_view bytes() const { return {data_.get(), size_}; }
+  // Gives back the memory of what has been read so far. It can still be read.
+  void Release() const;
 
  private:
   std::shared_ptr<const char> data_;

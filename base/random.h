@@ -8,7 +8,15 @@
 namespace octavo {
 
 // Separates the uses of one seed.
-enum class RandomUse : uint64_t { kWeights = 1, kOrder, kDropout, kSynthetic };
+enum class RandomUse : uint64_t {
+  kWeights = 1,
+  kOrder,
+  kDropout,
+  kSynthetic,
+  kAugment,
+  kHoldout,
+  kReplacement
+};
 
 class Random {
  public:

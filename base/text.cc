@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -34,11 +35,14 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 std::string Listed(const std::vector<std::string>& items, std::string_view conjunction,
                    size_t most) {
-  if (items.size() < 2) return items.empty() ? "none" : items[0];
-  const size_t first = std::min(items.size() - 1, most);
-  return absl::StrFormat(
-      "%s %s %s", absl::StrJoin(items.data(), items.data() + first, ", "), conjunction,
-      items.size() > most ? absl::StrCat(items.size() - most, " more") : items.back());
+  constexpr size_t kLongest = 300;
+  std::vector<std::string> shown;
+  for (size_t i = 0; i < std::min(items.size(), most); ++i)
+    shown.push_back(Shown(items[i], kLongest));
+  if (items.size() > most) shown.push_back(absl::StrCat(items.size() - most, " more"));
+  if (shown.size() < 2) return shown.empty() ? "none" : shown[0];
+  return absl::StrFormat("%s %s %s", absl::StrJoin(shown.begin(), shown.end() - 1, ", "),
+                         conjunction, shown.back());
 }
 
 std::optional<std::string> Nearest(std::string_view word, const std::vector<std::string>& choices) {
@@ -70,6 +74,12 @@ bool IsUtf8(const std::string& text) {
   const bool valid = std::mbstowcs(nullptr, text.c_str(), 0) != static_cast<size_t>(-1);
   uselocale(before);
   return valid;
+}
+
+std::string Shown(const std::string& text, size_t longest) {
+  const std::string start = text.size() > longest ? text.substr(0, longest) + "..." : text;
+  const bool plain = IsUtf8(start) && std::ranges::none_of(start, absl::ascii_iscntrl);
+  return plain ? start : IsUtf8(start) ? absl::Utf8SafeCHexEscape(start) : absl::CHexEscape(start);
 }
 
 std::string WithCommas(int64_t number) {

@@ -28,6 +28,8 @@ std::vector<std::string> Keys(const Map& map) {
 }
 
 bool IsUtf8(const std::string& text);
+// Users' text made short, of one line, and safe to print.
+std::string Shown(const std::string& text, size_t longest = 60);
 
 std::string WithCommas(int64_t number);
 // "1 rank", "2 ranks".

@@ -12,11 +12,11 @@
 namespace octavo {
 
 struct Flags {
-  std::string path;  // JOB or CHECKPOINT.
-  std::string input, output;
+  std::string path;  // JOB, CHECKPOINT or DATA.
+  std::string input, output, label;
   JobChanges changes;
   std::optional<int64_t> stop_at_step;
-  int threads = 0, ranks = 1;
+  int threads = 0, ranks = 1, top = 1;
   std::string device;  // Empty for the job's own.
   bool overwrite = false;
 };
@@ -36,6 +36,7 @@ absl::StatusOr<Report> DoctorCommand(const Flags& flags, World& world);
 absl::StatusOr<Report> PlanCommand(const Flags& flags);
 absl::StatusOr<Report> ExportCommand(const Flags& flags);
 absl::StatusOr<Report> InspectCommand(const Flags& flags);
+absl::StatusOr<Report> InitCommand(const Flags& flags);
 
 // A model's layers and parameters.
 Report DescribeModel(const Graph& model);

@@ -8,7 +8,7 @@ namespace octavo {
 absl::StatusOr<Report> EvalCommand(const Flags& flags, World& world) {
   ASSIGN_OR_RETURN(
       const pb::Score score,
-      RunInference({flags.path, flags.changes, "", flags.output, flags.threads}, world));
+      RunInference({flags.path, flags.changes, "", flags.output, flags.threads, flags.top}, world));
   return Report{ToJson(score), Counted(score.samples(), "sample") + ": " + ScoreText(score) + "\n"};
 }
 

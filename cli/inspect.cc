@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "formats/export.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/progress_display.h"
 #include "quant/units.h"
@@ -47,13 +48,16 @@ absl::StatusOr<Report> InspectCommand(const Flags& flags) {
                       {"quantized", manifest.quantized()},
                       {"target", workload.spec().target()},
                       {"classes", manifest.classes()},
+                      {"preprocessing", DescribePreprocessing(manifest)},
                       {"plugins", manifest.plugins()},
                       {"stages", Json::array()}});
   AddTensors(workload, report);
   absl::StrAppendFormat(
-      &report.text, "\n%s: %s model at step %d, with the classes %s. All checksums match.\n",
-      workload.spec().name(), manifest.quantized() ? "an int8" : "a float",
-      manifest.progress().step(), Listed({manifest.classes().begin(), manifest.classes().end()}));
+      &report.text, "\n%s: %s model at step %d, %s. All checksums match.\n", workload.spec().name(),
+      manifest.quantized() ? "an int8" : "a float", manifest.progress().step(),
+      manifest.classes().empty()
+          ? "for a regression"
+          : "with the classes " + Listed({manifest.classes().begin(), manifest.classes().end()}));
   for (const pb::StageResult& stage : manifest.progress().finished()) {
     report.json["stages"].push_back(ToJson(stage));
     absl::StrAppend(&report.text, "Finished: ", ModeName(stage.mode()), ", ",

@@ -40,18 +40,15 @@ class Parser {
         .add_option("--ranks", flags_.ranks, "The number of ranks to plan for")
         ->check(CLI::Range(1, 65536));
 
-    Output(Computing(
-               Add("eval", "Score a checkpoint on its validation data", "CHECKPOINT", EvalCommand)),
-           "A .npy file for the model's outputs");
+    PredictionsFile(Computing(
+        Add("eval", "Score a checkpoint on its validation data", "CHECKPOINT", EvalCommand)));
 
     CLI::App& predict = Computing(
         Add("predict", "Run a checkpoint's model on samples", "CHECKPOINT", PredictCommand));
-    predict
-        .add_option("INPUT", flags_.input,
-                    "A .npy file: float32 as the model takes it, or uint8 pixels")
+    predict.add_option("INPUT", flags_.input, "An image, a folder of images, a CSV or a .npy file")
         ->required()
         ->check(NotEmpty);
-    Output(predict, "A .npy file for the model's outputs").required();
+    PredictionsFile(predict).required();
 
     Output(
         Add("export", "Write a checkpoint's integer model", "CHECKPOINT", OnLeader(ExportCommand)),
@@ -60,6 +57,14 @@ class Parser {
 
     Add("inspect", "Show what a checkpoint holds", "CHECKPOINT", OnLeader(InspectCommand));
 
+    CLI::App& init =
+        Add("init", "Look at a data set, and write a job for it", OnLeader(InitCommand));
+    init.add_option("DATA", flags_.path,
+                    "A folder of class folders, a CSV file, or a folder with .npy or IDX files")
+        ->required()
+        ->check(NotEmpty);
+    init.add_option("--label", flags_.label, "A table's label column")->type_name("COLUMN");
+    Output(init, "The job file to write; by default job.yaml");
     WithDevice(Add("doctor", "Test the CPU, MPI, the driver and the GPU libraries", DoctorCommand));
   }
 
@@ -126,6 +131,13 @@ class Parser {
 
   CLI::Option& Output(CLI::App& app, const std::string& help) {
     return *app.add_option("-o,--output", flags_.output, help)->type_name("FILE")->check(NotEmpty);
+  }
+
+  CLI::Option& PredictionsFile(CLI::App& app) {
+    app.add_option("--top", flags_.top, "The likeliest classes to write for each sample")
+        ->type_name("K")
+        ->check(CLI::Range(1, 1'000'000).description(""));
+    return Output(app, "A .csv file for answers, or a .npy file for the model's outputs");
   }
 
   absl::Status Explain(const CLI::ParseError& error, const std::string& first) const {

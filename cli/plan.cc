@@ -65,13 +65,13 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
   for (const std::string& warning : preflight.warnings) Warn("%s", warning);
 
   Report report = DescribeModel(w.model);
-  const int64_t validation = w.validation != nullptr ? w.validation->size() : 0;
+  const int64_t validation = w.validation.size();
   const std::string precision =
       absl::AsciiStrToLower(pb::Train::Precision_Name(w.manifest().precision()));
   report.json.update({{"name", w.spec().name()},
                       {"target", w.spec().target()},
                       {"classes", w.manifest().classes()},
-                      {"train_samples", w.train->size()},
+                      {"train_samples", w.train.size()},
                       {"validation_samples", validation},
                       {"batch", w.spec().train().batch()},
                       {"micro_batch", w.manifest().micro_batch()},
@@ -95,9 +95,11 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
   }
   const bool several_hosts = cluster.ranks().rbegin()->host() != cluster.ranks(0).host();
   std::vector<std::vector<std::string>> rows = {
-      {"data",
-       absl::StrFormat("%s to train on, %s to score, %s", Counted(w.train->size(), "sample"),
-                       WithCommas(validation), Counted(w.manifest().classes_size(), "class"))},
+      {"data", absl::StrFormat("%s to train on, %s to score, %s", Counted(w.train.size(), "sample"),
+                               WithCommas(validation),
+                               w.manifest().classes().empty()
+                                   ? "each with a value"
+                                   : Counted(w.manifest().classes_size(), "class"))},
       {"stages", Listed(stages, "and then") + ", for " + w.spec().target()},
       {"step",
        absl::StrFormat("%s of %d, in %s", Counted(w.Recipe(false).micro_batches, "micro-batch"),

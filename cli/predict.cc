@@ -5,12 +5,15 @@
 namespace octavo {
 
 absl::StatusOr<Report> PredictCommand(const Flags& flags, World& world) {
-  ASSIGN_OR_RETURN(
-      const pb::Score score,
-      RunInference({flags.path, flags.changes, flags.input, flags.output, flags.threads}, world));
-  return Report{{{"samples", score.samples()}, {"output", flags.output}},
-                absl::StrFormat("Wrote the outputs for %s to %s.\n",
-                                Counted(score.samples(), "sample"), flags.output)};
+  ASSIGN_OR_RETURN(const pb::Score score, RunInference({flags.path, flags.changes, flags.input,
+                                                        flags.output, flags.threads, flags.top},
+                                                       world));
+  const int64_t rows = score.samples() + score.skipped();
+  const std::string skipped =
+      score.skipped() > 0 ? ", " + WithCommas(score.skipped()) + " of them skipped," : "";
+  return Report{{{"samples", rows}, {"skipped", score.skipped()}, {"output", flags.output}},
+                absl::StrFormat("Wrote the predictions for %s%s to %s.\n", Counted(rows, "sample"),
+                                skipped, flags.output)};
 }
 
 }  // namespace octavo

@@ -1,29 +1,15 @@
 #include "data/classes.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <tuple>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "base/text.h"
+#include "data/tables/cells.h"
 
 namespace octavo {
 namespace {
-
-class RelabelledSource final : public Source {
- public:
-  RelabelledSource(Facts facts, SourcePtr inner, std::vector<int32_t> labels)
-      : Source(std::move(facts)), inner_(std::move(inner)), labels_(std::move(labels)) {}
-
-  absl::Status Read(int64_t index, char* sample, char* label) const override {
-    RETURN_IF_ERROR(inner_->Read(index, sample, label));
-    ClassOf(label) = labels_[ClassOf(label)];
-    return absl::OkStatus();
-  }
-
- private:
-  SourcePtr inner_;
-  std::vector<int32_t> labels_;
-};
 
 bool AreNumbersBelow(const std::vector<std::string>& names, int64_t limit) {
   return std::ranges::all_of(names, [&](const std::string& name) {
@@ -40,10 +26,46 @@ std::vector<std::string> NumberedClasses(int64_t count) {
   return classes;
 }
 
+void ClassCollector::Finish(pb::Index& index) && {
+  if (numbers_.empty()) return;
+  // Each with its value, its name and its number so far.
+  std::vector<std::tuple<int64_t, std::string, int>> order;
+  bool integers = true;
+  for (const auto& [name, number] : numbers_)
+    integers &= absl::SimpleAtoi(name, &std::get<0>(order.emplace_back(0, name, number)));
+  if (!integers) {
+    for (auto& entry : order) std::get<0>(entry) = 0;
+  }
+  std::ranges::sort(order);
+  std::vector<double> places(order.size());
+  std::unordered_map<std::string, std::string> by_lower_case;
+  for (const auto& [value, name, number] : order) {
+    places[number] = index.classes_size();
+    index.add_classes(name);
+    const auto [twin, is_new] = by_lower_case.emplace(absl::AsciiStrToLower(name), name);
+    if (!is_new && name.size() > 1 && index.notices().empty())
+      index.add_notices(absl::StrFormat(
+          "'%s' and '%s' are two classes. If they are one, spell them alike.", twin->second, name));
+  }
+  for (double& label : *index.mutable_labels()) {
+    if (!std::isnan(label)) label = places[static_cast<size_t>(label)];
+  }
+}
+
 absl::StatusOr<std::vector<std::string>> ChooseClasses(const pb::Model::Classes& spec,
                                                        const std::vector<std::string>& found) {
+  constexpr int kMostFractions = 20;
   if (!spec.names().empty())
     return std::vector<std::string>(spec.names().begin(), spec.names().end());
+  const auto is_fraction = [](const std::string& name) {
+    return NumberIn(name) && name.find_first_of(".,") != std::string::npos;
+  };
+  if (!spec.has_count() && std::ranges::count_if(found, is_fraction) > kMostFractions) {
+    return BadInput(
+        "data.train has labels such as %s, which look like values, not classes. To predict values, "
+        "set train.loss to mse.",
+        Listed(found, "and", 3));
+  }
   if (!spec.has_count() && found.size() < 2) {
     return BadInput(
         "data.train has only the class %s, so there is nothing to tell apart. Check its labels.",
@@ -56,37 +78,47 @@ absl::StatusOr<std::vector<std::string>> ChooseClasses(const pb::Model::Classes&
       spec.count(), Counted(std::ssize(found), "class"), Listed(found));
 }
 
-absl::StatusOr<SourcePtr> WithClasses(SourcePtr source, const std::vector<std::string>& classes,
-                                      const std::string& key) {
-  if (source->facts().classes == classes) return source;
-  std::unordered_map<std::string, int32_t> places;
-  for (int32_t i = 0; i < std::ssize(classes); ++i) places[classes[i]] = i;
+absl::StatusOr<std::vector<double>> PlacesAmong(const std::vector<std::string>& found,
+                                                const std::vector<std::string>& classes,
+                                                const std::string& key) {
+  std::unordered_map<std::string, int32_t> known;
+  for (int32_t i = 0; i < std::ssize(classes); ++i) known[classes[i]] = i;
   // Numeric labels cannot name a class, so they count through a list of names.
-  const bool by_number = AreNumbersBelow(source->facts().classes, INT32_MAX) &&
+  const bool by_number = AreNumbersBelow(found, INT32_MAX) &&
                          std::ranges::none_of(classes, [](const std::string& name) {
                            return AreNumbersBelow({name}, INT64_MAX);
                          });
-  if (by_number && !AreNumbersBelow(source->facts().classes, std::ssize(classes))) {
+  if (by_number && !AreNumbersBelow(found, std::ssize(classes))) {
     return BadInput(
         "%s has the label %s, but numeric labels count from 0 through the %s of model.classes. If "
         "yours count from 1, put one more name first.",
-        key, source->facts().classes.back(), Counted(std::ssize(classes), "name"));
+        key, found.back(), Counted(std::ssize(classes), "name"));
   }
-  std::vector<int32_t> labels;
+  std::vector<double> places;
   std::vector<std::string> unknown;
-  for (const std::string& name : source->facts().classes) {
-    if (!by_number && !places.contains(name)) unknown.push_back(name);
-    labels.push_back(by_number ? std::stoi(name) : places[name]);
+  for (const std::string& name : found) {
+    if (!by_number && !known.contains(name)) unknown.push_back(name);
+    places.push_back(by_number ? std::stoi(name) : known[name]);
   }
-  if (!unknown.empty()) {
-    return BadInput(
-        "%s has labels that the model lacks: %s. Its classes are %s. Remove those "
-        "samples, or train a model with them in model.classes.",
-        key, Listed(unknown), Listed(classes));
+  if (unknown.empty()) return places;
+  return BadInput(
+      "%s has labels that the model lacks: %s. Its classes are %s. Remove those samples, or train "
+      "a model with them in model.classes.",
+      key, Listed(unknown), Listed(classes));
+}
+
+absl::StatusOr<std::vector<double>> ValuesOf(const std::vector<std::string>& found,
+                                             const std::string& key) {
+  std::vector<double> values;
+  for (const std::string& name : found) {
+    const std::optional<double> value = NumberIn(name);
+    if (!value)
+      return BadInput(
+          "%s has the label '%s', and the loss mse needs numbers. Use cross_entropy for classes.",
+          key, Shown(name));
+    values.push_back(*value);
   }
-  Source::Facts facts = source->facts();
-  facts.classes = classes;
-  return std::make_shared<RelabelledSource>(std::move(facts), std::move(source), std::move(labels));
+  return values;
 }
 
 }  // namespace octavo

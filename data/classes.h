@@ -1,22 +1,39 @@
 // Classes have names, and a model's outputs follow their order.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <unordered_map>
 
-#include "data/source.h"
+#include "data/dataset.h"
 
 namespace octavo {
 
 // "0", "1" and so on.
 std::vector<std::string> NumberedClasses(int64_t count);
 
+// Numbers classes as they turn up, and puts them in order at the end.
+class ClassCollector {
+ public:
+  int Add(const std::string& name) {
+    return numbers_.try_emplace(name, numbers_.size()).first->second;
+  }
+  // Gives `index` the classes, by value if all are integers and else bytewise, and renumbers its
+  // labels to match.
+  void Finish(pb::Index& index) &&;
+
+ private:
+  std::unordered_map<std::string, int> numbers_;
+};
+
 // The classes of a new model, from the job and the labels `found` in its training data.
 absl::StatusOr<std::vector<std::string>> ChooseClasses(const pb::Model::Classes& spec,
                                                        const std::vector<std::string>& found);
 
-// `source` with its labels counted in `classes`. An error's message begins with `key`.
-absl::StatusOr<SourcePtr> WithClasses(SourcePtr source, const std::vector<std::string>& classes,
-                                      const std::string& key);
+// The place in `classes` of each of `found`. An error's message begins with `key`.
+absl::StatusOr<std::vector<double>> PlacesAmong(const std::vector<std::string>& found,
+                                                const std::vector<std::string>& classes,
+                                                const std::string& key);
+// The number that each of `found` spells, for a regression on data that has classes.
+absl::StatusOr<std::vector<double>> ValuesOf(const std::vector<std::string>& found,
+                                             const std::string& key);
 
 }  // namespace octavo

@@ -9,7 +9,7 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "data/source.h"
+#include "data/dataset.h"
 
 namespace octavo {
 namespace {
@@ -76,19 +76,25 @@ absl::StatusOr<IdxFile> ReadIdx(const std::string& path) {
                   ToString(idx.shape));
 }
 
-class IdxSource final : public Source {
+class IdxDataset final : public Dataset {
  public:
-  IdxSource(Facts facts, std::string pixels, std::string labels)
-      : Source(std::move(facts)), pixels_(std::move(pixels)), labels_(std::move(labels)) {}
+  IdxDataset(Facts facts, std::string pixels, std::string labels)
+      : Dataset(std::move(facts)),
+        bytes_(this->facts().array->bytes()),
+        pixels_(std::move(pixels)),
+        labels_(std::move(labels)) {}
 
-  absl::Status Read(int64_t index, char* sample, char* label) const override {
-    const int64_t bytes = facts().sample.bytes();
-    std::memcpy(sample, pixels_.data() + index * bytes, bytes);
-    ClassOf(label) = static_cast<uint8_t>(labels_[index]);
+  double Label(int64_t index) const override { return static_cast<uint8_t>(labels_[index]); }
+  uint64_t Identity(int64_t index) const override {
+    return Hash(std::string_view(pixels_).substr(index * bytes_, bytes_));
+  }
+  absl::Status Read(int64_t index, char* values) const override {
+    pixels_.copy(values, bytes_, index * bytes_);
     return absl::OkStatus();
   }
 
  private:
+  int64_t bytes_;  // Of a sample.
   std::string pixels_, labels_;
 };
 
@@ -106,7 +112,7 @@ std::vector<std::string> NumberClasses(std::string& labels) {
 
 }  // namespace
 
-absl::StatusOr<SourcePtr> OpenIdx(const pb::Source::Idx& spec, const SourceContext& context) {
+absl::StatusOr<DatasetPtr> OpenIdx(const pb::Source::Idx& spec, const DataContext& context) {
   const std::string key = context.key + ".idx";
   absl::StatusOr<IdxFile> images = ReadIdx(spec.images());
   RETURN_IF_ERROR(At(key + ".images", images.status()));
@@ -120,17 +126,19 @@ absl::StatusOr<SourcePtr> OpenIdx(const pb::Source::Idx& spec, const SourceConte
     return BadInput("%s has %s but %s. Name two files of the same set.", key,
                     Counted(images->shape[0], "image"), Counted(labels->shape[0], "label"));
   }
-  if (Shape stored = SampleShape(images->shape); !FitsInput(stored, context.input)) {
+  Shape stored = SampleShape(images->shape);
+  const std::optional<Shape> sample = FitToInput({DType::kUint8, stored}, context.input);
+  if (!sample) {
     if (stored.size() == 2) stored.push_back(1);
     return BadInput("%s.images holds samples of %s, but model.input is %s. Make them agree.", key,
                     ToString(stored), ToString(context.input));
   }
-  Source::Facts facts = {.size = images->shape[0],
-                         .sample = {DType::kUint8, context.input},
-                         .fingerprint = Hash(images->values, Hash(labels->values))};
+  Dataset::Facts facts = {.size = images->shape[0],
+                          .array = TensorType{DType::kUint8, *sample},
+                          .fingerprint = Hash(images->values, Hash(labels->values))};
   facts.classes = NumberClasses(labels->values);
-  return std::make_shared<IdxSource>(std::move(facts), std::move(images->values),
-                                     std::move(labels->values));
+  return std::make_shared<IdxDataset>(std::move(facts), std::move(images->values),
+                                      std::move(labels->values));
 }
 
 }  // namespace octavo

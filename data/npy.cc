@@ -1,112 +1,154 @@
-#include "data/npy.h"
-
+// Samples along the first axis of one NumPy file, and their labels in another.
 #include <algorithm>
-#include <cmath>
-#include <cstring>
+#include <span>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "data/classes.h"
+#include "data/dataset.h"
+#include "data/npy_file.h"
 
 namespace octavo {
 namespace {
 
-struct Array {
-  TensorType type;
-  bool fortran_order = false;
-  std::string_view values;
-};
+struct NpySamples {
+  int64_t size() const { return Elements(array.shape()) / type.elements(); }
 
-// In a Python dictionary, the text of `key`'s value from after `open` up to `close`.
-std::string Entry(std::string_view header, std::string_view key, char open, char close) {
-  const size_t begin = header.find(open, header.find(':', header.find(key)));
-  const size_t end = begin == std::string_view::npos ? begin : header.find(close, begin + 1);
-  return end == std::string_view::npos ? "?"
-                                       : std::string(header.substr(begin + 1, end - begin - 1));
-}
-
-absl::StatusOr<Array> Parse(std::string_view file) {
-  constexpr std::string_view kMagic = "\x93NUMPY";
-  if (file.size() < 12 || !file.starts_with(kMagic)) {
-    return BadInput("it is not a NumPy array. Write it with numpy.save.");
-  }
-  const size_t length_bytes = file[6] == 1 ? 2 : 4, begin = 8 + length_bytes;
-  uint32_t length = 0;
-  std::memcpy(&length, file.data() + 8, length_bytes);
-  const std::string_view header = file.substr(begin, length);
-  Array array = {.fortran_order = Entry(header, "'fortran_order'", ':', ',').ends_with("True"),
-                 .values = file.substr(begin + header.size())};
-  const std::string dtype = Entry(header, "'descr'", '\'', '\'');
-  if (dtype != "<f4" && dtype != "|u1") {
-    return BadInput(
-        "it holds values of type '%s'. Save it with .astype(numpy.float32) if it is "
-        "normalized, or with .astype(numpy.uint8) if it is pixels from 0 to 255.",
-        dtype);
-  }
-  array.type.dtype = dtype == "<f4" ? DType::kFloat32 : DType::kUint8;
-  const std::string sizes = Entry(header, "'shape'", '(', ')');
-  for (const auto size : absl::StrSplit(sizes, ',', absl::SkipWhitespace())) {
-    if (!absl::SimpleAtoi(size, &array.type.shape.emplace_back())) array.type.shape.back() = -1;
-  }
-  if (!IsSane(array.type.shape) || array.type.bytes() != std::ssize(array.values)) {
-    return BadInput("its size does not fit its shape of (%s). Save it again.", sizes);
-  }
-  return array;
-}
-
-class NpySource final : public Source {
- public:
-  NpySource(Facts facts, std::string path, MappedFile file, const Array& array)
-      : Source(std::move(facts)), path_(std::move(path)), file_(std::move(file)), array_(array) {}
-
-  absl::Status Read(int64_t index, char* sample, char* /*label*/) const override {
-    const TensorType& type = facts().sample;
-    if (array_.fortran_order) {
-      ReadColumnMajor(index, sample);
-    } else {
-      std::memcpy(sample, array_.values.data() + index * type.bytes(), type.bytes());
+  absl::Status Read(int64_t index, char* out) const {
+    const int64_t count = type.elements();
+    if (type.dtype == DType::kUint8) {
+      array.Read(index * count, count, reinterpret_cast<uint8_t*>(out));
+      return absl::OkStatus();
     }
-    if (type.dtype != DType::kFloat32) return absl::OkStatus();
-    const std::span values(reinterpret_cast<const float*>(sample), type.elements());
+    const std::span values(reinterpret_cast<float*>(out), count);
+    array.Read(index * count, count, values.data());
     if (std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
       return absl::OkStatus();
-    return BadInput("%s: sample %d (from 0) holds NaN or infinity. Replace those values.", path_,
+    return BadInput("%s: sample %d (from 0) holds NaN or infinity. Replace those values.", path,
                     index);
   }
 
- private:
-  void ReadColumnMajor(int64_t index, char* sample) const {
-    const Shape& shape = array_.type.shape;
-    const int64_t width = SizeOf(array_.type.dtype), count = facts().sample.elements();
-    for (int64_t i = 0; i < count; ++i) {
-      int64_t rest = index * count + i, at = 0;
-      for (auto size = shape.rbegin(); size != shape.rend(); rest /= *size++)
-        at = at * *size + rest % *size;
-      std::memcpy(sample + i * width, array_.values.data() + at * width, width);
-    }
-  }
-
-  std::string path_;
-  MappedFile file_;
-  Array array_;
+  std::string path;
+  NpyFile array;
+  TensorType type;
 };
+
+class NpyDataset final : public IndexedDataset {
+ public:
+  NpyDataset(NpySamples samples, IndexPtr index)
+      : IndexedDataset({.array = samples.type}, std::move(index)), samples_(std::move(samples)) {}
+  absl::Status Read(int64_t i, char* values) const override {
+    RETURN_IF_ERROR(samples_.Read(i, values));
+    return CheckValues(i, values);
+  }
+  Path File(int64_t /*index*/) const override { return samples_.path; }
+
+ private:
+  NpySamples samples_;
+};
+
+// Without labels, the array may also be one sample.
+absl::StatusOr<NpySamples> OpenSamples(const std::string& path, const DataContext& context,
+                                       bool labelled) {
+  const Shape& input = context.input;
+  ASSIGN_OR_RETURN(NpyFile array, NpyFile::Open(path));
+  if (array.is_text())
+    return BadInput("%s holds text, not samples. Save numbers, or name it as the labels.", path);
+  const DType dtype =
+      array.dtype() == "uint8" && !context.bytes_are_values ? DType::kUint8 : DType::kFloat32;
+  const Shape shape = array.shape();
+  std::optional<Shape> sample;
+  if (!shape.empty()) sample = FitToInput({dtype, SampleShape(shape)}, input);
+  if (sample != input && !labelled && shape.size() <= 3) {
+    const std::optional<Shape> alone = FitToInput({dtype, shape}, input);
+    if (alone) sample = alone;
+  }
+  if (!sample) {
+    return BadInput(
+        "%s has the shape %s, but the model takes samples of %s. Put samples along the first axis, "
+        "and channels along the last.",
+        path, ToString(shape), ToString(input));
+  }
+  NpySamples samples = {path, std::move(array), {dtype, *sample}};
+  if (samples.size() <= Dataset::kMostSamples) return samples;
+  return BadInput("%s is past the limit of %s. Split it.", path,
+                  Counted(Dataset::kMostSamples, "sample"));
+}
+
+// The label of one row: its number, or the place of its one 1 among zeros. Else NaN.
+double NumericLabel(const NpyFile& labels, int64_t row, int64_t width) {
+  if (width == 1) return labels.Number(row);
+  double place = NAN;
+  for (int64_t i = 0; i < width; ++i) {
+    const double value = labels.Number(row * width + i);
+    if (value == 0) continue;
+    if (value != 1 || !std::isnan(place)) return NAN;
+    place = static_cast<double>(i);
+  }
+  return place;
+}
+
+absl::Status ScanLabels(const std::string& path, int64_t count, const DataContext& context,
+                        pb::Index& index) {
+  ASSIGN_OR_RETURN(const NpyFile labels, NpyFile::Open(path));
+  const int64_t width = Elements(labels.shape()) / count;
+  if (labels.shape().empty() || labels.shape()[0] != count ||
+      (width > 1 && (labels.is_text() || context.regression))) {
+    return BadInput(
+        "%s has the shape %s, but must hold one label for each of %s. Name two files of the same "
+        "set.",
+        path, ToString(labels.shape()), Counted(count, "sample"));
+  }
+  ClassCollector classes;
+  for (int64_t i = 0; i < count; ++i) {
+    const double number = labels.is_text() ? NAN : NumericLabel(labels, i, width);
+    const bool whole = number == std::trunc(number) && std::abs(number) < 0x1p53;
+    const std::string name = labels.is_text() ? labels.Text(i)
+                             : whole          ? absl::StrCat(static_cast<int64_t>(number))
+                                              : "";
+    const bool is_value = context.regression && !labels.is_text();
+    if (is_value ? !(std::abs(number) < 1e30) : name.empty()) {
+      return BadInput("%s: label %d (from 0) is %s", path, i,
+                      width > 1 ? "not one 1 among zeros. Give each sample one class."
+                      : std::isfinite(number) && !is_value
+                          ? "not a whole number. To predict values, set train.loss to mse."
+                          : "missing or out of range. Give it a value, or remove the sample.");
+    }
+    index.add_labels(is_value ? number : classes.Add(name));
+    index.set_fingerprint(
+        Hash(is_value ? absl::StrFormat("%a", number) : name, index.fingerprint()));
+  }
+  std::move(classes).Finish(index);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<pb::Index> ScanNpy(const NpySamples& samples, const std::string& labels,
+                                  const DataContext& context) {
+  constexpr int64_t kResidentBytes = 16 << 20;
+  pb::Index index;
+  if (!labels.empty()) RETURN_IF_ERROR(ScanLabels(labels, samples.size(), context, index));
+  index.mutable_labels()->Resize(static_cast<int>(samples.size()), NAN);
+  Tensor sample(samples.type);
+  for (int64_t i = 0; i < samples.size(); ++i) {
+    const absl::Status read = samples.Read(i, sample.data());
+    if (!context.skip) RETURN_IF_ERROR(read);
+    index.add_identities(Hash(sample.bytes()));
+    index.set_fingerprint(Hash(absl::StrCat(*index.identities().rbegin()), index.fingerprint()));
+    if (i % CeilDivide(kResidentBytes, samples.type.bytes()) == 0) samples.array.file().Release();
+  }
+  return index;
+}
 
 }  // namespace
 
-absl::StatusOr<SourcePtr> OpenNpyInputs(const Path& path, const Shape& input) {
-  ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
-  const absl::StatusOr<Array> array = Parse(file.bytes());
-  RETURN_IF_ERROR(At(path.string(), array.status()));
-  const Shape& shape = array->type.shape;
-  if (!FitsInput(shape, input) && (shape.size() < 2 || !FitsInput(SampleShape(shape), input))) {
-    return BadInput(
-        "%s has the shape %s, but the model takes samples of %s. Put samples along the "
-        "first axis, and channels along the last.",
-        path.string(), ToString(shape), ToString(input));
-  }
-  if (Elements(shape) == 0) return BadInput("%s holds no samples.", path.string());
-  Source::Facts facts = {.size = Elements(shape) / Elements(input),
-                         .sample = {array->type.dtype, input}};
-  return std::make_shared<NpySource>(std::move(facts), path.string(), std::move(file), *array);
+absl::StatusOr<DatasetPtr> OpenNpy(const pb::Source::Npy& spec, const DataContext& context) {
+  absl::StatusOr<NpySamples> samples = OpenSamples(spec.inputs(), context, spec.has_labels());
+  RETURN_IF_ERROR(context.Blame("npy", samples.status()));
+  const absl::StatusOr<IndexPtr> index =
+      context.Index(spec.inputs(), std::ssize(samples->array.file().bytes()),
+                    [&] { return ScanNpy(*samples, spec.labels(), context); });
+  RETURN_IF_ERROR(context.Blame("npy", index.status()));
+  return std::make_shared<NpyDataset>(*std::move(samples), *index);
 }
 
 }  // namespace octavo

@@ -1,6 +1,5 @@
 #include "formats/export.h"
 
-#include "formats/json.h"
 #include "formats/tflite.h"
 #include "graph/model.h"
 #include "graph/op.h"
@@ -28,20 +27,33 @@ Json ToJson(const std::vector<Port>& ports) {
 }
 
 Json Describe(const pb::Manifest& manifest, const Exported& exported) {
-  const pb::Normalize& normalize = manifest.job().data().normalize();
-  return {{"format_version", 1},
-          {"producer", kProducer},
-          {"target", manifest.job().target()},
-          {"inputs", ToJson(exported.inputs)},
-          {"outputs", ToJson(exported.outputs)},
-          {"preprocessing",
-           {{"divide_by", 255},
-            {"mean", normalize.mean().empty() ? Json({0.0}) : Json(normalize.mean())},
-            {"std", normalize.std().empty() ? Json({1.0}) : Json(normalize.std())}}},
-          {"classes", manifest.classes()}};
+  Json json = {{"format_version", 1},
+               {"producer", kProducer},
+               {"target", manifest.job().target()},
+               {"inputs", ToJson(exported.inputs)},
+               {"outputs", ToJson(exported.outputs)},
+               {"preprocessing", DescribePreprocessing(manifest)},
+               {"classes", manifest.classes()}};
+  const pb::Preprocessing& p = manifest.preprocessing();
+  if (p.has_label_mean()) json["regression"] = {{"mean", p.label_mean()}, {"std", p.label_std()}};
+  return json;
 }
 
 }  // namespace
+
+Json DescribePreprocessing(const pb::Manifest& manifest) {
+  const pb::Preprocessing& p = manifest.preprocessing();
+  Json json = {{"divide_by", p.pixels() ? 255 : 1},
+               {"mean", p.mean().empty() ? Json({0.0}) : Json(p.mean())},
+               {"std", p.std().empty() ? Json({1.0}) : Json(p.std())}};
+  const pb::Data& data = manifest.job().data();
+  if (data.has_resize()) json["resize"] = data.resize();
+  if (!p.columns().empty()) json["columns"] = p.columns();
+  const pb::Source::Csv::Fill& fill = data.train().csv().fill();
+  if (fill.has_method()) json["fill"] = p.column_means();
+  if (fill.has_value()) json["fill"] = {fill.value()};
+  return json;
+}
 
 absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job) {
   for (const Node& node : model.nodes()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/checkpoint.h"
+#include "formats/json.h"
 #include "graph/graph.h"
 
 namespace octavo {
@@ -11,6 +12,9 @@ absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job);
 // Writes a checkpoint's integer model for its job's target, and the description beside it.
 // Returns the model's size.
 absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& path);
+
+// How samples become the model's input, as the description has it.
+Json DescribePreprocessing(const pb::Manifest& manifest);
 
 // Where the description of the model at `path` goes.
 Path DescriptionPath(Path path);

@@ -11,6 +11,7 @@ std::string JsonText(const Json& json, int indent) {
 Json ToJson(const pb::Score& score) {
   Json json = {{"samples", score.samples()}, {"loss", score.loss()}};
   for (const pb::Score::Metric& metric : score.metrics()) json[metric.name()] = metric.value();
+  if (score.skipped() > 0) json["skipped"] = score.skipped();
   return json;
 }
 

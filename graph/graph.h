@@ -81,6 +81,7 @@ class Graph {
   void SetLayer(std::string layer) { layer_ = std::move(layer); }
   void SetGrid(ValueId codes, ValueId grid) { values_[codes].grid = grid; }
 
+  void SetShape(ValueId id, Shape shape) { values_[id].type.shape = std::move(shape); }
   void MoveToHost(ValueId id) { values_[id].on_host = true; }
 
   // The value of that name, which is added if it is new.

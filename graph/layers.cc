@@ -1,7 +1,6 @@
 #include "graph/layers.h"
 
 #include <algorithm>
-
 #include <set>
 
 #include "absl/strings/ascii.h"

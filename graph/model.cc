@@ -45,6 +45,17 @@ absl::Status CheckCustomOps(const Graph& model, const std::string& libraries) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<Graph> WithInput(const Graph& model, const Shape& sample) {
+  Graph resized = model;
+  resized.SetShape(model.Find(kModelInput), Batched(1, sample));
+  for (const Node& node : model.nodes()) {
+    const absl::StatusOr<Shape> shape = DefOf(node).shape(resized, node);
+    RETURN_IF_ERROR(At("layer " + node.layer, shape.status()));
+    resized.SetShape(node.outputs[0], *shape);
+  }
+  return resized;
+}
+
 Shape InputShape(const Graph& model) { return SampleShape(model.shape(model.Find(kModelInput))); }
 
 std::vector<LayerSummary> Layers(const Graph& model) {

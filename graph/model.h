@@ -16,6 +16,9 @@ absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto);
 // Refuses a model whose custom ops are not loaded, or do not fit it. It was made with `libraries`.
 absl::Status CheckCustomOps(const Graph& model, const std::string& libraries);
 
+// The same model on samples of another shape, which it takes if it is fully convolutional.
+absl::StatusOr<Graph> WithInput(const Graph& model, const Shape& sample);
+
 // The shape of one sample.
 Shape InputShape(const Graph& model);
 

@@ -17,8 +17,8 @@ absl::Status CalibrateRanges(Coordinator& coordinator, const Workload& workload)
     if (worker.world.leads()) Log("%s on %s.", doing, Counted(steps * batch, "sample"));
     ASSIGN_OR_RETURN(auto executor, coordinator.Launch(recipe.micro_batches, build));
     const int64_t first = workload.manifest().progress().step();
-    Trainer trainer(std::move(executor), workload.train, workload.spec().seed(), first,
-                    first + steps, worker.pool.size());
+    Trainer trainer(std::move(executor), workload.train.source, workload.spec().seed(), first,
+                    first + steps);
     for (int64_t step = 0; step < steps; ++step) RETURN_IF_ERROR(trainer.Run());
     return absl::OkStatus();
   };

@@ -48,10 +48,14 @@ absl::StatusOr<Workload> Coordinator::Share(const std::function<absl::StatusOr<W
   RETURN_IF_ERROR(BroadcastMessage(world(), workload->manifest()));
 
   RETURN_IF_ERROR(Broadcast(world(), workload->checkpoint.tensors));
+  RETURN_IF_ERROR(BroadcastMessage(world(), *workload->indexes));
   if (world().leads()) return workload;
   Job job;
   job.spec = workload->manifest().job();
-  return ContinuedWorkload(std::move(job), std::move(workload->checkpoint));
+  ASSIGN_OR_RETURN(Workload own,
+                   ContinuedWorkload(std::move(job), std::move(workload->checkpoint)));
+  own.indexes = workload->indexes;
+  return own;
 }
 
 absl::StatusOr<std::unique_ptr<Executor>> Coordinator::Launch(int micro_batches,
@@ -70,7 +74,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Coordinator::LaunchInference(const Wor
                                                                        const Source& source) {
   constexpr int64_t kMicroBatchesPerThread = 8;
   StepRecipe recipe = workload.Recipe(workload.manifest().quantized());
-  recipe.samples = source.facts().sample.dtype;
+  recipe.samples = source.facts().sample;
   recipe.micro_batches = static_cast<int>(std::min(
       kMicroBatchesPerThread * (OnGpus(cluster()) ? world().size() : TotalThreads(cluster())),
       CeilDivide(source.size(), recipe.micro_batch)));

@@ -23,7 +23,7 @@ class Coordinator {
   const pb::Cluster& cluster() const { return assembly_.cluster; }
   const PlacementRules& rules() const { return assembly_.rules; }
 
-  // Calls `make` on the leader, and gives every rank that workload, but not its data.
+  // Calls `make` on the leader, and gives every rank that workload, with the indexes of its data.
   absl::StatusOr<Workload> Share(const std::function<absl::StatusOr<Workload>()>& make);
 
   // Calls `build` on the leader, and gives every rank its part of that step.

@@ -1,36 +1,31 @@
 #include "orchestrator/inference.h"
 
 #include "base/log.h"
-#include "data/npy.h"
-#include "formats/npy_writer.h"
-#include "graph/model.h"
 #include "orchestrator/coordinator.h"
+#include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/placement_check.h"
+#include "orchestrator/predictions.h"
+#include "orchestrator/resume.h"
 
 namespace octavo {
 namespace {
 
-absl::StatusOr<SourcePtr> OpenInput(const InferenceRequest& request, Workload& workload) {
-  if (!request.input.empty()) return OpenNpyInputs(request.input, InputShape(workload.model));
-  if (!workload.spec().data().has_validation()) {
-    return BadInput("The job has no data.validation to score. Give it with --job or --set.");
-  }
+absl::StatusOr<OpenData> OpenSamples(const InferenceRequest& request, Workload& workload) {
+  if (!request.input.empty()) return OpenInput(workload, request.input);
   RETURN_IF_ERROR(OpenValidationData(workload));
-  return workload.validation;
+  if (workload.validation.source != nullptr) return workload.validation;
+  return BadInput("The job has no data.validation to score. Give it with --job or --set.");
 }
 
-absl::StatusOr<std::unique_ptr<AtomicFile>> BeginOutput(const InferenceRequest& request,
-                                                        const Graph& model, int64_t samples) {
-  if (request.output.extension() != ".npy") {
-    return BadInput("%s: predictions are written as a NumPy array. Name a .npy file.",
-                    request.output.string());
-  }
-  if (IsSameFile(request.input, request.output)) {
-    return BadInput("%s is the input. Name another file for the predictions.",
-                    request.output.string());
-  }
-  return BeginNpy(request.output, Batched(samples, SampleShape(model.shape(model.outputs()[0]))));
+absl::Status CheckOutputIsFree(const InferenceRequest& request, const pb::JobSpec& job) {
+  std::vector<Path> inputs = InputFiles(job);
+  inputs.push_back(request.input);
+  if (std::ranges::none_of(inputs,
+                           [&](const Path& input) { return IsSameFile(input, request.output); }))
+    return absl::OkStatus();
+  return BadInput("%s is the input, or the job's data. Name another file for the predictions.",
+                  request.output.string());
 }
 
 }  // namespace
@@ -42,20 +37,28 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
     return workload.spec();
   };
   ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, request.threads, read_job));
+  OpenData samples;
   const auto check = [&]() -> absl::StatusOr<Workload> {
     std::vector<std::string> warnings;
     RETURN_IF_ERROR(
         workload.job.Locate(CheckPlaces(workload, coordinator->rules(), warnings).status()));
+    RETURN_IF_ERROR(CheckOutputIsFree(request, workload.spec()));
+    *workload.cache_budget = 0;  // No sample is read twice.
+    ASSIGN_OR_RETURN(samples, OpenSamples(request, workload));
+    samples.AddNotices(warnings);
     for (const std::string& warning : warnings) Warn("%s", warning);
     return std::move(workload);
   };
   ASSIGN_OR_RETURN(workload, coordinator->Share(check));
-  SourcePtr source;
-  std::unique_ptr<AtomicFile> file;
+
+  std::unique_ptr<Predictions> predictions;
   const auto open = [&]() -> absl::Status {
-    ASSIGN_OR_RETURN(source, OpenInput(request, workload));
-    if (world.leads() && !request.output.empty()) {
-      ASSIGN_OR_RETURN(file, BeginOutput(request, workload.model, source->size()));
+    if (!world.leads()) {
+      *workload.cache_budget = 0;
+      ASSIGN_OR_RETURN(samples, OpenSamples(request, workload));
+    } else if (!request.output.empty()) {
+      ASSIGN_OR_RETURN(predictions,
+                       BeginPredictions(request.output, workload, *samples.set, request.top));
     }
     return coordinator->worker().state.Load(workload.checkpoint.tensors);
   };
@@ -63,12 +66,13 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
 
   Evaluation evaluation = {.task = request.input.empty() ? workload.task.get() : nullptr};
   if (!request.output.empty())
-    evaluation.sink = [&](std::string_view bytes) { return file->Write(bytes); };
-  ASSIGN_OR_RETURN(const auto executor, coordinator->LaunchInference(workload, *source));
-  ASSIGN_OR_RETURN(pb::Score score, Evaluate(*executor, coordinator->worker(), source, evaluation));
-  RETURN_IF_ERROR(world.Agree(file != nullptr ? file->Commit() : absl::OkStatus()));
+    evaluation.sink = [&](int64_t index, const SampleOutputs& outputs) {
+      return predictions->Add(index, outputs);
+    };
+  ASSIGN_OR_RETURN(const auto executor, coordinator->LaunchInference(workload, *samples.source));
+  ASSIGN_OR_RETURN(pb::Score score, Evaluate(*executor, samples.source, evaluation));
+  RETURN_IF_ERROR(world.Agree(predictions != nullptr ? predictions->Commit() : absl::OkStatus()));
   RETURN_IF_ERROR(coordinator->worker().collective->Close());
-  score.set_samples(source->size());
   return score;
 }
 

@@ -11,11 +11,12 @@ struct InferenceRequest {
   Path checkpoint;  // Or a run folder.
   JobChanges changes;
   Path input;   // Samples without labels. If empty, the validation data is scored.
-  Path output;  // Gets the model's outputs, unless it is empty.
+  Path output;  // Gets the predictions, unless it is empty.
   int threads = 0;
+  int top = 1;  // Classes for each sample, in a table.
 };
 
-// Without labels, the score holds only the number of samples.
+// Without labels, the score holds only the counts of samples.
 absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& world);
 
 }  // namespace octavo

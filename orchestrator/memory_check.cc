@@ -9,6 +9,12 @@
 namespace octavo {
 namespace {
 
+int64_t CacheBytes(const Workload& w) {
+  const int64_t scored =
+      w.validation.source != nullptr ? w.validation.source->facts().cache_bytes : 0;
+  return std::min(w.train.source->facts().cache_bytes + scored, w.spec().data().cache_mb() << 20);
+}
+
 // Per rank, in the stage that needs most.
 std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cluster& cluster,
                                 const PlacementRules& rules) {
@@ -19,7 +25,8 @@ std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cl
     recipe.micro_batches = w.spec().train().batch() / micro_batch;
     const pb::Plan plan = MakePlan(TrainingStep(recipe, PrecisionOf(w.manifest())),
                                    recipe.micro_batches, cluster, rules);
-    const int64_t sample_bytes = Loader::kDepth * w.train->facts().sample.bytes() * micro_batch;
+    const int64_t sample_bytes =
+        Loader::kDepth * w.train.source->facts().sample.bytes() * micro_batch;
     for (int rank = 0; rank < cluster.ranks_size(); ++rank) {
       const pb::Plan::Share& share = plan.shares(rank);
       // Kernels keep copies of the weights. On a GPU, their working space and the validation step
@@ -28,7 +35,7 @@ std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cl
           MemoryBytes(plan, OnGpus(cluster) ? 2 * share.lanes() : share.lanes()) +
           plan.step_bytes();
       // The leader copies a checkpoint to write it and to read it back.
-      const int64_t host = share.count() * sample_bytes + plan.host_step_bytes() +
+      const int64_t host = CacheBytes(w) + share.count() * sample_bytes + plan.host_step_bytes() +
                            share.lanes() * plan.host_lane_bytes() +
                            (rank == 0 ? 2 * plan.state_bytes() : 0);
       needs[rank] = {std::max(needs[rank].device, device), std::max(needs[rank].host, host)};

@@ -25,10 +25,14 @@ absl::Status CheckPatterns(const std::string& key, const Entries& entries,
 
 }  // namespace
 
+absl::Status CheckPlugins(const Workload& w) {
+  return CheckCustomOps(w.model,
+                        Listed({w.manifest().plugins().begin(), w.manifest().plugins().end()}));
+}
+
 absl::StatusOr<std::vector<LayerPlace>> CheckPlaces(const Workload& w, const PlacementRules& rules,
                                                     std::vector<std::string>& warnings) {
-  RETURN_IF_ERROR(CheckCustomOps(
-      w.model, Listed({w.manifest().plugins().begin(), w.manifest().plugins().end()})));
+  RETURN_IF_ERROR(CheckPlugins(w));
   std::vector<std::string> layers;
   for (const LayerSummary& layer : Layers(w.model)) layers.push_back(layer.name);
   RETURN_IF_ERROR(CheckPatterns("quantization.layers", w.spec().quantization().layers(), layers));

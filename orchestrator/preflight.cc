@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/export.h"
 #include "graph/model.h"
+#include "orchestrator/datasets.h"
 #include "orchestrator/memory_check.h"
 #include "orchestrator/placement_check.h"
 #include "placement/cluster.h"
@@ -19,7 +20,9 @@ using Warnings = std::vector<std::string>;
 absl::Status SettleData(Workload& w, Warnings& warnings) {
   RETURN_IF_ERROR(OpenTrainingData(w));
   RETURN_IF_ERROR(OpenValidationData(w));
-  const std::string fingerprint = DataFingerprint(*w.train);
+  w.train.AddNotices(warnings);
+  w.validation.AddNotices(warnings);
+  const std::string fingerprint = w.train.Fingerprint();
   if (w.manifest().has_data_fingerprint() && w.manifest().data_fingerprint() != fingerprint) {
     if (w.manifest().progress().has_current()) {
       return BadInput(
@@ -31,13 +34,14 @@ absl::Status SettleData(Workload& w, Warnings& warnings) {
   w.manifest().set_data_fingerprint(fingerprint);
 
   const pb::Progress& progress = w.manifest().progress();
-  const std::string validation = w.validation != nullptr ? DataFingerprint(*w.validation) : "";
+  const std::string validation = w.validation.Fingerprint();
   for (int i = progress.finished_size(); i < w.spec().train().stages_size(); ++i) {
     const pb::Stage& stage = w.spec().train().stages(i);
     if (!stage.keep_best() && !stage.has_patience()) continue;
-    if (w.validation == nullptr) {
-      return BadInput("train.stages.%d.%s needs scores. Add data.validation, or remove it.", i,
-                      stage.keep_best() ? "keep_best" : "patience");
+    if (validation.empty()) {
+      return BadInput(
+          "train.stages.%d.%s needs scores. Add data.validation or data.holdout, or remove it.", i,
+          stage.keep_best() ? "keep_best" : "patience");
     }
     if (i == progress.finished_size() && progress.current().has_best() &&
         validation != w.manifest().validation_fingerprint()) {
@@ -48,21 +52,45 @@ absl::Status SettleData(Workload& w, Warnings& warnings) {
   }
   w.manifest().set_validation_fingerprint(validation);
 
-  if (std::ranges::any_of(w.spec().data().normalize().mean(),
-                          [](double mean) { return mean > 1; })) {
+  return absl::OkStatus();
+}
+
+void CheckScale(const Workload& w, Warnings& warnings) {
+  const pb::Preprocessing& p = w.manifest().preprocessing();
+  if (p.pixels() && std::ranges::any_of(p.mean(), [](double mean) { return mean > 1; })) {
     warnings.emplace_back(
         "data.normalize.mean is above 1, but applies after pixels are divided by 255. Divide mean "
         "and std by 255.");
   }
-  return absl::OkStatus();
+  const auto large =
+      std::ranges::find_if(p.column_means(), [](double mean) { return std::abs(mean) > 10; });
+  if (large == p.column_means().end() || w.spec().data().has_normalize()) return;
+  warnings.push_back(
+      absl::StrFormat("The column %s has a mean of %.3g, and all features share one int8 scale. "
+                      "Set data.normalize to standardize.",
+                      p.columns(static_cast<int>(large - p.column_means().begin())), *large));
 }
 
-void SettleMicroBatch(Workload& w, bool on_gpu, Warnings& warnings) {
+// The model as training sees it, which may be on crops.
+absl::StatusOr<Graph> TrainedModel(const Workload& w) {
+  const Shape& crop = w.train.source->facts().sample.shape;
+  if (crop == InputShape(w.model)) return w.model;
+  RETURN_IF_ERROR(CheckPlugins(w));
+  absl::StatusOr<Graph> model = WithInput(w.model, crop);
+  const absl::Status fits = model.ok() ? w.task->CheckModel(*model) : model.status();
+  if (fits.ok()) return model;
+  return BadInput(
+      "data.augment gives samples of %s, which the model for %s cannot take: %s Or leave the "
+      "crop's size out.",
+      ToString(crop), ToString(InputShape(w.model)), fits.message());
+}
+
+void SettleMicroBatch(Workload& w, const Graph& trained, bool on_gpu, Warnings& warnings) {
   const pb::Train& train = w.spec().train();
   const int before = w.manifest().micro_batch();
   const int now = train.has_micro_batch() ? train.micro_batch()
                   : before > 0            ? before
-                                          : DefaultMicroBatch(w.model, train.batch(), on_gpu);
+                                          : DefaultMicroBatch(trained, train.batch(), on_gpu);
   if (before > 0 && now != before) {
     warnings.push_back(
         absl::StrFormat("train.micro_batch has changed from %d to %d, so the bits "
@@ -89,9 +117,9 @@ void SettlePrecision(Workload& w, const pb::Cluster& cluster, Warnings& warnings
   w.manifest().set_precision(now);
 }
 
-absl::Status CheckBatchNormValues(const Workload& w, Warnings& warnings) {
+absl::Status CheckBatchNormValues(const Workload& w, const Graph& trained, Warnings& warnings) {
   constexpr int64_t kFewest = 4, kEnough = 16;
-  const LayerSummary least = Total(Layers(w.model));
+  const LayerSummary least = Total(Layers(trained));
   const int64_t values = least.batch_norm_values * w.manifest().micro_batch();
   if (values == 0 || values >= kEnough) return absl::OkStatus();
   const std::string message = absl::StrFormat(
@@ -108,7 +136,10 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
                                 const PlacementRules& rules) {
   Warnings warnings;
   RETURN_IF_ERROR(SettleData(w, warnings));
-  SettleMicroBatch(w, OnGpus(cluster), warnings);
+  CheckScale(w, warnings);
+
+  ASSIGN_OR_RETURN(const Graph trained, TrainedModel(w));
+  SettleMicroBatch(w, trained, OnGpus(cluster), warnings);
   SettlePrecision(w, cluster, warnings);
   Preflight result;
   ASSIGN_OR_RETURN(result.places, CheckPlaces(w, rules, warnings));
@@ -118,7 +149,7 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
   for (int i = w.manifest().progress().finished_size(); i < stages.size(); ++i) {
     takes_statistics |= stages[i].mode() == pb::Stage::FLOAT && w.StepsOf(stages[i]) > 0;
   }
-  if (takes_statistics) RETURN_IF_ERROR(CheckBatchNormValues(w, warnings));
+  if (takes_statistics) RETURN_IF_ERROR(CheckBatchNormValues(w, trained, warnings));
   if (w.KindsOfStagesLeft().contains(true)) {
     RETURN_IF_ERROR(CheckQuantizable(w.model));
     const absl::Status exportable = CheckExportable(w.model, w.spec());
@@ -145,9 +176,9 @@ absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cl
 bool DataHasChanged(Workload& workload) {
   const pb::Manifest& manifest = workload.manifest();
   const bool train = OpenTrainingData(workload).ok() &&
-                     DataFingerprint(*workload.train) != manifest.data_fingerprint();
-  return train || (OpenValidationData(workload).ok() && workload.validation != nullptr &&
-                   DataFingerprint(*workload.validation) != manifest.validation_fingerprint());
+                     workload.train.Fingerprint() != manifest.data_fingerprint();
+  return train || (OpenValidationData(workload).ok() && workload.validation.size() > 0 &&
+                   workload.validation.Fingerprint() != manifest.validation_fingerprint());
 }
 
 }  // namespace octavo

@@ -10,8 +10,10 @@ namespace octavo {
 std::string ScoreText(const pb::Score& score) {
   std::string text = absl::StrFormat("loss %.4f", score.loss());
   for (const pb::Score::Metric& metric : score.metrics()) {
-    absl::StrAppendFormat(&text, ", %s %.2f%%", metric.name(), 100 * metric.value());
+    text += IsShare(metric) ? absl::StrFormat(", %s %.2f%%", metric.name(), 100 * metric.value())
+                            : absl::StrFormat(", %s %.5g", metric.name(), metric.value());
   }
+  if (score.skipped() > 0) text += ", " + WithCommas(score.skipped()) + " skipped";
   return text;
 }
 

@@ -34,6 +34,8 @@ Json Essence(pb::JobSpec job, int stages, bool with_data) {
   job.clear_placement();
   job.clear_checkpoint();
   job.clear_export_();
+  job.mutable_data()->clear_on_error();
+  job.mutable_data()->clear_cache_mb();
   pb::Train& train = *job.mutable_train();
   train.clear_micro_batch();
   train.clear_precision();
@@ -44,7 +46,7 @@ Json Essence(pb::JobSpec job, int stages, bool with_data) {
     job.clear_quantization();
   if (!with_data) {
     job.mutable_data()->clear_train();
-    job.mutable_data()->clear_validation();
+    job.mutable_data()->clear_scored();
   }
   return JobTree(job);
 }

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "orchestrator/calibration.h"
+#include "orchestrator/loader_watch.h"
 #include "quant/units.h"
 #include "worker/optimizer.h"
 #include "worker/trainer.h"
@@ -98,8 +99,9 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
   }));
   pb::Progress::Current& current = *progress_.mutable_current();
   const int64_t resumed_at = progress_.step(), end = current.first_step() + stage.steps;
-  Trainer trainer(std::move(executor), workload_.train, workload_.spec().seed(), resumed_at, end,
-                  coordinator_.worker().pool.size());
+  Trainer trainer(std::move(executor), workload_.train.source, workload_.spec().seed(), resumed_at,
+                  end);
+  LoaderWatch watch;
   while (true) {
     const double rate =
         LearningRate(stage.spec, progress_.step() - current.first_step(), stage.steps);
@@ -110,9 +112,11 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
     const double seconds = stopwatch.Seconds();
     stop_requested_ = result->stop_requested;
     progress_.set_step(progress_.step() + 1);
+    if (result->skipped > 0) progress_.set_skipped(progress_.skipped() + result->skipped);
     if (progress_.step() > resumed_at + kUntimedSteps || stage.steps <= kUntimedSteps) {
       current.set_timed_steps(current.timed_steps() + 1);
       current.set_timed_seconds(current.timed_seconds() + seconds);
+      if (recorder_ != nullptr) watch.Add(seconds, result->waited_seconds, progress_.step() == end);
     }
     RETURN_IF_ERROR(AfterStep(stage, Record(stage, result->loss, rate), seconds));
 
@@ -133,12 +137,12 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
 absl::Status StageRunner::AfterStep(Stage& stage, StepRecord record, double seconds) {
   const int64_t done = progress_.step() - progress_.current().first_step();
   const auto epochs = [&](int64_t steps) {
-    return steps * workload_.spec().train().batch() / workload_.train->size();
+    return steps * workload_.spec().train().batch() / workload_.train.size();
   };
   const bool due = done == stage.steps ||
                    (stage.spec.has_validate_every() ? done % stage.spec.validate_every() == 0
                                                     : epochs(done) > epochs(done - 1));
-  if (due && workload_.validation != nullptr) {
+  if (due && workload_.validation.size() > 0) {
     ASSIGN_OR_RETURN(record.validation, Validate(stage));
   }
   if (recorder_ == nullptr || !stage.display) return absl::OkStatus();
@@ -149,11 +153,10 @@ absl::Status StageRunner::AfterStep(Stage& stage, StepRecord record, double seco
 absl::StatusOr<pb::Score> StageRunner::Validate(Stage& stage) {
   if (stage.inference == nullptr) {
     ASSIGN_OR_RETURN(stage.inference,
-                     coordinator_.LaunchInference(workload_, *workload_.validation));
+                     coordinator_.LaunchInference(workload_, *workload_.validation.source));
   }
-  ASSIGN_OR_RETURN(const pb::Score score,
-                   Evaluate(*stage.inference, coordinator_.worker(), workload_.validation,
-                            {.task = workload_.task.get()}));
+  ASSIGN_OR_RETURN(const pb::Score score, Evaluate(*stage.inference, workload_.validation.source,
+                                                   {.task = workload_.task.get()}));
   if (stage.steps > 0 && !std::isfinite(score.loss())) {
     const std::string& last = workload_.model.producer(workload_.model.outputs()[0]).layer;
     return coordinator_.world().Agree(Diverged(
@@ -217,7 +220,7 @@ absl::Status StageRunner::SaveTogether(absl::Status (Recorder::*save)(Checkpoint
 
 StepRecord StageRunner::Record(const Stage& stage, double loss, double learning_rate) const {
   const int64_t samples = progress_.step() * workload_.spec().train().batch();
-  const double epoch = static_cast<double>(samples) / static_cast<double>(workload_.train->size());
+  const double epoch = static_cast<double>(samples) / static_cast<double>(workload_.train.size());
   return {progress_.step(), stage.index, epoch, loss, learning_rate};
 }
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "formats/export.h"
 #include "graph/model.h"
+#include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/preflight.h"
 #include "orchestrator/resume.h"
@@ -13,16 +14,16 @@ namespace octavo {
 namespace {
 
 void WarnOfLostAccuracy(const pb::Progress& progress) {
-  constexpr double kLargeLoss = 0.05;
+  constexpr double kLargeLoss = 0.05, kLargeRise = 1.5;
   const pb::Score& last = progress.finished().rbegin()->validation();
   for (const pb::StageResult& stage : progress.finished()) {
     if (last.metrics().empty() || stage.validation().metrics().empty()) continue;
-    const double lost = stage.validation().metrics(0).value() - last.metrics(0).value();
-    if (lost < kLargeLoss) continue;
+    const double before = stage.validation().metrics(0).value(), now = last.metrics(0).value();
+    if (IsShare(last.metrics(0)) ? before - now < kLargeLoss : now <= before * kLargeRise) continue;
     return Warn(
-        "The exported model scores %.1f points under an earlier %s stage. Lower the last stage's "
-        "learning_rate, or check data.normalize.",
-        100 * lost, ModeName(stage.mode()));
+        "The exported model scores well under an earlier %s stage, which had %s. Lower the last "
+        "stage's learning_rate, or check data.normalize.",
+        ModeName(stage.mode()), ScoreText(stage.validation()));
   }
 }
 
@@ -90,6 +91,11 @@ class Leader {
                       {"stages", Json::array()}};
     for (const pb::StageResult& stage : result.progress.finished())
       result.summary["stages"].push_back(ToJson(stage));
+    if (result.progress.skipped() > 0) {
+      result.summary["skipped"] = result.progress.skipped();
+      Warn("Training drew a broken sample %s, and took another.",
+           Counted(result.progress.skipped(), "time"));
+    }
     if (!outcome.ok()) result.summary["error"] = std::string(outcome.message());
     outcome.Update(WriteFile(folder_.summary(), JsonText(result.summary, 2)));
     RETURN_IF_ERROR(outcome);
@@ -174,7 +180,7 @@ class Leader {
 
 absl::Status OpenSameData(Workload& workload) {
   RETURN_IF_ERROR(OpenTrainingData(workload));
-  if (DataFingerprint(*workload.train) != workload.manifest().data_fingerprint()) {
+  if (workload.train.Fingerprint() != workload.manifest().data_fingerprint()) {
     return BadInput(
         "data.train is not the same here as on rank 0. Copy it to every host, or use a shared "
         "folder.");

@@ -4,12 +4,27 @@
 #include <memory>
 #include <set>
 
+#include "data/cache.h"
+#include "data/dataset.h"
 #include "data/source.h"
 #include "formats/checkpoint.h"
 #include "orchestrator/job/job.h"
 #include "worker/steps.h"
 
 namespace octavo {
+
+// Samples as they are stored, and as a step takes them. Both are null until they are opened.
+struct OpenData {
+  DatasetPtr set;
+  SourcePtr source;
+  std::string notice;
+
+  int64_t size() const { return set != nullptr ? set->size() : 0; }
+  // As a manifest holds it; empty without data.
+  std::string Fingerprint() const;
+  // Adds those that `warnings` does not have yet.
+  void AddNotices(std::vector<std::string>& warnings) const;
+};
 
 struct Workload {
   Job job;
@@ -19,8 +34,9 @@ struct Workload {
   Graph model;
   Target target;
   std::unique_ptr<Task> task;
-  // Null until they are opened.
-  SourcePtr train, validation;
+  OpenData train, validation;
+  std::shared_ptr<pb::Indexes> indexes = std::make_shared<pb::Indexes>();
+  CacheBudget cache_budget;
 
   const pb::JobSpec& spec() const { return job.spec; }
   pb::Manifest& manifest() { return checkpoint.manifest; }
@@ -42,12 +58,5 @@ absl::StatusOr<Workload> NewWorkload(Job job);
 
 // The type of float activations and of gradients.
 DType PrecisionOf(const pb::Manifest& manifest);
-
-// As a manifest holds it.
-std::string DataFingerprint(const Source& source);
-
-// These do nothing if the data is open already, or if the job has none.
-absl::Status OpenTrainingData(Workload& workload);
-absl::Status OpenValidationData(Workload& workload);
 
 }  // namespace octavo

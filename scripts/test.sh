@@ -17,5 +17,6 @@ install_python_packages tests/requirements.txt &
 python_packages=$!
 cmake --preset "$preset" -DBUILD_TESTING=ON --log-level=WARNING
 cmake --build --preset "$preset"
+python3 scripts/example_data.py
 wait "$python_packages"
 ctest --preset "$preset" "$@"

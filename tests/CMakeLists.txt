@@ -12,6 +12,19 @@ target_compile_options(octavo_tests PRIVATE -O0)
 add_executable(training_forward support/training_forward.cc)
 target_link_libraries(training_forward PRIVATE octavo_orchestrator)
 
+add_executable(read_batches ${PROJECT_SOURCE_DIR}/bench/read_batches.cc)
+target_link_libraries(read_batches PRIVATE octavo_orchestrator)
+
+# Without libFuzzer it is only compiled.
+add_library(fuzz_entry OBJECT fuzz/fuzz_readers.cc)
+target_link_libraries(fuzz_entry PUBLIC octavo_orchestrator)
+if(OCTAVO_FUZZ)
+  add_executable(fuzz_readers)
+  target_link_libraries(fuzz_readers PRIVATE fuzz_entry -fsanitize=fuzzer)
+  # No reader runs a kernel, and they are slow to build.
+  target_compile_options(octavo_kernels PRIVATE -O0 -fno-sanitize=all)
+endif()
+
 add_test(NAME units COMMAND octavo_tests)
 add_test(NAME units_avx2 COMMAND octavo_tests --gtest_filter=*OpTest*:Conv*)
 set_tests_properties(units_avx2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)

@@ -66,9 +66,10 @@ absl::StatusOr<Assembly> Assemble(World& world, int threads, const pb::Placement
 }
 
 absl::Status BroadcastMessage(World& world, google::protobuf::Message& message) {
-  std::string bytes = message.SerializeAsString();
+  if (world.size() == 1) return absl::OkStatus();
+  std::string bytes = world.leads() ? message.SerializeAsString() : "";
   RETURN_IF_ERROR(world.Broadcast(bytes));
-  OCTAVO_CHECK(message.ParseFromString(bytes));
+  OCTAVO_CHECK(world.leads() || message.ParseFromString(bytes));
   return absl::OkStatus();
 }
 

@@ -1,20 +1,52 @@
 #include "worker/evaluator.h"
 
 #include <algorithm>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
 
 namespace octavo {
 namespace {
 
-// The part of an output that belongs to samples [first, first + count) of this rank's batch.
-std::span<const float> Rows(const Executor& executor, ValueId output, int64_t first,
-                            int64_t count) {
-  const int64_t width = Elements(SampleShape(executor.graph().shape(output)));
-  return executor.Output(output).values<float>().subspan(first * width, count * width);
-}
-
 template <class T>
 std::string_view Bytes(std::span<const T> values) {
   return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+int64_t WidthOf(const Graph& step, ValueId output) {
+  return Elements(SampleShape(step.shape(output)));
+}
+
+SampleOutputs OutputsOfRow(const Executor& executor, int64_t row) {
+  SampleOutputs outputs;
+  for (const ValueId id : executor.graph().outputs()) {
+    const int64_t width = WidthOf(executor.graph(), id);
+    outputs.push_back(executor.Output(id).values<float>().subspan(row * width, width));
+  }
+  return outputs;
+}
+
+// Each row travels as a float that says whether it was read, and then its outputs if it was.
+void Pack(const SampleOutputs& outputs, std::vector<float>& rows) {
+  rows.push_back(outputs.empty() ? 0 : 1);
+  for (const std::span<const float> output : outputs)
+    rows.insert(rows.end(), output.begin(), output.end());
+}
+
+absl::Status Deliver(const std::string& packed, const Graph& step, const OutputSink& sink,
+                     int64_t& index) {
+  const Tensor rows(Floats(std::ssize(packed) / SizeOf(DType::kFloat32)), packed.data());
+  for (std::span<const float> rest = rows.values<float>(); !rest.empty();) {
+    const bool was_read = rest[0] != 0;
+    rest = rest.subspan(1);
+    SampleOutputs outputs;
+    for (size_t i = 0; was_read && i < step.outputs().size(); ++i) {
+      outputs.push_back(rest.first(WidthOf(step, step.outputs()[i])));
+      rest = rest.subspan(outputs.back().size());
+    }
+    RETURN_IF_ERROR(sink(index++, outputs));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckAllRanksHave(const Source& source, World& world) {
@@ -26,51 +58,66 @@ absl::Status CheckAllRanksHave(const Source& source, World& world) {
                                                "Copy them to every host, or use a shared folder."));
 }
 
-absl::StatusOr<pb::Score> MergeScores(World& world, const Task& task, const Tally& own) {
+absl::StatusOr<Tally> Merged(World& world, const Tally& own) {
   ASSIGN_OR_RETURN(const std::vector<std::string> parts, world.Gather(Bytes<int64_t>(own)));
-  Tally total = task.NewTally(), part = total;
+  Tally total(own.size()), part = total;
   for (const std::string& bytes : parts) {
     std::memcpy(part.data(), bytes.data(), bytes.size());
     std::ranges::transform(total, part, total.begin(), std::plus());
   }
   RETURN_IF_ERROR(world.Broadcast(reinterpret_cast<char*>(total.data()), std::ssize(total) * 8));
-  return task.Score(total);
+  return total;
+}
+
+// Counts this rank's rows of a round, and returns them packed if there is a sink.
+std::vector<float> CountRows(const Executor& executor, const Batch& batch, const Source& source,
+                             const Evaluation& evaluation, Tally& tally) {
+  std::vector<float> packed;
+  const int64_t rows = std::min(source.size() - batch.first_position, batch.samples.shape()[0]);
+  for (int64_t row = 0; row < rows; ++row) {
+    const SampleOutputs outputs =
+        batch.skipped.contains(row) ? SampleOutputs() : OutputsOfRow(executor, row);
+    if (evaluation.sink) Pack(outputs, packed);
+    if (outputs.empty() || evaluation.task == nullptr) {
+      ++tally[outputs.empty() ? kSkipCount : kSampleCount];
+    } else {
+      evaluation.task->Count(outputs, batch.labels.data() + row * source.facts().label.bytes(),
+                             tally);
+    }
+  }
+  return packed;
 }
 
 }  // namespace
 
-absl::StatusOr<pb::Score> Evaluate(Executor& executor, Worker& worker, const SourcePtr& source,
+absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
                                    const Evaluation& evaluation) {
-  RETURN_IF_ERROR(CheckAllRanksHave(*source, worker.world));
+  Worker& worker = executor.worker();
+  World& world = worker.world;
+  RETURN_IF_ERROR(CheckAllRanksHave(*source, world));
   const Shard shard = executor.ShardOf(0, CeilDivide(source->size(), executor.ShardOf(0, 0).batch));
-  const Values& outputs = executor.graph().outputs();
-  Loader loader(source, shard, worker.pool.size());
-  Tally tally = evaluation.task != nullptr ? evaluation.task->NewTally() : Tally();
+  Loader loader(source, shard, worker.pool.size(), world.timeout_seconds());
+  Tally tally = evaluation.task != nullptr ? evaluation.task->NewTally() : Tally(kTaskItems);
   const TensorMap no_settings;
   executor.Prepare(no_settings);
   absl::Status written;
-  for (int64_t round = 0; round < shard.end_step; ++round) {
-    const absl::StatusOr<const Batch*> batch = loader.Next();
-    absl::Status status = batch.ok() ? executor.Run(**batch, /*seed=*/0) : batch.status();
+  for (int64_t round = 0, delivered = 0; round < shard.end_step; ++round) {
+    ASSIGN_OR_RETURN(const Batch* batch, loader.Next());
+    absl::Status status = batch->status.ok() ? executor.Run(*batch, /*seed=*/0) : batch->status;
     status.Update(written);
-    RETURN_IF_ERROR(worker.world.Agree(status));
-
-    const int64_t real =
-        std::clamp<int64_t>(source->size() - (*batch)->first_position, 0, shard.count);
-    for (int64_t i = 0; evaluation.task != nullptr && i < real; ++i) {
-      std::vector<std::span<const float>> rows;
-      for (ValueId output : outputs) rows.push_back(Rows(executor, output, i, 1));
-      evaluation.task->Count(rows, (*batch)->labels.data() + i * source->facts().label.bytes(),
-                             tally);
-    }
+    RETURN_IF_ERROR(world.Agree(status));
+    if (source->facts().skips) RETURN_IF_ERROR(worker.skips.Report(world, *batch));
+    const std::vector<float> packed = CountRows(executor, *batch, *source, evaluation, tally);
     if (!evaluation.sink) continue;
-    ASSIGN_OR_RETURN(const auto parts,
-                     worker.world.Gather(Bytes(Rows(executor, outputs[0], 0, real))));
-    for (const std::string& part : parts) written.Update(evaluation.sink(part));
+    ASSIGN_OR_RETURN(const std::vector<std::string> parts, world.Gather(Bytes<float>(packed)));
+    for (const std::string& part : parts)
+      written.Update(Deliver(part, executor.graph(), evaluation.sink, delivered));
   }
-  RETURN_IF_ERROR(worker.world.Agree(written));
-  return evaluation.task != nullptr ? MergeScores(worker.world, *evaluation.task, tally)
-                                    : pb::Score();
+  RETURN_IF_ERROR(world.Agree(written));
+  ASSIGN_OR_RETURN(tally, Merged(world, tally));
+  if (evaluation.task == nullptr) return BasicScore(tally);
+  if (tally[kSampleCount] > 0) return evaluation.task->Score(tally);
+  return world.Agree(BadInput("Every sample to score was skipped. Mend them, or name other data."));
 }
 
 }  // namespace octavo

@@ -7,9 +7,8 @@
 
 namespace octavo {
 
-// Gets the model's first output for the next samples, as float32 bytes. Only the leader's is
-// called.
-using OutputSink = std::function<absl::Status(std::string_view bytes)>;
+// Gets each sample's outputs in order; none for one that was skipped. Only the leader's is called.
+using OutputSink = std::function<absl::Status(int64_t index, const SampleOutputs&)>;
 
 struct Evaluation {
   const Task* task = nullptr;  // Scores the outputs, if not null.
@@ -17,8 +16,9 @@ struct Evaluation {
 };
 
 // Runs an InferenceStep once on each sample of `source`, over all ranks, with the weights that the
-// worker has now. Every rank gets the score, or the same error.
-absl::StatusOr<pb::Score> Evaluate(Executor& executor, Worker& worker, const SourcePtr& source,
+// worker has now. Every rank gets the score, or the same error. Without a task, the score holds
+// only the counts of samples.
+absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
                                    const Evaluation& evaluation);
 
 }  // namespace octavo

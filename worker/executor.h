@@ -22,6 +22,7 @@ class Executor {
   static absl::StatusOr<std::unique_ptr<Executor>> Create(const pb::Plan& plan, Worker& worker);
 
   const Graph& graph() const { return graph_; }
+  Worker& worker() const { return worker_; }
   // The samples of steps [first_step, end_step) that this rank runs.
   Shard ShardOf(int64_t first_step, int64_t end_step) const;
 

@@ -2,7 +2,6 @@
 
 #include "graph/differentiate.h"
 #include "graph/lower.h"
-#include "graph/model.h"
 #include "quant/observers.h"
 #include "quant/rewrite.h"
 #include "worker/executor.h"
@@ -14,9 +13,9 @@ namespace {
 // Pixels stay bytes until they are on the device.
 ValueId AddInput(Graph& g, const StepRecipe& recipe) {
   g.SetLayer(kModelInput);
-  const Shape shape = Batched(recipe.micro_batch, InputShape(recipe.model));
-  const ValueId samples = g.Named(Role::kInput, kSamples, {recipe.samples, shape});
-  if (recipe.samples == DType::kFloat32) return samples;
+  const Shape shape = Batched(recipe.micro_batch, recipe.samples.shape);
+  const ValueId samples = g.Named(Role::kInput, kSamples, {recipe.samples.dtype, shape});
+  if (recipe.samples.dtype == DType::kFloat32) return samples;
   // One value, or one for each channel, repeated along a whole line so that the kernel vectorizes.
   const auto along_line = [&](const auto& given, float otherwise) {
     std::vector<float> line(shape.size() == 4 ? shape[2] * shape[3] : shape[1], otherwise);
@@ -25,10 +24,14 @@ ValueId AddInput(Graph& g, const StepRecipe& recipe) {
     }
     return g.Constant(FloatVector(line));
   };
-  const pb::Normalize& normalize = recipe.job.data().normalize();
+  const pb::Preprocessing& normalize = recipe.manifest.preprocessing();
   return g.Emit("normalize",
                 {samples, along_line(normalize.mean(), 0), along_line(normalize.std(), 1)},
                 {DType::kFloat32, shape});
+}
+
+void AddSignals(Graph& g) {
+  g.AddOutput(g.Named(Role::kExchanged, kSignals, {DType::kInt64, {kSignalCount}}));
 }
 
 }  // namespace
@@ -43,12 +46,12 @@ Graph TrainingStep(const StepRecipe& recipe, DType precision) {
   g.SetLayer("loss");
   const ValueId losses = recipe.task.Loss(g, outputs);
   g.AddOutput(g.Gather(losses, kLosses));
-  g.AddOutput(g.Named(Role::kExchanged, kStopRequests, {DType::kInt64, {1}}));
+  AddSignals(g);
 
   const float share = 1 / static_cast<float>(recipe.micro_batch * recipe.micro_batches);
   const ValueId seed = g.Constant(FloatVector(std::vector<float>(recipe.micro_batch, share)));
   AddUpdates(g, Differentiate(g, losses, seed, g.WithRole(Role::kParameter), precision),
-             recipe.job.train());
+             recipe.manifest.job().train());
   FuseRequantization(g);
   g.Prune();
   return g;
@@ -72,6 +75,7 @@ Graph StatisticsStep(const StepRecipe& recipe, const std::set<std::string>& unse
   const Lowering to = {g, /*dropout=*/false,
                        [&](const std::string& count) { return unset.contains(count); }};
   LowerFloat(recipe.model, to, AddInput(g, recipe), DType::kFloat32);
+  AddSignals(g);
   g.Prune();
   return g;
 }
@@ -79,6 +83,7 @@ Graph StatisticsStep(const StepRecipe& recipe, const std::set<std::string>& unse
 Graph CalibrationStep(const StepRecipe& recipe) {
   Graph g(recipe.micro_batches);
   Calibrate(recipe.model, g, AddInput(g, recipe));
+  AddSignals(g);
   g.Prune();
   return g;
 }

@@ -13,17 +13,20 @@ namespace octavo {
 
 struct StepRecipe {
   const Graph& model;
-  const pb::JobSpec& job;
+  const pb::Manifest& manifest;
   const Task& task;
   Target target;
-  DType samples;  // As the source gives them.
+  TensorType samples;  // As the source gives them.
   bool quantized;
   int micro_batch, micro_batches;
 };
 
-// Outputs of a training step, beside Graph::kFaults.
-inline constexpr char kLosses[] = "losses";               // Of each sample of the batch.
-inline constexpr char kStopRequests[] = "stop requests";  // Each rank may add one.
+// An output of a training step, beside Graph::kFaults: the loss of each sample of the batch.
+inline constexpr char kLosses[] = "losses";
+
+// An output of every step but InferenceStep: int64 counts that each rank adds to.
+inline constexpr char kSignals[] = "signals";
+enum Signal { kStopRequests, kBrokenBatches, kSkippedSamples, kWaitedMicroseconds, kSignalCount };
 
 // `precision` is the type of float activations and of all activations' gradients.
 Graph TrainingStep(const StepRecipe& recipe, DType precision);

@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "absl/strings/match.h"
+#include "base/stopwatch.h"
 #include "worker/optimizer.h"
-#include "worker/steps.h"
 
 namespace octavo {
 namespace {
@@ -28,29 +28,39 @@ bool IsDivergence(const absl::Status& status) {
 }
 
 Trainer::Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t seed,
-                 int64_t first_step, int64_t end_step, int loader_threads)
+                 int64_t first_step, int64_t end_step)
     : executor_(std::move(executor)),
       seed_(seed),
       steps_taken_(first_step),
       loader_(std::move(source), Shuffled(executor_->ShardOf(first_step, end_step), seed),
-              loader_threads) {}
+              executor_->worker().pool.size(), executor_->worker().world.timeout_seconds()) {}
 
-absl::Status Trainer::Run(const TensorMap& settings) {
+// A rank with a broken sample takes the step all the same, since that is how the others hear of it.
+absl::Status Trainer::Run(TensorMap settings, bool request_stop) {
+  const Stopwatch wait;
   ASSIGN_OR_RETURN(const Batch* batch, loader_.Next());
+  const int64_t signals[kSignalCount] = {request_stop, !batch->status.ok(),
+                                         std::ssize(batch->skipped),
+                                         std::llround(wait.Seconds() * 1e6)};
+  settings[kSignals] = Tensor({DType::kInt64, {kSignalCount}}, signals);
   ++steps_taken_;
   executor_->Prepare(settings);
-  return executor_->Run(*batch, seed_);
+  RETURN_IF_ERROR(executor_->Run(*batch, seed_));
+  Worker& worker = executor_->worker();
+  if (Signalled(kBrokenBatches) > 0) return worker.world.Agree(batch->status);
+  return Signalled(kSkippedSamples) > 0 ? worker.skips.Report(worker.world, *batch)
+                                        : absl::OkStatus();
 }
 
 absl::StatusOr<Trainer::Result> Trainer::Train(double learning_rate, bool request_stop) {
-  const int64_t requests = request_stop ? 1 : 0;
-  RETURN_IF_ERROR(Run({{kLearningRate, FloatVector({static_cast<float>(learning_rate)})},
-                       {kStopRequests, Tensor({DType::kInt64, {1}}, &requests)}}));
+  RETURN_IF_ERROR(
+      Run({{kLearningRate, FloatVector({static_cast<float>(learning_rate)})}}, request_stop));
   const std::span<const float> losses = Output(kLosses).values<float>();
   const double loss =
       std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(losses.size());
   RETURN_IF_ERROR(CheckFaults(loss));
-  return Result{loss, Output(kStopRequests).values<int64_t>()[0] > 0};
+  return Result{loss, Signalled(kStopRequests) > 0, Signalled(kSkippedSamples),
+                Ratio(Signalled(kWaitedMicroseconds), executor_->worker().world.size()) / 1e6};
 }
 
 absl::Status Trainer::CheckFaults(double loss) const {

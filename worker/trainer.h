@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "worker/executor.h"
+#include "worker/steps.h"
 
 namespace octavo {
 
@@ -15,20 +16,23 @@ class Trainer {
  public:
   struct Result {
     double loss;
-    bool stop_requested;  // By any rank.
+    bool stop_requested;    // By any rank.
+    int64_t skipped;        // Samples.
+    double waited_seconds;  // For samples, by the average rank.
   };
 
   Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t seed, int64_t first_step,
-          int64_t end_step, int loader_threads);
+          int64_t end_step);
 
   // For a TrainingStep. All ranks get the same result; if the run has diverged,
-  // the state is of no use. Any other error is this rank's alone.
+  // the state is of no use. A broken sample is agreed on too; any other error is this rank's alone.
   absl::StatusOr<Result> Train(double learning_rate, bool request_stop);
   // For a step without settings or outputs.
-  absl::Status Run() { return Run({}); }
+  absl::Status Run() { return Run({}, /*request_stop=*/false); }
 
  private:
-  absl::Status Run(const TensorMap& settings);
+  absl::Status Run(TensorMap settings, bool request_stop);
+  int64_t Signalled(Signal signal) const { return Output(kSignals).values<int64_t>()[signal]; }
   absl::Status CheckFaults(double loss) const;
   const Tensor& Output(const char* name) const;
 

@@ -4,6 +4,7 @@
 
 #include "base/thread_pool.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "worker/skip_log.h"
 #include "worker/state.h"
 #include "worker/world.h"
 
@@ -28,6 +29,7 @@ struct Worker {
   std::unique_ptr<Backend> host, gpu;
   std::unique_ptr<Collective> collective;
   State state;
+  SkipLog skips;
 };
 
 }  // namespace octavo

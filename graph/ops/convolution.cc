@@ -18,8 +18,13 @@ absl::StatusOr<Shape> ConvShape(const Graph& g, const Node& node) {
 }
 
 absl::StatusOr<Shape> DenseShape(const Graph& g, const Node& node) {
-  const Shape x = g.shape(node.inputs[0]);
-  if (x.size() == 2) return Shape{x[0], g.shape(node.inputs[1])[0]};
+  const Shape x = g.shape(node.inputs[0]), w = g.shape(node.inputs[1]);
+  if (x.size() == 2 && x[1] == w[1]) return Shape{x[0], w[0]};
+  if (x.size() == 2)
+    return BadInput(
+        "it has weights for %d values, but its input has %d. Use global_avg_pool in place of "
+        "flatten.",
+        w[1], x[1]);
   return BadInput(
       "it needs a vector, but its input is an image of %s. Put flatten or "
       "global_avg_pool before it.",

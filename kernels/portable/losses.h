@@ -54,8 +54,78 @@ void CrossEntropyGradient(L& launch, const Call& call) {
   });
 }
 
+// The target of column `c` of `n`, under binary cross-entropy.
+OCTAVO_PORTABLE inline float BinaryTarget(int32_t label, int64_t c, int64_t n) {
+  return label == (n == 1 ? 1 : c) ? 1.0F : 0.0F;
+}
+
+// logits[N, C], labels[N] -> losses[N]
+template <class L>
+void BinaryCrossEntropy(L& launch, const Call& call) {
+  const int64_t n = call.input(0).columns();
+  const float* x = call.In<float>(0);
+  const int32_t* labels = call.In<int32_t>(1);
+  float* losses = call.Out<float>(0);
+  launch.ReduceRows(
+      call.input(0).rows(), n, Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        const float logit = x[r * n + c];
+        return Pair<float>{Max(logit, 0.0F) - logit * BinaryTarget(labels[r], c, n) +
+                           log1pf(expf(-fabsf(logit)))};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { losses[r] = total.first / Widen(n); });
+}
+
+// logits, labels, dlosses -> dlogits
+template <class L>
+void BinaryCrossEntropyGradient(L& launch, const Call& call) {
+  const int64_t n = call.input(0).columns();
+  const float *x = call.In<float>(0), *dlosses = call.In<float>(2);
+  const int32_t* labels = call.In<int32_t>(1);
+  float* dx = call.Out<float>(0);
+  launch.Map(call.input(0).rows(), n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    dx[r * n + c] =
+        (1 / (1 + expf(-x[r * n + c])) - BinaryTarget(labels[r], c, n)) * dlosses[r] / Widen(n);
+  });
+}
+
+// values, labels -> losses
+template <class L>
+void SquaredError(L& launch, const Call& call) {
+  const float *x = call.In<float>(0), *labels = call.In<float>(1);
+  float* losses = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    losses[i] = (x[i] - labels[i]) * (x[i] - labels[i]);
+  });
+}
+
+// values, labels, dlosses -> dvalues
+template <class L>
+void SquaredErrorGradient(L& launch, const Call& call) {
+  const float *x = call.In<float>(0), *labels = call.In<float>(1), *dlosses = call.In<float>(2);
+  float* dx = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    dx[i] = 2 * (x[i] - labels[i]) * dlosses[i];
+  });
+}
+
+// x, labels, the weight of each class -> y
+template <class L>
+void Weigh(L& launch, const Call& call) {
+  const float *x = call.In<float>(0), *weights = call.In<float>(2);
+  const int32_t* labels = call.In<int32_t>(1);
+  float* y = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(),
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = x[i] * weights[labels[i]]; });
+}
+
 template <class L>
 void AddLossKernels(KernelTable<L>& table) {
+  table.template Add<float>("binary_cross_entropy", BinaryCrossEntropy<L>);
+  table.template Add<float>("binary_cross_entropy_gradient", BinaryCrossEntropyGradient<L>);
+  table.template Add<float>("squared_error", SquaredError<L>);
+  table.template Add<float>("squared_error_gradient", SquaredErrorGradient<L>);
+  table.template Add<float>("weigh", Weigh<L>);
   table.template Add<float>("cross_entropy", CrossEntropy<L>);
   table.template Add<float>("cross_entropy_gradient", CrossEntropyGradient<L>);
 }

@@ -61,6 +61,8 @@ void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
 
 void CheckNormalize(Job& job) {
   const pb::Normalize& normalize = job.spec.data().normalize();
+  if (normalize.has_method() && normalize.mean_size() + normalize.std_size() > 0)
+    job.Complain("data.normalize", "has both standardize and numbers. Keep one of them.");
   const int channels = *job.spec.model().input().rbegin();
   for (const auto& [name, count] :
        {std::pair("mean", normalize.mean_size()), {"std", normalize.std_size()}}) {
@@ -73,6 +75,12 @@ void CheckNormalize(Job& job) {
 
 void CheckClassNames(Job& job) {
   const pb::Model::Classes& classes = job.spec.model().classes();
+  if (job.spec.train().loss().has_mse()) {
+    if (job.spec.model().has_classes())
+      job.Complain("model.classes", "is set, but the loss mse has no classes. Remove it.");
+    if (job.spec.train().has_class_weights())
+      job.Complain("train.class_weights", "is set, but the loss mse has no classes. Remove it.");
+  }
   if (classes.has_count() && !classes.names().empty()) {
     job.Complain("model.classes", "has both a count and names. Keep one of them.");
   }

@@ -1,17 +1,9 @@
 #include "orchestrator/job/reader.h"
 
-#include "absl/strings/escaping.h"
 #include "base/text.h"
 
 namespace octavo {
 namespace {
-
-// Short, on one line, and safe to print.
-std::string Shown(const std::string& text) {
-  constexpr size_t kLongest = 60;
-  const std::string start = text.size() > kLongest ? text.substr(0, kLongest) + "..." : text;
-  return IsUtf8(start) ? absl::Utf8SafeCHexEscape(start) : absl::CHexEscape(start);
-}
 
 std::string Mentioned(const YamlValue& value) {
   if (value.kind == YamlValue::kScalar) return "'" + Shown(value.text) + "'";
@@ -50,11 +42,22 @@ std::string HomeOf(const std::string& name, const google::protobuf::Message& mes
   return homes.size() == 1 ? homes[0] : "";
 }
 
+// The field whose entries a map written in place of a whole message holds, or null.
+const Field* BareEntries(const YamlValue& map, const google::protobuf::Message& message) {
+  if (map.items.size() == 1 &&
+      message.GetDescriptor()->FindFieldByName(map.items[0].key) != nullptr)
+    return nullptr;
+  for (const Field* field : FieldsOf(message)) {
+    if (RuleOf(*field).bare() && RuleOf(*field).keyed()) return field;
+  }
+  return nullptr;
+}
+
 // The field that a value written in place of a whole message goes to, or null.
 const Field* BareField(const YamlValue& value, const google::protobuf::Message& message) {
   const Field* first = nullptr;
   for (const Field* field : FieldsOf(message)) {
-    if (!RuleOf(*field).bare()) continue;
+    if (!RuleOf(*field).bare() || RuleOf(*field).keyed()) continue;
     if (first == nullptr) first = field;
     const bool list_of_names = field->is_repeated() && field->cpp_type() == Field::CPPTYPE_STRING;
     if (value.kind == YamlValue::kList ? field->is_repeated()
@@ -106,7 +109,10 @@ Slot JobReader::Find(const std::string& name, const Scope& scope, int line) {
 
 void JobReader::ReadMessage(const YamlValue& value, const Scope& scope) {
   if (value.kind == YamlValue::kNull) return;
-  if (value.kind == YamlValue::kMap) return ReadMap(value, scope);
+  if (value.kind == YamlValue::kMap) {
+    const Field* entries = BareEntries(value, *scope.message);
+    return entries != nullptr ? ReadField(value, {&scope, entries}) : ReadMap(value, scope);
+  }
   if (const Field* bare = BareField(value, *scope.message)) return ReadField(value, {&scope, bare});
   if (value.kind == YamlValue::kScalar &&
       scope.message->GetDescriptor()->FindOneofByName("kind") != nullptr) {

@@ -8,6 +8,8 @@
 namespace octavo {
 namespace {
 
+constexpr int kBlockLevels = 4;  // Deeper values go on one line.
+
 void Emit(const Json& json, int depth, YAML::Emitter& out) {
   if (json.is_string()) {
     out << json.get<std::string>();
@@ -19,7 +21,7 @@ void Emit(const Json& json, int depth, YAML::Emitter& out) {
   }
   const bool nested =
       std::any_of(json.begin(), json.end(), [](const Json& item) { return item.is_object(); });
-  if (depth > 3 || json.empty() || (json.is_array() && !nested)) out << YAML::Flow;
+  if (depth >= kBlockLevels || json.empty() || (json.is_array() && !nested)) out << YAML::Flow;
   out << (json.is_array() ? YAML::BeginSeq : YAML::BeginMap);
   for (const auto& [key, item] : json.items()) {
     if (json.is_object()) out << YAML::Key << key << YAML::Value;
@@ -93,6 +95,12 @@ std::string JobYaml(const pb::JobSpec& job) {
   YAML::Emitter out;
   Emit(JobTree(job), 0, out);
   return std::string(out.c_str()) + "\n";
+}
+
+std::string FlowYaml(const Json& tree) {
+  YAML::Emitter out;
+  Emit(tree, kBlockLevels, out);
+  return out.c_str();
 }
 
 }  // namespace octavo

@@ -17,4 +17,7 @@ Json JobTree(const google::protobuf::Message& message);
 // Reading this gives the same job.
 std::string JobYaml(const pb::JobSpec& job);
 
+// A part of a JobTree on one line.
+std::string FlowYaml(const Json& tree);
+
 }  // namespace octavo

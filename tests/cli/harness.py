@@ -1,6 +1,7 @@
 """Runs the built binary as a user would."""
 
 import copy
+import csv
 import json
 import os
 import struct
@@ -136,6 +137,25 @@ def predict(checkpoint, inputs, folder, **options):
     np.save(folder / "inputs.npy", inputs)
     octavo("predict", checkpoint, folder / "inputs.npy", "-o", folder / "outputs.npy", **options)
     return np.load(folder / "outputs.npy")
+
+
+def read_samples(job, count):
+    """A job's first training samples, in order, as its loader gives them."""
+    path = job.parent / "samples.npy"
+    subprocess.run([BIN / "read_batches", job, str(count // 8 + 1), "2", path], check=True)
+    return np.load(path)[:count]
+
+
+def read_csv(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def outside_data(name):
+    path = Path(os.environ.get("OCTAVO_TEST_DATA", "/nonexistent")) / name
+    if not path.exists():
+        pytest.skip(f"needs {name} in OCTAVO_TEST_DATA")
+    return path.resolve()
 
 
 def training_forward(checkpoint, inputs, folder):

@@ -3,12 +3,22 @@
 import os
 import pty
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
-from harness import ROOT, command, metrics, octavo, predict, read_idx, report, summary, tensor_bytes
+from harness import (
+    ROOT,
+    command,
+    metrics,
+    octavo,
+    outside_data,
+    predict,
+    read_idx,
+    report,
+    summary,
+    tensor_bytes,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 
@@ -36,7 +46,7 @@ def test_the_default_micro_batch_ignores_the_cluster(job):
     [
         (["model.layers.7.dense.units=5"], "End it with 'dense: {units: 4}'"),
         (["model.classes=3"], "the training data has 4 classes"),
-        (["model.input=[12, 12, 3]"], "but model.input is [12, 12, 3]"),
+        (["model.input=[12, 12, 5]"], "but model.input is [12, 12, 5]"),
         (
             ["model.layers.6.dense.batch_norm=true", "train.micro_batch=2"],
             "from 2 values per channel",
@@ -180,12 +190,9 @@ def test_every_config_plans(config):
     assert report("plan", config)["trainable_parameters"] > 0
 
 
-@pytest.mark.skipif("OCTAVO_TEST_DATA" not in os.environ, reason="needs OCTAVO_TEST_DATA")
 @pytest.mark.parametrize(
     ("name", "parameters"), [("fashion-mnist", 468_010), ("speed", 11_689_512)]
 )
 def test_the_reference_jobs_beside_the_test_data_plan(name, parameters):
-    job = Path(os.environ["OCTAVO_TEST_DATA"]).parent / "jobs" / f"{name}.yaml"
-    if not job.exists():
-        pytest.skip(f"needs {job}")
+    job = outside_data(f"../jobs/{name}.yaml")
     assert report("plan", job)["trainable_parameters"] == parameters

@@ -130,5 +130,5 @@ def test_ranks_that_see_different_samples_are_refused(finished, tmp_path):
     result = subprocess.run(
         ["mpirun", "--oversubscribe", *arguments[1:]], env=ENV, capture_output=True, text=True
     )
-    assert "rank 1: The samples are not the same" in result.stderr
+    assert f"rank 1: {tmp_path}/1.npy is not the same" in result.stderr
     assert not (tmp_path / "y.npy").exists()

@@ -1,5 +1,6 @@
 // Asks the real cuDNN what it would offer on described cards. No GPU is needed.
 #include "graph/layers.h"
+#include "graph/model.h"
 #include "kernels/conv_check.h"
 #include "kernels/cuda/engine_conv.h"
 #include "kernels/cuda/engines/engines.h"
@@ -32,15 +33,22 @@ void PrintTo(const Card& card, std::ostream* out) { *out << card.name; }
 
 void AddConvolutions(const pb::JobSpec& job, std::map<std::string, KernelSpec>& specs) {
   const Graph model = Must(BuildModel(job.model(), job.model().classes().count())).graph;
-  const auto task = NewTask(job.train().loss(), {});
+  pb::Manifest manifest;
+  *manifest.mutable_job() = job;
+  const auto task = NewTask(manifest);
   const int batch = job.train().batch();
   const int micro_batch = job.train().has_micro_batch()
                               ? job.train().micro_batch()
                               : DefaultMicroBatch(model, batch, /*on_gpu=*/true);
   for (const bool quantized : {false, true}) {
-    const StepRecipe recipe = {
-        model,         job,       *task,       Must(FindTarget(job.target())),
-        DType::kUint8, quantized, micro_batch, batch / micro_batch};
+    const StepRecipe recipe = {model,
+                               manifest,
+                               *task,
+                               Must(FindTarget(job.target())),
+                               {DType::kUint8, InputShape(model)},
+                               quantized,
+                               micro_batch,
+                               batch / micro_batch};
     for (const DType precision : {DType::kBFloat16, DType::kFloat32}) {
       const Graph step = TrainingStep(recipe, precision);
       for (const Node& node : step.nodes()) {

@@ -2,10 +2,9 @@
 // Writes the logits that a whole training step feeds to its loss, for each sample of INPUT. The
 // checkpoint is loaded again before each step.
 #include "base/log.h"
-#include "data/npy.h"
 #include "formats/npy_writer.h"
-#include "graph/model.h"
 #include "orchestrator/coordinator.h"
+#include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
 
 namespace octavo {
@@ -15,7 +14,7 @@ absl::Status Run(const Path& checkpoint, const Path& input, const Path& output) 
   World world;
   ASSIGN_OR_RETURN(Workload w, ReadCheckpointInput(checkpoint, {}));
   ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, 0, [&] { return w.spec(); }));
-  ASSIGN_OR_RETURN(w.train, OpenNpyInputs(input, InputShape(w.model)));
+  ASSIGN_OR_RETURN(w.train, OpenInput(w, input));
   const StepRecipe recipe = w.Recipe(w.manifest().quantized());
   Graph step = TrainingStep(recipe, PrecisionOf(w.manifest()));
   const ValueId logits = std::ranges::find(step.nodes(), "cross_entropy", &Node::op)->inputs[0];
@@ -23,10 +22,10 @@ absl::Status Run(const Path& checkpoint, const Path& input, const Path& output) 
   ASSIGN_OR_RETURN(const auto executor,
                    coordinator->Launch(recipe.micro_batches, [&] { return step; }));
 
-  const int64_t samples = w.train->size(), batch = w.spec().train().batch(),
+  const int64_t samples = w.train.size(), batch = w.spec().train().batch(),
                 classes = step.type(logits).columns();
   ASSIGN_OR_RETURN(const auto file, BeginNpy(output, {samples, classes}));
-  Loader loader(w.train, executor->ShardOf(0, CeilDivide(samples, batch)), 1);
+  Loader loader(w.train.source, executor->ShardOf(0, CeilDivide(samples, batch)), 1);
   for (int64_t first = 0; first < samples; first += batch) {
     RETURN_IF_ERROR(coordinator->worker().state.Load(w.checkpoint.tensors));
     executor->Prepare({});

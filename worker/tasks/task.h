@@ -1,20 +1,17 @@
-// A task owns the labels, the loss and the metrics.
+// A task owns the labels, the loss, the metrics and what a prediction says.
 #pragma once
 
 #include <memory>
 #include <span>
-#include <string>
-#include <vector>
 
 #include "base/status.h"
 #include "graph/graph.h"
-#include "proto/checkpoint.pb.h"
+#include "worker/tasks/tally.h"
 
 namespace octavo {
 
-// Counts over scored samples. They are added element by element, so that a score is the same for
-// any number of ranks.
-using Tally = std::vector<int64_t>;
+// The model's outputs for one sample.
+using SampleOutputs = std::vector<std::span<const float>>;
 
 class Task {
  public:
@@ -26,15 +23,27 @@ class Task {
   virtual ValueId Loss(Graph& step, const Values& outputs) const = 0;
 
   virtual Tally NewTally() const = 0;
-  // Counts one sample, from the model's outputs for it and its label as the source gives it.
-  virtual void Count(const std::vector<std::span<const float>>& outputs, const char* label,
-                     Tally& tally) const = 0;
-
+  // Counts one sample, with its label as the source gives it.
+  virtual void Count(const SampleOutputs& outputs, const char* label, Tally& tally) const = 0;
   virtual pb::Score Score(const Tally& tally) const = 0;
-  virtual bool IsBetter(const pb::Score& a, const pb::Score& b) const = 0;
+  virtual bool IsBetter(const pb::Score& a, const pb::Score& b) const {
+    return a.metrics(0).value() > b.metrics(0).value();
+  }
+
+  // A table of predictions with the `top` best answers: its columns, and a sample's cells.
+  virtual std::vector<std::string> Columns(int top) const = 0;
+  virtual std::vector<std::string> Predict(const SampleOutputs& outputs, int top) const = 0;
 };
 
 // The task that a job's loss implies.
-std::unique_ptr<Task> NewTask(const pb::Loss& loss, const std::vector<std::string>& classes);
+std::unique_ptr<Task> NewTask(const pb::Manifest& manifest);
+// How many outputs a model that octavo ends itself has for that task.
+int64_t OutputsFor(const pb::Manifest& manifest);
+
+std::unique_ptr<Task> NewClassify(const pb::Manifest& manifest);
+std::unique_ptr<Task> NewRegress(const pb::Manifest& manifest);
+
+// For tasks: refuses a model that does not end in a vector of `size`, which `because` explains.
+absl::Status CheckEndsInVector(const Graph& model, int64_t size, const std::string& because);
 
 }  // namespace octavo

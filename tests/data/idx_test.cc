@@ -1,8 +1,6 @@
-#include "data/source.h"
-
 #include <zlib.h>
 
-#include "data/classes.h"
+#include "data/pipeline.h"
 #include "support/testing.h"
 
 namespace octavo {
@@ -12,11 +10,11 @@ using std::string_literals::operator""s;
 
 class IdxTest : public ::testing::Test {
  protected:
-  absl::StatusOr<SourcePtr> Open(const std::string& images, const std::string& labels,
-                                 Shape input = {1, 2, 1}) {
+  absl::StatusOr<DatasetPtr> Open(const std::string& images, const std::string& labels,
+                                  Shape input = {1, 2, 1}) {
     spec_.mutable_idx()->set_images(folder_.Write("images", images));
     spec_.mutable_idx()->set_labels(folder_.Write("labels", labels));
-    return OpenSource(spec_, {"data.train", std::move(input)});
+    return OpenDataset(spec_, {"data.train", std::move(input)});
   }
 
   std::string Gzipped(const std::string& bytes) {
@@ -26,11 +24,17 @@ class IdxTest : public ::testing::Test {
     return Must(ReadFile(folder_ / "z", 1000));
   }
 
-  static std::string Sample(const SourcePtr& source, int64_t index) {
+  // The pixels and the class, for a model with these classes or with the data's own; or the error.
+  static std::string Sample(const DatasetPtr& set, int64_t index,
+                            std::vector<std::string> classes = {}) {
+    if (classes.empty()) classes = set->facts().classes;
+    const absl::StatusOr<SourcePtr> source =
+        NewSource(set, {.input = set->facts().array->shape, .classes = classes});
+    if (!source.ok()) return ErrorOf(source);
     std::string pixels(2, ' ');
     int32_t label = -1;
-    Must(source->Read(index, pixels.data(), reinterpret_cast<char*>(&label)));
-    return pixels + source->facts().classes[label];
+    Must((*source)->Read(index, 0, pixels.data(), reinterpret_cast<char*>(&label)));
+    return pixels + classes[label];
   }
 
   const std::string images_ = "\0\0\x08\x03\0\0\0\x04\0\0\0\x01\0\0\0\x02"s + "abcdefgh";
@@ -40,7 +44,7 @@ class IdxTest : public ::testing::Test {
 };
 
 TEST_F(IdxTest, ClassesAreSortedByValue) {
-  const SourcePtr source = Must(Open(images_, labels_));
+  const DatasetPtr source = Must(Open(images_, labels_));
   EXPECT_THAT(source->facts().classes, ElementsAre("9", "10", "200"));
   EXPECT_EQ(Sample(source, 2), "ef10");
 }
@@ -65,15 +69,14 @@ TEST_F(IdxTest, MixUpsAreExplained) {
   EXPECT_THAT(ErrorOf(Open(labels_, images_)), HasSubstr("swapped"));
   EXPECT_THAT(ErrorOf(Open(images_, "\0\0\x08\x01\0\0\0\x01x"s)),
               HasSubstr("4 images but 1 label"));
-  EXPECT_THAT(ErrorOf(Open(images_, labels_, {2, 2, 1})),
-              HasSubstr("[1, 2, 1], but model.input is [2, 2, 1]"));
+  EXPECT_THAT(ErrorOf(Open(images_, labels_, {3})), HasSubstr("[1, 2, 1], but model.input is [3]"));
   EXPECT_THAT(ErrorOf(Open("\0\0\x08\x02\x7F\0\0\0\x7F\0\0\0"s, labels_)),
               HasSubstr("past the limit"));
 }
 
 TEST_F(IdxTest, LimitTakesAnEvenSpread) {
   spec_.set_limit(2);
-  const SourcePtr source = Must(Open(images_, labels_));
+  const DatasetPtr source = Must(Open(images_, labels_));
   EXPECT_EQ(source->size(), 2);
   EXPECT_THAT(Sample(source, 0), ::testing::AnyOf("ab200", "cd9"));
   EXPECT_THAT(Sample(source, 1), ::testing::AnyOf("ef10", "gh9"));
@@ -83,7 +86,7 @@ TEST_F(IdxTest, LimitDoesNotFallInStepWithLabelsThatTakeTurns) {
   std::string labels = "\0\0\x08\x01\0\0\0\x78"s;
   for (int i = 0; i < 120; ++i) labels += static_cast<char>(i % 3);
   spec_.set_limit(40);
-  const SourcePtr source =
+  const DatasetPtr source =
       Must(Open("\0\0\x08\x02\0\0\0\x78\0\0\0\x02"s + std::string(240, 'x'), labels, {2}));
   std::set<std::string> seen;
   for (int i = 0; i < 40; ++i) seen.insert(Sample(source, i));
@@ -91,15 +94,15 @@ TEST_F(IdxTest, LimitDoesNotFallInStepWithLabelsThatTakeTurns) {
 }
 
 TEST_F(IdxTest, LabelsAreMappedToTheModelsClassesByName) {
-  const SourcePtr source = Must(Open(images_, labels_));
-  EXPECT_EQ(Sample(Must(WithClasses(source, {"200", "7", "10", "9"}, "k")), 1), "cd9");
-  EXPECT_THAT(ErrorOf(WithClasses(source, {"9", "10"}, "k")), HasSubstr("the model lacks: 200"));
+  const DatasetPtr source = Must(Open(images_, labels_));
+  EXPECT_EQ(Sample(source, 1, {"200", "7", "10", "9"}), "cd9");
+  EXPECT_THAT(Sample(source, 0, {"9", "10"}), HasSubstr("the model lacks: 200"));
 }
 
 TEST_F(IdxTest, NumericLabelsCountThroughAListOfNames) {
-  const SourcePtr source = Must(Open(images_, "\0\0\x08\x01\0\0\0\x04\x02\0\0\0"s));
-  EXPECT_EQ(Sample(Must(WithClasses(source, {"shirt", "bag", "boot"}, "k")), 0), "abboot");
-  EXPECT_THAT(ErrorOf(WithClasses(source, {"shirt", "bag"}, "k")), HasSubstr("count from 0"));
+  const DatasetPtr source = Must(Open(images_, "\0\0\x08\x01\0\0\0\x04\x02\0\0\0"s));
+  EXPECT_EQ(Sample(source, 0, {"shirt", "bag", "boot"}), "abboot");
+  EXPECT_THAT(Sample(source, 0, {"shirt", "bag"}), HasSubstr("count from 0"));
 }
 
 }  // namespace

@@ -1,0 +1,16 @@
+#include "orchestrator/init/init.h"
+
+#include "cli/command.h"
+
+namespace octavo {
+
+absl::StatusOr<Report> InitCommand(const Flags& flags) {
+  const std::string job = flags.output.empty() ? "job.yaml" : flags.output;
+  ASSIGN_OR_RETURN(const InitResult result, Init(flags.path, flags.label, job));
+  std::string text = "Found " + result.found + ".\n";
+  for (const std::string& note : result.notes) text += note + "\n";
+  return Report{{{"output", job}, {"found", result.found}, {"notes", result.notes}},
+                absl::StrFormat("%sWrote %s. Next: octavo train %s\n", text, job, job)};
+}
+
+}  // namespace octavo

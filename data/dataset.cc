@@ -1,0 +1,96 @@
+#include "data/dataset.h"
+
+#include "base/hash.h"
+#include "data/subset.h"
+
+namespace octavo {
+namespace {
+
+Dataset::Facts Completed(Dataset::Facts facts, const pb::Index& index) {
+  facts.size = index.labels_size();
+  facts.classes = {index.classes().begin(), index.classes().end()};
+  facts.fingerprint = index.fingerprint();
+  facts.notices = {index.notices().begin(), index.notices().end()};
+  return facts;
+}
+
+absl::Status NotAsScanned(const Path& file) {
+  return absl::DataLossError(file.string() +
+                             " is not the same here as rank 0 found it at the start. Give every "
+                             "host the same data, and leave it alone during a run.");
+}
+
+absl::StatusOr<DatasetPtr> OpenWhole(const pb::Source& spec, const DataContext& context) {
+  switch (spec.kind_case()) {
+    case pb::Source::kIdx:
+      return OpenIdx(spec.idx(), context);
+    case pb::Source::kSynthetic:
+      return OpenSynthetic(spec.synthetic(), context);
+    case pb::Source::kImageFolder:
+      return OpenImageFolder(spec.image_folder(), context);
+    case pb::Source::kCsv:
+      return OpenCsv(spec.csv(), context);
+    case pb::Source::kNpy:
+      return OpenNpy(spec.npy(), context);
+    case pb::Source::KIND_NOT_SET:
+      break;
+  }
+  return BadInput("%s names no data. Add it to the job, or give it with --job or --set.",
+                  context.key);
+}
+
+}  // namespace
+
+IndexedDataset::IndexedDataset(Facts facts, IndexPtr index)
+    : Dataset(Completed(std::move(facts), *index)), index_(std::move(index)) {}
+
+absl::Status IndexedDataset::Changed(int64_t i) const { return NotAsScanned(File(i)); }
+
+absl::Status IndexedDataset::CheckValues(int64_t i, const char* values) const {
+  return Hash({values, static_cast<size_t>(facts().array->bytes())}) == Identity(i)
+             ? absl::OkStatus()
+             : Changed(i);
+}
+
+absl::StatusOr<IndexPtr> DataContext::Index(
+    absl::FunctionRef<absl::StatusOr<pb::Index>()> scan) const {
+  if (!indexes->of().contains(key)) {
+    ASSIGN_OR_RETURN((*indexes->mutable_of())[key], scan());
+  }
+  return IndexPtr(indexes, &indexes->of().at(key));
+}
+
+absl::StatusOr<IndexPtr> DataContext::Index(
+    const Path& file, int64_t bytes, absl::FunctionRef<absl::StatusOr<pb::Index>()> scan) const {
+  ASSIGN_OR_RETURN(IndexPtr index, Index([&] {
+                     absl::StatusOr<pb::Index> scanned = scan();
+                     if (scanned.ok()) scanned->set_file_bytes(bytes);
+                     return scanned;
+                   }));
+  if (index->file_bytes() == bytes) return index;
+  return NotAsScanned(file);
+}
+
+absl::Status DataContext::Blame(const std::string& part, const absl::Status& status) const {
+  return key.empty() ? status : At(key + "." + part, status);
+}
+
+absl::StatusOr<DatasetPtr> OpenDataset(const pb::Source& spec, const DataContext& context) {
+  ASSIGN_OR_RETURN(DatasetPtr dataset, OpenWhole(spec, context));
+  return spec.has_limit() ? Limited(std::move(dataset), spec.limit()) : dataset;
+}
+
+std::optional<Shape> FitToInput(const TensorType& stored, const Shape& input) {
+  Shape image = stored.shape;
+  if (image.size() == 2) image.push_back(1);
+  if (input.empty()) return image.size() == 3 ? image : Shape{stored.elements()};
+  if (image == input ||
+      (stored.elements() == Elements(input) && (input.size() == 1 || image.size() == 1)))
+    return input;
+  if (stored.dtype != DType::kUint8 || image.size() != 3 || input.size() != 3) return std::nullopt;
+  const bool converts = image[2] == input[2] || std::max(image[2], input[2]) <= 4;
+  return converts && std::max(image[0], image[1]) <= 1'000'000 ? std::optional(image)
+                                                               : std::nullopt;
+}
+
+}  // namespace octavo

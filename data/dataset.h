@@ -1,0 +1,133 @@
+// Samples as they are stored.
+#pragma once
+
+#include <cmath>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
+#include "base/files.h"
+#include "base/tensor.h"
+#include "proto/index.pb.h"
+#include "proto/job.pb.h"
+
+namespace octavo {
+
+// Any number of threads may use one at once.
+class Dataset {
+ public:
+  static constexpr int64_t kMostSamples = 30'000'000;  // That an index holds.
+
+  struct Facts {
+    int64_t size = 0;  // At least 1.
+    // Of each sample, unless they are image files. Bytes are pixels.
+    std::optional<TensorType> array;
+    bool parsed = false;  // Whether Read is slow enough for a cache.
+    // In their order; see SortClasses. Empty if the labels are values, or if there are none.
+    std::vector<std::string> classes;
+    std::vector<std::string> columns;  // Of a table.
+    // Changes with the samples, but not with where or when they were stored.
+    uint64_t fingerprint = 0;
+    std::vector<std::string> notices;
+
+    bool pixels() const { return !array || array->dtype == DType::kUint8; }
+  };
+
+  explicit Dataset(Facts facts) : facts_(std::move(facts)) {}
+  virtual ~Dataset() = default;
+
+  const Facts& facts() const { return facts_; }
+  int64_t size() const { return facts_.size; }
+
+  // A place in `classes`, or a value. NaN if the sample has no label.
+  virtual double Label(int64_t index) const = 0;
+  // What predictions call the sample.
+  virtual std::string Name(int64_t index) const { return absl::StrCat(index); }
+  // A hash that stays the same when other samples come or go.
+  virtual uint64_t Identity(int64_t index) const = 0;
+
+  // For arrays. NaN marks a value that is to be filled with its column's mean.
+  virtual absl::Status Read(int64_t /*index*/, char* /*values*/) const {
+    return absl::UnimplementedError("no array");
+  }
+  // For image files: refuses one that is not as it was listed.
+  virtual absl::Status CheckFile(int64_t /*index*/) const { return absl::OkStatus(); }
+  // The image file, or the file that holds the array.
+  virtual Path File(int64_t /*index*/) const { return {}; }
+
+ private:
+  Facts facts_;
+};
+
+using DatasetPtr = std::shared_ptr<const Dataset>;
+using IndexPtr = std::shared_ptr<const pb::Index>;
+
+// A data set whose labels, names and identities are in an index.
+class IndexedDataset : public Dataset {
+ public:
+  // Completes `facts` from the index.
+  IndexedDataset(Facts facts, IndexPtr index);
+
+  double Label(int64_t i) const override { return index_->labels(static_cast<int>(i)); }
+  std::string Name(int64_t i) const override {
+    return index_->names().empty() ? Dataset::Name(i) : index_->names(static_cast<int>(i));
+  }
+  uint64_t Identity(int64_t i) const override { return index_->identities(static_cast<int>(i)); }
+
+ protected:
+  const pb::Index& index() const { return *index_; }
+  // The error, which is never skipped, for a file that is not what the index was made from.
+  absl::Status Changed(int64_t i) const;
+  // For an array whose identity is the hash of its values.
+  absl::Status CheckValues(int64_t i, const char* values) const;
+
+ private:
+  IndexPtr index_;
+};
+
+// What a data set needs to know of the job.
+struct DataContext {
+  std::string key;  // Such as "data.train". Error messages begin with it, unless it is empty.
+  Shape input;      // Empty if any will do.
+  uint64_t seed = 0;
+  // For a source that makes its labels up. Empty if the job does not say.
+  std::vector<std::string> classes;
+  // The features of a model that was trained on a table.
+  std::vector<std::string> columns;
+  bool regression = false;
+  bool skip = false;              // Whether broken samples are left for their readers to find.
+  bool bytes_are_values = false;  // As they are to a model that was not trained on pixels.
+                                  // Those made so far, here or by the leader.
+  std::shared_ptr<pb::Indexes> indexes = std::make_shared<pb::Indexes>();
+
+  // The index of this key, for which `scan` is called if there is none yet.
+  absl::StatusOr<IndexPtr> Index(absl::FunctionRef<absl::StatusOr<pb::Index>()> scan) const;
+  // The same for one file, which must have the size that it had when it was scanned.
+  absl::StatusOr<IndexPtr> Index(const Path& file, int64_t bytes,
+                                 absl::FunctionRef<absl::StatusOr<pb::Index>()> scan) const;
+  // Puts the key, and `part` under it, before an error.
+  absl::Status Blame(const std::string& part, const absl::Status& status) const;
+};
+
+// Applies the source's `limit` too.
+absl::StatusOr<DatasetPtr> OpenDataset(const pb::Source& spec, const DataContext& context);
+
+// One for each kind of pb::Source. Without a label column or file, the samples have no labels.
+absl::StatusOr<DatasetPtr> OpenIdx(const pb::Source::Idx& spec, const DataContext& context);
+absl::StatusOr<DatasetPtr> OpenSynthetic(const pb::Source::Synthetic& spec,
+                                         const DataContext& context);
+absl::StatusOr<DatasetPtr> OpenImageFolder(const pb::Source::ImageFolder& spec,
+                                           const DataContext& context);
+absl::StatusOr<DatasetPtr> OpenCsv(const pb::Source::Csv& spec, const DataContext& context);
+absl::StatusOr<DatasetPtr> OpenNpy(const pb::Source::Npy& spec, const DataContext& context);
+// One image, or all under a folder, without labels.
+absl::StatusOr<DatasetPtr> OpenImages(const Path& path, const DataContext& context);
+
+// The shape under which arrays stored as `stored` are samples for `input`: that itself if they are
+// the same in memory, or that of an image if they are pixels that can be resized to it.
+std::optional<Shape> FitToInput(const TensorType& stored, const Shape& input);
+
+}  // namespace octavo

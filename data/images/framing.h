@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "base/random.h"
+#include "data/images/view.h"
+#include "proto/job.pb.h"
+
+namespace octavo {
+
+// How a job's images become samples: `data.resize`, then any augmentation.
+class Framing {
+ public:
+  // For scoring, leave `augment` empty. `resize` is 0 to stretch.
+  Framing(Size input, int resize, std::vector<pb::Augment> augment = {});
+
+  // Of each sample. It is not the model's input if the job trains on crops.
+  Size size() const { return Choose(input_, Random(0, RandomUse::kAugment)).size(); }
+  bool augments() const { return !augment_.empty(); }
+
+  View Choose(Size image, Random random) const;
+  // By how much an image may be shrunk beforehand at no visible cost, whatever is drawn.
+  double Spare(Size image) const;
+  // Applies what does not move pixels.
+  void Recolour(Random random, Size size, int channels, uint8_t* pixels) const;
+
+ private:
+  template <class Crop>
+  Size SizeOf(const Crop& crop) const;
+  void Apply(const pb::Augment& step, Random random, View& view) const;
+
+  Size input_;
+  int resize_;
+  std::vector<pb::Augment> augment_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "base/files.h"
+#include "data/images/decoder.h"
+
+namespace octavo {
+
+enum class ImageFormat { kNone, kJpeg, kPng, kOther };
+// By a file's first 16 bytes.
+ImageFormat FormatOf(std::string_view start);
+
+// A JPEG or PNG file, whatever its name, turned upright by its EXIF orientation. Errors name it.
+class ImageFile {
+ public:
+  static constexpr int64_t kMostPixels = 200'000'000;
+
+  // Reads the file into `buffer`, which must outlive the result, and takes no memory for pixels.
+  static absl::StatusOr<ImageFile> Open(const Path& path, std::string& buffer);
+
+  Size size() const { return Upright(stored_); }
+  // Has the decoder shrink the image by up to `spare`, if it can. Returns the new size.
+  Size Reduce(double spare);
+  // Decodes at least `part`, with the channels that the file has. Call it once.
+  absl::Status Decode(Rect part, Picture& out);
+
+ private:
+  Size Upright(Size size) const { return orientation_ > 4 ? Size{size.height, size.width} : size; }
+  Size Reduced() const;
+
+  Path path_;
+  std::unique_ptr<Decoder> decoder_;
+  Size stored_;
+  int orientation_ = 1, reduction_ = 1, most_reduction_ = 1;
+};
+
+}  // namespace octavo

@@ -1,0 +1,80 @@
+#include <png.h>
+
+#include <string>
+
+#include "data/images/decoder.h"
+
+namespace octavo {
+namespace {
+
+class PngDecoder final : public Decoder {
+ public:
+  explicit PngDecoder(std::string_view file)
+      : unread_(file),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail,
+                                    [](png_structp, const char*) {})),
+        info_(png_create_info_struct(png_)) {
+    png_set_read_fn(png_, this, Read);
+  }
+  ~PngDecoder() override { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  absl::StatusOr<Header> ReadHeader() override {
+    if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
+    png_read_info(png_, info_);
+    png_uint_32 length = 0;
+    png_bytep exif = nullptr;
+    png_get_eXIf_1(png_, info_, &length, &exif);
+    return Header{size(), {reinterpret_cast<const char*>(exif), length}};
+  }
+
+  absl::Status Decode(int /*reduction*/, Rect /*part*/, Picture& out) override {
+    if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
+    png_set_expand(png_);
+    png_set_strip_16(png_);
+    ReadRows(out);
+    return absl::OkStatus();
+  }
+
+ private:
+  Size size() const {
+    return {static_cast<int>(png_get_image_width(png_, info_)),
+            static_cast<int>(png_get_image_height(png_, info_))};
+  }
+
+  void ReadRows(Picture& out) {
+    const int passes = png_set_interlace_handling(png_);
+    png_read_update_info(png_, info_);
+    out.Reset(size(), png_get_channels(png_, info_));
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int y = 0; y < out.whole().height; ++y) png_read_row(png_, out.At(0, y), nullptr);
+    }
+  }
+
+  absl::Status Failure() const {
+    return BadInput("it is a PNG file that cannot be decoded (%s). Replace or remove it.", cause_);
+  }
+
+  static void Read(png_structp png, png_bytep to, size_t count) {
+    std::string_view& unread = static_cast<PngDecoder*>(png_get_io_ptr(png))->unread_;
+    if (count > unread.size()) png_error(png, "it is cut short");
+    unread.remove_prefix(unread.copy(reinterpret_cast<char*>(to), count));
+  }
+
+  [[noreturn]] static void Fail(png_structp png, const char* cause) {
+    static_cast<PngDecoder*>(png_get_error_ptr(png))->cause_ = cause;
+    png_longjmp(png, 1);
+  }
+
+  std::string_view unread_;
+  std::string cause_;
+  png_structp png_;
+  png_infop info_;
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> NewPngDecoder(std::string_view file) {
+  return std::make_unique<PngDecoder>(file);
+}
+
+}  // namespace octavo

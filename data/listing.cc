@@ -1,0 +1,98 @@
+#include "data/listing.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "base/text.h"
+#include "data/dataset.h"
+#include "data/images/image_file.h"
+
+namespace octavo {
+namespace {
+
+// A file is opened only if its name does not tell.
+ImageFormat ListedFormat(const Path& path) {
+  static const std::set<std::string> kOthers = {".arw", ".avif", ".bmp", ".cr2",  ".cr3",  ".dcm",
+                                                ".dng", ".exr",  ".gif", ".heic", ".heif", ".jp2",
+                                                ".jxl", ".nef",  ".pbm", ".pgm",  ".pnm",  ".ppm",
+                                                ".psd", ".svg",  ".tga", ".tif",  ".tiff", ".webp"};
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  if (extension == ".jpg" || extension == ".jpeg") return ImageFormat::kJpeg;
+  if (extension == ".png") return ImageFormat::kPng;
+  const absl::StatusOr<InputFile> file = InputFile::Open(path);
+  std::string start;
+  if (file.ok()) file->Read(0, std::min<int64_t>(file->size(), 16), start).IgnoreError();
+  const ImageFormat format = FormatOf(start);
+  return format == ImageFormat::kNone && kOthers.contains(extension) ? ImageFormat::kOther : format;
+}
+
+class Lister {
+ public:
+  absl::Status Walk(const Path& folder, const std::string& prefix) {
+    struct stat info = {};
+    stat(folder.c_str(), &info);
+    const std::pair place(info.st_dev, info.st_ino);
+    if (!above_.insert(place).second) return absl::OkStatus();  // A link to a folder above it.
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+      const std::string name = entry->path().filename();
+      if (!IsHidden(name)) RETURN_IF_ERROR(Visit(entry->path(), prefix + name));
+    }
+    above_.erase(place);
+    return error ? BadInput("Cannot list %s: %s. Check the path.", folder.string(), error.message())
+                 : absl::OkStatus();
+  }
+
+  std::vector<ListedImage> images;
+
+ private:
+  absl::Status Visit(const Path& path, const std::string& name) {
+    struct stat info = {};
+    const bool exists = stat(path.c_str(), &info) == 0;
+    if (exists && S_ISDIR(info.st_mode)) return Walk(path, name + "/");
+    // A broken link without an extension may have been a whole class.
+    const bool lost_folder = !exists && !path.has_extension();
+    const ImageFormat format = lost_folder ? ImageFormat::kJpeg : ListedFormat(path);
+    if (format != ImageFormat::kNone)
+      images.push_back({name, info.st_size, format == ImageFormat::kOther});
+    if (std::ssize(images) <= Dataset::kMostSamples) return absl::OkStatus();
+    return BadInput("%s is past the limit of %s. Split the folder.", path.string(),
+                    Counted(Dataset::kMostSamples, "image"));
+  }
+
+  std::set<std::pair<dev_t, ino_t>> above_;
+};
+
+}  // namespace
+
+bool IsHidden(const std::string& name) {
+  return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "__pycache__";
+}
+
+absl::StatusOr<std::vector<ListedImage>> ListImages(const Path& folder) {
+  Lister lister;
+  RETURN_IF_ERROR(lister.Walk(folder, ""));
+  if (lister.images.empty())
+    return BadInput("%s holds no JPEG or PNG images. Check the path.", folder.string());
+  std::ranges::sort(lister.images, {}, &ListedImage::name);
+  return std::move(lister.images);
+}
+
+absl::Status CheckListed(const Path& folder, const std::vector<ListedImage>& images) {
+  std::vector<std::string> foreign, empty;
+  for (const ListedImage& image : images) {
+    if (image.foreign || image.bytes == 0) (image.foreign ? foreign : empty).push_back(image.name);
+  }
+  if (foreign.empty() && empty.empty()) return absl::OkStatus();
+  const std::string cause =
+      foreign.empty() ? "empty files or broken links: " + Listed(empty) + ". Replace or remove them"
+                      : "images in formats that octavo does not read: " + Listed(foreign) +
+                            ". Convert them to JPEG or PNG";
+  return BadInput("%s holds %s, or set data.on_error to skip.", folder.string(), cause);
+}
+
+}  // namespace octavo

@@ -1,0 +1,225 @@
+#include "data/pipeline.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "data/classes.h"
+#include "data/images/colour.h"
+#include "data/images/framing.h"
+#include "data/images/image_file.h"
+#include "data/images/resample.h"
+
+namespace octavo {
+namespace {
+
+// Adds the labels to a kind of sample.
+class LabelledSource : public Source {
+ public:
+  // `places` gives the label for each of the data set's classes.
+  LabelledSource(Facts facts, DatasetPtr dataset, const Pipeline& pipeline,
+                 std::vector<double> places)
+      : Source(std::move(facts)),
+        dataset_(std::move(dataset)),
+        places_(std::move(places)),
+        labelled_(pipeline.labelled),
+        label_mean_(pipeline.preprocessing.label_mean()),
+        label_std_(pipeline.preprocessing.label_std()) {}
+
+  absl::Status Read(int64_t index, int64_t position, char* sample, char* label) const final {
+    RETURN_IF_ERROR(ReadSample(index, position, sample));
+    double value = labelled_ ? dataset_->Label(index) : 0;
+    if (std::isnan(value)) return BadInput("%s has no label. Remove it.", Where(index));
+    if (!places_.empty()) value = places_[static_cast<size_t>(value)];
+    if (facts().label.dtype == DType::kInt32) {
+      *reinterpret_cast<int32_t*>(label) = static_cast<int32_t>(value);
+    } else {
+      *reinterpret_cast<float*>(label) = static_cast<float>((value - label_mean_) / label_std_);
+    }
+    return absl::OkStatus();
+  }
+
+  std::string Where(int64_t index) const final {
+    const std::string file = dataset_->File(index);
+    return dataset_->facts().array
+               ? absl::StrCat("sample ", dataset_->Name(index), file.empty() ? "" : " of ", file)
+               : file;
+  }
+
+ protected:
+  const Dataset& dataset() const { return *dataset_; }
+
+ private:
+  virtual absl::Status ReadSample(int64_t index, int64_t position, char* sample) const = 0;
+
+  DatasetPtr dataset_;
+  std::vector<double> places_;
+  bool labelled_;
+  double label_mean_, label_std_;
+};
+
+// Arrays that have the model's shape.
+class ArraySource final : public LabelledSource {
+ public:
+  ArraySource(Facts facts, const DatasetPtr& dataset, const Pipeline& pipeline,
+              std::vector<double> places)
+      : LabelledSource(std::move(facts), dataset, pipeline, std::move(places)),
+        cache_(size(), dataset->facts().parsed ? pipeline.budget : nullptr) {
+    if (dataset->facts().pixels()) return;
+    const auto for_each_value = [&](const auto& given) {
+      std::vector<float> values(given.empty() ? 0 : Elements(pipeline.input));
+      for (int i = 0; i < std::ssize(values); ++i)
+        values[i] = static_cast<float>(given[i % given.size()]);
+      return values;
+    };
+    fill_ = for_each_value(pipeline.preprocessing.column_means());
+    mean_ = for_each_value(pipeline.preprocessing.mean());
+    std_ = for_each_value(pipeline.preprocessing.std());
+  }
+
+ private:
+  absl::Status ReadSample(int64_t index, int64_t /*position*/, char* sample) const override {
+    if (const std::string* kept = cache_.Find(index)) {
+      kept->copy(sample, kept->size());
+      return absl::OkStatus();
+    }
+    RETURN_IF_ERROR(dataset().Read(index, sample));
+    auto* values = reinterpret_cast<float*>(sample);
+    for (size_t i = 0; i < fill_.size(); ++i)
+      values[i] = std::isnan(values[i]) ? fill_[i] : values[i];
+    for (size_t i = 0; i < mean_.size(); ++i) values[i] -= mean_[i];
+    for (size_t i = 0; i < std_.size(); ++i) values[i] /= std_[i];
+    const int64_t bytes = facts().sample.bytes();
+    if (cache_.Reserve(bytes)) cache_.Keep(index, std::string(sample, bytes));
+    return absl::OkStatus();
+  }
+
+  std::vector<float> fill_, mean_, std_;  // Each may be empty.
+  Cache<std::string> cache_;
+};
+
+// Image files, and arrays of pixels that need framing. The bytes of a sample do not depend on what
+// is in the cache, which differs from rank to rank.
+class FramedSource final : public LabelledSource {
+ public:
+  FramedSource(Facts facts, const DatasetPtr& dataset, const Pipeline& pipeline,
+               std::vector<double> places, Framing framing)
+      : LabelledSource(std::move(facts), dataset, pipeline, std::move(places)),
+        framing_(std::move(framing)),
+        random_(pipeline.seed, RandomUse::kAugment),
+        channels_(static_cast<int>(pipeline.input[2])),
+        cache_(size(), dataset->facts().array ? nullptr : pipeline.budget) {}
+
+ private:
+  // An image at any scale; or its sample, if that is always the same.
+  struct Decoded {
+    Size image;
+    Picture picture;
+  };
+
+  absl::Status ReadSample(int64_t index, int64_t position, char* sample) const override {
+    const Random random = random_.Fork(position);
+    auto* pixels = reinterpret_cast<uint8_t*>(sample);
+    const Decoded* decoded = cache_.Find(index);
+    if (decoded != nullptr && !framing_.augments()) {
+      std::memcpy(pixels, decoded->picture.data(), decoded->picture.bytes());
+      return absl::OkStatus();
+    }
+    if (decoded == nullptr) {
+      ASSIGN_OR_RETURN(decoded,
+                       dataset().facts().array ? FromArray(index) : FromFile(index, random));
+    }
+    const View view = framing_.Choose(decoded->image, random);
+    Resample(decoded->picture, view, pixels);
+    framing_.Recolour(random, view.size(), channels_, pixels);
+    if (!framing_.augments() && cache_.Reserve(facts().sample.bytes()))
+      cache_.Keep(index, Copy(decoded->image, view.size(), pixels));
+    return absl::OkStatus();
+  }
+
+  Decoded Copy(Size image, Size size, const uint8_t* pixels) const {
+    Decoded copy = {image};
+    copy.picture.Reset(size, channels_);
+    std::memcpy(copy.picture.data(), pixels, copy.picture.bytes());
+    return copy;
+  }
+
+  // These give memory that is the thread's or the cache's.
+  absl::StatusOr<const Decoded*> FromArray(int64_t index) const {
+    thread_local Decoded decoded;
+    const Shape& shape = dataset().facts().array->shape;
+    decoded.image = {static_cast<int>(shape[1]), static_cast<int>(shape[0])};
+    decoded.picture.Reset(decoded.image, static_cast<int>(shape[2]));
+    RETURN_IF_ERROR(dataset().Read(index, reinterpret_cast<char*>(decoded.picture.data())));
+    ConvertChannels(decoded.picture, channels_);
+    return &decoded;
+  }
+
+  absl::StatusOr<const Decoded*> FromFile(int64_t index, Random random) const {
+    thread_local Decoded decoded;
+    thread_local std::string buffer;
+    RETURN_IF_ERROR(dataset().CheckFile(index));
+    ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(dataset().File(index), buffer));
+    decoded.image = file.size();
+    const Size reduced = file.Reduce(framing_.Spare(file.size()));
+    const bool keeps = framing_.augments() && cache_.Reserve(reduced.pixels() * channels_);
+    // Whether a sample is skipped must not depend on the part that is drawn, nor on the cache.
+    const bool whole = keeps || facts().skips;
+    RETURN_IF_ERROR(file.Decode(
+        whole ? AllOf(reduced) : Footprint(framing_.Choose(file.size(), random), reduced),
+        decoded.picture));
+    ConvertChannels(decoded.picture, channels_);
+    return keeps ? &cache_.Keep(index, Copy(decoded.image, reduced, decoded.picture.data()))
+                 : &decoded;
+  }
+
+  Framing framing_;
+  Random random_;
+  int channels_;
+  Cache<Decoded> cache_;
+};
+
+absl::Status CheckFramable(const Dataset::Facts& stored, const Pipeline& pipeline) {
+  const std::string data = pipeline.key.empty() ? "The input" : pipeline.key;
+  if (!stored.pixels() || (stored.array && stored.array->shape.size() != 3)) {
+    return BadInput(
+        "data.%s is for images of bytes, which %s does not hold. Remove it, or save the images as "
+        "uint8 and give model.input as [height, width, channels].",
+        pipeline.data.has_resize() ? "resize" : "augment", data);
+  }
+  if (stored.array || (pipeline.input.size() == 3 && pipeline.input[2] <= 4))
+    return absl::OkStatus();
+  return BadInput(
+      "%s holds images, but model.input is %s. For images it is [height, width, channels], with 1 "
+      "channel for grey, 3 for RGB or 4 for RGBA.",
+      data, ToString(pipeline.input));
+}
+
+}  // namespace
+
+absl::StatusOr<SourcePtr> NewSource(DatasetPtr dataset, const Pipeline& pipeline) {
+  const Dataset::Facts& stored = dataset->facts();
+  ASSIGN_OR_RETURN(std::vector<double> places,
+                   pipeline.classes.empty()
+                       ? ValuesOf(stored.classes, pipeline.key)
+                       : PlacesAmong(stored.classes, pipeline.classes, pipeline.key));
+  Source::Facts facts = {
+      .size = stored.size,
+      .sample = {stored.pixels() ? DType::kUint8 : DType::kFloat32, pipeline.input},
+      .label = {pipeline.classes.empty() ? DType::kFloat32 : DType::kInt32, {}},
+      .fingerprint = stored.fingerprint,
+      .skips = pipeline.data.on_error() == pb::Data::SKIP};
+  if (stored.parsed || !stored.array) facts.cache_bytes = stored.size * facts.sample.bytes();
+  if (stored.array == facts.sample && !pipeline.data.has_resize() &&
+      pipeline.data.augment().empty())
+    return std::make_shared<ArraySource>(std::move(facts), dataset, pipeline, std::move(places));
+
+  RETURN_IF_ERROR(CheckFramable(stored, pipeline));
+  Framing framing({static_cast<int>(pipeline.input[1]), static_cast<int>(pipeline.input[0])},
+                  pipeline.data.resize(),
+                  {pipeline.data.augment().begin(), pipeline.data.augment().end()});
+  facts.sample.shape = {framing.size().height, framing.size().width, pipeline.input[2]};
+  return std::make_shared<FramedSource>(std::move(facts), dataset, pipeline, std::move(places),
+                                        std::move(framing));
+}
+
+}  // namespace octavo

@@ -1,0 +1,26 @@
+// From a data set's samples to a step's: decoding, framing, normalizing and labels.
+#pragma once
+
+#include "data/cache.h"
+#include "data/dataset.h"
+#include "data/source.h"
+#include "proto/checkpoint.pb.h"
+
+namespace octavo {
+
+struct Pipeline {
+  std::string key;  // As in DataContext.
+  Shape input;
+  pb::Data data;  // Of which `resize`, `augment` and `on_error` apply.
+  // Pixels are left as they are. If it is empty, so are values.
+  pb::Preprocessing preprocessing;
+  // The model's classes. With none, labels are values.
+  std::vector<std::string> classes;
+  bool labelled = true;
+  uint64_t seed = 0;
+  CacheBudget budget;
+};
+
+absl::StatusOr<SourcePtr> NewSource(DatasetPtr dataset, const Pipeline& pipeline);
+
+}  // namespace octavo

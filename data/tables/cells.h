@@ -1,0 +1,48 @@
+// What a table's cells mean.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/status.h"
+
+namespace octavo {
+
+// Without the spaces around it, non-breaking ones too.
+std::string_view Trimmed(std::string_view cell);
+
+// A finite number with a decimal point or comma, or `true` or `false` as 1 or 0.
+std::optional<double> NumberIn(std::string_view cell);
+
+// The class that a label names. Programs write the class 3 as "3.0" too.
+std::string ClassIn(std::string_view cell);
+
+// Watches a file's numbers for marks that may separate thousands, not decimals.
+class DecimalMarks {
+ public:
+  // `place` is asked for only if the cell is kept as an example.
+  template <class Place>
+  void See(std::string_view number, Place place) {
+    const size_t at = number.find_first_of(".,");
+    if (at == std::string_view::npos) return;
+    Use& use = number[at] == '.' ? point_ : comma_;
+    if (use.certain) return;
+    use.certain = !MayGroup(number, at);
+    if (use.example.empty()) use.example = "'" + std::string(number) + "' (" + place() + ")";
+  }
+
+  // Refuses a file with both marks, or with only doubtful uses of one that is not `expected`.
+  absl::Status Check(char expected) const;
+
+ private:
+  struct Use {
+    std::string example;
+    bool certain = false;
+  };
+  static bool MayGroup(std::string_view number, size_t mark);
+
+  Use point_, comma_;
+};
+
+}  // namespace octavo

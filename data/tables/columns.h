@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "data/dataset.h"
+#include "data/tables/header.h"
+
+namespace octavo {
+
+// Which columns of a file a job reads, and as what.
+struct Columns {
+  std::vector<int> features;
+  std::optional<int> label, id;
+};
+
+// The features are the model's if it has any, else the source's `features`, else all that have a
+// name and no other use.
+absl::StatusOr<Columns> ChooseColumns(const CsvHeader& header, const pb::Source::Csv& spec,
+                                      const DataContext& context);
+
+}  // namespace octavo

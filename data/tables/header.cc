@@ -1,0 +1,113 @@
+#include "data/tables/header.h"
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+
+#include "absl/strings/match.h"
+#include "base/text.h"
+#include "data/tables/cells.h"
+#include "data/tables/csv_reader.h"
+
+namespace octavo {
+namespace {
+
+struct Candidate {
+  int64_t Filled() const {
+    return std::ranges::count_if(header.names, std::not_fn(&std::string::empty));
+  }
+  int64_t Numbers() const {
+    return std::ranges::count_if(header.names,
+                                 [](const auto& cell) { return NumberIn(cell).has_value(); });
+  }
+  // The greater the likelier.
+  auto Rank() const { return std::tuple(has_expected, Filled() > 1, -header.line, Filled()); }
+
+  CsvHeader header;
+  bool has_expected = false;
+};
+
+absl::StatusOr<std::vector<Candidate>> FirstRows(const InputFile& file, char delimiter,
+                                                 const std::string& expected) {
+  constexpr size_t kRows = 100;
+  constexpr int64_t kBytes = 4 << 20;
+  std::vector<Candidate> rows;
+  for (CsvReader reader(file, delimiter); rows.size() < kRows && reader.end() < kBytes;) {
+    const absl::StatusOr<bool> found = reader.Next();
+    if (rows.empty()) RETURN_IF_ERROR(found.status());
+    if (!found.value_or(false)) break;
+    Candidate& row = rows.emplace_back(Candidate{{delimiter, reader.line()}});
+    for (const std::string& cell : reader.cells()) {
+      row.header.names.emplace_back(Trimmed(cell));
+      row.has_expected |=
+          !expected.empty() && absl::EqualsIgnoreCase(row.header.names.back(), expected);
+    }
+  }
+  return rows;
+}
+
+// A title has fewer cells than the rows of the table, and no header comes after a row of numbers.
+Candidate Likeliest(const std::vector<Candidate>& rows) {
+  std::vector<int64_t> counts;
+  for (const Candidate& row : rows) counts.push_back(row.Filled());
+  std::ranges::sort(counts);
+  const int64_t typical = counts[counts.size() / 2], least = typical > 2 ? typical - 1 : typical;
+  const Candidate* first = nullptr;
+  for (const Candidate& row : rows) {
+    if (row.Filled() < least) continue;
+    if (row.has_expected) return row;
+    if (first == nullptr) first = &row;
+    if (2 * row.Numbers() >= row.Filled()) break;
+  }
+  // Rows may have more cells than their header, which is then reported.
+  const auto named = std::ranges::find_if(
+      rows, [](const Candidate& row) { return row.has_expected && row.Filled() > 1; });
+  return named != rows.end() && &*named < first ? *named : *first;
+}
+
+}  // namespace
+
+absl::StatusOr<int> CsvHeader::Find(const std::string& name) const {
+  const bool exact = std::ranges::count(names, name) > 0;
+  const auto matches = [&](const std::string& other) {
+    return exact ? other == name : absl::EqualsIgnoreCase(other, name);
+  };
+  const int64_t count = std::ranges::count_if(names, matches);
+  if (count == 1) return std::ranges::find_if(names, matches) - names.begin();
+  if (count > 1)
+    return BadInput("%d columns are called '%s'. Rename all but one.", count, Shown(name));
+  const std::optional<std::string> nearest = Nearest(name, names);
+  return BadInput(
+      "no column is called '%s'. %s", Shown(name),
+      nearest ? "Did you mean '" + *nearest + "'?" : "The header has " + Listed(names) + ".");
+}
+
+bool CsvHeader::IsUnnamed(int column) const {
+  return names[column].empty() || names[column].starts_with("Unnamed: 0");
+}
+
+absl::StatusOr<CsvHeader> FindHeader(const InputFile& file, const std::string& expected) {
+  std::optional<Candidate> best;
+  absl::Status unreadable;
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    const absl::StatusOr<std::vector<Candidate>> rows = FirstRows(file, delimiter, expected);
+    unreadable.Update(rows.status());
+    if (!rows.ok() || rows->empty()) continue;
+    Candidate candidate = Likeliest(*rows);
+    if (!best || candidate.Rank() > best->Rank()) best = std::move(candidate);
+  }
+  if (!best)
+    return unreadable.ok() ? BadInput("%s is empty. Check the path.", file.path().string())
+                           : unreadable;
+  const std::string place = absl::StrCat(file.path().string(), ":", best->header.line);
+  if (!std::ranges::all_of(best->header.names, IsUtf8))
+    return BadInput("%s: the header is not UTF-8 text. Save the file as 'CSV UTF-8'.", place);
+  const bool counts_from_zero = std::ranges::count(best->header.names, "0") == 1 &&
+                                std::ranges::count(best->header.names, "1") == 1;
+  if (!best->has_expected && !counts_from_zero && 2 * best->Numbers() > best->Filled())
+    return BadInput(
+        "%s: this row holds numbers, not names. Add a first row that names the columns.", place);
+  return std::move(best->header);
+}
+
+}  // namespace octavo

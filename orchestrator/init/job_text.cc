@@ -1,0 +1,121 @@
+#include "orchestrator/init/job_text.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/text.h"
+#include "orchestrator/job/job.h"
+#include "orchestrator/job/writer.h"
+
+namespace octavo {
+namespace {
+
+// Paths near the job file are relative to it, so that both can move together.
+std::string SourceText(pb::Source source, const Path& folder) {
+  ForEachMessage(source, "", [&](google::protobuf::Message& message, const std::string&) {
+    for (const auto* field : FieldsOf(message)) {
+      if (!RuleOf(*field).path()) continue;
+      std::error_code error;
+      const std::string near = std::filesystem::relative(
+          message.GetReflection()->GetString(message, field), folder, error);
+      if (!error && !near.starts_with("../..") && !near.starts_with('~') && IsUtf8(near))
+        message.GetReflection()->SetString(&message, field, near);
+    }
+  });
+  const Json tree = JobTree(source);
+  return "    " + tree.begin().key() + ": " + FlowYaml(tree.front()) + "\n";
+}
+
+std::string DataText(const Draft& draft, const Path& folder) {
+  std::string text = "data:\n";
+  for (const std::string& note : draft.data.notes) text += "  # " + Shown(note, 1000) + "\n";
+  text += "  train:\n" + SourceText(draft.data.train, folder);
+  if (draft.data.validation) text += "  validation:\n" + SourceText(*draft.data.validation, folder);
+  if (draft.holdout)
+    absl::StrAppend(&text, "  holdout: ", Draft::kHoldout,
+                    "  # This share is scored, and not trained on.\n");
+  if (!draft.holdout && !draft.data.validation)
+    text += "  # There are too few samples of each class to hold some out, so nothing is scored.\n";
+  if (draft.skip) text += "  on_error: skip  # Or stop, once the data is mended.\n";
+  text += "  normalize: standardize  # Learns the mean and the deviation from the training data.\n";
+  if (!draft.facts.array)
+    absl::StrAppend(&text, "  resize: ", draft.input[0],
+                    "  # The shorter side, before a centre crop.\n");
+  if (draft.photographs) {
+    text +=
+        "  augment:\n    - random_resized_crop: {scale: [0.5, 1]}\n    - flip  # Remove it if left "
+        "and right matter.\n";
+  } else if (draft.facts.pixels() && draft.input.size() == 3) {
+    text += "  augment:\n    - shift  # Add flip if left and right do not matter.\n";
+  }
+  return text;
+}
+
+std::string ModelText(const Draft& draft) {
+  std::string text =
+      absl::StrCat("model:\n  input: ", ToString(draft.input),
+                   draft.input.size() == 3 ? "  # Height, width, channels.\n" : "  # Features.\n",
+                   "  layers:  # A small network to start from.\n");
+  if (draft.input.size() == 1) {
+    for (int i = 0; i < 2; ++i) text += "    - dense: {units: 128, activation: relu}\n";
+  } else {
+    const auto conv = [&](int filters, int stride) {
+      absl::StrAppendFormat(
+          &text,
+          "    - conv: {filters: %d, kernel: 3, stride: %d, batch_norm: true, activation: relu}\n",
+          filters, stride);
+    };
+    int filters = 16;
+    conv(filters, 1);
+    for (int64_t side = std::max(draft.input[0], draft.input[1]); side > 8;
+         side = CeilDivide(side, 2))
+      conv(filters = std::min(2 * filters, 128), 2);
+    conv(filters, 1);
+    text += "    - global_avg_pool\n";
+  }
+  return text + (draft.data.regression
+                     ? "    - dense: {units: 1}\n"
+                     : absl::StrCat("    - dense: {units: ", draft.facts.classes.size(),
+                                    "}  # One for each class.\n"));
+}
+
+std::string TrainText(const Draft& draft) {
+  constexpr int64_t kWantedSteps = 1500;
+  const auto batch = static_cast<int64_t>(std::clamp<uint64_t>(
+      std::bit_floor<uint64_t>(draft.facts.size / 32), 16, draft.input.size() == 1 ? 256 : 64));
+  const int64_t epochs = std::clamp<int64_t>(kWantedSteps * batch / draft.facts.size, 5, 40);
+  return absl::StrFormat(
+      R"(train:
+  batch: %d
+  loss: %s
+  optimizer: adamw
+  stages:  # Learn in float, then fine-tune in int8.
+    - {mode: float, epochs: %d, learning_rate: 2e-3, schedule: cosine}
+    - {mode: qat, epochs: %d, learning_rate: 1e-4, schedule: cosine}
+)",
+      batch,
+      draft.data.regression
+          ? "mse  # The label is a value. For classes: cross_entropy, and a unit for each."
+          : "cross_entropy  # For rare classes, add class_weights: balanced.",
+      epochs, epochs / 5);
+}
+
+}  // namespace
+
+std::string Draft::Summary() const {
+  const std::string samples =
+      input.size() == 3 ? Counted(facts.size, "image")
+                        : Counted(facts.size, "sample") + " of " + Counted(input[0], "feature");
+  return data.regression ? samples + ", each with a value to predict"
+                         : samples + " in " + Counted(std::ssize(facts.classes), "class") + " (" +
+                               Listed(facts.classes) + ")";
+}
+
+std::string JobText(const Draft& draft, const Path& folder) {
+  return absl::StrCat(
+      "# A first job for ", Shown(draft.Summary(), 1000),
+      ".\n# Check it with `octavo plan`, and run it with `octavo train`.\nseed: 1\n\n",
+      DataText(draft, folder), "\n", ModelText(draft), "\n", TrainText(draft));
+}
+
+}  // namespace octavo

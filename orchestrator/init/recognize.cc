@@ -1,0 +1,167 @@
+#include "orchestrator/init/recognize.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "data/listing.h"
+#include "data/npy_file.h"
+#include "orchestrator/init/table_survey.h"
+
+namespace octavo {
+namespace {
+
+using Paths = std::vector<Path>;
+using Words = std::initializer_list<std::string_view>;
+
+const Words kTrainWords = {"train", "training"};
+const Words kValidationWords = {"val", "valid", "validation", "dev", "test", "testing", "t10k"};
+const Words kLabelWords = {"y", "label", "labels", "target", "targets"};
+
+// The place in `words` of the first that is a word of the file's name; past the end if none is.
+size_t WordOf(const Path& path, Words words) {
+  const std::set<std::string> parts =
+      absl::StrSplit(absl::AsciiStrToLower(path.filename().string()), absl::ByAnyChar("._- "));
+  return std::ranges::find_if(
+             words, [&](std::string_view word) { return parts.contains(std::string(word)); }) -
+         words.begin();
+}
+
+bool HasWord(const Path& path, Words words) { return WordOf(path, words) < words.size(); }
+
+bool IsTable(const Path& path) {
+  return !IsFolder(path) && HasWord(path.extension(), {"csv", "tsv"});
+}
+bool IsArray(const Path& path) { return HasWord(path.extension(), {"npy"}); }
+bool IsIdx(const Path& path) { return HasWord(path, {"idx1", "idx3", "idx4", "ubyte"}); }
+
+template <class Test>
+Paths Those(Paths paths, Test test) {
+  std::erase_if(paths, std::not_fn(test));
+  return paths;
+}
+
+Paths EntriesOf(const Path& folder) {
+  Paths paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    if (!IsHidden(entry->path().filename())) paths.push_back(*entry);
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+// The one to train on, and the one to score or nothing.
+absl::StatusOr<std::pair<Path, Path>> Splits(const Paths& paths) {
+  const Paths named = Those(paths, [](const Path& path) { return HasWord(path, kTrainWords); });
+  const Paths unscored =
+      Those(paths, [](const Path& path) { return !HasWord(path, kValidationWords); });
+  const Paths& train = paths.size() == 1 ? paths : !named.empty() ? named : unscored;
+  if (train.size() != 1)
+    return BadInput("It is not clear which to train on: %s. Name one.",
+                    Listed({paths.begin(), paths.end()}, "or"));
+  const Path scored =
+      std::ranges::min(paths, {}, [](const Path& path) { return WordOf(path, kValidationWords); });
+  return std::pair(train[0], scored != train[0] && HasWord(scored, kValidationWords) ? scored : "");
+}
+
+absl::StatusOr<Recognized> FromTables(const Paths& tables, const std::string& label) {
+  ASSIGN_OR_RETURN(const auto splits, Splits(tables));
+  ASSIGN_OR_RETURN(Recognized found, SurveyTable(splits.first, label));
+  if (splits.second.empty()) return found;
+  pb::Source::Csv& csv = *found.validation.emplace().mutable_csv();
+  csv.set_path(splits.second);
+  csv.set_label(found.train.csv().label());
+  return found;
+}
+
+// The labels whose name has the most in common with that of the samples.
+Path LabelsFor(const Path& samples, const Paths& labels) {
+  return std::ranges::max(labels, {}, [&](const Path& path) {
+    return std::pair(WordOf(path, kValidationWords) == WordOf(samples, kValidationWords),
+                     HasWord(path, kTrainWords) == HasWord(samples, kTrainWords));
+  });
+}
+
+absl::StatusOr<bool> HoldsValues(const Path& labels) {
+  ASSIGN_OR_RETURN(const NpyFile array, NpyFile::Open(labels));
+  LabelSurvey survey;
+  for (int64_t i = 0; !array.is_text() && i < Elements(array.shape()); ++i)
+    survey.See(array.Number(i));
+  return survey.AreValues();
+}
+
+// `chosen` is the file that the user named, if any.
+absl::StatusOr<Recognized> FromArrays(const Paths& files, const Path& chosen) {
+  const auto are_labels = [](const Path& path) { return HasWord(path, kLabelWords); };
+  const Paths labels = Those(files, are_labels), samples = Those(files, std::not_fn(are_labels));
+  if (labels.empty() || samples.empty()) {
+    return BadInput(
+        "%s: samples and labels are two files in one folder. Give the labels' name the word "
+        "'labels' or 'y', as in x_train.npy and y_train.npy.",
+        files[0].parent_path().string());
+  }
+  absl::StatusOr<std::pair<Path, Path>> splits = Splits(samples);
+  if (!chosen.empty() && !are_labels(chosen) && !(splits.ok() && splits->first == chosen))
+    splits = std::pair(chosen, Path());
+  RETURN_IF_ERROR(splits.status());
+  const auto source = [&](const Path& path) {
+    pb::Source spec;
+    if (IsArray(path)) {
+      spec.mutable_npy()->set_inputs(path);
+      spec.mutable_npy()->set_labels(LabelsFor(path, labels));
+    } else {
+      spec.mutable_idx()->set_images(path);
+      spec.mutable_idx()->set_labels(LabelsFor(path, labels));
+    }
+    return spec;
+  };
+  Recognized found = {source(splits->first)};
+  if (!splits->second.empty()) found.validation = source(splits->second);
+  if (found.train.has_npy()) {
+    ASSIGN_OR_RETURN(found.regression, HoldsValues(found.train.npy().labels()));
+  }
+  return found;
+}
+
+pb::Source FolderSource(const Path& folder) {
+  pb::Source spec;
+  spec.mutable_image_folder()->set_path(folder);
+  return spec;
+}
+
+absl::StatusOr<Recognized> FromFolders(const Path& folder, const Paths& inner) {
+  const bool has_splits = std::ranges::any_of(inner, [](const Path& path) {
+    return HasWord(path, kTrainWords) && !Those(EntriesOf(path), IsFolder).empty();
+  });
+  if (!has_splits) return Recognized{FolderSource(folder)};
+  ASSIGN_OR_RETURN(const auto splits, Splits(inner));
+  Recognized found = {FolderSource(splits.first)};
+  if (!splits.second.empty()) found.validation = FolderSource(splits.second);
+  return found;
+}
+
+}  // namespace
+
+absl::StatusOr<Recognized> Recognize(const Path& path, const std::string& label) {
+  if (!IsFolder(path)) {
+    RETURN_IF_ERROR(InputFile::Open(path).status());
+    if (!IsArray(path) && !IsIdx(path)) return FromTables({path}, label);
+    return FromArrays(Those(EntriesOf(path.parent_path()), IsArray(path) ? IsArray : IsIdx), path);
+  }
+  const Paths entries = EntriesOf(path), folders = Those(entries, IsFolder);
+  if (!folders.empty() && ListImages(path).ok()) return FromFolders(path, folders);
+  for (const auto kind : {IsArray, IsIdx}) {
+    if (!Those(entries, kind).empty()) return FromArrays(Those(entries, kind), "");
+  }
+  if (!Those(entries, IsTable).empty()) return FromTables(Those(entries, IsTable), label);
+  return BadInput(
+      "%s holds no data that octavo knows. Name a folder with a folder of images for each class, a "
+      "CSV file, or a folder with .npy or IDX files.",
+      path.string());
+}
+
+}  // namespace octavo

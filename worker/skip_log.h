@@ -1,0 +1,21 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "data/loader.h"
+#include "worker/world.h"
+
+namespace octavo {
+
+// Brings word of skipped samples to the leader's log, once for each.
+class SkipLog {
+ public:
+  // All ranks call this together.
+  absl::Status Report(World& world, const Batch& batch);
+
+ private:
+  std::set<std::string> logged_;
+};
+
+}  // namespace octavo

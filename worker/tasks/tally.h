@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "proto/checkpoint.pb.h"
+
+namespace octavo {
+
+// Counts over scored samples. They are added element by element, so that a score is the same for
+// any number of ranks. A task's own items follow these.
+using Tally = std::vector<int64_t>;
+enum TallyItem { kSampleCount, kSkipCount, kHugeLosses, kLossSum, kLossRemainders, kTaskItems };
+
+// Counts a sample, with its loss in fixed point.
+inline void CountSample(double loss, Tally& tally) {
+  ++tally[kSampleCount];
+  if (!(loss < 0x1p24)) return void(++tally[kHugeLosses]);
+  const double coarse = std::floor(loss * 0x1p8);
+  tally[kLossSum] += static_cast<int64_t>(coarse);
+  tally[kLossRemainders] += std::llround((loss * 0x1p8 - coarse) * 0x1p32);
+}
+
+inline double Ratio(int64_t a, int64_t b) {
+  return static_cast<double>(a) / static_cast<double>(b);
+}
+
+// All of a score but its metrics.
+inline pb::Score BasicScore(const Tally& tally) {
+  const int64_t samples = tally[kSampleCount];
+  pb::Score score;
+  score.set_samples(samples);
+  score.set_loss(tally[kHugeLosses] > 0 ? INFINITY
+                                        : Ratio(tally[kLossSum], samples) * 0x1p-8 +
+                                              Ratio(tally[kLossRemainders], samples) * 0x1p-40);
+  if (tally[kSkipCount] > 0) score.set_skipped(tally[kSkipCount]);
+  return score;
+}
+
+inline void AddMetric(const std::string& name, double value, pb::Score& score) {
+  pb::Score::Metric& metric = *score.add_metrics();
+  metric.set_name(name);
+  metric.set_value(value);
+}
+
+}  // namespace octavo

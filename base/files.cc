@@ -18,6 +18,11 @@ namespace {
 constexpr mode_t kFileMode = 0666;
 
 absl::Status CannotRead(const Path& path, int error = errno) {
+  if (error == EIO || error == ESTALE || error == EMFILE || error == ENFILE || error == ENOMEM) {
+    return absl::UnavailableError(
+        absl::StrFormat("Cannot read %s: %s. Check the disk and this host, and run again.",
+                        path.string(), std::generic_category().message(error)));
+  }
   return BadInput("Cannot read %s: %s. Check the path.", path.string(),
                   std::generic_category().message(error));
 }
@@ -114,7 +119,7 @@ absl::Status InputFile::Read(int64_t offset, int64_t count, std::string& out) co
     const ssize_t got = pread(*descriptor_, out.data() + done, count - done, offset + done);
     if (got < 0) return CannotRead(path_);
     if (got == 0)
-      return BadInput("%s has shrunk since it was opened. Put it back.", path_.string());
+      return absl::DataLossError(path_.string() + " has shrunk since it was opened. Put it back.");
     done += got;
   }
   return absl::OkStatus();

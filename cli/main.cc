@@ -1,6 +1,9 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <tuple>
 
 #include "base/log.h"
 #include "cli/parse.h"
@@ -33,6 +36,14 @@ int Print(const absl::StatusOr<Report>& report, bool json) {
   return std::max(exit_code, 1);
 }
 
+void ReportLostMapping(int /*signal*/) {
+  constexpr std::string_view kMessage =
+      "error: A .npy file or a checkpoint has shrunk while it was read, or its disk has failed. "
+      "Leave the data alone during a run, and run again to resume.\n";
+  std::ignore = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(1);
+}
+
 int Main(int argc, char** argv) {
   // A full disk or a closed pipe is an error to report, not a reason to die.
   std::signal(SIGXFSZ, SIG_IGN);
@@ -40,6 +51,7 @@ int Main(int argc, char** argv) {
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
   const absl::StatusOr<std::unique_ptr<World>> joined = World::Join();
   if (!joined.ok()) return Print(joined.status(), json);
+  std::signal(SIGBUS, ReportLostMapping);
   World& world = **joined;
 
   absl::StatusOr<Report> report = Run(argc, argv, world);

@@ -28,9 +28,9 @@ class Cache {
     return entries_.empty() ? nullptr : entries_[index].load();
   }
 
-  // Whether there is room for an entry of so many bytes, which then counts as taken.
+  bool HasRoom(int64_t bytes) const { return !entries_.empty() && *budget_ >= bytes + kOverhead; }
+  // The same, and the room then counts as taken.
   bool Reserve(int64_t bytes) const {
-    constexpr int64_t kOverhead = sizeof(Entry) + 32;
     int64_t left = entries_.empty() ? 0 : budget_->load();
     while (left >= bytes + kOverhead) {
       if (budget_->compare_exchange_weak(left, left - bytes - kOverhead)) return true;
@@ -47,6 +47,8 @@ class Cache {
   }
 
  private:
+  static constexpr int64_t kOverhead = sizeof(Entry) + 32;
+
   CacheBudget budget_;
   mutable std::vector<std::atomic<const Entry*>> entries_;
 };

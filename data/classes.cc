@@ -34,6 +34,15 @@ void ClassCollector::Finish(pb::Index& index) && {
   for (const auto& [name, number] : numbers_)
     integers &= absl::SimpleAtoi(name, &std::get<0>(order.emplace_back(0, name, number)));
   if (!integers) {
+    std::vector<std::string> texts;
+    for (const auto& [value, name, number] : order) {
+      if (!NumberIn(name)) texts.push_back(name);
+    }
+    std::ranges::sort(texts);
+    if (!texts.empty() && 2 * texts.size() < order.size())
+      index.add_notices(
+          "Among labels that are numbers, " + Listed(texts) +
+          " counts as a class too. If it marks a missing label, leave the label empty.");
     for (auto& entry : order) std::get<0>(entry) = 0;
   }
   std::ranges::sort(order);
@@ -68,7 +77,8 @@ absl::StatusOr<std::vector<std::string>> ChooseClasses(const pb::Model::Classes&
   }
   if (!spec.has_count() && found.size() < 2) {
     return BadInput(
-        "data.train has only the class %s, so there is nothing to tell apart. Check its labels.",
+        "data.train has only the class %s, so there is nothing to tell apart. Check its labels, or "
+        "name the folder that holds a folder for each class.",
         Listed(found));
   }
   if (!spec.has_count() || spec.count() == std::ssize(found)) return found;
@@ -80,11 +90,10 @@ absl::StatusOr<std::vector<std::string>> ChooseClasses(const pb::Model::Classes&
 
 absl::StatusOr<std::vector<double>> PlacesAmong(const std::vector<std::string>& found,
                                                 const std::vector<std::string>& classes,
-                                                const std::string& key) {
+                                                const std::string& key, bool listed) {
   std::unordered_map<std::string, int32_t> known;
   for (int32_t i = 0; i < std::ssize(classes); ++i) known[classes[i]] = i;
-  // Numeric labels cannot name a class, so they count through a list of names.
-  const bool by_number = AreNumbersBelow(found, INT32_MAX) &&
+  const bool by_number = listed && AreNumbersBelow(found, INT32_MAX) &&
                          std::ranges::none_of(classes, [](const std::string& name) {
                            return AreNumbersBelow({name}, INT64_MAX);
                          });

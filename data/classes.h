@@ -28,10 +28,11 @@ class ClassCollector {
 absl::StatusOr<std::vector<std::string>> ChooseClasses(const pb::Model::Classes& spec,
                                                        const std::vector<std::string>& found);
 
-// The place in `classes` of each of `found`. An error's message begins with `key`.
+// The place in `classes` of each of `found`. If the job has `listed` those, numeric labels count
+// through them. An error's message begins with `key`.
 absl::StatusOr<std::vector<double>> PlacesAmong(const std::vector<std::string>& found,
                                                 const std::vector<std::string>& classes,
-                                                const std::string& key);
+                                                const std::string& key, bool listed);
 // The number that each of `found` spells, for a regression on data that has classes.
 absl::StatusOr<std::vector<double>> ValuesOf(const std::vector<std::string>& found,
                                              const std::string& key);

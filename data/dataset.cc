@@ -55,7 +55,11 @@ absl::Status IndexedDataset::CheckValues(int64_t i, const char* values) const {
 absl::StatusOr<IndexPtr> DataContext::Index(
     absl::FunctionRef<absl::StatusOr<pb::Index>()> scan) const {
   if (!indexes->of().contains(key)) {
-    ASSIGN_OR_RETURN((*indexes->mutable_of())[key], scan());
+    constexpr size_t kMostBytes = 1'000'000'000;  // Two go into one message.
+    ASSIGN_OR_RETURN(pb::Index index, scan());
+    if (index.ByteSizeLong() > kMostBytes)
+      return BadInput("its index is past the limit of 1 GB. Use fewer samples, or shorter names.");
+    (*indexes->mutable_of())[key] = std::move(index);
   }
   return IndexPtr(indexes, &indexes->of().at(key));
 }

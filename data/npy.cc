@@ -107,6 +107,10 @@ absl::Status ScanLabels(const std::string& path, int64_t count, const DataContex
                              : whole          ? absl::StrCat(static_cast<int64_t>(number))
                                               : "";
     const bool is_value = context.regression && !labels.is_text();
+    if (context.skip && width == 1 && name.empty() && !std::isfinite(number)) {
+      index.add_labels(NAN);
+      continue;
+    }
     if (is_value ? !(std::abs(number) < 1e30) : name.empty()) {
       return BadInput("%s: label %d (from 0) is %s", path, i,
                       width > 1 ? "not one 1 among zeros. Give each sample one class."

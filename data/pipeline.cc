@@ -161,15 +161,17 @@ class FramedSource final : public LabelledSource {
     ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(dataset().File(index), buffer));
     decoded.image = file.size();
     const Size reduced = file.Reduce(framing_.Spare(file.size()));
-    const bool keeps = framing_.augments() && cache_.Reserve(reduced.pixels() * channels_);
+    const int64_t bytes = reduced.pixels() * channels_;
+    const bool keeps = framing_.augments() && cache_.HasRoom(bytes);
     // Whether a sample is skipped must not depend on the part that is drawn, nor on the cache.
     const bool whole = keeps || facts().skips;
     RETURN_IF_ERROR(file.Decode(
         whole ? AllOf(reduced) : Footprint(framing_.Choose(file.size(), random), reduced),
         decoded.picture));
     ConvertChannels(decoded.picture, channels_);
-    return keeps ? &cache_.Keep(index, Copy(decoded.image, reduced, decoded.picture.data()))
-                 : &decoded;
+    return keeps && cache_.Reserve(bytes)
+               ? &cache_.Keep(index, Copy(decoded.image, reduced, decoded.picture.data()))
+               : &decoded;
   }
 
   Framing framing_;
@@ -199,9 +201,9 @@ absl::Status CheckFramable(const Dataset::Facts& stored, const Pipeline& pipelin
 absl::StatusOr<SourcePtr> NewSource(DatasetPtr dataset, const Pipeline& pipeline) {
   const Dataset::Facts& stored = dataset->facts();
   ASSIGN_OR_RETURN(std::vector<double> places,
-                   pipeline.classes.empty()
-                       ? ValuesOf(stored.classes, pipeline.key)
-                       : PlacesAmong(stored.classes, pipeline.classes, pipeline.key));
+                   pipeline.classes.empty() ? ValuesOf(stored.classes, pipeline.key)
+                                            : PlacesAmong(stored.classes, pipeline.classes,
+                                                          pipeline.key, pipeline.classes_listed));
   Source::Facts facts = {
       .size = stored.size,
       .sample = {stored.pixels() ? DType::kUint8 : DType::kFloat32, pipeline.input},
@@ -217,6 +219,8 @@ absl::StatusOr<SourcePtr> NewSource(DatasetPtr dataset, const Pipeline& pipeline
   Framing framing({static_cast<int>(pipeline.input[1]), static_cast<int>(pipeline.input[0])},
                   pipeline.data.resize(),
                   {pipeline.data.augment().begin(), pipeline.data.augment().end()});
+  // Augmented images are kept whole, at up to four times the side of a sample.
+  if (framing.augments()) facts.cache_bytes *= 16;
   facts.sample.shape = {framing.size().height, framing.size().width, pipeline.input[2]};
   return std::make_shared<FramedSource>(std::move(facts), dataset, pipeline, std::move(places),
                                         std::move(framing));

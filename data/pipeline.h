@@ -16,6 +16,7 @@ struct Pipeline {
   pb::Preprocessing preprocessing;
   // The model's classes. With none, labels are values.
   std::vector<std::string> classes;
+  bool classes_listed = true;  // By the job: see PlacesAmong.
   bool labelled = true;
   uint64_t seed = 0;
   CacheBudget budget;

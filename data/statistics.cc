@@ -35,7 +35,7 @@ absl::Status Measure(const Source& source, absl::FunctionRef<void(size_t, double
   Tensor sample(source.facts().sample), label(source.facts().label);
   for (int64_t i = 0; i < source.size(); ++i) {
     const absl::Status read = source.Read(i, i, sample.data(), label.data());
-    if (!source.facts().skips) RETURN_IF_ERROR(read);
+    if (!source.facts().skips || !absl::IsInvalidArgument(read)) RETURN_IF_ERROR(read);
     if (!read.ok()) continue;
     size_t at = 0;
     if (sample.type().dtype == DType::kUint8) {
@@ -87,7 +87,7 @@ absl::Status LearnLabels(const Dataset& training, const std::string& key,
 absl::StatusOr<std::vector<double>> Balanced(const Dataset& training,
                                              const std::vector<std::string>& classes) {
   ASSIGN_OR_RETURN(const std::vector<double> places,
-                   PlacesAmong(training.facts().classes, classes, "data.train"));
+                   PlacesAmong(training.facts().classes, classes, "data.train", /*listed=*/true));
   std::vector<double> counts(classes.size());
   double samples = 0, present = 0;
   for (int64_t i = 0; i < training.size(); ++i) {

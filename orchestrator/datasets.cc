@@ -42,6 +42,7 @@ Pipeline PipelineFor(const Workload& w, const std::string& key) {
                        .data = w.spec().data(),
                        .preprocessing = w.manifest().preprocessing(),
                        .classes = Strings(w.manifest().classes()),
+                       .classes_listed = !w.spec().model().classes().names().empty(),
                        .labelled = !key.empty(),
                        .seed = static_cast<uint64_t>(w.spec().seed()),
                        .budget = w.cache_budget};
@@ -50,7 +51,7 @@ Pipeline PipelineFor(const Workload& w, const std::string& key) {
 }
 
 absl::Status Located(const Workload& w, const std::string& key, const absl::Status& status) {
-  if (status.ok()) return status;
+  if (!absl::IsInvalidArgument(status)) return status;
   const bool moved = w.job.PlaceOf(key).ends_with(".safetensors") &&
                      absl::StrContains(status.message(), "No such file");
   return w.job.Locate(

@@ -20,5 +20,5 @@ for reader in "${readers[@]}"; do
   words=()
   [[ $reader != job ]] || words=(-dict=build-fuzz/keys.dict)
   OCTAVO_FUZZ=$reader build-fuzz/bin/fuzz_readers "build-fuzz/corpus/$reader" "${words[@]}" \
-    -max_total_time="$seconds" -timeout=20 -artifact_prefix="build-fuzz/$reader-" -verbosity=0 -print_final_stats=1
+    -print_funcs=0 -max_total_time="$seconds" -timeout=20 -artifact_prefix="build-fuzz/$reader-" -verbosity=0 -print_final_stats=1
 done

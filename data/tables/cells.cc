@@ -47,6 +47,10 @@ std::optional<double> NumberIn(std::string_view cell) {
   return plain(text);
 }
 
+bool HasDigits(std::string_view cell) {
+  return !cell.starts_with('#') && std::ranges::any_of(cell, absl::ascii_isdigit);
+}
+
 std::string ClassIn(std::string_view cell) {
   cell = Trimmed(cell);
   const size_t mark = cell.find_first_of(".,");

@@ -15,6 +15,10 @@ std::string_view Trimmed(std::string_view cell);
 // A finite number with a decimal point or comma, or `true` or `false` as 1 or 0.
 std::optional<double> NumberIn(std::string_view cell);
 
+// Whether a cell that is no number still holds a value, which must not be filled over. A
+// spreadsheet's "#DIV/0!" does not.
+bool HasDigits(std::string_view cell);
+
 // The class that a label names. Programs write the class 3 as "3.0" too.
 std::string ClassIn(std::string_view cell);
 

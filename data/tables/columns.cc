@@ -53,7 +53,13 @@ absl::StatusOr<Columns> ChooseColumns(const CsvHeader& header, const pb::Source:
                    context.columns.empty() ? FeatureNames(header, spec, columns) : context.columns);
   ASSIGN_OR_RETURN(columns.features, FindAll(header, names));
   if (names.empty())
-    return BadInput("no column is left as a feature. Check the delimiter, and 'ignore'.");
+    return BadInput(
+        "no column is left as a feature. Separate cells by commas, semicolons, tabs or bars, and "
+        "check 'ignore'.");
+  for (int i = columns.features[0];
+       context.columns.empty() && spec.features().empty() && i < std::ssize(header.names); ++i) {
+    if (header.names[i].empty()) columns.unnamed.push_back(i);
+  }
   if (std::ranges::count(columns.features, columns.label) > 0)
     return BadInput("the label '%s' is among the features. Remove it from those.", spec.label());
   if (!context.input.empty() && std::ssize(names) != Elements(context.input)) {

@@ -11,6 +11,7 @@ namespace octavo {
 struct Columns {
   std::vector<int> features;
   std::optional<int> label, id;
+  std::vector<int> unnamed;  // They would be features if they had names, so they must be empty.
 };
 
 // The features are the model's if it has any, else the source's `features`, else all that have a

@@ -13,6 +13,8 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
+constexpr uint64_t kBrokenRow = 0;  // Its identity.
+
 struct CsvTable {
   // Rows may leave out empty cells at their end.
   static std::string_view Cell(const Cells& cells, int column) {
@@ -55,9 +57,17 @@ struct CsvTable {
   template <class See>
   absl::Status Parse(const Cells& cells, int64_t line, float* values, See see) const {
     RETURN_IF_ERROR(CheckWidth(cells, line));
+    for (const int column : columns.unnamed) {
+      if (!Cell(cells, column).empty())
+        return BadCell(cells, line, column, "under no name", "Name the column, or remove it.");
+    }
     for (size_t i = 0; i < columns.features.size(); ++i) {
       const std::string_view cell = Cell(cells, columns.features[i]);
       const std::optional<double> number = NumberIn(cell);
+      if (!number && HasDigits(cell)) {
+        return BadCell(cells, line, columns.features[i], "not a plain number",
+                       "Save it without units or thousands separators, or 'ignore' the column.");
+      }
       if (!number && !spec.has_fill()) {
         return BadCell(cells, line, columns.features[i], "not a number",
                        "Correct it, or give the csv source 'fill: mean' or 'fill: 0', or 'ignore' "
@@ -87,9 +97,10 @@ class CsvDataset final : public IndexedDataset {
     std::string text;
     RETURN_IF_ERROR(table_.file.Read(index().offsets(row),
                                      index().offsets(row + 1) - index().offsets(row), text));
-    RETURN_IF_ERROR(table_.Parse(SplitCsvRow(text, table_.header.delimiter), index().lines(row),
-                                 reinterpret_cast<float*>(values), [](auto...) {}));
-    return CheckValues(i, values);
+    const absl::Status parsed =
+        table_.Parse(SplitCsvRow(text, table_.header.delimiter), index().lines(row),
+                     reinterpret_cast<float*>(values), [](auto...) {});
+    return parsed.ok() ? CheckValues(i, values) : Identity(i) == kBrokenRow ? parsed : Changed(i);
   }
   Path File(int64_t /*index*/) const override { return table_.file.path(); }
 
@@ -116,6 +127,10 @@ class CsvScan {
     index_.add_offsets(reader.end());
     std::move(classes_).Finish(index_);
     RETURN_IF_ERROR(CheckWhole());
+    if (!table_.columns.label && reader.empty_rows() > 0)
+      index_.add_notices(
+          absl::StrFormat("%s has %s of empty cells, which get no prediction and no number.", path_,
+                          Counted(reader.empty_rows(), "row")));
     if (filled_ > 0)
       index_.add_notices(
           absl::StrFormat("%s has %s without a number, filled as the job says. The first is %s.",
@@ -128,6 +143,7 @@ class CsvScan {
     if (index_.labels_size() == Dataset::kMostSamples)
       return BadInput("%s is past the limit of %s. Split it.", path_,
                       Counted(Dataset::kMostSamples, "row"));
+    NoticeSwallowedRows(row);
     const Columns& columns = table_.columns;
     const auto place = [&](int column) {
       return absl::StrCat("line ", row.line(), ", column ", table_.header.names[column]);
@@ -155,7 +171,7 @@ class CsvScan {
       label = table_.regression ? *NumberIn(cell) : classes_.Add(label_text = ClassIn(cell));
       if (table_.regression) label_text = absl::StrFormat("%a", label);
     }
-    const uint64_t identity = parsed.ok() ? Hash(values_.bytes()) : 0;
+    const uint64_t identity = parsed.ok() ? Hash(values_.bytes()) : kBrokenRow;
     index_.add_labels(label);
     index_.add_identities(identity);
     index_.add_offsets(row.begin());
@@ -163,6 +179,21 @@ class CsvScan {
     if (columns.id) index_.add_names(std::string(CsvTable::Cell(row.cells(), *columns.id)));
     index_.set_fingerprint(Hash(absl::StrCat(identity, " ", label_text), index_.fingerprint()));
     return absl::OkStatus();
+  }
+
+  // Two stray quotes make one cell of all the rows between them.
+  void NoticeSwallowedRows(const CsvReader& row) {
+    const int64_t breaks = row.last_line() - row.line();
+    if (breaks == 0 || !index_.notices().empty()) return;
+    for (const std::string& cell : row.cells()) {
+      if (std::ranges::count(cell, table_.header.delimiter) <
+          breaks * (std::ssize(table_.header.names) - 1))
+        continue;
+      return index_.add_notices(
+          absl::StrFormat("%s: quotes make one row of lines %d to %d, which look like rows of "
+                          "their own. If they are, remove the stray quotes.",
+                          path_, row.line(), row.last_line()));
+    }
   }
 
   absl::Status CheckWhole() const {

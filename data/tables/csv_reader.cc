@@ -47,7 +47,8 @@ absl::StatusOr<std::string_view> CsvReader::NextPiece() {
   const std::string_view piece = unread_.substr(0, FirstLine(unread_));
   if (piece.find('\0') != std::string_view::npos) {
     return BadInput(
-        "%s:%d: this is not UTF-8 text, but UTF-16 or a workbook. Save it as 'CSV UTF-8'.",
+        "%s:%d: this is not UTF-8 text, but UTF-16, a workbook or an archive. Save it as 'CSV "
+        "UTF-8', or unpack it.",
         file_.path().string(), breaks_ + 1);
   }
   unread_.remove_prefix(piece.size());
@@ -78,6 +79,7 @@ absl::StatusOr<bool> CsvReader::Next() {
   while (true) {
     ASSIGN_OR_RETURN(const bool found, NextRow());
     if (!found || !std::ranges::all_of(cells(), &std::string::empty)) return found;
+    if (cells().size() > 1) ++empty_rows_;
   }
 }
 

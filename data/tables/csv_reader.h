@@ -38,6 +38,9 @@ class CsvReader {
 
   const std::vector<std::string>& cells() const { return splitter_.cells(); }
   int64_t line() const { return line_; }  // The row's first, from 1.
+  int64_t last_line() const { return breaks_ + (last_ == '\n' || last_ == '\r' ? 0 : 1); }
+  // Of those passed over, the ones with delimiters.
+  int64_t empty_rows() const { return empty_rows_; }
   int64_t begin() const { return begin_; }
   int64_t end() const { return position_; }
 
@@ -51,7 +54,7 @@ class CsvReader {
   std::string buffer_;
   std::string_view unread_;
   char last_ = 0;
-  int64_t position_ = 0, begin_ = 0, line_ = 0, breaks_ = 0;
+  int64_t position_ = 0, begin_ = 0, line_ = 0, breaks_ = 0, empty_rows_ = 0;
 };
 
 // The cells of the row that a reader found at the start of `text`.

@@ -76,7 +76,8 @@ absl::StatusOr<int> CsvHeader::Find(const std::string& name) const {
   if (count == 1) return std::ranges::find_if(names, matches) - names.begin();
   if (count > 1)
     return BadInput("%d columns are called '%s'. Rename all but one.", count, Shown(name));
-  const std::optional<std::string> nearest = Nearest(name, names);
+  const std::optional<std::string> nearest =
+      names.size() > 10 ? Nearest(name, names) : std::nullopt;
   return BadInput(
       "no column is called '%s'. %s", Shown(name),
       nearest ? "Did you mean '" + *nearest + "'?" : "The header has " + Listed(names) + ".");

@@ -45,13 +45,18 @@ absl::Status ChooseInput(const DatasetPtr& set, Draft& draft) {
       set->File(0).string(), ToString(draft.input));
 }
 
-// Opens the data as the job will; with broken samples skipped if that is what it takes.
+// Opens the data as the job will; with broken samples skipped if that is what it takes, and few
+// rows are lost.
 absl::StatusOr<DatasetPtr> OpenSomehow(const pb::Source& spec, DataContext context, Draft& draft) {
   const absl::StatusOr<DatasetPtr> whole = OpenDataset(spec, context);
   if (whole.ok()) return whole;
   context.skip = true;
   const absl::StatusOr<DatasetPtr> rest = OpenDataset(spec, context);
   if (!rest.ok()) return whole;
+  constexpr int64_t kFew = 10;
+  int64_t lost = 0;
+  for (int64_t i = 0; i < (*rest)->size(); ++i) lost += std::isnan((*rest)->Label(i)) ? 1 : 0;
+  if (lost * kFew > (*rest)->size()) return whole;
   if (!draft.skip) draft.Skip(whole.status());
   return rest;
 }
@@ -69,7 +74,8 @@ absl::Status CheckValidation(const pb::Source& spec, const Dataset& train, Draft
   ASSIGN_OR_RETURN(const DatasetPtr set, OpenSomehow(like_training, context, draft));
   return context.regression
              ? absl::OkStatus()
-             : PlacesAmong(set->facts().classes, train.facts().classes, "it").status();
+             : PlacesAmong(set->facts().classes, train.facts().classes, "it", /*listed=*/false)
+                   .status();
 }
 
 }  // namespace
@@ -85,6 +91,7 @@ absl::StatusOr<InitResult> Init(const Path& path, const std::string& label, cons
   ASSIGN_OR_RETURN(const DatasetPtr set,
                    OpenSomehow(draft.data.train, {.regression = draft.data.regression}, draft));
   draft.facts = set->facts();
+  std::ranges::copy(draft.facts.notices, std::back_inserter(draft.data.notes));
   if (!draft.data.regression) RETURN_IF_ERROR(ChooseClasses({}, draft.facts.classes).status());
   RETURN_IF_ERROR(ChooseInput(set, draft));
   if (const absl::Status usable = draft.data.validation

@@ -134,6 +134,9 @@ pb::Source FolderSource(const Path& folder) {
 }
 
 absl::StatusOr<Recognized> FromFolders(const Path& folder, const Paths& inner) {
+  // An unpacked archive often adds a folder around the classes.
+  if (inner.size() == 1 && Those(EntriesOf(inner[0]), IsFolder).size() > 1)
+    return FromFolders(inner[0], Those(EntriesOf(inner[0]), IsFolder));
   const bool has_splits = std::ranges::any_of(inner, [](const Path& path) {
     return HasWord(path, kTrainWords) && !Those(EntriesOf(path), IsFolder).empty();
   });

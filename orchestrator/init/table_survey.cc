@@ -16,7 +16,11 @@ struct ColumnSurvey {
     const std::optional<double> number = NumberIn(cell);
     counts_up &= number && (numbers == 0 || *number == last + 1);
     last = number.value_or(0);
-    ++(number ? numbers : Trimmed(cell).empty() ? empty : texts);
+    static const std::set<std::string> kMissing = {"",   "#n/a", "-",    "?",   "n/a",
+                                                   "na", "nan",  "none", "null"};
+    ++(number                                                                 ? numbers
+       : kMissing.contains(absl::AsciiStrToLower(std::string(Trimmed(cell)))) ? empty
+                                                                              : texts);
   }
   bool IsNumeric() const { return numbers > texts; }
 

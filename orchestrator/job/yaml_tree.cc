@@ -1,10 +1,12 @@
 #include "orchestrator/job/yaml_tree.h"
 
 #include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "absl/strings/str_split.h"
 
@@ -86,6 +88,37 @@ class Expander {
   size_t text_ = 0;
 };
 
+// At a comma outside brackets, yaml-cpp finds empty documents for ever. This makes that an error.
+class StallWatch final : public YAML::EventHandler {
+ public:
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    if (std::exchange(position_, mark.pos) == mark.pos)
+      throw YAML::ParserException(mark, "a stray comma");
+  }
+
+ private:
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+  int position_ = -1;
+};
+
+std::vector<YAML::Node> LoadDocuments(const std::string& text) {
+  std::istringstream stream(text);
+  StallWatch watch;
+  for (YAML::Parser parser(stream); parser.HandleNextDocument(watch);) {
+  }
+  return YAML::LoadAll(text);
+}
+
 // The parser may notice a fault a line or two late.
 std::string CureNear(const std::string& text, int line) {
   constexpr std::pair<const char*, const char*> kCures[] = {
@@ -109,7 +142,7 @@ absl::StatusOr<YamlValue> ParseYaml(std::string text, const LineNamer& place) {
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   try {
     std::vector<YAML::Node> documents;
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
+    for (const YAML::Node& document : LoadDocuments(text)) {
       if (!document.IsNull()) documents.push_back(document);
     }
     if (documents.size() > 1) {

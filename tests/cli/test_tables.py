@@ -1,11 +1,14 @@
 """CSV and NumPy files, and the losses that come with them."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
 import torch
 from harness import (
+    ENV,
+    command,
     metrics,
     octavo,
     outside_data,
@@ -249,3 +252,21 @@ def test_labels_of_any_kind_train_alike(tmp_path):
 )
 def test_bad_arrays_are_refused_before_the_first_step(inputs, labels, message, tmp_path):
     assert message in octavo("plan", npy_job(tmp_path, inputs, labels), status=2).stderr
+
+
+def test_numeric_labels_do_not_stand_for_classes_that_the_data_named(tmp_path):
+    job = table_job(tmp_path, np.where(SCORE > 0, "cat", "dog"), 2)
+    other = write_table(tmp_path / "v.csv", {key: [0, 1] for key in "abcy"})
+    sets = [f"data.validation.csv={{path: {other}, label: y}}"]
+    assert "lacks: 0 and 1" in octavo("plan", write_job(tmp_path, job), sets=sets, status=2).stderr
+
+
+def test_an_array_that_shrinks_during_a_run_ends_it_with_a_message(tmp_path):
+    job = npy_job(tmp_path, X / 300, SCORE > 0)
+    arguments = command("train", job, sets=["train.stages.0.steps=100000000"])
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=ENV) as process:
+        while "stage 0" not in process.stderr.readline():
+            assert process.poll() is None
+        (tmp_path / "x.npy").write_bytes(b"")
+        assert "has shrunk" in process.stderr.read()
+    assert process.returncode == 1

@@ -1,3 +1,4 @@
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -73,6 +74,7 @@ TEST_F(CsvTest, FaultsAreNamedWithTheirPlace) {
       {"a,b,y\n1,2,caf\xE9\n", "CSV UTF-8"},
       {"\xFF\xFEy\0,\0"s, "UTF-16"},
       {"a,b,y\n", "no rows"},
+      {"a,,b,y\n1,2,3,c\n", "column 2 () is '2', which is under no name"},
       {"\n", "is empty"}};
   for (const auto& [text, message] : cases) EXPECT_THAT(Rows(text), HasSubstr(message));
 }
@@ -82,6 +84,29 @@ TEST_F(CsvTest, TheJobCanSettleWhatIsAmbiguousOrMissing) {
   spec_.mutable_fill()->set_value(-1);
   spec_.add_ignore("note");
   EXPECT_EQ(Rows("a\tnote\ty\n1,250\tx\t3.0\nNA\t\t3\n"), "1.25 3|-1 3");
+}
+
+TEST_F(CsvTest, FillingNeverReplacesAValue) {
+  spec_.mutable_fill()->set_value(0);
+  EXPECT_EQ(Rows("a,y\n1,c\n#DIV/0!,c\n"), "1 c|0 c");
+  EXPECT_THAT(Rows("a,y\n1,c\n\"1,019.77\",c\n"), HasSubstr("thousands separators"));
+}
+
+TEST_F(CsvTest, WhatIsLegalButLikelyAMistakeGetsANotice) {
+  spec_.add_ignore("b");
+  EXPECT_THAT(Must(Open("a,b,y\n1,\"big,c\n2,x,c\n3,5 inch\",d\n"))->facts().notices,
+              ElementsAre(HasSubstr("lines 2 to 4")));
+  EXPECT_THAT(Must(Open("a,b,y\n1,,0\n2,,1\n3,,NA\n"))->facts().notices,
+              ElementsAre(HasSubstr("NA counts as a class")));
+  EXPECT_THAT(Must(Open("a,b,y\n1,\"one,\ntwo\",c\n"))->facts().notices, ElementsAre());
+}
+
+TEST_F(CsvTest, ARowThatBreaksDuringARunIsNotMerelyBroken) {
+  const DatasetPtr set = Must(Open("a,y\n1,c\n?,d\n", {.skip = true}));
+  std::ofstream(folder_ / "t.csv", std::ios::in) << "a,y\n?";
+  Tensor value(Floats(1));
+  EXPECT_TRUE(absl::IsDataLoss(set->Read(0, value.data())));
+  EXPECT_TRUE(absl::IsInvalidArgument(set->Read(1, value.data())));
 }
 
 TEST_F(CsvTest, ClassesAreSortedByValueOnlyIfAllAreIntegers) {

@@ -129,6 +129,12 @@ TEST_F(JobTest, ABadSetIsNamed) {
   EXPECT_THAT(Error(kJob, {"seed"}), HasSubstr("KEY=VALUE"));
 }
 
+TEST_F(JobTest, ACommaOutsideBracketsIsAnError) {
+  for (const char* text : {",", "{seed: 1},", "seed: 1\n---\n,"})
+    EXPECT_THAT(Error(text), HasSubstr("a stray comma"));
+  EXPECT_THAT(Error(kJob, {"model.input=[1],[2]"}), HasSubstr("a stray comma"));
+}
+
 TEST_F(JobTest, OddNamesSurviveBeingWrittenBack) {
   const std::string text =
       Yaml(kJob, {R"(model.classes=["null", "a: b", "#", "1e3", " é", "<<", "~"])"});

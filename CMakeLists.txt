@@ -33,6 +33,7 @@ find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 find_library(EXIF_LIBRARY exif REQUIRED)
+find_file(ONNX_PROTO onnx/onnx.proto REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 # Fused multiply-adds would give other bits on other devices.
@@ -49,7 +50,7 @@ octavo_folder(kernels USES base LIBRARIES ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${C
 octavo_folder(graph USES kernels proto)
 octavo_folder(quant USES graph)
 octavo_folder(placement USES graph)
-octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json ${CSV_LIBRARY})
+octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json PNG::PNG ${CSV_LIBRARY})
 octavo_folder(data USES base proto LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CSV_LIBRARY}
               ${EXIF_LIBRARY})
 octavo_folder(worker USES data placement quant LIBRARIES MPI::MPI_CXX)
@@ -58,6 +59,7 @@ octavo_folder(orchestrator USES diagnostics formats worker LIBRARIES ${YAML_CPP_
 octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
 
 octavo_flatbuffer(formats tflite)
+octavo_outside_proto(formats ${ONNX_PROTO})
 # These let loops vectorize, and change no result.
 target_compile_options(octavo_kernels PRIVATE -fno-math-errno -fno-trapping-math -O3)
 set_source_files_properties(data/images/resample.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -15,8 +15,8 @@ struct DTypeInfo {
   int64_t size;
 };
 // In the order of DType.
-constexpr DTypeInfo kDTypes[] = {{"F32", 4}, {"BF16", 2}, {"U8", 1}, {"I8", 1},
-                                 {"I16", 2}, {"I32", 4},  {"I64", 8}};
+constexpr DTypeInfo kDTypes[] = {{"F32", 4}, {"BF16", 2}, {"U8", 1},  {"I8", 1}, {"I16", 2},
+                                 {"I32", 4}, {"I64", 8},  {"F16", 2}, {"F64", 8}};
 
 }  // namespace
 

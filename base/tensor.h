@@ -12,7 +12,7 @@
 
 namespace octavo {
 
-enum class DType { kFloat32, kBFloat16, kUint8, kInt8, kInt16, kInt32, kInt64 };
+enum class DType { kFloat32, kBFloat16, kUint8, kInt8, kInt16, kInt32, kInt64, kFloat16, kFloat64 };
 
 int64_t SizeOf(DType dtype);
 // Names are those of safetensors: "F32", "U8" and so on.

@@ -7,39 +7,31 @@ import argparse
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from commands import OCTAVO, ROOT, output_of
+
 STAGES = (
     "[{mode: float, steps: 150, learning_rate: 2e-3}, {mode: qat, steps: 150, learning_rate: 1e-4}]"
 )
 
 
-def output_of(command: list[str]) -> str:
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(result.stderr)
-    return result.stdout
-
-
 def time_octavo(ranks: int, cores: int) -> dict[str, float]:
     launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", str(ranks)]
     with tempfile.TemporaryDirectory() as folder:
-        train = [str(ROOT / "build/bin/octavo"), "train", str(ROOT / "configs/fashion-mnist.yaml")]
+        train = [OCTAVO, "train", ROOT / "configs/fashion-mnist.yaml"]
         flags = ["--json", "--device", "cpu", "--output", folder, "--threads", str(cores // ranks)]
         sets = ["--set", f"train.stages={STAGES}", "--set", "data.validation=null"]
-        summary = json.loads(output_of([*(launcher if ranks > 1 else []), *train, *flags, *sets]))
+        summary = json.loads(output_of(*(launcher if ranks > 1 else []), *train, *flags, *sets))
     how = f", {ranks} ranks" if ranks > 1 else ""
     return {f"octavo {s['mode']}{how}": s["samples_per_second"] for s in summary["stages"]}
 
 
 def time_pytorch(mode: str, cores: int) -> dict[str, float]:
     peer = [sys.executable, str(ROOT / "bench/torch_peer.py"), mode, "--threads", str(cores)]
-    return {f"PyTorch {mode}": float(output_of(peer))}
+    return {f"PyTorch {mode}": float(output_of(*peer))}
 
 
 def main() -> None:

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "formats/json.h"
-#include "graph/model.h"
 #include "orchestrator/job/load.h"
+#include "orchestrator/workload.h"
 #include "worker/world.h"
 
 namespace octavo {
@@ -39,6 +39,6 @@ absl::StatusOr<Report> InspectCommand(const Flags& flags);
 absl::StatusOr<Report> InitCommand(const Flags& flags);
 
 // A model's layers and parameters.
-Report DescribeModel(const Graph& model);
+Report DescribeModel(const Workload& workload);
 
 }  // namespace octavo

@@ -1,12 +1,14 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "graph/model.h"
 #include "quant/units.h"
 
 namespace octavo {
 
-Report DescribeModel(const Graph& model) {
-  const std::vector<LayerSummary> layers = Layers(model);
+Report DescribeModel(const Workload& workload) {
+  const Graph& model = workload.model;
+  const std::vector<LayerSummary> layers = Layers(model, workload.Frozen());
   const LayerSummary total = Total(layers);
   Json json = {{"parameters", total.parameters},
                {"trainable_parameters", total.trainable_parameters},

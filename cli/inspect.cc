@@ -41,7 +41,7 @@ void AddTensors(const Workload& workload, Report& report) {
 absl::StatusOr<Report> InspectCommand(const Flags& flags) {
   ASSIGN_OR_RETURN(const Workload workload, ReadCheckpointInput(flags.path, flags.changes));
   const pb::Manifest& manifest = workload.manifest();
-  Report report = DescribeModel(workload.model);
+  Report report = DescribeModel(workload);
   report.json.update({{"name", workload.spec().name()},
                       {"format_version", manifest.format_version()},
                       {"step", manifest.progress().step()},

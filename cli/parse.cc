@@ -50,9 +50,9 @@ class Parser {
         ->check(NotEmpty);
     PredictionsFile(predict).required();
 
-    Output(
-        Add("export", "Write a checkpoint's integer model", "CHECKPOINT", OnLeader(ExportCommand)),
-        "A .tflite file; a .json is written beside it")
+    Output(Add("export", "Write a checkpoint's model for a runtime", "CHECKPOINT",
+               OnLeader(ExportCommand)),
+           "A .tflite file, or .onnx for a float model; a .json is written beside it")
         .required();
 
     Add("inspect", "Show what a checkpoint holds", "CHECKPOINT", OnLeader(InspectCommand));
@@ -60,7 +60,8 @@ class Parser {
     CLI::App& init =
         Add("init", "Look at a data set, and write a job for it", OnLeader(InitCommand));
     init.add_option("DATA", flags_.path,
-                    "A folder of class folders, a CSV file, or a folder with .npy or IDX files")
+                    "A folder of class folders, one of images and masks, a CSV file, or a folder "
+                    "with .npy or IDX files")
         ->required()
         ->check(NotEmpty);
     init.add_option("--label", flags_.label, "A table's label column")->type_name("COLUMN");
@@ -137,7 +138,8 @@ class Parser {
     app.add_option("--top", flags_.top, "The likeliest classes to write for each sample")
         ->type_name("K")
         ->check(CLI::Range(1, 1'000'000).description(""));
-    return Output(app, "A .csv file for answers, or a .npy file for the model's outputs");
+    return Output(
+        app, "A .csv file for answers, a folder for masks, or a .npy file for the model's outputs");
   }
 
   absl::Status Explain(const CLI::ParseError& error, const std::string& first) const {

@@ -64,7 +64,7 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
       OnGpus(cluster) ? cluster.gpus(0).free_bytes() : cluster.ranks(0).host_memory_bytes();
   for (const std::string& warning : preflight.warnings) Warn("%s", warning);
 
-  Report report = DescribeModel(w.model);
+  Report report = DescribeModel(w);
   const int64_t validation = w.validation.size();
   const std::string precision =
       absl::AsciiStrToLower(pb::Train::Precision_Name(w.manifest().precision()));

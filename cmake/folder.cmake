@@ -42,3 +42,18 @@ function(octavo_flatbuffer folder name)
   target_sources(octavo_${folder} PRIVATE ${root}/${name}_generated.h)
   target_include_directories(octavo_${folder} SYSTEM PRIVATE ${root})
 endfunction()
+
+# Lets a folder include the messages of another project's .proto file, as "<its name>.pb.h".
+function(octavo_outside_proto folder proto)
+  cmake_path(GET proto STEM name)
+  cmake_path(GET proto PARENT_PATH home)
+  set(root ${PROJECT_BINARY_DIR}/generated/${folder})
+  file(MAKE_DIRECTORY ${root})
+  add_custom_command(
+    OUTPUT ${root}/${name}.pb.cc ${root}/${name}.pb.h
+    COMMAND protobuf::protoc -I ${home} --cpp_out ${root} ${proto}
+    DEPENDS ${proto})
+  set_source_files_properties(${root}/${name}.pb.cc PROPERTIES COMPILE_OPTIONS "-O1;-w")
+  target_sources(octavo_${folder} PRIVATE ${root}/${name}.pb.cc)
+  target_include_directories(octavo_${folder} SYSTEM PRIVATE ${root})
+endfunction()

@@ -130,4 +130,10 @@ absl::StatusOr<std::vector<double>> ValuesOf(const std::vector<std::string>& fou
   return values;
 }
 
+bool MarksVoid(const std::vector<int32_t>& values) {
+  const int64_t count = std::ssize(values);
+  return count > 2 && values.back() == UINT8_MAX &&
+         values[count - 2] < std::min<int64_t>(2 * count, 200);
+}
+
 }  // namespace octavo

@@ -37,4 +37,7 @@ absl::StatusOr<std::vector<double>> PlacesAmong(const std::vector<std::string>& 
 absl::StatusOr<std::vector<double>> ValuesOf(const std::vector<std::string>& found,
                                              const std::string& key);
 
+// Whether masks with these values, in order, seem to use 255 for pixels without a class.
+bool MarksVoid(const std::vector<int32_t>& values);
+
 }  // namespace octavo

@@ -9,6 +9,8 @@ namespace {
 Dataset::Facts Completed(Dataset::Facts facts, const pb::Index& index) {
   facts.size = index.labels_size();
   facts.classes = {index.classes().begin(), index.classes().end()};
+  facts.mask_values = {index.mask_values().begin(), index.mask_values().end()};
+  facts.class_counts = {index.class_counts().begin(), index.class_counts().end()};
   facts.fingerprint = index.fingerprint();
   facts.notices = {index.notices().begin(), index.notices().end()};
   return facts;
@@ -32,6 +34,8 @@ absl::StatusOr<DatasetPtr> OpenWhole(const pb::Source& spec, const DataContext& 
       return OpenCsv(spec.csv(), context);
     case pb::Source::kNpy:
       return OpenNpy(spec.npy(), context);
+    case pb::Source::kSegmentation:
+      return OpenSegmentation(spec.segmentation(), context);
     case pb::Source::KIND_NOT_SET:
       break;
   }
@@ -40,6 +44,12 @@ absl::StatusOr<DatasetPtr> OpenWhole(const pb::Source& spec, const DataContext& 
 }
 
 }  // namespace
+
+std::string Dataset::Where(int64_t index) const {
+  const std::string file = File(index);
+  return facts().array ? absl::StrCat("sample ", Name(index), file.empty() ? "" : " of ", file)
+                       : file;
+}
 
 IndexedDataset::IndexedDataset(Facts facts, IndexPtr index)
     : Dataset(Completed(std::move(facts), *index)), index_(std::move(index)) {}

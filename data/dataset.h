@@ -26,9 +26,13 @@ class Dataset {
     // Of each sample, unless they are image files. Bytes are pixels.
     std::optional<TensorType> array;
     bool parsed = false;  // Whether Read is slow enough for a cache.
-    // In their order; see SortClasses. Empty if the labels are values, or if there are none.
+    // In their order; see ClassCollector. Empty if the labels are values, or if there are none.
     std::vector<std::string> classes;
     std::vector<std::string> columns;  // Of a table.
+    // If the samples have masks: each class's value in them, and its count of pixels.
+    std::vector<int32_t> mask_values;
+    std::vector<int64_t> class_counts;
+    bool made_up = false;  // Its labels suit any task.
     // Changes with the samples, but not with where or when they were stored.
     uint64_t fingerprint = 0;
     std::vector<std::string> notices;
@@ -57,6 +61,9 @@ class Dataset {
   virtual absl::Status CheckFile(int64_t /*index*/) const { return absl::OkStatus(); }
   // The image file, or the file that holds the array.
   virtual Path File(int64_t /*index*/) const { return {}; }
+  virtual Path MaskFile(int64_t /*index*/) const { return {}; }
+  // For messages.
+  std::string Where(int64_t index) const;
 
  private:
   Facts facts_;
@@ -123,6 +130,8 @@ absl::StatusOr<DatasetPtr> OpenImageFolder(const pb::Source::ImageFolder& spec,
                                            const DataContext& context);
 absl::StatusOr<DatasetPtr> OpenCsv(const pb::Source::Csv& spec, const DataContext& context);
 absl::StatusOr<DatasetPtr> OpenNpy(const pb::Source::Npy& spec, const DataContext& context);
+absl::StatusOr<DatasetPtr> OpenSegmentation(const pb::Source::Segmentation& spec,
+                                            const DataContext& context);
 // One image, or all under a folder, without labels.
 absl::StatusOr<DatasetPtr> OpenImages(const Path& path, const DataContext& context);
 

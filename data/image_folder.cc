@@ -1,43 +1,12 @@
 // A folder for each class, with its images at any depth.
 #include <algorithm>
 
-#include "base/hash.h"
 #include "base/text.h"
 #include "data/classes.h"
-#include "data/dataset.h"
-#include "data/listing.h"
+#include "data/image_files.h"
 
 namespace octavo {
 namespace {
-
-class ImageFiles final : public IndexedDataset {
- public:
-  ImageFiles(Path folder, IndexPtr index)
-      : IndexedDataset({}, std::move(index)), folder_(std::move(folder)) {}
-  Path File(int64_t i) const override { return folder_ / Name(i); }
-  absl::Status CheckFile(int64_t i) const override {
-    const int64_t listed = index().sizes(static_cast<int>(i));
-    std::error_code error;
-    return listed == 0 || static_cast<int64_t>(std::filesystem::file_size(File(i), error)) == listed
-               ? absl::OkStatus()
-               : Changed(i);
-  }
-
- private:
-  Path folder_;
-};
-
-pb::Index IndexOfImages(const std::vector<ListedImage>& images) {
-  pb::Index index;
-  for (const ListedImage& image : images) {
-    index.add_names(image.name);
-    index.add_labels(NAN);
-    index.add_sizes(image.bytes);
-    index.add_identities(Hash(image.name));
-    index.set_fingerprint(Hash(absl::StrCat(image.name, " ", image.bytes), index.fingerprint()));
-  }
-  return index;
-}
 
 absl::StatusOr<pb::Index> ScanClassFolders(const Path& folder, bool skip) {
   ASSIGN_OR_RETURN(std::vector<ListedImage> images, ListImages(folder));

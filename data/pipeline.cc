@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "data/classes.h"
 #include "data/images/colour.h"
 #include "data/images/framing.h"
 #include "data/images/image_file.h"
 #include "data/images/resample.h"
+#include "data/labeller.h"
 
 namespace octavo {
 namespace {
@@ -15,54 +15,32 @@ namespace {
 // Adds the labels to a kind of sample.
 class LabelledSource : public Source {
  public:
-  // `places` gives the label for each of the data set's classes.
-  LabelledSource(Facts facts, DatasetPtr dataset, const Pipeline& pipeline,
-                 std::vector<double> places)
-      : Source(std::move(facts)),
-        dataset_(std::move(dataset)),
-        places_(std::move(places)),
-        labelled_(pipeline.labelled),
-        label_mean_(pipeline.preprocessing.label_mean()),
-        label_std_(pipeline.preprocessing.label_std()) {}
+  LabelledSource(Facts facts, DatasetPtr dataset, std::unique_ptr<Labeller> labeller)
+      : Source(std::move(facts)), dataset_(std::move(dataset)), labeller_(std::move(labeller)) {}
 
   absl::Status Read(int64_t index, int64_t position, char* sample, char* label) const final {
-    RETURN_IF_ERROR(ReadSample(index, position, sample));
-    double value = labelled_ ? dataset_->Label(index) : 0;
-    if (std::isnan(value)) return BadInput("%s has no label. Remove it.", Where(index));
-    if (!places_.empty()) value = places_[static_cast<size_t>(value)];
-    if (facts().label.dtype == DType::kInt32) {
-      *reinterpret_cast<int32_t*>(label) = static_cast<int32_t>(value);
-    } else {
-      *reinterpret_cast<float*>(label) = static_cast<float>((value - label_mean_) / label_std_);
-    }
-    return absl::OkStatus();
+    ASSIGN_OR_RETURN(const View view, ReadSample(index, position, sample));
+    return labeller_->Write(index, view, label);
   }
-
-  std::string Where(int64_t index) const final {
-    const std::string file = dataset_->File(index);
-    return dataset_->facts().array
-               ? absl::StrCat("sample ", dataset_->Name(index), file.empty() ? "" : " of ", file)
-               : file;
-  }
+  std::string Where(int64_t index) const final { return dataset_->Where(index); }
 
  protected:
   const Dataset& dataset() const { return *dataset_; }
 
  private:
-  virtual absl::Status ReadSample(int64_t index, int64_t position, char* sample) const = 0;
+  // Returns where the sample lies in its image, if it was framed.
+  virtual absl::StatusOr<View> ReadSample(int64_t index, int64_t position, char* sample) const = 0;
 
   DatasetPtr dataset_;
-  std::vector<double> places_;
-  bool labelled_;
-  double label_mean_, label_std_;
+  std::unique_ptr<Labeller> labeller_;
 };
 
 // Arrays that have the model's shape.
 class ArraySource final : public LabelledSource {
  public:
   ArraySource(Facts facts, const DatasetPtr& dataset, const Pipeline& pipeline,
-              std::vector<double> places)
-      : LabelledSource(std::move(facts), dataset, pipeline, std::move(places)),
+              std::unique_ptr<Labeller> labeller)
+      : LabelledSource(std::move(facts), dataset, std::move(labeller)),
         cache_(size(), dataset->facts().parsed ? pipeline.budget : nullptr) {
     if (dataset->facts().pixels()) return;
     const auto for_each_value = [&](const auto& given) {
@@ -77,10 +55,11 @@ class ArraySource final : public LabelledSource {
   }
 
  private:
-  absl::Status ReadSample(int64_t index, int64_t /*position*/, char* sample) const override {
+  absl::StatusOr<View> ReadSample(int64_t index, int64_t /*position*/,
+                                  char* sample) const override {
     if (const std::string* kept = cache_.Find(index)) {
       kept->copy(sample, kept->size());
-      return absl::OkStatus();
+      return View();
     }
     RETURN_IF_ERROR(dataset().Read(index, sample));
     auto* values = reinterpret_cast<float*>(sample);
@@ -90,7 +69,7 @@ class ArraySource final : public LabelledSource {
     for (size_t i = 0; i < std_.size(); ++i) values[i] /= std_[i];
     const int64_t bytes = facts().sample.bytes();
     if (cache_.Reserve(bytes)) cache_.Keep(index, std::string(sample, bytes));
-    return absl::OkStatus();
+    return View();
   }
 
   std::vector<float> fill_, mean_, std_;  // Each may be empty.
@@ -102,8 +81,8 @@ class ArraySource final : public LabelledSource {
 class FramedSource final : public LabelledSource {
  public:
   FramedSource(Facts facts, const DatasetPtr& dataset, const Pipeline& pipeline,
-               std::vector<double> places, Framing framing)
-      : LabelledSource(std::move(facts), dataset, pipeline, std::move(places)),
+               std::unique_ptr<Labeller> labeller, Framing framing)
+      : LabelledSource(std::move(facts), dataset, std::move(labeller)),
         framing_(std::move(framing)),
         random_(pipeline.seed, RandomUse::kAugment),
         channels_(static_cast<int>(pipeline.input[2])),
@@ -116,13 +95,13 @@ class FramedSource final : public LabelledSource {
     Picture picture;
   };
 
-  absl::Status ReadSample(int64_t index, int64_t position, char* sample) const override {
+  absl::StatusOr<View> ReadSample(int64_t index, int64_t position, char* sample) const override {
     const Random random = random_.Fork(position);
     auto* pixels = reinterpret_cast<uint8_t*>(sample);
     const Decoded* decoded = cache_.Find(index);
     if (decoded != nullptr && !framing_.augments()) {
       std::memcpy(pixels, decoded->picture.data(), decoded->picture.bytes());
-      return absl::OkStatus();
+      return framing_.Choose(decoded->image, random);
     }
     if (decoded == nullptr) {
       ASSIGN_OR_RETURN(decoded,
@@ -133,7 +112,7 @@ class FramedSource final : public LabelledSource {
     framing_.Recolour(random, view.size(), channels_, pixels);
     if (!framing_.augments() && cache_.Reserve(facts().sample.bytes()))
       cache_.Keep(index, Copy(decoded->image, view.size(), pixels));
-    return absl::OkStatus();
+    return view;
   }
 
   Decoded Copy(Size image, Size size, const uint8_t* pixels) const {
@@ -200,30 +179,30 @@ absl::Status CheckFramable(const Dataset::Facts& stored, const Pipeline& pipelin
 
 absl::StatusOr<SourcePtr> NewSource(DatasetPtr dataset, const Pipeline& pipeline) {
   const Dataset::Facts& stored = dataset->facts();
-  ASSIGN_OR_RETURN(std::vector<double> places,
-                   pipeline.classes.empty() ? ValuesOf(stored.classes, pipeline.key)
-                                            : PlacesAmong(stored.classes, pipeline.classes,
-                                                          pipeline.key, pipeline.classes_listed));
   Source::Facts facts = {
       .size = stored.size,
       .sample = {stored.pixels() ? DType::kUint8 : DType::kFloat32, pipeline.input},
-      .label = {pipeline.classes.empty() ? DType::kFloat32 : DType::kInt32, {}},
       .fingerprint = stored.fingerprint,
       .skips = pipeline.data.on_error() == pb::Data::SKIP};
   if (stored.parsed || !stored.array) facts.cache_bytes = stored.size * facts.sample.bytes();
-  if (stored.array == facts.sample && !pipeline.data.has_resize() &&
-      pipeline.data.augment().empty())
-    return std::make_shared<ArraySource>(std::move(facts), dataset, pipeline, std::move(places));
-
-  RETURN_IF_ERROR(CheckFramable(stored, pipeline));
-  Framing framing({static_cast<int>(pipeline.input[1]), static_cast<int>(pipeline.input[0])},
-                  pipeline.data.resize(),
-                  {pipeline.data.augment().begin(), pipeline.data.augment().end()});
-  // Augmented images are kept whole, at up to four times the side of a sample.
-  if (framing.augments()) facts.cache_bytes *= 16;
-  facts.sample.shape = {framing.size().height, framing.size().width, pipeline.input[2]};
-  return std::make_shared<FramedSource>(std::move(facts), dataset, pipeline, std::move(places),
-                                        std::move(framing));
+  std::optional<Framing> framing;
+  if (stored.array != facts.sample || pipeline.data.has_resize() ||
+      !pipeline.data.augment().empty()) {
+    RETURN_IF_ERROR(CheckFramable(stored, pipeline));
+    framing = Framing({static_cast<int>(pipeline.input[1]), static_cast<int>(pipeline.input[0])},
+                      pipeline.data.resize(),
+                      {pipeline.data.augment().begin(), pipeline.data.augment().end()});
+    // Augmented images are kept whole, at up to four times the side of a sample.
+    if (framing->augments()) facts.cache_bytes *= 16;
+    facts.sample.shape = {framing->size().height, framing->size().width, pipeline.input[2]};
+  }
+  ASSIGN_OR_RETURN(std::unique_ptr<Labeller> labeller,
+                   Labeller::Create(dataset, pipeline, facts.sample.shape));
+  facts.label = labeller->type();
+  if (!framing)
+    return std::make_shared<ArraySource>(std::move(facts), dataset, pipeline, std::move(labeller));
+  return std::make_shared<FramedSource>(std::move(facts), dataset, pipeline, std::move(labeller),
+                                        *std::move(framing));
 }
 
 }  // namespace octavo

@@ -18,6 +18,7 @@ struct Pipeline {
   std::vector<std::string> classes;
   bool classes_listed = true;  // By the job: see PlacesAmong.
   bool labelled = true;
+  bool per_pixel = false;
   uint64_t seed = 0;
   CacheBudget budget;
 };

@@ -1,6 +1,7 @@
 #include "data/statistics.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/text.h"
 #include "data/classes.h"
@@ -83,19 +84,33 @@ absl::Status LearnLabels(const Dataset& training, const std::string& key,
   return absl::OkStatus();
 }
 
+// A class that no mask has goes by its number.
+absl::Status LearnMaskValues(const Dataset::Facts& training, const Pipeline& pipeline,
+                             pb::Preprocessing& learned) {
+  ASSIGN_OR_RETURN(
+      const std::vector<double> places,
+      PlacesAmong(training.classes, pipeline.classes, pipeline.key, pipeline.classes_listed));
+  for (int i = 0; i < std::ssize(pipeline.classes); ++i) learned.add_mask_values(i);
+  for (size_t i = 0; i < training.mask_values.size(); ++i)
+    learned.set_mask_values(static_cast<int>(places[i]), training.mask_values[i]);
+  return absl::OkStatus();
+}
+
 // Each class that occurs weighs as much in all as any other, and the samples' mean weight is 1.
 absl::StatusOr<std::vector<double>> Balanced(const Dataset& training,
                                              const std::vector<std::string>& classes) {
   ASSIGN_OR_RETURN(const std::vector<double> places,
                    PlacesAmong(training.facts().classes, classes, "data.train", /*listed=*/true));
   std::vector<double> counts(classes.size());
-  double samples = 0, present = 0;
-  for (int64_t i = 0; i < training.size(); ++i) {
-    if (std::isnan(training.Label(i))) continue;
-    ++samples;
-    if (counts[static_cast<size_t>(places[static_cast<size_t>(training.Label(i))])]++ == 0)
-      ++present;
+  const std::vector<int64_t>& pixels = training.facts().class_counts;
+  for (size_t i = 0; i < pixels.size(); ++i)
+    counts[static_cast<size_t>(places[i])] += static_cast<double>(pixels[i]);
+  for (int64_t i = 0; pixels.empty() && i < training.size(); ++i) {
+    if (!std::isnan(training.Label(i)))
+      ++counts[static_cast<size_t>(places[static_cast<size_t>(training.Label(i))])];
   }
+  const double samples = std::accumulate(counts.begin(), counts.end(), 0.0);
+  const auto present = static_cast<double>(std::ssize(counts) - std::ranges::count(counts, 0));
   for (double& count : counts) count = count == 0 ? 1 : samples / (present * count);
   return counts;
 }
@@ -113,6 +128,7 @@ absl::StatusOr<pb::Preprocessing> LearnPreprocessing(const DatasetPtr& training,
   *learned.mutable_mean() = pipeline.data.normalize().mean();
   *learned.mutable_std() = pipeline.data.normalize().std();
   RETURN_IF_ERROR(LearnInputs(training, pipeline, learned));
+  if (pipeline.per_pixel) RETURN_IF_ERROR(LearnMaskValues(training->facts(), pipeline, learned));
   if (pipeline.classes.empty()) RETURN_IF_ERROR(LearnLabels(*training, pipeline.key, learned));
   return learned;
 }

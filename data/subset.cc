@@ -25,6 +25,7 @@ class Subset final : public Dataset {
     return whole_->Read(pick_(i), values);
   }
   absl::Status CheckFile(int64_t i) const override { return whole_->CheckFile(pick_(i)); }
+  Path MaskFile(int64_t i) const override { return whole_->MaskFile(pick_(i)); }
   Path File(int64_t i) const override { return whole_->File(pick_(i)); }
 
  private:

@@ -45,6 +45,7 @@ absl::StatusOr<DatasetPtr> OpenSynthetic(const pb::Source::Synthetic& spec,
   Dataset::Facts facts = {.size = spec.samples(),
                           .array = TensorType{DType::kUint8, context.input},
                           .classes = context.classes,
+                          .made_up = true,
                           .fingerprint = Hash(absl::StrCat("synthetic ", spec.samples()))};
   return std::make_shared<SyntheticDataset>(std::move(facts), context);
 }

@@ -45,7 +45,7 @@ absl::StatusOr<OpenFile> Open(const Path& path) {
   if (!contents.ok()) return Damaged(path, std::string(contents.status().message()));
   open.contents = *std::move(contents);
   Metadata& metadata = open.contents.metadata;
-  if (!metadata.contains(kManifestKey)) return Damaged(path, "it has no manifest");
+  if (!IsCheckpoint(metadata)) return Damaged(path, "it has no manifest");
   if (metadata[kChecksumKey] != HeaderChecksum(open.contents)) {
     return Damaged(path, "its header does not match its checksum");
   }
@@ -70,6 +70,8 @@ absl::StatusOr<OpenFile> Open(const Path& path) {
 }
 
 }  // namespace
+
+bool IsCheckpoint(const Metadata& metadata) { return metadata.contains(kManifestKey); }
 
 Shape StoredShape(const Shape& shape) {
   return shape.size() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;

@@ -18,6 +18,9 @@ Shape StoredShape(const Shape& shape);
 // Fills in the format's version and the checksums, and leaves out where the job ran.
 absl::Status WriteCheckpoint(const Path& path, Checkpoint checkpoint);
 
+// Whether a safetensors file with this metadata is one of ours.
+bool IsCheckpoint(const std::map<std::string, std::string>& metadata);
+
 // A damaged file is a DataLoss error.
 absl::StatusOr<Checkpoint> ReadCheckpoint(const Path& path);
 

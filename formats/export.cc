@@ -1,5 +1,6 @@
 #include "formats/export.h"
 
+#include "formats/onnx/export.h"
 #include "formats/tflite.h"
 #include "graph/model.h"
 #include "graph/op.h"
@@ -29,17 +30,52 @@ Json ToJson(const std::vector<Port>& ports) {
 Json Describe(const pb::Manifest& manifest, const Exported& exported) {
   Json json = {{"format_version", 1},
                {"producer", kProducer},
-               {"target", manifest.job().target()},
+               {"target", manifest.quantized() ? manifest.job().target() : "float"},
                {"inputs", ToJson(exported.inputs)},
                {"outputs", ToJson(exported.outputs)},
                {"preprocessing", DescribePreprocessing(manifest)},
                {"classes", manifest.classes()}};
   const pb::Preprocessing& p = manifest.preprocessing();
+  if (!p.mask_values().empty()) json["mask_values"] = p.mask_values();
   if (p.has_label_mean()) json["regression"] = {{"mean", p.label_mean()}, {"std", p.label_std()}};
   return json;
 }
 
+absl::StatusOr<Exported> ExportFloat(const Checkpoint& checkpoint, const Graph& model,
+                                     const Path& path) {
+  if (path.extension() == ".onnx")
+    return ExportFloatOnnx(model, checkpoint.tensors, checkpoint.manifest.job().export_().batch());
+  return BadInput(
+      "The checkpoint holds a float model, which can be exported only as .onnx. For int8, add a "
+      "stage: octavo train CHECKPOINT --output NEW --set 'train.stages.+={mode: ptq}'");
+}
+
+absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const Graph& model,
+                                       const Path& path) {
+  const pb::JobSpec& job = checkpoint.manifest.job();
+  ASSIGN_OR_RETURN(const Target target, FindTarget(job.target()));
+  if (path.extension() != target.extension) {
+    return BadInput(
+        "%s: a model for the target %s is a %s file. Name it so, or export a float stage's "
+        "checkpoint.",
+        path.string(), target.name, target.extension);
+  }
+  RETURN_IF_ERROR(CheckExportSettings(job));
+  ASSIGN_OR_RETURN(const IntegerModel integer,
+                   MakeIntegerModel(model, target, checkpoint.tensors, job.export_().batch()));
+  const pb::Export::Io io = job.export_().io();
+  return ExportTflite(integer, io == pb::Export::FLOAT32 ? DType::kFloat32
+                               : io == pb::Export::UINT8 ? DType::kUint8
+                                                         : DType::kInt8);
+}
+
 }  // namespace
+
+absl::Status CheckExportSettings(const pb::JobSpec& job) {
+  return job.export_().batch() > 0
+             ? absl::OkStatus()
+             : BadInput("export.batch is dynamic, which only an ONNX model can be. Give a number.");
+}
 
 Json DescribePreprocessing(const pb::Manifest& manifest) {
   const pb::Preprocessing& p = manifest.preprocessing();
@@ -73,28 +109,13 @@ absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job) {
 
 absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& path) {
   const pb::JobSpec& job = checkpoint.manifest.job();
-  ASSIGN_OR_RETURN(const Target target, FindTarget(job.target()));
-  if (path.extension() != target.extension) {
-    return BadInput("%s: a model for the target %s is a %s file. Name it so.", path.string(),
-                    target.name, target.extension);
-  }
   ASSIGN_OR_RETURN(Graph model, ModelFromProto(checkpoint.manifest.graph()));
-  MarkFloatLayers(model, job.quantization());
+  if (checkpoint.manifest.quantized()) MarkFloatLayers(model, job.quantization());
   RETURN_IF_ERROR(CheckExportable(model, job));
-  if (!checkpoint.manifest.quantized()) {
-    return BadInput(
-        "The checkpoint holds a float model, and only an integer one can be exported. "
-        "Add a stage: octavo train CHECKPOINT --output NEW --set 'train.stages.+={mode: ptq}'");
-  }
   RETURN_IF_ERROR(CheckDescriptionIsFree(path));
-
-  ASSIGN_OR_RETURN(const IntegerModel integer,
-                   MakeIntegerModel(model, target, checkpoint.tensors, job.export_().batch()));
-  const pb::Export::Io io = job.export_().io();
-  ASSIGN_OR_RETURN(const Exported exported,
-                   ExportTflite(integer, io == pb::Export::FLOAT32 ? DType::kFloat32
-                                         : io == pb::Export::UINT8 ? DType::kUint8
-                                                                   : DType::kInt8));
+  ASSIGN_OR_RETURN(
+      const Exported exported,
+      (checkpoint.manifest.quantized() ? ExportInteger : ExportFloat)(checkpoint, model, path));
   RETURN_IF_ERROR(WriteFile(path, exported.bytes));
   RETURN_IF_ERROR(
       WriteFile(DescriptionPath(path), JsonText(Describe(checkpoint.manifest, exported), 2)));

@@ -21,7 +21,7 @@ absl::StatusOr<Safetensors> FromHeader(const nlohmann::json& header, std::string
     const std::optional<DType> dtype = DTypeNamed(entry.at("dtype").get<std::string>());
     const auto shape = entry.at("shape").get<Shape>();
     const auto [begin, end] = entry.at("data_offsets").get<std::pair<int64_t, int64_t>>();
-    for (const char* other : {"BOOL", "U16", "U32", "U64", "F16", "F64"}) {
+    for (const char* other : {"BOOL", "U16", "U32", "U64"}) {
       if (entry["dtype"] == other)
         return absl::UnimplementedError("tensor '" + name + "' is of type " + other);
     }

@@ -2,19 +2,17 @@
 #include "formats/tflite.h"
 
 #include "base/text.h"
-#include "formats/tflite_file.h"
+#include "formats/tflite_tensors.h"
+#include "graph/op.h"
+#include "graph/ops/resize.h"
 #include "kernels/portable/convolution.h"
+#include "kernels/portable/requantize.h"
 
 namespace octavo {
 namespace {
 
-constexpr TfliteOp kAdd = {0, 2}, kAveragePool = {1, 2}, kConcatenation = {2, 2}, kConv = {3, 3},
-                   kGroupedConv = {3, 6}, kDepthwiseConv = {4, 3}, kDequantize = {6, 2},
-                   kMaxPool = {17, 2}, kRelu = {19, 2}, kRelu6 = {21, 2}, kReshape = {22, 1},
-                   kPad = {34, 2}, kMean = {40, 2}, kPadWithValue = {60, 2}, kQuantize = {114, 1};
-
 tflite::Activation ActivationOf(const Node& requantize) {
-  if (!requantize.attributes.Has("low")) return tflite::Activation::NONE;
+  if (!IsReluOrRelu6(requantize.attributes)) return tflite::Activation::NONE;
   return requantize.attributes.Has("high") ? tflite::Activation::RELU6 : tflite::Activation::RELU;
 }
 
@@ -31,22 +29,31 @@ bool IsSafelySame(const Window& w) {
 
 class Exporter {
  public:
-  Exporter(const IntegerModel& model, DType io) : model_(model), g_(model.graph), io_(io) {}
+  Exporter(const IntegerModel& model, DType io)
+      : model_(model), g_(model.graph), io_(io), t_(model), file_(t_.file()) {}
 
   absl::StatusOr<Exported> Run() {
     using Method = void (Exporter::*)(const Node&);
+    // Sums, views, transposes, broadcasts and spreads are exported by what reads them.
     const std::map<std::string, Method> methods = {{"quantize", &Exporter::Input},
                                                    {"dequantize", &Exporter::Output},
                                                    {"requantize", &Exporter::Rounded},
                                                    {"max_pool", &Exporter::Pool},
                                                    {"avg_pool", &Exporter::Pool},
                                                    {"concat", &Exporter::Concat},
-                                                   {kView, &Exporter::View}};
+                                                   {"pad", &Exporter::Pad},
+                                                   {"resize_nearest", &Exporter::Resize},
+                                                   {"resize_bilinear", &Exporter::Resize},
+                                                   {"sigmoid", &Exporter::Function},
+                                                   {"tanh", &Exporter::Function},
+                                                   {"hard_swish", &Exporter::Function},
+                                                   {"leaky_relu", &Exporter::Function},
+                                                   {"softmax", &Exporter::Function},
+                                                   {"l2_normalize", &Exporter::Function},
+                                                   {"prelu", &Exporter::Prelu}};
     for (const Node& node : g_.nodes()) {
-      // Sums are exported with the node that rounds them.
-      if (node.phase != Phase::kMicroBatch || g_.type(node.outputs[0]).dtype == DType::kInt32)
-        continue;
-      layer_ = node.layer;
+      if (node.phase != Phase::kMicroBatch || !methods.contains(node.op)) continue;
+      t_.SetLayer(node.layer);
       (this->*methods.at(node.op))(node);
     }
     RETURN_IF_ERROR(status_);
@@ -55,57 +62,35 @@ class Exporter {
   }
 
  private:
-  std::string Name(const std::string& part = "") {
-    std::string name = part.empty() ? layer_ : layer_ + "/" + part;
-    if (const int earlier = names_[name]++) absl::StrAppend(&name, "/", earlier);
-    return name;
+  void RefuseAsDead(const Node& node) {
+    status_.Update(
+        WouldRepeat("Layer %s gives almost nothing but zeros, from inputs far wider than that, and "
+                    "LiteRT cannot compute such. Train again with a lower learning_rate.",
+                    node.layer));
   }
 
-  // A new activation on the grid of `codes`.
-  int OnGridOf(ValueId codes, const Shape& shape, const std::string& part = "",
-               DType dtype = DType::kInt8) {
-    const Grid grid = model_.GridOf(codes);
-    TfliteTensor tensor = {Name(part), {dtype, shape}};
-    if (dtype != DType::kFloat32) {
-      tensor.scales = {grid.scale};
-      tensor.zero_point = static_cast<int>(grid.zero) - (dtype == DType::kInt8 ? kCodeOffset : 0);
-    }
-    return file_.AddTensor(std::move(tensor));
-  }
-
-  int Define(ValueId codes, const Shape& shape) { return tensors_[codes] = OnGridOf(codes, shape); }
-  int Define(ValueId codes) { return Define(codes, g_.shape(codes)); }
-
-  // Reshapes only where a reader needs it, so that dense layers follow one another directly.
-  int Get(ValueId codes, const Shape& shape) {
-    const int x = tensors_.at(codes);
-    if (file_.tensor(x).type.shape == shape) return x;
-    const std::vector<int32_t> sizes(shape.begin(), shape.end());
-    const int y = OnGridOf(codes, shape, "reshaped");
-    file_.AddOperator(kReshape, {x, file_.AddInts(Name("shape"), {std::ssize(sizes)}, sizes)}, y,
-                      tflite::CreateReshapeOptionsDirect(file_.builder(), &sizes));
+  // With zeros, or with the lowest value. `pads` is top, bottom, left and right.
+  int Padded(ValueId codes, const Shape& pads, bool lowest) {
+    Shape shape = AsImages(g_.shape(codes));
+    const int x = t_.Get(codes, shape);
+    std::vector<int32_t> inputs = {
+        x, t_.Ints("padding", {4, 2}, {0, 0, pads[0], pads[1], pads[2], pads[3], 0, 0})};
+    if (lowest && file_.tensor(x).zero_point != INT8_MIN)
+      inputs.push_back(t_.CodeLike(x, 0, "lowest"));
+    shape[1] += pads[0] + pads[1];
+    shape[2] += pads[2] + pads[3];
+    const int y = t_.OnGridOf(codes, shape, "padded");
+    file_.AddOperator(inputs.size() == 2 ? tflite::kPad : tflite::kPadWithValue, inputs, y);
     return y;
   }
-  int Get(ValueId codes) { return Get(codes, g_.shape(codes)); }
 
-  // The images `codes` and the padding to read them with. Any but SAME is written out, as zeros or
-  // as the lowest value.
-  std::pair<int, tflite::Padding> Padded(ValueId codes, const Window& w, bool lowest) {
-    const int x = Get(codes, AsImages(g_.shape(codes)));
-    if (!w.padded()) return {x, tflite::Padding::VALID};
-    if (IsSafelySame(w)) return {x, tflite::Padding::SAME};
-    std::vector<int32_t> inputs = {
-        x, file_.AddInts(Name("padding"), {4, 2},
-                         {0, 0, w.y.before, w.y.after, w.x.before, w.x.after, 0, 0})};
-    if (lowest && file_.tensor(x).zero_point != INT8_MIN) {
-      const TfliteTensor like = file_.tensor(x);
-      inputs.push_back(file_.AddTensor(
-          {Name("lowest"), {DType::kInt8, {1}}, like.scales, like.zero_point}, "\x80"));
-    }
-    const int y =
-        OnGridOf(codes, {w.batch, w.y.padded(), w.x.padded(), g_.type(codes).columns()}, "padded");
-    file_.AddOperator(inputs.size() == 2 ? kPad : kPadWithValue, inputs, y);
-    return {y, tflite::Padding::VALID};
+  // The images `codes` and the padding to read them with. Any but SAME is written out.
+  std::pair<int, tflite::Padding> UnderWindow(ValueId codes, const Window& w, bool lowest) {
+    if (w.padded() && !IsSafelySame(w))
+      return {Padded(codes, {w.y.before, w.y.after, w.x.before, w.x.after}, lowest),
+              tflite::Padding::VALID};
+    return {t_.Get(codes, AsImages(g_.shape(codes))),
+            w.padded() ? tflite::Padding::SAME : tflite::Padding::VALID};
   }
 
   Port PortOf(int index) const {
@@ -116,129 +101,264 @@ class Exporter {
 
   void Input(const Node& node) {
     const ValueId codes = node.outputs[0];
-    inputs_.push_back(tensors_[codes] = OnGridOf(codes, g_.shape(codes), "", io_));
+    inputs_.push_back(t_.Bind(codes, t_.OnGridOf(codes, g_.shape(codes), "", io_)));
     exported_.inputs.push_back(PortOf(inputs_.back()));
-    if (io_ != DType::kInt8) file_.AddOperator(kQuantize, {inputs_.back()}, Define(codes));
+    if (io_ != DType::kInt8)
+      file_.AddOperator(tflite::kQuantize, {inputs_.back()}, t_.Define(codes));
   }
 
   void Output(const Node& node) {
     const ValueId codes = node.inputs[0];
-    const int x = Get(codes);
-    outputs_.push_back(io_ == DType::kInt8 ? x : OnGridOf(codes, g_.shape(codes), "output", io_));
+    const int x = t_.Get(codes);
+    outputs_.push_back(io_ == DType::kInt8 ? x
+                                           : t_.OnGridOf(codes, g_.shape(codes), "output", io_));
     exported_.outputs.push_back(PortOf(outputs_.back()));
     if (io_ != DType::kInt8)
-      file_.AddOperator(io_ == DType::kUint8 ? kQuantize : kDequantize, {x}, outputs_.back());
+      file_.AddOperator(io_ == DType::kUint8 ? tflite::kQuantize : tflite::kDequantize, {x},
+                        outputs_.back());
   }
-
-  void View(const Node& node) { tensors_[node.outputs[0]] = tensors_.at(node.inputs[0]); }
 
   void Concat(const Node& node) {
     std::vector<int32_t> inputs;
     inputs.reserve(node.inputs.size());
-    for (ValueId codes : node.inputs) inputs.push_back(Get(codes));
+    for (ValueId codes : node.inputs) inputs.push_back(t_.Get(codes));
     const auto axis = static_cast<int32_t>(g_.shape(node.outputs[0]).size()) - 1;
-    const int y = Define(node.outputs[0]);
-    file_.AddOperator(kConcatenation, inputs, y,
+    const int y = t_.Define(node.outputs[0]);
+    file_.AddOperator(tflite::kConcatenation, inputs, y,
                       tflite::CreateConcatOptions(file_.builder(), axis));
+  }
+
+  void Pad(const Node& node) {
+    const auto side = [&](int i) { return node.attributes.Int("pads", 0, i); };
+    t_.Bind(node.outputs[0],
+            Padded(node.inputs[0], {side(0), side(2), side(1), side(3)}, /*lowest=*/false));
   }
 
   void Pool(const Node& node) {
     const Window w = WindowOf(g_.shape(node.inputs[0]), node.attributes);
     const bool max = node.op == "max_pool";
     const auto [x, padding] = !max && w.padded()
-                                  ? std::pair(Get(node.inputs[0]), tflite::Padding::SAME)
-                                  : Padded(node.inputs[0], w, /*lowest=*/true);
-    const int y = Define(node.outputs[0]);
-    file_.AddOperator(max ? kMaxPool : kAveragePool, {x}, y,
+                                  ? std::pair(t_.Get(node.inputs[0]), tflite::Padding::SAME)
+                                  : UnderWindow(node.inputs[0], w, /*lowest=*/true);
+    const int y = t_.Define(node.outputs[0]);
+    file_.AddOperator(max ? tflite::kMaxPool : tflite::kAveragePool, {x}, y,
                       tflite::CreatePoolOptions(file_.builder(), padding, w.x.stride, w.y.stride,
                                                 w.x.kernel, w.y.kernel));
   }
 
-  void Rounded(const Node& requantize) {
-    using Method = void (Exporter::*)(const Node& sums, const Node& requantize);
-    const std::map<std::string, Method> methods = {{"conv_sums", &Exporter::Conv},
-                                                   {"add_sums", &Exporter::Add},
-                                                   {"pixel_sums", &Exporter::Mean},
-                                                   {"center", &Exporter::Clamp}};
-    const Node& sums = g_.producer(requantize.inputs[0]);
-    (this->*methods.at(sums.op))(sums, requantize);
+  void Resize(const Node& node) {
+    const auto alignment = static_cast<Alignment>(node.attributes.Int("alignment"));
+    const bool corners = alignment == Alignment::kCorners, edges = alignment == Alignment::kEdges;
+    const Shape shape = g_.shape(node.outputs[0]);
+    const std::vector<int32_t> inputs = {t_.Get(node.inputs[0]),
+                                         t_.Ints("size", {shape[1], shape[2]})};
+    const int y = t_.Define(node.outputs[0]);
+    if (node.op == "resize_nearest") {
+      return file_.AddOperator(tflite::kResizeNearest.From(corners || edges ? 3 : 2), inputs, y,
+                               tflite::CreateNearestOptions(file_.builder(), corners, edges));
+    }
+    file_.AddOperator(tflite::kResizeBilinear.From(edges ? 3 : 2), inputs, y,
+                      tflite::CreateBilinearOptions(file_.builder(), corners, edges));
   }
 
-  void Conv(const Node& sums, const Node& requantize) {
-    const ConvShape s = ConvShapeOf(ConvPass::kSums, g_.SpecOf(sums));
-    const WindowAxis &down = s.window.y, &across = s.window.x;
-    const bool depthwise = s.groups > 1 && s.groups == s.inputs;
-    Tensor weights({DType::kInt8, {s.outputs, down.kernel, across.kernel, s.group_inputs()}},
-                   model_.constants[sums.inputs[1]].data());
-    if (depthwise) weights = Transposed(weights, {3, 1, 2, 0});
+  void Function(const Node& node) {
+    const int x = t_.Get(node.inputs[0]), y = t_.Define(node.outputs[0]);
+    flatbuffers::FlatBufferBuilder& b = file_.builder();
+    if (node.op == "softmax")
+      return file_.AddOperator(tflite::kSoftmax, {x}, y,
+                               tflite::CreateSoftmaxOptions(b, /*beta=*/1));
+    if (node.op == "l2_normalize")
+      return file_.AddOperator(tflite::kL2Normalization, {x}, y, tflite::CreateL2Options(b));
+    if (node.op == "leaky_relu")
+      return file_.AddOperator(tflite::kLeakyRelu, {x}, y,
+                               tflite::CreateLeakyOptions(b, node.attributes.Float("slope")));
+    if (node.op == "hard_swish" && file_.tensor(x).scales[0] >= 128 * file_.tensor(y).scales[0])
+      RefuseAsDead(node);
+    file_.AddOperator(node.op == "sigmoid" ? tflite::kLogistic
+                      : node.op == "tanh"  ? tflite::kTanh
+                                           : tflite::kHardSwish,
+                      {x}, y);
+  }
+
+  void Prelu(const Node& node) {
+    const Tensor& codes = model_.constants[node.inputs[3]];
+    const float scale = model_.constants[g_.producer(node.inputs[3]).outputs[1]].values<float>()[0];
+    Shape shape(g_.shape(node.inputs[0]).size() - 1, 1);
+    shape.back() = codes.type().elements();
+    const std::vector<int32_t> inputs = {
+        t_.Get(node.inputs[0]),
+        file_.AddTensor({t_.Name("slopes"), {DType::kInt8, shape}, {scale}}, codes.bytes())};
+    file_.AddOperator(tflite::kPrelu, inputs, t_.Define(node.outputs[0]));
+  }
+
+  // Each of these methods returns whether its operator has applied the clamp.
+  void Rounded(const Node& requantize) {
+    using Method = bool (Exporter::*)(const Node& sums, const Node& requantize);
+    const std::map<std::string, Method> methods = {{"conv_sums", &Exporter::Conv},
+                                                   {"add_sums", &Exporter::Binary},
+                                                   {"mul_sums", &Exporter::Binary},
+                                                   {"pixel_sums", &Exporter::Mean},
+                                                   {"center", &Exporter::Rescale}};
+    const Node& sums = g_.producer(requantize.inputs[0]);
+    const bool fused = (this->*methods.at(sums.op))(sums, requantize);
+    if (!fused || !IsReluOrRelu6(requantize.attributes)) Clamp(requantize);
+  }
+
+  // Most often the ends of the grid clamp already.
+  void Clamp(const Node& requantize) {
+    const ValueId codes = requantize.outputs[0];
+    const portable::Limits limits =
+        model_.constants[requantize.inputs[3]].values<portable::Limits>()[0];
+    for (const auto& [op, limit, end] :
+         {std::tuple(tflite::kMaximum, limits.low, 0), {tflite::kMinimum, limits.high, kMaxCode}}) {
+      if (limit == end) continue;
+      const int x = t_.Get(codes);
+      const std::vector<int32_t> inputs = {x, t_.CodeLike(x, limit, "limit")};
+      file_.AddOperator(op, inputs, t_.Define(codes));
+    }
+  }
+
+  // The tensors of a convolution's weights, here in the operator's layout, and of its bias.
+  std::pair<int, int> Parameters(const Node& sums, const Node& requantize, const Tensor& weights,
+                                 int axis) {
     const Tensor& bias = model_.constants[g_.producer(requantize.inputs[1]).outputs[1]];
     const auto scales = model_.constants[g_.producer(sums.inputs[1]).outputs[1]].values<float>();
     std::vector<float> bias_scales;
     for (float scale : scales) bias_scales.push_back(model_.GridOf(sums.inputs[0]).scale * scale);
+    return {file_.AddTensor(
+                {t_.Name("weight"), weights.type(), {scales.begin(), scales.end()}, 0, axis},
+                weights.bytes()),
+            file_.AddTensor({t_.Name("bias"), bias.type(), bias_scales}, bias.bytes())};
+  }
 
-    const auto [x, padding] = Padded(sums.inputs[0], s.window, /*lowest=*/false);
-    const std::vector<int32_t> inputs = {
-        x,
-        file_.AddTensor(
-            {Name("weight"), weights.type(), {scales.begin(), scales.end()}, 0, depthwise ? 3 : 0},
-            weights.bytes()),
-        file_.AddTensor({Name("bias"), bias.type(), bias_scales}, bias.bytes())};
-    const int y = Define(requantize.outputs[0], AsImages(g_.shape(requantize.outputs[0])));
+  // A dense layer on a transposed tensor reads the original, with its weights in that order.
+  int UndoTranspose(const Node& transpose, Tensor& weights) {
+    const std::vector<int> order = AxisOrder(transpose);
+    std::vector<int> back(order.size());
+    for (int i = 0; i < std::ssize(order); ++i) back[order[i]] = i;
+    const Shape filters = Batched(weights.shape()[0], SampleShape(g_.shape(transpose.outputs[0])));
+    weights =
+        Tensor(weights.type(), Transposed({{DType::kInt8, filters}, weights.data()}, back).data());
+    return t_.Get(transpose.inputs[0],
+                  {g_.shape(transpose.inputs[0])[0], 1, 1, weights.shape()[3]});
+  }
+
+  bool Conv(const Node& sums, const Node& requantize) {
+    const ConvShape s = ConvShapeOf(ConvPass::kSums, g_.SpecOf(sums));
+    const WindowAxis &down = s.window.y, &across = s.window.x;
+    Tensor weights({DType::kInt8, {s.outputs, down.kernel, across.kernel, s.group_inputs()}},
+                   model_.constants[sums.inputs[1]].data());
+    const Node& source = g_.producer(t_.Viewed(sums.inputs[0]));
+    if (source.op == "spread") return TransposedConv(source, sums, requantize, weights);
+    const bool dense = g_.shape(sums.inputs[0]).size() == 2 && s.groups == 1;
+    const auto [x, padding] =
+        dense && source.op == "transpose"
+            ? std::pair(UndoTranspose(source, weights), tflite::Padding::VALID)
+            : UnderWindow(sums.inputs[0], s.window, /*lowest=*/false);
+    const bool depthwise = s.groups > 1 && s.groups == s.inputs;
+    const auto [w, bias] =
+        Parameters(sums, requantize, depthwise ? Transposed(weights, {3, 1, 2, 0}) : weights,
+                   depthwise ? 3 : 0);
+    const int y = t_.Define(requantize.outputs[0], AsImages(g_.shape(requantize.outputs[0])));
     if (depthwise) {
-      return file_.AddOperator(
-          kDepthwiseConv, inputs, y,
-          tflite::CreateDepthwiseOptions(file_.builder(), padding, across.stride, down.stride,
-                                         s.group_outputs(), ActivationOf(requantize),
-                                         across.dilation, down.dilation));
+      file_.AddOperator(tflite::kDepthwiseConv, {x, w, bias}, y,
+                        tflite::CreateDepthwiseOptions(
+                            file_.builder(), padding, across.stride, down.stride, s.group_outputs(),
+                            ActivationOf(requantize), across.dilation, down.dilation));
+    } else {
+      file_.AddOperator(
+          tflite::kConv.From(s.groups > 1 ? 6 : 3), {x, w, bias}, y,
+          tflite::CreateConvOptions(file_.builder(), padding, across.stride, down.stride,
+                                    ActivationOf(requantize), across.dilation, down.dilation));
     }
-    file_.AddOperator(
-        s.groups > 1 ? kGroupedConv : kConv, inputs, y,
-        tflite::CreateConvOptions(file_.builder(), padding, across.stride, down.stride,
-                                  ActivationOf(requantize), across.dilation, down.dilation));
+    return true;
   }
 
-  void Add(const Node& sums, const Node& requantize) {
+  // The operator cuts its output as SAME does, or not at all. Any other cut is a slice of the
+  // whole.
+  bool TransposedConv(const Node& spread, const Node& sums, const Node& requantize,
+                      const Tensor& turned) {
+    const Attributes& a = spread.attributes;
+    const ValueId codes = requantize.outputs[0];
+    const Shape in = g_.shape(spread.inputs[0]), out = g_.shape(codes),
+                cut = {0, a.Int("pads", 0, 0), a.Int("pads", 0, 1), 0};
+    Shape whole = out;
+    bool same = true;
+    for (int i = 1; i <= 2; ++i) {
+      const int64_t kernel = turned.shape()[i], stride = a.Int("stride", 1, i - 1);
+      whole[i] = std::max((in[i] - 1) * stride + kernel, cut[i] + out[i]);
+      same &= kernel >= stride && out[i] == in[i] * stride && cut[i] == (kernel - stride) / 2;
+    }
+    if (same) whole = out;
+    Tensor weights(turned.type());
+    const int64_t width = turned.shape()[3], taps = turned.shape()[1] * turned.shape()[2];
+    for (int64_t row = 0; row < turned.type().rows(); ++row)
+      std::copy_n(turned.data() + (row + taps - 1 - 2 * (row % taps)) * width, width,
+                  weights.data() + row * width);
+    const auto [w, bias] = Parameters(sums, requantize, weights, 0);
+    const std::vector<int32_t> inputs = {t_.Ints("shape", whole), w, t_.Get(spread.inputs[0]),
+                                         bias};
+    const int y = t_.Define(codes, whole);
+    file_.AddOperator(tflite::kTransposeConv, inputs, y,
+                      tflite::CreateTransposeConvOptions(
+                          file_.builder(), same ? tflite::Padding::SAME : tflite::Padding::VALID,
+                          a.Int("stride", 1, 1), a.Int("stride", 1, 0)));
+    if (whole == out) return false;
+    const std::vector<int32_t> part = {y, t_.Ints("begin", cut), t_.Ints("size", out)};
+    file_.AddOperator(tflite::kSlice, part, t_.Define(codes));
+    return false;
+  }
+
+  bool Binary(const Node& sums, const Node& requantize) {
+    std::vector<int32_t> inputs;
+    for (const ValueId codes : {sums.inputs[0], sums.inputs[1]}) {
+      const ValueId original =
+          g_.producer(codes).op == "broadcast" ? g_.producer(codes).inputs[0] : codes;
+      inputs.push_back(t_.Get(original, g_.shape(codes).size() == 4 ? AsImages(g_.shape(original))
+                                                                    : g_.shape(original)));
+    }
     const Tensor& table = model_.constants[requantize.inputs[2]];
-    if (MultiplierTable(table.values<int32_t>().data(), table.type().columns())
-            .multiplier(0)
-            .exponent > 0) {
-      status_.Update(WouldRepeat(
-          "Layer %s gives almost nothing but zeros, from inputs far wider "
-          "than that, and LiteRT cannot add such. Train again with a lower learning_rate.",
-          layer_));
+    const bool amplifies = MultiplierTable(table.values<int32_t>().data(), table.type().columns())
+                               .multiplier(0)
+                               .exponent > 0;
+    const int y = t_.Define(requantize.outputs[0]);
+    if (sums.op == "mul_sums") {
+      file_.AddOperator(tflite::kMul.From(amplifies ? 3 : 2), inputs, y,
+                        tflite::CreateMulOptions(file_.builder(), ActivationOf(requantize)));
+    } else {
+      if (amplifies) RefuseAsDead(sums);
+      file_.AddOperator(tflite::kAdd, inputs, y,
+                        tflite::CreateAddOptions(file_.builder(), ActivationOf(requantize)));
     }
-    const std::vector<int32_t> inputs = {Get(sums.inputs[0]), Get(sums.inputs[1])};
-    const int y = Define(requantize.outputs[0]);
-    file_.AddOperator(kAdd, inputs, y,
-                      tflite::CreateAddOptions(file_.builder(), ActivationOf(requantize)));
+    return true;
   }
 
-  void Mean(const Node& sums, const Node& requantize) {
-    const std::vector<int32_t> inputs = {Get(sums.inputs[0]),
-                                         file_.AddInts(Name("axes"), {2}, {1, 2})};
-    const int y = Define(requantize.outputs[0]);
-    file_.AddOperator(kMean, inputs, y,
-                      tflite::CreateMeanOptions(file_.builder(), /*keep_dims=*/false));
-    // MEAN has no activation of its own. On one grid, a separate one only clamps.
-    if (ActivationOf(requantize) != tflite::Activation::NONE) Activate(y, requantize);
+  bool Mean(const Node& sums, const Node& requantize) {
+    const Shape in = g_.shape(sums.inputs[0]);
+    const bool keeps_axes = g_.shape(requantize.outputs[0]) == Shape{in[0], 1, 1, in[3]};
+    const std::vector<int32_t> inputs = {t_.Get(sums.inputs[0]), t_.Ints("axes", {1, 2})};
+    const int y = t_.Define(requantize.outputs[0],
+                            keeps_axes ? Shape{in[0], 1, 1, in[3]} : Shape{in[0], in[3]});
+    file_.AddOperator(tflite::kMean, inputs, y,
+                      tflite::CreateMeanOptions(file_.builder(), keeps_axes));
+    return false;
   }
 
-  void Clamp(const Node& sums, const Node& requantize) {
-    Activate(Get(sums.inputs[0]), requantize);
-  }
-
-  void Activate(int x, const Node& requantize) {
-    const bool six = ActivationOf(requantize) == tflite::Activation::RELU6;
-    file_.AddOperator(six ? kRelu6 : kRelu, {x}, Define(requantize.outputs[0]));
+  bool Rescale(const Node& sums, const Node& requantize) {
+    const tflite::Activation activation = ActivationOf(requantize);
+    const int x = t_.Get(sums.inputs[0]);
+    file_.AddOperator(activation == tflite::Activation::NONE   ? tflite::kQuantize
+                      : activation == tflite::Activation::RELU ? tflite::kRelu
+                                                               : tflite::kRelu6,
+                      {x}, t_.Define(requantize.outputs[0]));
+    return true;
   }
 
   const IntegerModel& model_;
   const Graph& g_;
   DType io_;
-  TfliteFile file_;
-  std::string layer_;
-  std::map<std::string, int> names_;  // With how often each is used.
-  std::map<ValueId, int> tensors_;
+  TfliteTensors t_;
+  TfliteFile& file_;
   std::vector<int32_t> inputs_, outputs_;
   Exported exported_;
   absl::Status status_;
@@ -250,7 +370,7 @@ absl::StatusOr<Exported> ExportTflite(const IntegerModel& model, DType io) {
   constexpr int64_t kLargestFile = int64_t{2000} << 20;
   int64_t bytes = 0;
   for (const Tensor& constant : model.constants) {
-    if (constant.type().dtype != DType::kFloat32) bytes += std::ssize(constant.bytes());
+    if (constant.type().dtype == DType::kInt8) bytes += std::ssize(constant.bytes());
   }
   if (bytes > kLargestFile) {
     return BadInput("The model takes %s, and a .tflite file holds %s. Make it smaller.",

@@ -36,12 +36,6 @@ int TfliteFile::AddTensor(TfliteTensor tensor, std::string_view data) {
   return static_cast<int>(tensors_.size()) - 1;
 }
 
-int TfliteFile::AddInts(const std::string& name, const Shape& shape,
-                        const std::vector<int32_t>& values) {
-  const Tensor ints({DType::kInt32, shape}, values.data());
-  return AddTensor({name, ints.type()}, ints.bytes());
-}
-
 std::string TfliteFile::Finish(const std::vector<int32_t>& inputs,
                                const std::vector<int32_t>& outputs) {
   constexpr uint32_t kSchemaVersion = 3;

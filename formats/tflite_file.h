@@ -14,8 +14,21 @@ namespace octavo {
 // A builtin operator's code, and the lowest version of it that takes our tensors.
 struct TfliteOp {
   int code, version;
+  TfliteOp From(int later_version) const { return {code, later_version}; }
   auto operator<=>(const TfliteOp&) const = default;
 };
+
+namespace tflite {
+inline constexpr TfliteOp kAdd = {0, 2}, kAveragePool = {1, 2}, kConcatenation = {2, 2},
+                          kConv = {3, 3}, kDepthwiseConv = {4, 3}, kDequantize = {6, 2},
+                          kL2Normalization = {11, 2}, kLogistic = {14, 2}, kMaxPool = {17, 2},
+                          kMul = {18, 2}, kRelu = {19, 2}, kRelu6 = {21, 2}, kReshape = {22, 1},
+                          kResizeBilinear = {23, 2}, kSoftmax = {25, 2}, kTanh = {28, 2},
+                          kPad = {34, 2}, kTranspose = {39, 2}, kMean = {40, 2}, kPrelu = {54, 1},
+                          kMaximum = {55, 2}, kMinimum = {57, 2}, kPadWithValue = {60, 2},
+                          kSlice = {65, 2}, kTransposeConv = {67, 3}, kResizeNearest = {97, 2},
+                          kLeakyRelu = {98, 1}, kQuantize = {114, 1}, kHardSwish = {117, 1};
+}  // namespace tflite
 
 struct TfliteTensor {
   std::string name;
@@ -35,7 +48,6 @@ class TfliteFile {
 
   // Returns the tensor's index. It is a constant if it has `data`.
   int AddTensor(TfliteTensor tensor, std::string_view data = {});
-  int AddInts(const std::string& name, const Shape& shape, const std::vector<int32_t>& values);
 
   template <class Options = void>
   void AddOperator(TfliteOp op, const std::vector<int32_t>& inputs, int32_t output,

@@ -26,6 +26,12 @@ ModelBuilder::ModelBuilder(const Shape& sample) {
   model_.graph.Named(Role::kInput, kModelInput, {DType::kFloat32, Batched(1, sample)});
 }
 
+ModelBuilder::ModelBuilder(NewModel base) : model_(std::move(base)) {
+  model_.graph.ClearOutputs();
+  for (const Node& node : model_.graph.nodes())
+    dropouts_ = std::max(dropouts_, node.attributes.Int("stream", -1) + 1);
+}
+
 ModelBuilder& ModelBuilder::Layer(const std::string& name) {
   if (status_.ok()) model_.graph.SetLayer(name);
   return *this;
@@ -52,7 +58,7 @@ ValueId ModelBuilder::Tensor(Role role, const std::string& name, const TensorTyp
         "its weights of %s are past the limit of 2^30 values. Make the layer or its "
         "input smaller.",
         ToString(type.shape));
-  } else if (!model_.initializers.emplace(whole, first).second) {
+  } else if (graph().Find(whole) != kNone || !model_.initializers.emplace(whole, first).second) {
     status_ =
         BadInput("two tensors would be called '%s'. Rename the layer or the parameter.", whole);
   }
@@ -72,9 +78,17 @@ ValueId ModelBuilder::Weighted(const std::string& op, ValueId x, const Shape& fi
   const ValueId w = Tensor(Role::kParameter, "weight", {DType::kFloat32, filters},
                            {.spread = static_cast<float>(std::sqrt(3 * variance))});
   const ValueId y = Op(op, {x, w}, std::move(attributes));
-  if (!bias) return y;
-  const Initializer first = {.spread = static_cast<float>(1 / std::sqrt(fan_in))};
-  return Op("bias", {y, Tensor(Role::kParameter, "bias", {DType::kFloat32, {filters[0]}}, first)});
+  return bias ? Bias(y, {.spread = static_cast<float>(1 / std::sqrt(fan_in))}) : y;
+}
+
+ValueId ModelBuilder::Bias(ValueId x, Initializer first) {
+  return Op("bias", {x, Tensor(Role::kParameter, "bias", Floats(Channels(x)), first)});
+}
+
+ValueId ModelBuilder::ConvTranspose(ValueId x, const ConvOptions& options) {
+  const Shape filters = {Channels(x), options.window.Int("kernel", 1, 0),
+                         options.window.Int("kernel", 1, 1), options.filters};
+  return Weighted("conv_transpose", x, filters, options.window, options.bias, options.init);
 }
 
 ValueId ModelBuilder::Conv(ValueId x, const ConvOptions& options) {
@@ -99,6 +113,26 @@ ValueId ModelBuilder::BatchNorm(ValueId x, const std::string& part, double epsil
              Tensor(Role::kState, part + "running_var", channels, {.mean = 1}),
              Tensor(Role::kState, part + "num_batches_tracked", {DType::kInt64, {}}, {})},
             {{"epsilon", {epsilon}}, {"momentum", {momentum}}});
+}
+
+ValueId ModelBuilder::Scaled(ValueId x, std::vector<float> factor, std::vector<float> shift) {
+  constexpr int64_t kMostChannels = 1 << 20;
+  if (Channels(x) > kMostChannels)
+    Fail(BadInput("it has over %d channels. Use fewer.", kMostChannels));
+  if (!status_.ok()) return x;
+  factor.resize(Channels(x), factor[0]);
+  shift.resize(Channels(x), shift[0]);
+  return Op("affine", {x, model_.graph.Constant(FloatVector(factor)),
+                       model_.graph.Constant(FloatVector(shift))});
+}
+
+ValueId ModelBuilder::HardSigmoid(ValueId x, float slope, float middle) {
+  return Op("clamp", {Scaled(x, {slope}, {middle})}, {{"low", {0}}, {"high", {1}}});
+}
+
+ValueId ModelBuilder::Prelu(ValueId x, const std::string& part) {
+  return Op("prelu",
+            {x, Tensor(Role::kParameter, part + "weight", Floats(Channels(x)), {.mean = 0.25F})});
 }
 
 ValueId ModelBuilder::Dropout(ValueId x, double rate) {

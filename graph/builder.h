@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "base/status.h"
@@ -19,6 +20,8 @@ struct Initializer {
 struct NewModel {
   Graph graph;
   std::map<std::string, Initializer> initializers;  // Of each parameter and state.
+
+  std::set<std::string> added_layers;  // The job's own, on top of a base.
 
   // Each tensor depends on the seed and its own name alone.
   TensorMap InitialTensors(uint64_t seed) const;
@@ -44,8 +47,13 @@ struct ConvOptions {
 class ModelBuilder {
  public:
   explicit ModelBuilder(const Shape& sample);
+  // Continues a model, which loses its outputs.
+  explicit ModelBuilder(NewModel base);
 
   const absl::Status& status() const { return status_; }
+  void Fail(const absl::Status& status) { status_.Update(status); }
+  // Lets the builder go on after an error.
+  absl::Status TakeStatus() { return std::exchange(status_, absl::OkStatus()); }
   const Graph& graph() const { return model_.graph; }
   ValueId input() const { return 0; }
   int64_t Channels(ValueId x) const { return graph().type(x).columns(); }
@@ -54,12 +62,20 @@ class ModelBuilder {
   ModelBuilder& Layer(const std::string& name);
   ValueId Op(const std::string& op, Values inputs, Attributes attributes = {});
   ValueId Conv(ValueId x, const ConvOptions& options);
+  // The window is that of the op conv_transpose; there are no groups.
+  ValueId ConvTranspose(ValueId x, const ConvOptions& options);
   ValueId Dense(ValueId x, int64_t units, bool bias, WeightInit init = WeightInit::kDefault);
   // `part` goes between the layer's name and the tensors'.
   ValueId BatchNorm(ValueId x, const std::string& part = "", double epsilon = 1e-5,
                     double momentum = 0.1);
   ValueId Relu(ValueId x) { return Op("clamp", {x}, {{"low", {0}}}); }
   ValueId Relu6(ValueId x) { return Op("clamp", {x}, {{"low", {0}}, {"high", {6}}}); }
+  // x * factor + shift, by constants: one for all channels, or one for each.
+  ValueId Scaled(ValueId x, std::vector<float> factor, std::vector<float> shift);
+  ValueId HardSigmoid(ValueId x, float slope = 1.0F / 6, float middle = 0.5F);
+  ValueId Silu(ValueId x) { return Op("mul", {x, Op("sigmoid", {x})}); }
+  ValueId Prelu(ValueId x, const std::string& part = "");
+  ValueId Bias(ValueId x, Initializer first);
   ValueId Dropout(ValueId x, double rate);
 
   // An op of a plug-in, with its parameters.

@@ -41,6 +41,8 @@ struct Value {
   bool on_host = false;  // In a step for a GPU: in the host's memory.
 
   bool persistent() const { return role == Role::kParameter || role == Role::kState; }
+  // In a model: whether it is the same for every sample.
+  bool fixed() const { return persistent() || role == Role::kConstant; }
 };
 
 struct Node {
@@ -75,6 +77,7 @@ class Graph {
   // What is read after the graph has run.
   const Values& outputs() const { return outputs_; }
   void AddOutput(ValueId id) { outputs_.push_back(id); }
+  void ClearOutputs() { outputs_.clear(); }
 
   // The layer that new nodes belong to.
   const std::string& layer() const { return layer_; }

@@ -5,8 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
-#include "graph/lower.h"
-#include "graph/zoo/zoo.h"
+#include "graph/ops/resize.h"
 
 namespace octavo {
 namespace {
@@ -14,7 +13,8 @@ namespace {
 using Ints = google::protobuf::RepeatedField<int32_t>;
 
 // Height and width, from one number for both or from two.
-std::vector<double> BothAxes(const Ints& given, std::vector<double> otherwise = {1, 1}) {
+template <class List>
+std::vector<double> BothAxes(const List& given, std::vector<double> otherwise = {1, 1}) {
   if (given.empty()) return otherwise;
   return {static_cast<double>(given[0]), static_cast<double>(given[given.size() - 1])};
 }
@@ -31,13 +31,28 @@ Attributes Padded(Attributes window, const pb::Padding& padding, pb::Padding::Mo
 
 Attributes PoolWindow(const pb::Layer::Pool& pool) {
   const std::vector<double> size = BothAxes(pool.size());
-  return Padded({{"kernel", size}, {"stride", BothAxes(pool.stride(), size)}}, pool.padding(),
-                pb::Padding::VALID);
+  Attributes window = {{"kernel", size}, {"stride", BothAxes(pool.stride(), size)}};
+  if (pool.ceil_mode()) window.Set("ceil", {1});
+  return Padded(window, pool.padding(), pb::Padding::VALID);
+}
+
+ValueId LeakyRelu(ModelBuilder& b, ValueId x, const pb::Layer::LeakyRelu& leaky = {}) {
+  return b.Op("leaky_relu", {x}, {{"slope", {leaky.slope()}}});
+}
+
+// By the name that an activation has as a layer, too. `part` is for its tensors' names.
+ValueId Activate(ModelBuilder& b, ValueId x, const std::string& name, const std::string& part) {
+  if (name == "none") return x;
+  if (name == "relu") return b.Relu(x);
+  if (name == "relu6") return b.Relu6(x);
+  if (name == "leaky_relu") return LeakyRelu(b, x);
+  if (name == "prelu") return b.Prelu(x, part);
+  if (name == "hard_sigmoid") return b.HardSigmoid(x);
+  return name == "silu" ? b.Silu(x) : b.Op(name, {x});
 }
 
 ValueId Activate(ModelBuilder& b, ValueId x, pb::Layer::Activation activation) {
-  if (activation == pb::Layer::RELU) return b.Relu(x);
-  return activation == pb::Layer::RELU6 ? b.Relu6(x) : x;
+  return Activate(b, x, absl::AsciiStrToLower(pb::Layer::Activation_Name(activation)), "prelu.");
 }
 
 // What conv and dense layers have in common.
@@ -97,17 +112,87 @@ absl::StatusOr<ValueId> AddCustom(ModelBuilder& b, const Values& inputs,
   return b.Custom(*op, inputs, std::move(settings));
 }
 
+absl::StatusOr<ValueId> AddConvTranspose(ModelBuilder& b, ValueId x,
+                                         const pb::Layer::ConvTranspose& conv) {
+  const std::vector<double> kernel = BothAxes(conv.kernel()), stride = BothAxes(conv.stride());
+  const std::vector<double> given = BothAxes(conv.padding().pixels(), {0, 0}),
+                            extra = BothAxes(conv.output_padding(), {0, 0});
+  const bool same = conv.padding().pixels().empty() && conv.padding().mode() == pb::Padding::SAME;
+  std::vector<double> pads(4);
+  for (int i = 0; i < 2; ++i) {
+    if (extra[i] >= stride[i]) return BadInput("its output_padding must be less than its stride.");
+    pads[i] = same ? std::floor(std::max(kernel[i] - stride[i], 0.0) / 2) : given[i];
+    pads[2 + i] = (same ? kernel[i] - stride[i] - pads[i] : given[i]) - extra[i];
+  }
+  const Trimmings<pb::Layer::ConvTranspose> trimmings{conv};
+  return trimmings.After(
+      b, b.ConvTranspose(x, {.filters = conv.filters(),
+                             .window = {{"kernel", kernel}, {"stride", stride}, {"pads", pads}},
+                             .bias = trimmings.bias()}));
+}
+
+absl::StatusOr<ValueId> AddResize(ModelBuilder& b, ValueId x, const pb::Layer::Resize& resize) {
+  if (resize.scale().empty() == resize.size().empty())
+    return BadInput("it needs either 'scale' or 'size'.");
+  const bool bilinear = resize.method() == pb::Layer::Resize::BILINEAR;
+  const Alignment alignment = resize.align_corners() ? Alignment::kCorners
+                              : bilinear             ? Alignment::kEdges
+                                                     : Alignment::kFirstPixels;
+  return b.Op(bilinear ? "resize_bilinear" : "resize_nearest", {x},
+              {{resize.size().empty() ? "scale" : "size",
+                resize.size().empty() ? BothAxes(resize.scale()) : BothAxes(resize.size())},
+               {"alignment", {static_cast<double>(alignment)}}});
+}
+
+absl::StatusOr<ValueId> AddPad(ModelBuilder& b, ValueId x, const Ints& pixels) {
+  if (pixels.size() == 3)
+    return BadInput(
+        "it has three numbers. Give one, [height, width] or [top, left, bottom, right].");
+  std::vector<double> pads(4);
+  for (int i = 0; i < 4; ++i) pads[i] = pixels[i % pixels.size()];
+  return b.Op("pad", {x}, {{"pads", pads}});
+}
+
+absl::StatusOr<ValueId> AddMean(ModelBuilder& b, ValueId x, const pb::Layer::Mean& mean) {
+  std::set<int> axes(mean.axes().begin(), mean.axes().end());
+  if (axes.empty()) axes = {pb::Layer::Mean::HEIGHT, pb::Layer::Mean::WIDTH};
+  if (b.graph().shape(x).size() == 2 && axes == std::set<int>{pb::Layer::Mean::CHANNELS})
+    return b.Op("mean", {x}, {{"axes", {1, 1}}});
+  if (b.graph().shape(x).size() == 2)
+    return BadInput("its input is a vector, which has only channels.");
+  if (*axes.rbegin() - *axes.begin() >= std::ssize(axes))
+    return BadInput("its axes are not neighbours. Use two mean layers.");
+  return b.Op(
+      "mean", {x},
+      {{"axes", {static_cast<double>(*axes.begin()), static_cast<double>(*axes.rbegin())}}});
+}
+
+absl::StatusOr<ValueId> AddReshape(ModelBuilder& b, ValueId x, const Ints& shape) {
+  if (shape.size() == 2)
+    return BadInput("its shape has two numbers. Give [height, width, channels] or [features].");
+  return b.Op("reshape", {x}, {{"shape", {shape.begin(), shape.end()}}});
+}
+
+absl::StatusOr<ValueId> AddTranspose(ModelBuilder& b, ValueId x,
+                                     const pb::Layer::Transpose& transpose) {
+  const std::vector<double> order(transpose.axes().begin(), transpose.axes().end());
+  if (std::set(order.begin(), order.end()).size() != 3)
+    return BadInput("it must name each of height, width and channels once.");
+  return b.Op("transpose", {x}, {{"order", order}});
+}
+
+}  // namespace
+
 std::string KindName(const pb::Layer& layer) {
   return pb::Layer::descriptor()->FindFieldByNumber(layer.kind_case())->name();
 }
 
 absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const Values& inputs) {
   if (layer.has_custom()) return AddCustom(b, inputs, layer.custom());
-  if (layer.has_add()      ? inputs.size() != 2
-      : layer.has_concat() ? inputs.size() < 2
-                           : inputs.size() != 1) {
+  const bool binary = layer.has_add() || layer.has_mul();
+  if (layer.has_concat() ? inputs.size() < 2 : inputs.size() != (binary ? 2 : 1)) {
     return BadInput("it takes %s, but has %d. Name them in 'from'.",
-                    layer.has_add()      ? "two inputs"
+                    binary               ? "two inputs"
                     : layer.has_concat() ? "two or more inputs"
                                          : "one input",
                     inputs.size());
@@ -125,10 +210,24 @@ absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const 
       const pb::Layer::BatchNorm& norm = layer.batch_norm();
       return Activate(b, b.BatchNorm(x, "", norm.epsilon(), norm.momentum()), norm.activation());
     }
-    case pb::Layer::kRelu:
-      return b.Relu(x);
-    case pb::Layer::kRelu6:
-      return b.Relu6(x);
+    case pb::Layer::kConvTranspose:
+      return AddConvTranspose(b, x, layer.conv_transpose());
+    case pb::Layer::kLeakyRelu:
+      return LeakyRelu(b, x, layer.leaky_relu());
+    case pb::Layer::kResize:
+      return AddResize(b, x, layer.resize());
+    case pb::Layer::kPad:
+      return AddPad(b, x, layer.pad().pixels());
+    case pb::Layer::kMean:
+      return AddMean(b, x, layer.mean());
+    case pb::Layer::kReshape:
+      return AddReshape(b, x, layer.reshape().shape());
+    case pb::Layer::kTranspose:
+      return AddTranspose(b, x, layer.transpose());
+    case pb::Layer::kConcat:
+      return b.Op("concat", inputs);
+    case pb::Layer::kMul:
+      return Activate(b, b.Op("mul", inputs), layer.mul().activation());
     case pb::Layer::kMaxPool:
       return b.Op("max_pool", inputs, PoolWindow(layer.max_pool()));
     case pb::Layer::kAvgPool:
@@ -137,109 +236,9 @@ absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const 
       return Activate(b, b.Op("add", inputs), layer.add().activation());
     case pb::Layer::kDropout:
       return b.Dropout(x, layer.dropout().rate());
-    default:  // The layers without settings are the ops of their names.
-      return b.Op(KindName(layer), inputs);
+    default:  // The other layers have no settings.
+      return Activate(b, x, KindName(layer), "");
   }
-}
-
-// The layers of a list by name, and which of them no later one has read.
-class LayerList {
- public:
-  explicit LayerList(ModelBuilder& builder) : b_(builder) { outputs_[last_] = builder.input(); }
-
-  ValueId output() const { return outputs_.at(last_); }
-
-  absl::Status Add(const pb::Layer& layer, int index) {
-    const std::string kind = KindName(layer);
-    const std::string numbered = absl::StrCat(kind, "_", ++counts_[kind]);
-    const std::string& name = layer.has_name() ? layer.name() : numbered;
-    const std::string place = absl::StrFormat("model.layers.%d (%s)", index, name);
-    RETURN_IF_ERROR(At(place, AddNamed(layer, name)));
-    unread_[name] = place;
-    last_ = name;
-    return absl::OkStatus();
-  }
-
-  absl::Status CheckAllAreRead() const {
-    for (const auto& [name, place] : unread_) {
-      if (name == last_) continue;
-      return BadInput("%s: no layer reads its output. Name it in a later 'from', or remove it.",
-                      place);
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status AddNamed(const pb::Layer& layer, const std::string& name) {
-    const auto plain = [](char c) { return absl::ascii_isgraph(c) ? c != '/' : (c & 0x80) != 0; };
-    if (name.empty() || !std::ranges::all_of(name, plain)) {
-      return BadInput("a name cannot be empty, or hold spaces or '/'. Choose another.");
-    }
-    if (outputs_.contains(name)) return BadInput("that name is taken. Choose another.");
-    std::vector<std::string> sources(layer.from().begin(), layer.from().end());
-    if (sources.empty()) sources.push_back(last_);
-    Values inputs;
-    for (const std::string& source : sources) {
-      if (!outputs_.contains(source)) {
-        return BadInput("'from' names '%s', which is no earlier layer. %s", source,
-                        Suggestion(source, Keys(outputs_)));
-      }
-      inputs.push_back(outputs_[source]);
-      unread_.erase(source);
-    }
-    ASSIGN_OR_RETURN(outputs_[name], AddLayer(b_.Layer(name), layer, inputs));
-    return b_.status();
-  }
-
-  ModelBuilder& b_;
-  std::string last_ = kModelInput;
-  std::map<std::string, ValueId> outputs_;
-  std::map<std::string, std::string> unread_;  // With their places.
-  std::map<std::string, int> counts_;
-};
-
-absl::StatusOr<ValueId> AddZooModel(ModelBuilder& b, const std::string& name, int64_t classes) {
-  const std::map<std::string, ZooModel> zoo = Zoo();
-  if (!zoo.contains(name)) {
-    return BadInput("model.zoo.name is '%s', which the zoo does not have. %s", name,
-                    Suggestion(name, Keys(zoo)));
-  }
-  const ValueId logits = zoo.at(name)(b, classes);
-  RETURN_IF_ERROR(At(absl::StrFormat("model.zoo (layer %s)", b.graph().layer()), b.status()));
-  return logits;
-}
-
-}  // namespace
-
-absl::StatusOr<NewModel> BuildModel(const pb::Model& spec, int64_t classes) {
-  constexpr int64_t kMostValues = int64_t{1} << 28;
-  const Shape sample(spec.input().begin(), spec.input().end());
-  if (sample.size() != 1 && sample.size() != 3) {
-    return BadInput(
-        "model.input has %d numbers. Give [height, width, channels] or [features]; a "
-        "grey image has 1 channel.",
-        sample.size());
-  }
-  if (!IsSane(sample) || Elements(sample) > kMostValues) {
-    return BadInput("model.input is %s, past the limit of 2^28 values. Make it smaller.",
-                    ToString(sample));
-  }
-  if (spec.has_zoo() == !spec.layers().empty()) {
-    return BadInput("model needs either 'layers' or 'zoo', and has %s.",
-                    spec.has_zoo() ? "both" : "neither");
-  }
-  ModelBuilder builder(sample);
-  if (spec.has_zoo()) {
-    ASSIGN_OR_RETURN(const ValueId logits, AddZooModel(builder, spec.zoo().name(), classes));
-    return std::move(builder).Finish(logits);
-  }
-  LayerList list(builder);
-  for (int i = 0; i < spec.layers_size(); ++i) RETURN_IF_ERROR(list.Add(spec.layers(i), i));
-  RETURN_IF_ERROR(list.CheckAllAreRead());
-  if (builder.graph().WithRole(Role::kParameter).empty()) {
-    return BadInput("model.layers has nothing to train. Add a conv or dense layer.");
-  }
-  return std::move(builder).Finish(list.output());
 }
 
 }  // namespace octavo

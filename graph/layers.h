@@ -5,8 +5,10 @@
 
 namespace octavo {
 
-// The model that a job describes: its zoo network, for `classes` classes, or its list of layers.
-// An error's message begins with the job key at fault.
-absl::StatusOr<NewModel> BuildModel(const pb::Model& spec, int64_t classes);
+// Adds the ops of one layer of a job's list. An error is a sentence about "it".
+absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const Values& inputs);
+
+// As a job spells it, such as "conv".
+std::string KindName(const pb::Layer& layer);
 
 }  // namespace octavo

@@ -4,7 +4,9 @@ namespace octavo {
 
 ValueMap::ValueMap(const Graph& model, Graph& step, ValueId input) {
   for (const Value& value : model.values()) {
-    ids_.push_back(value.persistent() ? step.Named(value.role, value.name, value.type) : kNone);
+    ids_.push_back(value.persistent() ? step.Named(value.role, value.name, value.type)
+                   : value.fixed()    ? step.Constant(value.data)
+                                      : kNone);
   }
   ids_[model.Find(kModelInput)] = input;
 }

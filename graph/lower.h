@@ -11,7 +11,7 @@ inline constexpr char kModelInput[] = "input";
 // Which value of a step graph stands for each value of a model.
 class ValueMap {
  public:
-  // Adds the model's parameters and state to `step`.
+  // Adds the model's parameters, state and constants to `step`.
   ValueMap(const Graph& model, Graph& step, ValueId input);
 
   ValueId operator[](ValueId in_model) const { return ids_[in_model]; }

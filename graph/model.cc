@@ -1,6 +1,8 @@
 #include "graph/model.h"
 
+#include "base/text.h"
 #include "graph/lower.h"
+#include "graph/patterns.h"
 #include "graph/serialize.h"
 #include "kernels/plugins.h"
 
@@ -22,7 +24,7 @@ absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto) {
 absl::Status CheckCustomOps(const Graph& model, const std::string& libraries) {
   Graph pair;  // Two samples show a shape rule that works only for one.
   for (Value value : model.values()) {
-    if (!value.persistent()) value.type.shape[0] = 2;
+    if (!value.fixed()) value.type.shape[0] = 2;
     pair.AddValue(std::move(value));
   }
   for (const Node& node : model.nodes()) {
@@ -58,25 +60,42 @@ absl::StatusOr<Graph> WithInput(const Graph& model, const Shape& sample) {
 
 Shape InputShape(const Graph& model) { return SampleShape(model.shape(model.Find(kModelInput))); }
 
-std::vector<LayerSummary> Layers(const Graph& model) {
+absl::Status CheckPatterns(const std::string& key, const std::vector<std::string>& patterns,
+                           const Graph& model, std::vector<std::string> others) {
+  for (const LayerSummary& layer : Layers(model)) others.push_back(layer.name);
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::any_of(others,
+                            [&](const std::string& layer) { return Covers(pattern, layer); }))
+      continue;
+    return BadInput("%s.%s matches no layer. %s", key, pattern, Suggestion(pattern, others));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<LayerSummary> Layers(const Graph& model, const std::set<std::string>& frozen) {
   std::vector<LayerSummary> layers;
   for (const Node& node : model.nodes()) {
     if (layers.empty() || layers.back().name != node.layer) layers.push_back({.name = node.layer});
     LayerSummary& layer = layers.back();
     const TensorType output = model.type(node.outputs[0]);
-    const char* activation = node.attributes.Has("high") ? "relu6" : "relu";
+    const char* activation = !IsReluOrRelu6(node.attributes) ? "clamp"
+                             : node.attributes.Has("high")   ? "relu6"
+                                                             : "relu";
     layer.ops.push_back(node.op == "clamp" ? activation : node.op);
     layer.output = SampleShape(output.shape);
     for (ValueId id : node.inputs) {
       const Value& value = model.value(id);
       if (!value.persistent() || value.type.dtype != DType::kFloat32) continue;
       layer.parameters += value.type.elements();
-      if (value.role == Role::kParameter) layer.trainable_parameters += value.type.elements();
+      if (value.role == Role::kParameter && !frozen.contains(node.layer))
+        layer.trainable_parameters += value.type.elements();
     }
     if (DefOf(node).quant == QuantRule::kWeighted) {
-      layer.multiply_adds += output.rows() * model.type(node.inputs[1]).elements();
+      layer.multiply_adds += std::min(output.rows(), model.type(node.inputs[0]).rows()) *
+                             model.type(node.inputs[1]).elements();
     }
-    if (node.op == "batch_norm") layer.batch_norm_values = output.rows();
+    if (node.op == "batch_norm" && !frozen.contains(node.layer))
+      layer.batch_norm_values = output.rows();
   }
   return layers;
 }

@@ -1,6 +1,7 @@
 // Questions about a model's graph.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,7 +34,13 @@ struct LayerSummary {
   int64_t batch_norm_values = 0;
 };
 
-std::vector<LayerSummary> Layers(const Graph& model);
+// The parameters of `frozen` layers are not trainable, and their batch norms see no values.
+std::vector<LayerSummary> Layers(const Graph& model, const std::set<std::string>& frozen = {});
+
+// Refuses a pattern that covers none of the model's layers and none of `others`. The message begins
+// with `key`.
+absl::Status CheckPatterns(const std::string& key, const std::vector<std::string>& patterns,
+                           const Graph& model, std::vector<std::string> others = {});
 
 // The sums of the layers' counts, and the least `batch_norm_values` with its layer's name.
 LayerSummary Total(const std::vector<LayerSummary>& layers);

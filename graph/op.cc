@@ -14,8 +14,10 @@ TensorType Backward::GradientType(int input) const {
 const OpTable& Ops() {
   static const OpTable* table = [] {
     auto* all = new OpTable;
-    for (const auto add : {AddBatchNormOps, AddConvolutionOps, AddCustomOps, AddIntegerGradients,
-                           AddLossGradients, AddPointwiseOps, AddPoolingOps, AddShapingOps}) {
+    for (const auto add :
+         {AddActivationOps, AddBatchNormOps, AddBinaryOps, AddConvolutionOps, AddCustomOps,
+          AddIntegerGradients, AddLossGradients, AddPointwiseOps, AddPoolingOps, AddResizeOps,
+          AddRowGradients, AddShapingOps, AddTransposedConvOps}) {
       add(*all);
     }
     return all;

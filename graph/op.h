@@ -4,11 +4,13 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/status.h"
 #include "graph/graph.h"
+#include "kernels/portable/grid.h"
 
 namespace octavo {
 
@@ -37,6 +39,7 @@ enum class QuantRule {
   kAffine,     // Folds into the weights before it; see OpDef::affine.
   kClamp,      // Folds into the requantization before it, by its attributes `low` and `high`.
   kSameGrid,   // OpDef::lower works on codes too. The inputs and the output share one grid.
+  kMapped,     // Has a kernel from codes to codes; see OpDef::integer.
   kFloatOnly,  // Has no integer form.
 };
 
@@ -49,6 +52,12 @@ struct OpDef {
   QuantRule quant;
   Affine (*affine)(Graph&, const Node&) = nullptr;
   Sums (*sums)(Graph&, const Node&, const Shape& output, ValueId output_grid) = nullptr;
+  // For a weighted op that is no plain convolution: emits the inputs of the one that it equals.
+  Node (*as_conv)(Graph&, const Node&) = nullptr;
+  // Emits the output's codes. Their gradient is that of the float op on the same inputs.
+  ValueId (*integer)(Graph&, const Node&, ValueId output_grid) = nullptr;
+  std::optional<Grid> fixed_grid;  // Of those codes, where runtimes prescribe it.
+  int64_t most_integer_channels = kMaxElements;
 };
 
 // One kernel's turn in the backward pass. The gradient of integers is that of the real values they
@@ -86,6 +95,9 @@ ValueId Lower(Lowering& to, const Node& node);
 
 // The shape of the output of such a node.
 Shape OutputShape(const Graph& graph, const Node& node);
+
+// For each axis of a transpose's output, the batch's too, that of its input.
+std::vector<int> AxisOrder(const Node& transpose);
 
 // For rules: dy[0] is the gradient of the first input, as it is.
 Values PassGradient(const Backward& b);

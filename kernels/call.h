@@ -75,4 +75,9 @@ struct Call {
 // The items of the int64 vector that tells kernels which micro-batch they are in.
 enum ContextItem { kMicroBatchIndex, kFirstPosition, kSeed, kContextSize };
 
+// Whether a clamp to the attributes `low` and `high` is one that runtimes have by name.
+inline bool IsReluOrRelu6(const Attributes& clamp) {
+  return clamp.Get("low", -1) == 0 && clamp.Get("high", 6) == 6;
+}
+
 }  // namespace octavo

@@ -13,6 +13,8 @@ absl::Status CalibrateRanges(Coordinator& coordinator, const Workload& workload)
   const int64_t batch = workload.spec().train().batch(),
                 steps = CeilDivide(kCalibrationSamples, batch);
   Worker& worker = coordinator.worker();
+  const auto is_set = [&](const auto& entry) { return worker.state.Has(entry.second); };
+  if (std::ranges::all_of(RangeNames(workload.model), is_set)) return absl::OkStatus();
   const auto run = [&](const char* doing, const std::function<Graph()>& build) -> absl::Status {
     if (worker.world.leads()) Log("%s on %s.", doing, Counted(steps * batch, "sample"));
     ASSIGN_OR_RETURN(auto executor, coordinator.Launch(recipe.micro_batches, build));
@@ -23,7 +25,7 @@ absl::Status CalibrateRanges(Coordinator& coordinator, const Workload& workload)
     return absl::OkStatus();
   };
 
-  ASSIGN_OR_RETURN(const TensorMap tensors, worker.state.Save());
+  ASSIGN_OR_RETURN(TensorMap tensors, worker.state.Save());
   std::set<std::string> unset;
   for (const Node& node : workload.model.nodes()) {
     if (node.op != "batch_norm") continue;
@@ -34,8 +36,9 @@ absl::Status CalibrateRanges(Coordinator& coordinator, const Workload& workload)
     RETURN_IF_ERROR(
         run("Estimating batch norm's statistics", [&] { return StatisticsStep(recipe, unset); }));
   }
-  worker.state.EraseIf(IsRangeName);
-  return run("Calibrating ranges", [&] { return CalibrationStep(recipe); });
+  std::erase_if(tensors, [](const auto& entry) { return !IsRangeName(entry.first); });
+  RETURN_IF_ERROR(run("Calibrating ranges", [&] { return CalibrationStep(recipe); }));
+  return worker.state.Load(tensors);
 }
 
 }  // namespace octavo

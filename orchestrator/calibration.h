@@ -4,8 +4,8 @@
 
 namespace octavo {
 
-// Sets every range from the float model's values on the samples that training would read next.
-// Before that, it estimates the statistics of batch norms that have never seen data.
+// Sets each range that is missing from the float model's values on the samples that training would
+// read next. Before that, it estimates the statistics of batch norms that have never seen data.
 absl::Status CalibrateRanges(Coordinator& coordinator, const Workload& workload);
 
 }  // namespace octavo

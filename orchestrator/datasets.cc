@@ -2,11 +2,14 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "base/text.h"
 #include "data/classes.h"
 #include "data/images/image_file.h"
 #include "data/npy_file.h"
 #include "data/statistics.h"
 #include "data/subset.h"
+#include "graph/model.h"
+#include "orchestrator/job/check.h"
 
 namespace octavo {
 namespace {
@@ -18,15 +21,11 @@ std::vector<std::string> Strings(const List& list) {
   return {list.begin(), list.end()};
 }
 
-Shape InputOf(const Workload& w) {
-  return {w.spec().model().input().begin(), w.spec().model().input().end()};
-}
-
 DataContext ContextFor(const Workload& w, const std::string& key) {
   const pb::Preprocessing& preprocessing = w.manifest().preprocessing();
   const bool regression = w.spec().train().loss().has_mse();
   return {.key = key,
-          .input = InputOf(w),
+          .input = InputShape(w.model),
           .seed = static_cast<uint64_t>(w.spec().seed()),
           .classes = regression ? NumberedClasses(10) : Strings(w.manifest().classes()),
           .columns = Strings(preprocessing.columns()),
@@ -38,12 +37,13 @@ DataContext ContextFor(const Workload& w, const std::string& key) {
 
 Pipeline PipelineFor(const Workload& w, const std::string& key) {
   Pipeline pipeline = {.key = key,
-                       .input = InputOf(w),
+                       .input = InputShape(w.model),
                        .data = w.spec().data(),
                        .preprocessing = w.manifest().preprocessing(),
                        .classes = Strings(w.manifest().classes()),
                        .classes_listed = !w.spec().model().classes().names().empty(),
                        .labelled = !key.empty(),
+                       .per_pixel = IsSegmentation(w.manifest()),
                        .seed = static_cast<uint64_t>(w.spec().seed()),
                        .budget = w.cache_budget};
   if (key != kTrainKey) pipeline.data.clear_augment();
@@ -87,18 +87,66 @@ absl::Status Connect(OpenData& data, const Pipeline& pipeline) {
   return absl::OkStatus();
 }
 
-absl::Status Learn(Workload& w, const std::vector<std::string>& stated_classes) {
+// A pretrained model keeps its classes if the data's are among them.
+absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const ModelSource& model) {
+  const pb::Model& spec = w.spec().model();
+  const std::vector<std::string>& found = w.train.set->facts().classes;
+  const std::vector<std::string> own = model.StatedClasses();
+  const bool brings_classes =
+      !spec.has_classes() && (model.earlier() != nullptr || (spec.has_onnx() && !spec.has_cut())) &&
+      !w.spec().train().loss().has_arcface();
+  if (brings_classes && PlacesAmong(found, own, "", /*listed=*/false).ok()) return own;
+  if (!brings_classes || model.earlier() != nullptr || own.size() == found.size())
+    return ChooseClasses(spec.classes(), found);
+  return BadInput(
+      "model.onnx has %s, but the training data has %d: %s. To replace its head, set model.classes "
+      "to %d.",
+      Counted(std::ssize(own), "class"), found.size(), Listed(found), found.size());
+}
+
+// Made-up data suits whatever the model gives.
+absl::StatusOr<bool> HasMasks(const Workload& w) {
+  const Dataset::Facts& facts = w.train.set->facts();
+  const Shape output = w.model.shape(w.model.outputs()[0]);
+  const bool masks = !facts.mask_values.empty() ||
+                     (facts.made_up && output.size() == 4 && output[1] * output[2] > 1);
+  const pb::Loss& loss = w.spec().train().loss();
+  if (masks && (loss.has_mse() || loss.has_arcface()))
+    return BadInput("train.loss does not suit a class for each pixel. Use cross_entropy or dice.");
+  if (!masks && loss.has_dice())
+    return BadInput(
+        "train.loss is dice, which needs masks. Use the source segmentation, or cross_entropy.");
+  return masks;
+}
+
+// Where the job does not say how to scale, an earlier run's weights bring their own way.
+void Inherit(const pb::Preprocessing& earlier, const pb::Data& data, pb::Preprocessing& learned) {
+  if (!data.has_normalize()) {
+    *learned.mutable_mean() = earlier.mean();
+    *learned.mutable_std() = earlier.std();
+  }
+  if (!earlier.has_label_mean() || !learned.has_label_mean()) return;
+  learned.set_label_mean(earlier.label_mean());
+  learned.set_label_std(earlier.label_std());
+}
+
+absl::Status Learn(Workload& w, const ModelSource& model) {
   DataContext context = ContextFor(w, kTrainKey);
-  if (!context.regression) context.classes = stated_classes;
+  if (!context.regression) context.classes = model.StatedClasses();
+  if (model.earlier() != nullptr)
+    context.columns = Strings(model.earlier()->preprocessing().columns());
+  RETURN_IF_ERROR(CheckNormalize(w.spec().data().normalize(), context.input.back()));
   RETURN_IF_ERROR(OpenTrainingSet(w, context));
   std::vector<std::string> classes;
   if (!context.regression) {
-    ASSIGN_OR_RETURN(classes,
-                     ChooseClasses(w.spec().model().classes(), w.train.set->facts().classes));
+    ASSIGN_OR_RETURN(classes, ClassesFor(w, model));
   }
   w.manifest().mutable_classes()->Add(classes.begin(), classes.end());
-  ASSIGN_OR_RETURN(pb::Preprocessing learned,
-                   LearnPreprocessing(w.train.set, PipelineFor(w, kTrainKey)));
+  Pipeline pipeline = PipelineFor(w, kTrainKey);
+  ASSIGN_OR_RETURN(pipeline.per_pixel, HasMasks(w));
+  ASSIGN_OR_RETURN(pb::Preprocessing learned, LearnPreprocessing(w.train.set, pipeline));
+  if (model.earlier() != nullptr)
+    Inherit(model.earlier()->preprocessing(), w.spec().data(), learned);
   *w.manifest().mutable_preprocessing() = std::move(learned);
   if (!w.spec().train().has_class_weights()) return absl::OkStatus();
   ASSIGN_OR_RETURN(const std::vector<double> weights,
@@ -119,6 +167,9 @@ absl::Status OpenValidationSet(Workload& w) {
   if (w.spec().data().has_holdout()) return OpenTrainingSet(w, ContextFor(w, kTrainKey));
   pb::Source spec = w.spec().data().validation();
   if (spec.has_csv()) *spec.mutable_csv() = ReadLikeTraining(w, spec.csv());
+  const pb::Source::Segmentation& masks = w.spec().data().train().segmentation();
+  if (spec.has_segmentation() && !spec.segmentation().has_ignore() && masks.has_ignore())
+    spec.mutable_segmentation()->set_ignore(masks.ignore());
   ASSIGN_OR_RETURN(w.validation.set, OpenDataset(spec, ContextFor(w, kValidationKey)));
   return absl::OkStatus();
 }
@@ -152,8 +203,8 @@ absl::StatusOr<OpenData> OpenArrayInput(const Workload& w, const Path& path) {
 
 }  // namespace
 
-absl::Status LearnFromData(Workload& workload, const std::vector<std::string>& stated_classes) {
-  return Located(workload, kTrainKey, Learn(workload, stated_classes));
+absl::Status LearnFromData(Workload& workload, const ModelSource& model) {
+  return Located(workload, kTrainKey, Learn(workload, model));
 }
 
 absl::Status OpenTrainingData(Workload& w) {

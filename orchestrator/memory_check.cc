@@ -19,8 +19,10 @@ int64_t CacheBytes(const Workload& w) {
 std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cluster& cluster,
                                 const PlacementRules& rules) {
   std::vector<MemoryNeed> needs(cluster.ranks_size());
-  for (const bool quantized : w.KindsOfStagesLeft()) {
-    StepRecipe recipe = w.Recipe(quantized);
+  std::set<std::pair<bool, std::set<std::string>>> seen;
+  for (const pb::Stage& stage : w.StagesLeft()) {
+    StepRecipe recipe = w.Recipe(stage.mode() != pb::Stage::FLOAT, stage);
+    if (!seen.emplace(recipe.quantized, recipe.frozen).second) continue;
     recipe.micro_batch = micro_batch;
     recipe.micro_batches = w.spec().train().batch() / micro_batch;
     const pb::Plan plan = MakePlan(TrainingStep(recipe, PrecisionOf(w.manifest())),

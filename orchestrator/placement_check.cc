@@ -5,22 +5,15 @@
 #include "base/text.h"
 #include "graph/lower.h"
 #include "graph/model.h"
-#include "graph/patterns.h"
 
 namespace octavo {
 namespace {
 
 template <class Entries>
-absl::Status CheckPatterns(const std::string& key, const Entries& entries,
-                           const std::vector<std::string>& layers) {
-  for (const auto& entry : entries) {
-    if (std::ranges::any_of(layers,
-                            [&](const std::string& layer) { return Covers(entry.key(), layer); }))
-      continue;
-    return BadInput("%s.%s matches no layer. %s", key, entry.key(),
-                    Suggestion(entry.key(), layers));
-  }
-  return absl::OkStatus();
+std::vector<std::string> PatternsOf(const Entries& entries) {
+  std::vector<std::string> patterns;
+  for (const auto& entry : entries) patterns.push_back(entry.key());
+  return patterns;
 }
 
 }  // namespace
@@ -33,13 +26,14 @@ absl::Status CheckPlugins(const Workload& w) {
 absl::StatusOr<std::vector<LayerPlace>> CheckPlaces(const Workload& w, const PlacementRules& rules,
                                                     std::vector<std::string>& warnings) {
   RETURN_IF_ERROR(CheckPlugins(w));
-  std::vector<std::string> layers;
-  for (const LayerSummary& layer : Layers(w.model)) layers.push_back(layer.name);
-  RETURN_IF_ERROR(CheckPatterns("quantization.layers", w.spec().quantization().layers(), layers));
+
+  RETURN_IF_ERROR(
+      CheckPatterns("quantization.layers", PatternsOf(w.spec().quantization().layers()), w.model));
   std::vector<LayerPlace> places =
       ExplainPlaces(TrainingStep(w.Recipe(false), DType::kFloat32), rules);
-  layers.insert(layers.end(), {kModelInput, "loss"});
-  RETURN_IF_ERROR(CheckPatterns("placement.pin", rules.job.pin(), layers));
+
+  RETURN_IF_ERROR(
+      CheckPatterns("placement.pin", PatternsOf(rules.job.pin()), w.model, {kModelInput, "loss"}));
 
   std::map<std::string, std::vector<std::string>> unmet;  // By reason.
   for (const LayerPlace& place : places) {

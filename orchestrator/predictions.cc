@@ -80,13 +80,15 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
   const Task& task = *workload.task;
   if (top > 1 && (extension != ".csv" || task.Columns(top) == task.Columns(1)))
     return BadInput("--top is for the classes of a .csv file. Leave it out.");
-  if (extension == ".csv") {
+  const bool masks = IsSegmentation(workload.manifest());
+  if (masks && (extension.empty() || IsFolder(path))) return BeginMasks(path, workload, samples);
+  if (extension == ".csv" && !masks) {
     ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
     return std::make_unique<AnswerTable>(std::move(file), task, samples, top);
   }
   if (extension != ".npy")
-    return BadInput("%s: name a .csv file for answers, or a .npy file for the model's outputs.",
-                    path.string());
+    return BadInput("%s: name %s, or a .npy file for the model's outputs.", path.string(),
+                    masks ? "a folder for masks" : "a .csv file for answers");
   const Shape output = SampleShape(workload.model.shape(workload.model.outputs()[0]));
   ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file,
                    BeginNpy(path, Batched(samples.size(), output)));

@@ -20,4 +20,9 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
                                                               const Workload& workload,
                                                               const Dataset& samples, int top);
 
+// A PNG file for each image, at its size and under its name. Each appears once it is complete.
+absl::StatusOr<std::unique_ptr<Predictions>> BeginMasks(const Path& folder,
+                                                        const Workload& workload,
+                                                        const Dataset& samples);
+
 }  // namespace octavo

@@ -71,6 +71,32 @@ void CheckScale(const Workload& w, Warnings& warnings) {
                       p.columns(static_cast<int>(large - p.column_means().begin())), *large));
 }
 
+absl::Status CheckFreezing(const Workload& w) {
+  RETURN_IF_ERROR(
+      CheckPatterns("model.freeze",
+                    {w.spec().model().freeze().begin(), w.spec().model().freeze().end()}, w.model));
+  for (int i = w.manifest().progress().finished_size(); i < w.spec().train().stages_size(); ++i) {
+    const pb::Stage& stage = w.spec().train().stages(i);
+    const std::string key = absl::StrCat("train.stages.", i, ".freeze");
+    RETURN_IF_ERROR(CheckPatterns(key, {stage.freeze().begin(), stage.freeze().end()}, w.model));
+    if (w.StepsOf(stage) == 0 || Total(Layers(w.model, w.Frozen(stage))).trainable_parameters > 0)
+      continue;
+    return BadInput("%s leaves nothing to train. Freeze fewer layers, or use the mode ptq.",
+                    stage.freeze().empty() ? "model.freeze" : key);
+  }
+  return absl::OkStatus();
+}
+
+// Its loss takes logits, and would squash them twice.
+void CheckLastOp(const Workload& w, Warnings& warnings) {
+  const Node& last = w.model.producer(w.model.outputs()[0]);
+  if ((last.op != "softmax" && last.op != "sigmoid") || w.spec().train().loss().has_arcface())
+    return;
+  warnings.push_back(absl::StrFormat(
+      "The model ends in a %s, in layer %s, but the loss takes plain outputs. Remove it.", last.op,
+      last.layer));
+}
+
 // The model as training sees it, which may be on crops.
 absl::StatusOr<Graph> TrainedModel(const Workload& w) {
   const Shape& crop = w.train.source->facts().sample.shape;
@@ -119,7 +145,7 @@ void SettlePrecision(Workload& w, const pb::Cluster& cluster, Warnings& warnings
 
 absl::Status CheckBatchNormValues(const Workload& w, const Graph& trained, Warnings& warnings) {
   constexpr int64_t kFewest = 4, kEnough = 16;
-  const LayerSummary least = Total(Layers(trained));
+  const LayerSummary least = Total(Layers(trained, w.Frozen()));
   const int64_t values = least.batch_norm_values * w.manifest().micro_batch();
   if (values == 0 || values >= kEnough) return absl::OkStatus();
   const std::string message = absl::StrFormat(
@@ -134,9 +160,11 @@ absl::Status CheckBatchNormValues(const Workload& w, const Graph& trained, Warni
 
 absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
                                 const PlacementRules& rules) {
-  Warnings warnings;
+  Warnings warnings = w.notices;
   RETURN_IF_ERROR(SettleData(w, warnings));
   CheckScale(w, warnings);
+  CheckLastOp(w, warnings);
+  RETURN_IF_ERROR(CheckFreezing(w));
 
   ASSIGN_OR_RETURN(const Graph trained, TrainedModel(w));
   SettleMicroBatch(w, trained, OnGpus(cluster), warnings);
@@ -150,7 +178,10 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
     takes_statistics |= stages[i].mode() == pb::Stage::FLOAT && w.StepsOf(stages[i]) > 0;
   }
   if (takes_statistics) RETURN_IF_ERROR(CheckBatchNormValues(w, trained, warnings));
-  if (w.KindsOfStagesLeft().contains(true)) {
+  if (std::ranges::any_of(w.StagesLeft(), [](const pb::Stage& stage) {
+        return stage.mode() != pb::Stage::FLOAT;
+      })) {
+    RETURN_IF_ERROR(CheckExportSettings(w.spec()));
     RETURN_IF_ERROR(CheckQuantizable(w.model));
     const absl::Status exportable = CheckExportable(w.model, w.spec());
     if (!exportable.ok())

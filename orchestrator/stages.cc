@@ -78,22 +78,27 @@ absl::Status StageRunner::RunStage(Stage& stage) {
 absl::Status StageRunner::Begin(const Stage& stage) {
   progress_.mutable_current()->set_first_step(progress_.step());
   const pb::Stage::Mode mode = stage.spec.mode();
-  // Float gradients pass through live batch norm and QAT's do not, so their moments differ.
+  // Float gradients pass through live batch norm and QAT's do not, so their moments differ. A layer
+  // that
+  // thaws has none, and the count of steps that Adam corrects them by is one for all.
   const auto trained =
       std::find_if(progress_.finished().rbegin(), progress_.finished().rend(),
                    [](const pb::StageResult& result) { return result.steps() > 0; });
-  if (stage.steps > 0 && trained != progress_.finished().rend() && trained->mode() != mode) {
+  if (stage.steps > 0 && trained != progress_.finished().rend() &&
+      (trained->mode() != mode ||
+       workload_.Frozen(stage.spec) !=
+           workload_.Frozen(workload_.spec().train().stages(
+               static_cast<int>(progress_.finished().rend() - trained) - 1)))) {
     state_.EraseIf(IsOptimizerState);
   }
   if (stage.steps > 0 && mode == pb::Stage::FLOAT) state_.EraseIf(IsRangeName);
   workload_.manifest().set_quantized(mode != pb::Stage::FLOAT);
-  const bool calibrates =
-      mode == pb::Stage::PTQ || (mode == pb::Stage::QAT && !state_.HasAny(IsRangeName));
-  return calibrates ? CalibrateRanges(coordinator_, workload_) : absl::OkStatus();
+  if (mode == pb::Stage::PTQ) state_.EraseIf(IsRangeName);
+  return mode != pb::Stage::FLOAT ? CalibrateRanges(coordinator_, workload_) : absl::OkStatus();
 }
 
 absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
-  const StepRecipe recipe = workload_.Recipe(workload_.manifest().quantized());
+  const StepRecipe recipe = workload_.Recipe(workload_.manifest().quantized(), stage.spec);
   ASSIGN_OR_RETURN(auto executor, coordinator_.Launch(recipe.micro_batches, [&] {
     return TrainingStep(recipe, PrecisionOf(workload_.manifest()));
   }));

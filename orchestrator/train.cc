@@ -62,7 +62,7 @@ class Leader {
     RETURN_IF_ERROR(PrepareFolder(workload, file, /*keep_job=*/stale_data));
 
     Log("%s: %s to train, %s.", workload.spec().name(),
-        Counted(Total(Layers(workload.model)).trainable_parameters, "parameter"),
+        Counted(Total(Layers(workload.model, workload.Frozen())).trainable_parameters, "parameter"),
         Describe(cluster_));
     if (!source.empty()) {
       Log("%s at step %d, from %s.", workload.finished() ? "The job had finished" : "Resuming",

@@ -2,25 +2,14 @@
 
 #include <cmath>
 
-#include "data/classes.h"
-#include "graph/layers.h"
 #include "graph/model.h"
+#include "graph/patterns.h"
 #include "graph/serialize.h"
 #include "orchestrator/datasets.h"
 #include "quant/units.h"
 
 namespace octavo {
 namespace {
-
-// The classes that a job implies without its data, or none.
-std::vector<std::string> StatedClasses(const pb::Model& spec) {
-  if (!spec.classes().names().empty())
-    return {spec.classes().names().begin(), spec.classes().names().end()};
-  if (spec.classes().has_count() || spec.has_zoo()) return NumberedClasses(spec.classes().count());
-  const absl::StatusOr<NewModel> model = BuildModel(spec, 0);
-  return NumberedClasses(
-      std::max<int64_t>(2, model->graph.type(model->graph.outputs()[0]).columns()));
-}
 
 absl::Status CheckTensors(const Graph& model, const TensorMap& tensors) {
   for (const Value& value : model.values()) {
@@ -52,6 +41,21 @@ absl::StatusOr<Workload> WithModel(Workload workload) {
   return workload;
 }
 
+// Of an earlier run's tensors beside the model's, those stay that this job has a use for.
+void SettleOtherTensors(Workload& w, const pb::Manifest* earlier) {
+  TensorMap own = w.task->InitialTensors(w.model, w.spec().seed());
+  std::set<std::string> ranges;
+  for (const auto& [value, name] : RangeNames(w.model)) ranges.insert(name);
+  const bool same_classes =
+      earlier != nullptr && std::ranges::equal(earlier->classes(), w.manifest().classes());
+  std::erase_if(w.checkpoint.tensors, [&](const auto& entry) {
+    const bool of_task =
+        same_classes && own.contains(entry.first) && own[entry.first].type() == entry.second.type();
+    return w.model.Find(entry.first) == kNone && !ranges.contains(entry.first) && !of_task;
+  });
+  w.checkpoint.tensors.merge(own);
+}
+
 }  // namespace
 
 std::string OpenData::Fingerprint() const {
@@ -66,13 +70,14 @@ void OpenData::AddNotices(std::vector<std::string>& warnings) const {
   });
 }
 
-StepRecipe Workload::Recipe(bool quantized) const {
+StepRecipe Workload::Recipe(bool quantized, const pb::Stage& stage) const {
   const int micro_batch = manifest().micro_batch();
   const TensorType samples = train.source != nullptr
                                  ? train.source->facts().sample
                                  : TensorType{DType::kFloat32, InputShape(model)};
-  return {model,   manifest(), *task,       target,
-          samples, quantized,  micro_batch, spec().train().batch() / micro_batch};
+  return {model,        manifest(), *task,       target,
+          samples,      quantized,  micro_batch, spec().train().batch() / micro_batch,
+          Frozen(stage)};
 }
 
 int64_t Workload::StepsOf(const pb::Stage& stage) const {
@@ -82,11 +87,21 @@ int64_t Workload::StepsOf(const pb::Stage& stage) const {
   return static_cast<int64_t>(std::ceil(samples / spec().train().batch()));
 }
 
-std::set<bool> Workload::KindsOfStagesLeft() const {
-  std::set<bool> kinds;
-  for (int i = manifest().progress().finished_size(); i < spec().train().stages_size(); ++i)
-    kinds.insert(spec().train().stages(i).mode() != pb::Stage::FLOAT);
-  return kinds;
+std::vector<pb::Stage> Workload::StagesLeft() const {
+  const auto& stages = spec().train().stages();
+  return {stages.begin() + std::min(stages.size(), manifest().progress().finished_size()),
+          stages.end()};
+}
+
+std::set<std::string> Workload::Frozen(const pb::Stage& stage) const {
+  std::set<std::string> layers;
+  for (const Node& node : model.nodes()) {
+    const auto covers = [&](const std::string& pattern) { return Covers(pattern, node.layer); };
+    if (std::ranges::any_of(spec().model().freeze(), covers) ||
+        std::ranges::any_of(stage.freeze(), covers))
+      layers.insert(node.layer);
+  }
+  return layers;
 }
 
 DType PrecisionOf(const pb::Manifest& manifest) {
@@ -99,16 +114,22 @@ absl::StatusOr<Workload> ContinuedWorkload(Job job, Checkpoint checkpoint) {
 
 absl::StatusOr<Workload> NewWorkload(Job job) {
   Workload w = WithoutModel(std::move(job), {});
-  RETURN_IF_ERROR(LearnFromData(w, StatedClasses(w.spec().model())));
+  absl::StatusOr<ModelSource> source = ModelSource::Open(w.spec());
+  RETURN_IF_ERROR(w.job.Locate(source.status()));
+  w.model = source->draft();
+  RETURN_IF_ERROR(LearnFromData(w, *source));
   RETURN_IF_ERROR(OpenTrainingData(w));
-  const absl::StatusOr<NewModel> model = BuildModel(w.spec().model(), OutputsFor(w.manifest()));
-  RETURN_IF_ERROR(w.job.Locate(model.status()));
-  w.checkpoint.tensors = model->InitialTensors(w.spec().seed());
-  *w.manifest().mutable_graph() = ToProto(model->graph);
+  absl::StatusOr<ModelSource::Start> start = source->Make(w.manifest());
+  RETURN_IF_ERROR(w.job.Locate(start.status()));
+  w.checkpoint.tensors = std::move(start->tensors);
+  w.notices = start->notices;
+  *w.manifest().mutable_graph() = ToProto(start->model);
   for (const std::string& plugin : w.spec().plugins())
     w.manifest().add_plugins(Path(plugin).filename());
   w.manifest().mutable_progress()->set_step(0);
-  return WithModel(std::move(w));
+  ASSIGN_OR_RETURN(w, WithModel(std::move(w)));
+  SettleOtherTensors(w, source->earlier());
+  return w;
 }
 
 }  // namespace octavo

@@ -28,7 +28,7 @@ struct OpenData {
 
 struct Workload {
   Job job;
-  // Where the job stands, with `job` as its job. The manifest has no graph until the model is made.
+  // Where the job stands, with `job` as its job.
   Checkpoint checkpoint;
   // These follow from the manifest.
   Graph model;
@@ -37,6 +37,7 @@ struct Workload {
   OpenData train, validation;
   std::shared_ptr<pb::Indexes> indexes = std::make_shared<pb::Indexes>();
   CacheBudget cache_budget;
+  std::vector<std::string> notices;  // From making the model.
 
   const pb::JobSpec& spec() const { return job.spec; }
   pb::Manifest& manifest() { return checkpoint.manifest; }
@@ -45,10 +46,11 @@ struct Workload {
     return manifest().progress().finished_size() >= spec().train().stages_size();
   }
 
-  StepRecipe Recipe(bool quantized) const;
+  // With the layers frozen that `stage` and the model freeze.
+  StepRecipe Recipe(bool quantized, const pb::Stage& stage = {}) const;
+  std::set<std::string> Frozen(const pb::Stage& stage = {}) const;
   int64_t StepsOf(const pb::Stage& stage) const;
-  // Whether each stage that remains is quantized.
-  std::set<bool> KindsOfStagesLeft() const;
+  std::vector<pb::Stage> StagesLeft() const;
 };
 
 // A job that continues from `checkpoint`.

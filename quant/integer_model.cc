@@ -29,6 +29,11 @@ absl::StatusOr<IntegerModel> MakeIntegerModel(const Graph& model, const Target& 
   const std::unique_ptr<Queue> queue = cpu->NewQueue(Backend::QueueKind::kMain);
   for (const Node& node : g.nodes()) {
     if (node.phase != Phase::kPrepare) continue;
+    if (node.op == kView) {
+      constants[node.outputs[0]] =
+          Tensor(g.type(node.outputs[0]), constants[node.inputs[0]].data());
+      continue;
+    }
     std::vector<void*> operands;
     for (ValueId id : node.inputs) operands.push_back(constants[id].data());
     for (ValueId id : node.outputs) operands.push_back((constants[id] = Tensor(g.type(id))).data());

@@ -30,8 +30,10 @@ class Rewriter {
       if (IsLeftInFloat(*unit[0])) {
         SetReal(output, InFloat(*unit[0]));
       } else {
-        map_.Set(output, DefOf(*unit[0]).quant == QuantRule::kSameGrid ? OnSameGrid(*unit[0])
-                                                                       : Rounded(unit));
+        const QuantRule rule = DefOf(*unit[0]).quant;
+        map_.Set(output, rule == QuantRule::kSameGrid ? OnSameGrid(*unit[0])
+                         : rule == QuantRule::kMapped ? Mapped(*unit[0])
+                                                      : Rounded(unit));
       }
     }
     Values outputs;
@@ -53,7 +55,7 @@ class Rewriter {
 
   ValueId Real(ValueId in_model) {
     const ValueId x = map_[in_model];
-    if (model_.value(in_model).persistent()) return x;
+    if (model_.value(in_model).fixed()) return x;
     if (!reals_.contains(in_model))
       reals_[in_model] =
           g_.Emit("dequantize", {x, g_.value(x).grid}, g_.type(x).As(DType::kFloat32));
@@ -103,14 +105,32 @@ class Rewriter {
     return y;
   }
 
+  ValueId Mapped(const Node& node) {
+    const OpDef& op = DefOf(node);
+    const ValueId output = node.outputs[0];
+    const ValueId grid =
+        op.fixed_grid ? g_.Constant(Tensor(Floats(2), &*op.fixed_grid)) : GridOf(output);
+    ValueId codes = op.integer(g_, map_.Translate(node), grid);
+    if (training_) {
+      const ValueId real = InFloat(node);
+      codes = g_.Emit("straight_through", {real, grid, codes}, g_.type(codes));
+      if (ranges_.contains(output)) observers_.Watch(ranges_.at(output), real);
+    }
+    g_.SetGrid(codes, grid);
+    if (!op.fixed_grid || !ranges_.contains(output)) return codes;
+    return Requantize(Centered(codes, GridOf(output)), kNone, GridOf(output), {})[0];
+  }
+
   double Gain(ValueId grid) const {
+    if (g_.value(grid).producer < 0) return 1;
     const Node& node = g_.producer(grid);
     return node.attributes.Has("rate") ? Gain(node.inputs[0]) / (1 - node.attributes.Get("rate"))
                                        : 1;
   }
 
   ValueId Rounded(const Unit& unit) {
-    const Node first = map_.Translate(*unit[0]);
+    Node first = map_.Translate(*unit[0]);
+    if (DefOf(first).as_conv != nullptr) first = DefOf(first).as_conv(g_, first);
     const ValueId output = unit.back()->outputs[0], grid = GridOf(output);
     const Shape shape = OutputShape(g_, first);
     Sums sums;
@@ -118,7 +138,7 @@ class Rewriter {
     if (DefOf(first).quant == QuantRule::kSummed) {
       sums = DefOf(first).sums(g_, first, shape, grid);
     } else if (DefOf(first).quant == QuantRule::kClamp) {
-      sums = Centered(first.inputs[0], grid);
+      sums = Centered(first.inputs[0], grid, first.attributes);
     } else {
       std::tie(sums, offsets) = Convolved(unit, first, shape, grid);
     }
@@ -129,10 +149,11 @@ class Rewriter {
     return rounded[0];
   }
 
-  Sums Centered(ValueId x, ValueId output_grid) {
+  Sums Centered(ValueId x, ValueId output_grid, const Attributes& clamp = {}) {
     const ValueId grid = g_.value(x).grid;
-    return {g_.Emit("center", {x, grid}, g_.type(x).As(DType::kInt32)),
-            g_.Emit("rescale_multipliers", {grid, output_grid}, MultipliersFor(g_.shape(x)))};
+    return {
+        g_.Emit("center", {x, grid}, g_.type(x).As(DType::kInt32)),
+        g_.Emit("rescale_multipliers", {grid, output_grid}, MultipliersFor(g_.shape(x)), clamp)};
   }
 
   // Returns the sums and their offsets. An affine op on its own is a depthwise 1x1 convolution.

@@ -19,6 +19,8 @@ QuantRule RuleOf(const Node& node) {
   return IsLeftInFloat(node) ? QuantRule::kFloatOnly : DefOf(node).quant;
 }
 
+bool HasFixedGrid(const Node& node) { return !IsLeftInFloat(node) && DefOf(node).fixed_grid; }
+
 bool FoldsInto(const Node& node, const Node& before) {
   const bool linear =
       RuleOf(before) == QuantRule::kWeighted || RuleOf(before) == QuantRule::kAffine;
@@ -84,6 +86,17 @@ std::map<ValueId, std::string> RangeNames(const Graph& model) {
       parent[std::max(a, b)] = std::min(a, b);
     }
   }
+  std::map<ValueId, int> sharers;
+  for (const auto& [id, layer] : layers) ++sharers[root(id)];
+  std::erase_if(layers, [&](const auto& entry) {
+    const bool computed = model.value(entry.first).producer >= 0;
+    return computed && HasFixedGrid(model.producer(entry.first)) && sharers[root(entry.first)] == 1;
+  });
+  // A layer's later ranges are told from its first by their ops.
+  std::set<std::string> taken;
+  for (auto& [id, name] : layers) {
+    while (!taken.insert(name).second) name += "." + model.producer(id).op;
+  }
   std::map<ValueId, std::string> names;
   for (const auto& [id, layer] : layers) names[id] = layers.at(root(id)) + kRangeSuffix;
   return names;
@@ -104,8 +117,16 @@ absl::Status CheckQuantizable(const Graph& model) {
           "'quantization.layers.\"%s\".float=true'",
           node.layer, node.op, node.layer);
     }
+    const int64_t channels = model.type(node.outputs[0]).columns();
+    if (!IsLeftInFloat(node) && channels > DefOf(node).most_integer_channels) {
+      return BadInput(
+          "model: layer %s takes a %s over %s, and the integer form is safe only up to %s. Leave "
+          "it out, and apply it to the model's output.",
+          node.layer, node.op, Counted(channels, "channel"),
+          WithCommas(DefOf(node).most_integer_channels));
+    }
     if (RuleOf(node) != QuantRule::kWeighted) continue;
-    const int64_t products = Elements(SampleShape(model.shape(node.inputs[1])));
+    const int64_t products = model.type(node.inputs[1]).elements() / channels;
     if (products <= kMostProducts) continue;
     return BadInput(
         "model: layer %s adds %s products for each output, and an int32 sum is safe "

@@ -23,7 +23,8 @@ std::vector<Unit> Units(const Graph& model);
 
 // The name of the range of each value that is rounded: the input, and the output of each unit that
 // does not keep its inputs' grid. Values that must share a grid share the name. A float layer's
-// output is rounded only if an integer layer reads it.
+// output is rounded only if an integer layer reads it. An output with a prescribed grid has a range
+// only if it must share one.
 std::map<ValueId, std::string> RangeNames(const Graph& model);
 
 bool IsRangeName(const std::string& tensor);

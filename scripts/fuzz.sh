@@ -8,7 +8,7 @@ source scripts/common.sh
 
 seconds=${1:-300}
 readers=("${@:2}")
-((${#readers[@]})) || readers=(csv idx job npy safetensors)
+((${#readers[@]})) || readers=(csv idx job npy onnx safetensors)
 
 install_packages clang libclang-rt-dev libomp-dev
 cmake --preset fuzz --log-level=WARNING

@@ -89,6 +89,103 @@ dropout:
     - dropout: {rate: 0.3}
     - concat: {from: [conv_1, dropout_1]}
     - conv: {filters: 3, kernel: 1}
+conv_transpose:
+  input: [3, 4, 2]
+  layers: [*mix, conv_transpose: {filters: 3, kernel: 2, stride: 2, batch_norm: true, activation: relu}]
+conv_transpose_overlapping:
+  input: [4, 3, 2]
+  layers: [*mix, conv_transpose: {filters: 3, kernel: [3, 4], stride: [2, 3]}]
+conv_transpose_as_pytorch_pads:
+  input: [3, 4, 2]
+  layers: [*mix, conv_transpose: {filters: 3, kernel: 3, stride: 2, padding: [1, 0], output_padding: 1}]
+resize_nearest:
+  input: [3, 5, 2]
+  layers: [*mix, resize: {scale: [2, 1.5]}, resize: {size: [4, 9], align_corners: true}]
+resize_bilinear:
+  input: [4, 5, 2]
+  layers: [*mix, resize: {scale: 2, method: bilinear}]
+resize_bilinear_corners:
+  input: [5, 6, 2]
+  layers: [*mix, resize: {size: [9, 4], method: bilinear, align_corners: true}]
+pad:
+  input: [3, 3, 2]
+  layers: [*mix, pad: [1, 0, 2, 3], avg_pool: {size: 2}]
+pool_ceil_mode:
+  input: [8, 10, 2]
+  layers:
+    - *mix
+    - max_pool: {size: 3, stride: 2, padding: 1, ceil_mode: true}
+    - avg_pool: {size: 2, ceil_mode: true}
+squeeze_and_excite:
+  input: [4, 5, 3]
+  layers:
+    - *mix
+    - global_avg_pool
+    - dense: {units: 4, activation: hard_sigmoid}
+    - mul: {from: [conv_1, dense_1]}
+broadcasts:
+  input: [4, 5, 3]
+  layers:
+    - *mix
+    - mean: {axes: channels}
+    - mul: {from: [mean_1, conv_1], activation: relu}
+    - mean: {axes: width}
+    - add: {from: [conv_1, mean_2]}
+mean:
+  input: [4, 5, 3]
+  layers: [conv: {filters: 12, kernel: 1}, mean, relu6]
+mean_over_height:
+  input: [4, 5, 3]
+  layers: [*mix, mean: {axes: height}]
+mean_over_width_and_channels:
+  input: [12, 5, 3]
+  layers: [*mix, mean: {axes: [width, channels]}, flatten, dense: {units: 9}]
+reshape_and_transpose:
+  input: [4, 6, 3]
+  layers:
+    - *mix
+    - reshape: [-1, 4, 8]
+    - transpose: [width, height, channels]
+    - conv: {filters: 3, kernel: 3}
+    - transpose: [channels, height, width]
+    - flatten
+    - dense: {units: 7}
+sigmoid:
+  input: [3, 3, 2]
+  layers: [conv: {filters: 4, kernel: 1, batch_norm: true, activation: sigmoid}]
+tanh:
+  input: [7]
+  layers: [dense: {units: 9, activation: tanh}, dense: {units: 5}]
+hard_swish:
+  input: [3, 3, 2]
+  layers: [conv: {filters: 4, kernel: 3, batch_norm: true, activation: hard_swish}]
+hard_sigmoid_alone:
+  input: [4, 4, 2]
+  layers: [*mix, max_pool: {size: 2}, hard_sigmoid]
+silu:
+  input: [3, 3, 2]
+  layers: [conv: {filters: 4, kernel: 1, activation: silu}]
+leaky_relu:
+  input: [3, 3, 2]
+  layers: [*mix, leaky_relu: 0.2]
+prelu:
+  input: [3, 3, 2]
+  layers: [conv: {filters: 4, kernel: 1, activation: prelu}, flatten, dense: {units: 6}, prelu]
+softmax:
+  input: [3, 3, 2]
+  layers: [*mix, softmax, flatten, dense: {units: 9, batch_norm: true}, softmax]
+l2_normalize:
+  input: [3, 3, 4]
+  layers: [conv: {filters: 12, kernel: 1}, l2_normalize]
+tied_grids:
+  input: [3, 3, 2]
+  layers:
+    - *mix
+    - conv: {name: gate, filters: 2, kernel: 1, activation: hard_sigmoid}
+    - tanh: {from: conv_1}
+    - concat: {from: [gate, conv_1]}
+    - concat: {from: [conv_1, tanh_1]}
+    - concat: {from: [concat_2, concat_1]}
 # Layers named float_... are left in float, so these have no export.
 float_layers:
   input: [6, 6, 3]

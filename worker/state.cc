@@ -35,10 +35,6 @@ absl::StatusOr<TensorMap> State::Save() const {
   return tensors;
 }
 
-bool State::HasAny(bool (*wanted)(const std::string& name)) const {
-  return std::ranges::any_of(entries_, [&](const auto& entry) { return wanted(entry.first); });
-}
-
 void State::EraseIf(bool (*unwanted)(const std::string& name)) {
   std::erase_if(entries_, [&](const auto& entry) { return unwanted(entry.first); });
 }

@@ -20,7 +20,7 @@ class State {
   // Sets these tensors, in the memory that they have, and leaves the others.
   absl::Status Load(const TensorMap& tensors);
   absl::StatusOr<TensorMap> Save() const;
-  bool HasAny(bool (*wanted)(const std::string& name)) const;
+  bool Has(const std::string& name) const { return entries_.contains(name); }
   void EraseIf(bool (*unwanted)(const std::string& name));
 
  private:

@@ -39,7 +39,13 @@ void AddSignals(Graph& g) {
 Graph TrainingStep(const StepRecipe& recipe, DType precision) {
   Graph g(recipe.micro_batches);
   const ValueId input = AddInput(g, recipe);
-  const Lowering live = {g, /*dropout=*/true, [](const std::string&) { return true; }};
+  std::set<std::string> kept;
+  for (const Node& node : recipe.model.nodes()) {
+    for (size_t i = 0; recipe.frozen.contains(node.layer) && i < node.inputs.size(); ++i)
+      kept.insert(recipe.model.value(node.inputs[i]).name);
+  }
+  const Lowering live = {g, /*dropout=*/true,
+                         [&](const std::string& count) { return !kept.contains(count); }};
   const Values outputs =
       recipe.quantized ? LowerQuantized(recipe.model, recipe.target, g, input, /*training=*/true)
                        : LowerFloat(recipe.model, live, input, precision);
@@ -50,8 +56,9 @@ Graph TrainingStep(const StepRecipe& recipe, DType precision) {
 
   const float share = 1 / static_cast<float>(recipe.micro_batch * recipe.micro_batches);
   const ValueId seed = g.Constant(FloatVector(std::vector<float>(recipe.micro_batch, share)));
-  AddUpdates(g, Differentiate(g, losses, seed, g.WithRole(Role::kParameter), precision),
-             recipe.manifest.job().train());
+  Values learning = g.WithRole(Role::kParameter);
+  std::erase_if(learning, [&](ValueId id) { return kept.contains(g.value(id).name); });
+  AddUpdates(g, Differentiate(g, losses, seed, learning, precision), recipe.manifest.job().train());
   FuseRequantization(g);
   g.Prune();
   return g;
@@ -60,11 +67,11 @@ Graph TrainingStep(const StepRecipe& recipe, DType precision) {
 Graph InferenceStep(const StepRecipe& recipe) {
   Graph g(recipe.micro_batches);
   const ValueId input = AddInput(g, recipe);
-  for (ValueId output :
-       recipe.quantized ? LowerQuantized(recipe.model, recipe.target, g, input, /*training=*/false)
-                        : LowerFloat(recipe.model, {g}, input, DType::kFloat32)) {
-    g.AddOutput(output);
-  }
+  const Values outputs =
+      recipe.quantized ? LowerQuantized(recipe.model, recipe.target, g, input, /*training=*/false)
+                       : LowerFloat(recipe.model, {g}, input, DType::kFloat32);
+  g.SetLayer("loss");
+  for (const ValueId output : recipe.task.Scored(g, outputs)) g.AddOutput(output);
   FuseRequantization(g);
   g.Prune();
   return g;

@@ -19,6 +19,7 @@ struct StepRecipe {
   TensorType samples;  // As the source gives them.
   bool quantized;
   int micro_batch, micro_batches;
+  std::set<std::string> frozen;  // Layers whose parameters and statistics stay as they are.
 };
 
 // An output of a training step, beside Graph::kFaults: the loss of each sample of the batch.
@@ -31,7 +32,7 @@ enum Signal { kStopRequests, kBrokenBatches, kSkippedSamples, kWaitedMicrosecond
 // `precision` is the type of float activations and of all activations' gradients.
 Graph TrainingStep(const StepRecipe& recipe, DType precision);
 
-// Its outputs are the model's.
+// Its outputs are those of Task::Scored.
 Graph InferenceStep(const StepRecipe& recipe);
 
 // Records the statistics of the batch norms whose counts of updates are named in `unset`.

@@ -31,6 +31,8 @@ class Decoder {
 
 // `file` must outlive the decoder.
 std::unique_ptr<Decoder> NewJpegDecoder(std::string_view file);
-std::unique_ptr<Decoder> NewPngDecoder(std::string_view file);
+// With `stored_values` it gives palette indices and samples as they are, without alpha, and each
+// byte of a 16-bit sample as a channel.
+std::unique_ptr<Decoder> NewPngDecoder(std::string_view file, bool stored_values);
 
 }  // namespace octavo

@@ -17,8 +17,11 @@ class ImageFile {
  public:
   static constexpr int64_t kMostPixels = 200'000'000;
 
+  enum Reading { kLight, kStoredValues };  // For the second, see NewPngDecoder.
+
   // Reads the file into `buffer`, which must outlive the result, and takes no memory for pixels.
-  static absl::StatusOr<ImageFile> Open(const Path& path, std::string& buffer);
+  static absl::StatusOr<ImageFile> Open(const Path& path, std::string& buffer,
+                                        Reading reading = kLight);
 
   Size size() const { return Upright(stored_); }
   // Has the decoder shrink the image by up to `spare`, if it can. Returns the new size.

@@ -9,8 +9,9 @@ namespace {
 
 class PngDecoder final : public Decoder {
  public:
-  explicit PngDecoder(std::string_view file)
+  PngDecoder(std::string_view file, bool stored_values)
       : unread_(file),
+        stored_values_(stored_values),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail,
                                     [](png_structp, const char*) {})),
         info_(png_create_info_struct(png_)) {
@@ -29,8 +30,8 @@ class PngDecoder final : public Decoder {
 
   absl::Status Decode(int /*reduction*/, Rect /*part*/, Picture& out) override {
     if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
-    png_set_expand(png_);
-    png_set_strip_16(png_);
+    (stored_values_ ? png_set_packing : png_set_expand)(png_);
+    (stored_values_ ? png_set_strip_alpha : png_set_strip_16)(png_);
     ReadRows(out);
     return absl::OkStatus();
   }
@@ -44,7 +45,7 @@ class PngDecoder final : public Decoder {
   void ReadRows(Picture& out) {
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    out.Reset(size(), png_get_channels(png_, info_));
+    out.Reset(size(), png_get_channels(png_, info_) * png_get_bit_depth(png_, info_) / 8);
     for (int pass = 0; pass < passes; ++pass) {
       for (int y = 0; y < out.whole().height; ++y) png_read_row(png_, out.At(0, y), nullptr);
     }
@@ -66,6 +67,7 @@ class PngDecoder final : public Decoder {
   }
 
   std::string_view unread_;
+  bool stored_values_;
   std::string cause_;
   png_structp png_;
   png_infop info_;
@@ -73,8 +75,8 @@ class PngDecoder final : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> NewPngDecoder(std::string_view file) {
-  return std::make_unique<PngDecoder>(file);
+std::unique_ptr<Decoder> NewPngDecoder(std::string_view file, bool stored_values) {
+  return std::make_unique<PngDecoder>(file, stored_values);
 }
 
 }  // namespace octavo

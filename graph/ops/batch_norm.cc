@@ -5,10 +5,6 @@
 namespace octavo {
 namespace {
 
-absl::StatusOr<Shape> BatchNormShape(const Graph& g, const Node& node) {
-  return g.shape(node.inputs[0]);
-}
-
 Affine Frozen(Graph& g, const Node& node) {
   const Values& in = node.inputs;
   const Values out = g.EmitAll("frozen_batch_norm", {in[1], in[2], in[3], in[4]},
@@ -61,7 +57,7 @@ Values ScaleFiltersGradient(const Backward& b) {
 }  // namespace
 
 void AddBatchNormOps(OpTable& table) {
-  table.ops["batch_norm"] = {.shape = BatchNormShape,
+  table.ops["batch_norm"] = {.shape = PerChannelShape,
                              .lower = LowerBatchNorm,
                              .quant = QuantRule::kAffine,
                              .affine = Frozen};

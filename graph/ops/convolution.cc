@@ -14,6 +14,8 @@ absl::StatusOr<Shape> ConvShape(const Graph& g, const Node& node) {
         "groups is %d, which must divide both its %d input channels and its %d filters.", groups,
         x[3], w[0]);
   }
+  if (x[3] != w[3] * groups)
+    return BadInput("it has weights for %d channels, but its input has %d.", w[3] * groups, x[3]);
   return y;
 }
 
@@ -56,13 +58,16 @@ Values ConvSumsGradient(const Backward& b) {
 
 }  // namespace
 
+absl::Status CheckIsImage(const Shape& x) {
+  if (x.size() == 4) return absl::OkStatus();
+  return BadInput(
+      "it needs an image, but its input is a vector of %d. Move it before the layer that flattens, "
+      "or give model.input as [height, width, channels].",
+      x.back());
+}
+
 absl::StatusOr<Shape> WindowShape(const Shape& x, const Attributes& attributes, int64_t channels) {
-  if (x.size() != 4) {
-    return BadInput(
-        "it needs an image, but its input is a vector of %d. Move it before the layer "
-        "that flattens, or give model.input as [height, width, channels].",
-        x.back());
-  }
+  RETURN_IF_ERROR(CheckIsImage(x));
   const Window window = WindowOf(x, attributes);
   if (window.y.out < 1 || window.x.out < 1) {
     return BadInput(

@@ -22,7 +22,7 @@ Values DequantizeGradient(const Backward& b) {
 
 void AddIntegerGradients(OpTable& table) {
   table.gradients["requantize"] = RequantizeGradient;
-  table.gradients["quantize"] = QuantizeGradient;
+  table.gradients["quantize"] = table.gradients["straight_through"] = QuantizeGradient;
   table.gradients["dequantize"] = DequantizeGradient;
   table.gradients["center"] = PassGradient;
   table.gradients["quantize_weights"] = PassGradient;

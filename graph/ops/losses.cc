@@ -1,5 +1,7 @@
 #include "graph/ops/losses.h"
 
+#include <numeric>
+
 #include "graph/ops/ops.h"
 
 namespace octavo {
@@ -15,7 +17,15 @@ Values CrossEntropyGradient(const Backward& b) {
 // For a loss of outputs and labels, whose gradient kernel is named after it.
 Values PlainLossGradient(const Backward& b) {
   return {b.graph.Emit(b.node.op + "_gradient", {b.node.inputs[0], b.node.inputs[1], b.dy[0]},
-                       b.GradientType(0))};
+                       b.GradientType(0), b.node.attributes)};
+}
+
+// For a kernel whose gradient takes its other inputs and its second output.
+Values SummaryGradient(const Backward& b) {
+  Values inputs = b.node.inputs;
+  inputs[0] = b.dy[0];
+  inputs.push_back(b.node.outputs[1]);
+  return {b.graph.Emit(b.node.op + "_gradient", inputs, b.GradientType(0))};
 }
 
 Values WeighGradient(const Backward& b) {
@@ -25,7 +35,7 @@ Values WeighGradient(const Backward& b) {
 }  // namespace
 
 ValueId CrossEntropy(Graph& graph, ValueId logits, ValueId labels, double smoothing) {
-  const TensorType each = {DType::kFloat32, {graph.shape(logits)[0]}};
+  const TensorType each = Floats(graph.type(logits).rows());
   return graph.EmitAll("cross_entropy", {logits, labels}, {each, each},
                        {{"smoothing", {smoothing}}})[0];
 }
@@ -45,7 +55,36 @@ ValueId WeighLosses(Graph& graph, ValueId losses, ValueId labels,
                     graph.type(losses));
 }
 
+ValueId LabelledMean(Graph& graph, ValueId losses, ValueId labels) {
+  const TensorType each = Floats(graph.shape(labels)[0]);
+  return graph.EmitAll("labelled_mean", {losses, labels}, {each, each})[0];
+}
+
+ValueId Dice(Graph& graph, ValueId logits, ValueId labels, std::vector<float> weights) {
+  const Shape shape = graph.shape(logits);
+  weights.resize(shape.back(), 1);
+  const float total = std::accumulate(weights.begin(), weights.end(), 1e-30F);
+  for (float& weight : weights) weight /= total;
+  return graph.EmitAll(
+      "dice", {OverRows(graph, "softmax", logits), labels, graph.Constant(FloatVector(weights))},
+      {Floats(shape[0]), {DType::kFloat32, {shape[0], shape.back(), 2}}})[0];
+}
+
+ValueId Cosines(Graph& graph, ValueId embeddings, ValueId centres) {
+  return graph.Emit(
+      "conv",
+      {OverRows(graph, "l2_normalize", embeddings), OverRows(graph, "l2_normalize", centres)},
+      {DType::kFloat32, {graph.shape(embeddings)[0], graph.shape(centres)[0]}});
+}
+
+ValueId AddMargin(Graph& graph, ValueId cosines, ValueId labels, double margin, double scale) {
+  return graph.Emit("add_margin", {cosines, labels}, graph.type(cosines),
+                    {{"margin", {margin}}, {"scale", {scale}}});
+}
+
 void AddLossGradients(OpTable& table) {
+  table.gradients["add_margin"] = PlainLossGradient;
+  table.gradients["labelled_mean"] = table.gradients["dice"] = SummaryGradient;
   table.gradients["cross_entropy"] = CrossEntropyGradient;
   table.gradients["binary_cross_entropy"] = table.gradients["squared_error"] = PlainLossGradient;
   table.gradients["weigh"] = WeighGradient;

@@ -1,4 +1,5 @@
-// Losses, which tasks add to a step. Each gives one float32 value per sample.
+// Losses, which tasks add to a step. Each gives one float32 value per sample, or per pixel
+// of logits that are images.
 #pragma once
 
 #include "graph/graph.h"
@@ -19,5 +20,17 @@ ValueId SquaredError(Graph& graph, ValueId values, ValueId labels);
 // Each loss times the weight of its label's class. No weights are all ones.
 ValueId WeighLosses(Graph& graph, ValueId losses, ValueId labels,
                     const std::vector<float>& weights);
+
+// From a loss for each pixel to its mean over each sample's pixels whose label is not negative.
+ValueId LabelledMean(Graph& graph, ValueId losses, ValueId labels);
+
+// One less the soft Dice score of softmax(logits[N, H, W, C]), averaged over the classes by their
+// weights. No weights are all ones.
+ValueId Dice(Graph& graph, ValueId logits, ValueId labels, std::vector<float> weights);
+
+// The cosine between each of embeddings[N, D] and each of centres[C, D].
+ValueId Cosines(Graph& graph, ValueId embeddings, ValueId centres);
+// ArcFace's logits: the angle to the label's centre grows by `margin`.
+ValueId AddMargin(Graph& graph, ValueId cosines, ValueId labels, double margin, double scale);
 
 }  // namespace octavo

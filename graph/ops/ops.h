@@ -4,14 +4,28 @@
 
 namespace octavo {
 
+void AddActivationOps(OpTable& table);
 void AddBatchNormOps(OpTable& table);
+void AddBinaryOps(OpTable& table);
 void AddConvolutionOps(OpTable& table);
 void AddCustomOps(OpTable& table);
 void AddIntegerGradients(OpTable& table);
 void AddLossGradients(OpTable& table);
 void AddPointwiseOps(OpTable& table);
 void AddPoolingOps(OpTable& table);
+void AddResizeOps(OpTable& table);
+void AddRowGradients(OpTable& table);
 void AddShapingOps(OpTable& table);
+void AddTransposedConvOps(OpTable& table);
+
+inline absl::StatusOr<Shape> SameShape(const Graph& g, const Node& node) {
+  return g.shape(node.inputs[0]);
+}
+// The same, for an op whose second input has a value for each channel.
+absl::StatusOr<Shape> PerChannelShape(const Graph& g, const Node& node);
+absl::Status CheckIsImage(const Shape& x);
+// Emits the kernel softmax or l2_normalize on float32 values.
+ValueId OverRows(Graph& graph, const std::string& kernel, ValueId x);
 
 // The shape of a window's output over images of shape `x`, with `channels` channels.
 absl::StatusOr<Shape> WindowShape(const Shape& x, const Attributes& attributes, int64_t channels);

@@ -1,15 +1,12 @@
-// bias(x, b), clamp(x), add(a, b) and dropout(x).
+// bias(x, b), affine(x, factor, shift), clamp(x) and dropout(x).
 #include "graph/ops/ops.h"
-#include "kernels/portable/grid.h"
 
 namespace octavo {
 namespace {
 
-absl::StatusOr<Shape> SameShape(const Graph& g, const Node& node) {
-  return g.shape(node.inputs[0]);
-}
-
 Affine BiasAsAffine(Graph& /*g*/, const Node& node) { return {kNone, node.inputs[1]}; }
+
+Affine GivenAffine(Graph& /*g*/, const Node& node) { return {node.inputs[1], node.inputs[2]}; }
 
 Values BiasGradient(const Backward& b) {
   return {b.dy[0], b.graph.Emit("column_sums", {b.dy[0]}, b.GradientType(1))};
@@ -19,25 +16,6 @@ Values ClampGradient(const Backward& b) {
   return {b.graph.Emit("clamp_gradient", {b.dy[0], b.node.outputs[0]}, b.GradientType(0),
                        b.node.attributes)};
 }
-
-absl::StatusOr<Shape> AddShape(const Graph& g, const Node& node) {
-  const Shape a = g.shape(node.inputs[0]), b = g.shape(node.inputs[1]);
-  if (a == b) return a;
-  return BadInput(
-      "it adds shapes %s and %s, which must be equal. Match them with a 1x1 conv on "
-      "one side, or use concat.",
-      ToString(SampleShape(a)), ToString(SampleShape(b)));
-}
-
-Sums AddSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
-  const ValueId a = node.inputs[0], b = node.inputs[1];
-  const Values factors = g.EmitAll(
-      "add_multipliers", {g.value(a).grid, g.value(b).grid, output_grid},
-      {{DType::kInt32, {MultiplierTable::kRows, output.back()}}, {DType::kInt32, {2, 3}}});
-  return {g.Emit("add_sums", {a, b, factors[1]}, {DType::kInt32, output}), factors[0]};
-}
-
-Values AddGradient(const Backward& b) { return {b.dy[0], b.dy[0]}; }
 
 // Codes are kept or zeroed, and the gain goes into their grid, so nothing is rounded again.
 ValueId LowerDropout(Lowering& to, const Node& node, const TensorType& output) {
@@ -62,15 +40,25 @@ Values CastGradient(const Backward& b) {
 }  // namespace
 
 void AddPointwiseOps(OpTable& table) {
-  table.ops["bias"] = {.shape = SameShape, .quant = QuantRule::kAffine, .affine = BiasAsAffine};
+  table.ops["affine"] = {
+      .shape = PerChannelShape, .quant = QuantRule::kAffine, .affine = GivenAffine};
+  table.ops["bias"] = {
+      .shape = PerChannelShape, .quant = QuantRule::kAffine, .affine = BiasAsAffine};
   table.ops["clamp"] = {.shape = SameShape, .quant = QuantRule::kClamp};
-  table.ops["add"] = {.shape = AddShape, .quant = QuantRule::kSummed, .sums = AddSums};
+
   table.ops["dropout"] = {.shape = SameShape, .lower = LowerDropout, .quant = QuantRule::kSameGrid};
   table.gradients["bias"] = BiasGradient;
   table.gradients["clamp"] = ClampGradient;
-  table.gradients["add"] = table.gradients["add_sums"] = AddGradient;
+
   table.gradients["dropout"] = DropoutGradient;
   table.gradients["cast"] = CastGradient;
+}
+
+absl::StatusOr<Shape> PerChannelShape(const Graph& g, const Node& node) {
+  const int64_t channels = g.type(node.inputs[0]).columns(),
+                given = g.type(node.inputs[1]).elements();
+  if (given == channels) return g.shape(node.inputs[0]);
+  return BadInput("it has values for %d channels, but its input has %d.", given, channels);
 }
 
 }  // namespace octavo

@@ -1,4 +1,5 @@
-// max_pool and avg_pool give images; global_max_pool and global_avg_pool give vectors.
+// max_pool and avg_pool give images; global_max_pool and global_avg_pool give vectors. mean keeps
+// its axes, and averages from the first of the attribute `axes` to the second.
 #include "graph/ops/ops.h"
 #include "kernels/portable/grid.h"
 #include "kernels/portable/window.h"
@@ -6,15 +7,17 @@
 namespace octavo {
 namespace {
 
+constexpr int64_t kMostAveraged = INT32_MAX / kMaxCode;  // The sum of codes is an int32.
+
 absl::StatusOr<Shape> PoolShape(const Graph& g, const Node& node) {
   const Shape x = g.shape(node.inputs[0]);
   ASSIGN_OR_RETURN(Shape y, WindowShape(x, node.attributes, x.back()));
   const Window window = WindowOf(x, node.attributes);
   for (const WindowAxis& axis : {window.y, window.x}) {
-    if (axis.before < axis.kernel) continue;
+    if (std::max(axis.before, axis.after) < axis.kernel) continue;
     return BadInput(
         "a padding of %d leaves windows of size %d with nothing in them. Use at most %d.",
-        axis.before, axis.kernel, axis.kernel - 1);
+        std::max(axis.before, axis.after), axis.kernel, axis.kernel - 1);
   }
   return y;
 }
@@ -23,7 +26,10 @@ absl::StatusOr<Shape> AveragePoolShape(const Graph& g, const Node& node) {
   ASSIGN_OR_RETURN(Shape y, PoolShape(g, node));
   const Window window = WindowOf(g.shape(node.inputs[0]), node.attributes);
   if (!window.padded() || window.IsSame()) return y;
-  return BadInput("no integer runtime averages with this padding. Use 'same' or 'valid'.");
+  return BadInput(
+      "no integer runtime averages with this padding or ceil_mode on %dx%d pixels. Use 'same' or "
+      "'valid', after a pad layer if need be.",
+      window.y.in, window.x.in);
 }
 
 template <int64_t kMostPixels>
@@ -58,6 +64,40 @@ Sums MeanSums(Graph& g, const Node& node, const Shape& output, ValueId output_gr
                  {DType::kInt32, {MultiplierTable::kRows, output.back()}}, {{"count", {pixels}}})};
 }
 
+// As images whose pixels are what a mean averages.
+Shape AsPooled(const Shape& x, const Attributes& attributes) {
+  const auto first = x.begin() + attributes.Int("axes", 0, 0),
+             end = x.begin() + attributes.Int("axes", 0, 1) + 1;
+  if (x.size() == 4 && first == x.begin() + 1 && end == x.end() - 1) return x;
+  return {Elements({x.begin(), first}), Elements({first, end}), 1, Elements({end, x.end()})};
+}
+
+absl::StatusOr<Shape> MeanShape(const Graph& g, const Node& node) {
+  Shape y = g.shape(node.inputs[0]);
+  const int first = node.attributes.Int("axes", 0, 0), last = node.attributes.Int("axes", 0, 1);
+  if (last >= std::ssize(y)) RETURN_IF_ERROR(CheckIsImage(y));
+  const int64_t count = Elements({y.begin() + first, y.begin() + last + 1});
+  if (count > kMostAveraged)
+    return BadInput("it averages %d values, and the limit is %d. Pool before it.", count,
+                    kMostAveraged);
+  std::fill(y.begin() + first, y.begin() + last + 1, 1);
+  return y;
+}
+
+Node AsGlobalPool(Graph& g, const Node& mean) {
+  const ValueId x = mean.inputs[0], pooled = g.View(x, AsPooled(g.shape(x), mean.attributes));
+  g.SetGrid(pooled, g.value(x).grid);
+  return {.inputs = {pooled}};
+}
+
+ValueId LowerMean(Lowering& to, const Node& node, const TensorType& output) {
+  return LowerGlobalAveragePool(to, AsGlobalPool(to.graph, node), output);
+}
+
+Sums AxesMeanSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
+  return MeanSums(g, AsGlobalPool(g, node), output, output_grid);
+}
+
 Values MaxPoolGradient(const Backward& b) {
   return {b.graph.Emit("max_pool_gradient", {b.dy[0], b.node.outputs[1]}, b.GradientType(0),
                        b.node.attributes)};
@@ -73,14 +113,16 @@ void AddPoolingOps(OpTable& table) {
   table.ops["max_pool"] = {
       .shape = PoolShape, .lower = LowerMaxPool, .quant = QuantRule::kSameGrid};
   table.ops["avg_pool"] = {.shape = AveragePoolShape, .quant = QuantRule::kSameGrid};
-  // The winning tap is an int16, and the sum of codes an int32.
+  // The winning tap is an int16.
   table.ops["global_max_pool"] = {.shape = GlobalPoolShape<INT16_MAX>,
                                   .lower = LowerGlobalMaxPool,
                                   .quant = QuantRule::kSameGrid};
-  table.ops["global_avg_pool"] = {.shape = GlobalPoolShape<INT32_MAX / kMaxCode>,
+  table.ops["global_avg_pool"] = {.shape = GlobalPoolShape<kMostAveraged>,
                                   .lower = LowerGlobalAveragePool,
                                   .quant = QuantRule::kSummed,
                                   .sums = MeanSums};
+  table.ops["mean"] = {
+      .shape = MeanShape, .lower = LowerMean, .quant = QuantRule::kSummed, .sums = AxesMeanSums};
   table.gradients["max_pool"] = MaxPoolGradient;
   table.gradients["avg_pool"] = table.gradients["pixel_sums"] = AveragePoolGradient;
 }

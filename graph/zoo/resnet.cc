@@ -3,37 +3,48 @@
 namespace octavo {
 namespace {
 
-ValueId ConvNorm(ModelBuilder& b, const std::string& conv, const std::string& norm, ValueId x,
-                 int64_t filters, int kernel, int stride) {
-  x = b.Layer(conv).Conv(x, {.filters = filters,
-                             .window = SquareWindow(kernel, stride, kernel / 2),
-                             .init = WeightInit::kHeFanOut});
-  return b.Layer(norm).BatchNorm(x);
+// The convolutions on a block's long way.
+using Branch = std::vector<ConvNorm> (*)(int64_t filters, int stride);
+
+ValueId ResidualBlock(ModelBuilder& b, const std::string& name, ValueId x,
+                      const std::vector<ConvNorm>& branch, int stride) {
+  ValueId y = x;
+  for (size_t i = 1; i <= branch.size(); ++i) {
+    y = branch[i - 1].Add(b, absl::StrFormat("%s.conv%d", name, i),
+                          absl::StrFormat("%s.bn%d", name, i), y);
+    if (i < branch.size()) y = b.Relu(y);
+  }
+  if (stride != 1 || b.Channels(x) != b.Channels(y))
+    x = ConvNorm{b.Channels(y), 1, stride}.Add(b, name + ".downsample", x);
+  return b.Relu(b.Layer(name + ".add").Op("add", {y, x}));
 }
 
-ValueId BasicBlock(ModelBuilder& b, const std::string& name, ValueId x, int64_t filters,
-                   int stride) {
-  ValueId y = b.Relu(ConvNorm(b, name + ".conv1", name + ".bn1", x, filters, 3, stride));
-  y = ConvNorm(b, name + ".conv2", name + ".bn2", y, filters, 3, 1);
-  if (stride != 1 || b.Channels(x) != filters) {
-    x = ConvNorm(b, name + ".downsample.0", name + ".downsample.1", x, filters, 1, stride);
+ValueId ResNet(ModelBuilder& b, ZooOptions options, const std::vector<int>& blocks, Branch branch) {
+  ValueId x = b.Relu(ConvNorm{options.Scaled(64), 7, 2}.Add(b, "conv1", "bn1", b.input()));
+  x = b.Layer("maxpool").Op("max_pool", {x}, SquareWindow(3, 2, 1));
+  for (int stage = 0; stage < 4; ++stage) {
+    for (int block = 0; block < blocks[stage]; ++block) {
+      const int stride = stage > 0 && block == 0 ? 2 : 1;
+      x = ResidualBlock(b, absl::StrFormat("layer%d.%d", stage + 1, block), x,
+                        branch(options.Scaled(64 << stage), stride), stride);
+    }
   }
-  return b.Relu(b.Layer(name + ".add").Op("add", {y, x}));
+  x = b.Layer("avgpool").Op("global_avg_pool", {x});
+  return b.Layer("fc").Dense(x, options.outputs, /*bias=*/true);
 }
 
 }  // namespace
 
-ValueId ResNet18(ModelBuilder& b, int64_t classes) {
-  ValueId x = b.Relu(ConvNorm(b, "conv1", "bn1", b.input(), 64, 7, 2));
-  x = b.Layer("maxpool").Op("max_pool", {x}, SquareWindow(3, 2, 1));
-  for (int stage = 0; stage < 4; ++stage) {
-    for (int block = 0; block < 2; ++block) {
-      x = BasicBlock(b, absl::StrFormat("layer%d.%d", stage + 1, block), x, 64 << stage,
-                     stage > 0 && block == 0 ? 2 : 1);
-    }
-  }
-  x = b.Layer("avgpool").Op("global_avg_pool", {x});
-  return b.Layer("fc").Dense(x, classes, /*bias=*/true);
+ValueId ResNet18(ModelBuilder& b, ZooOptions options) {
+  return ResNet(b, options, {2, 2, 2, 2}, [](int64_t filters, int stride) {
+    return std::vector<ConvNorm>{{filters, 3, stride}, {filters, 3}};
+  });
+}
+
+ValueId ResNet50(ModelBuilder& b, ZooOptions options) {
+  return ResNet(b, options, {3, 4, 6, 3}, [](int64_t filters, int stride) {
+    return std::vector<ConvNorm>{{filters}, {filters, 3, stride}, {4 * filters}};
+  });
 }
 
 }  // namespace octavo

@@ -1,21 +1,68 @@
-// Well-known networks, laid out and named as torchvision's.
+// Well-known networks. Those that torchvision has are laid out and named as its.
 #pragma once
 
-#include <map>
-#include <string>
+#include <cmath>
 
 #include "graph/builder.h"
 
 namespace octavo {
 
-// Adds a network to `b`, and returns its logits.
-using ZooModel = ValueId (*)(ModelBuilder& b, int64_t classes);
+struct ZooOptions {
+  int64_t outputs;
+  double width;  // Multiplies the numbers of channels.
 
-ValueId MobileNetV2(ModelBuilder& b, int64_t classes);
-ValueId ResNet18(ModelBuilder& b, int64_t classes);
+  int64_t Scaled(int64_t channels) const {
+    return std::max<int64_t>(1, std::llround(static_cast<double>(channels) * width));
+  }
+  int64_t ScaledToEights(int64_t channels) const {
+    return ToEights(static_cast<double>(channels) * width);
+  }
+  // The nearest multiple of eight that is no less than nine tenths of `channels`.
+  static int64_t ToEights(double channels) {
+    const int64_t nearest = std::max<int64_t>(8, static_cast<int64_t>(channels + 4) / 8 * 8);
+    return static_cast<double>(nearest) < 0.9 * channels ? nearest + 8 : nearest;
+  }
+};
+
+// Adds a network to `b`, and returns its output.
+using ZooModel = ValueId (*)(ModelBuilder& b, ZooOptions options);
+
+ValueId MobileFaceNet(ModelBuilder& b, ZooOptions options);
+ValueId MobileNetV2(ModelBuilder& b, ZooOptions options);
+ValueId MobileNetV3Small(ModelBuilder& b, ZooOptions options);
+ValueId ResNet18(ModelBuilder& b, ZooOptions options);
+ValueId ResNet50(ModelBuilder& b, ZooOptions options);
+ValueId UNet(ModelBuilder& b, ZooOptions options);
+ValueId Vgg16(ModelBuilder& b, ZooOptions options);
 
 inline std::map<std::string, ZooModel> Zoo() {
-  return {{"mobilenet_v2", MobileNetV2}, {"resnet18", ResNet18}};
+  return {{"mobilefacenet", MobileFaceNet},
+          {"mobilenet_v2", MobileNetV2},
+          {"mobilenet_v3_small", MobileNetV3Small},
+          {"resnet18", ResNet18},
+          {"resnet50", ResNet50},
+          {"unet", UNet},
+          {"vgg16", Vgg16}};
 }
+
+// A convolution that keeps the size at stride 1, and its batch norm, as two layers.
+struct ConvNorm {
+  int64_t filters;
+  int kernel = 1, stride = 1;
+  bool depthwise = false;
+  double epsilon = 1e-5, momentum = 0.1;
+
+  ValueId Add(ModelBuilder& b, const std::string& conv, const std::string& norm, ValueId x) const {
+    x = b.Layer(conv).Conv(x, {.filters = filters,
+                               .window = SquareWindow(kernel, stride, kernel / 2),
+                               .groups = depthwise ? static_cast<int>(filters) : 1,
+                               .init = WeightInit::kHeFanOut});
+    return b.Layer(norm).BatchNorm(x, "", epsilon, momentum);
+  }
+  // As the layers "<name>.0" and "<name>.1".
+  ValueId Add(ModelBuilder& b, const std::string& name, ValueId x) const {
+    return Add(b, name + ".0", name + ".1", x);
+  }
+};
 
 }  // namespace octavo

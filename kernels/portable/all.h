@@ -1,12 +1,16 @@
 #pragma once
 
+#include "kernels/portable/activations.h"
 #include "kernels/portable/batch_norm.h"
 #include "kernels/portable/convolution.h"
+#include "kernels/portable/integer_activations.h"
 #include "kernels/portable/losses.h"
 #include "kernels/portable/pointwise.h"
 #include "kernels/portable/pooling.h"
 #include "kernels/portable/quantization.h"
+#include "kernels/portable/rearrange.h"
 #include "kernels/portable/requantize.h"
+#include "kernels/portable/task_losses.h"
 #include "kernels/portable/update.h"
 
 namespace octavo::portable {
@@ -15,13 +19,17 @@ namespace octavo::portable {
 template <class L>
 KernelTable<L> AllKernels() {
   KernelTable<L> table;
+  AddActivationKernels(table);
   AddBatchNormKernels(table);
   AddConvolutionKernels(table);
+  AddIntegerActivationKernels(table);
   AddLossKernels(table);
   AddPointwiseKernels(table);
   AddPoolingKernels(table);
   AddQuantizationKernels(table);
+  AddRearrangeKernels(table);
   AddRequantizeKernels(table);
+  AddTaskLossKernels(table);
   AddUpdateKernels(table);
   return table;
 }

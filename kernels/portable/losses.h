@@ -116,7 +116,7 @@ void Weigh(L& launch, const Call& call) {
   const int32_t* labels = call.In<int32_t>(1);
   float* y = call.Out<float>(0);
   launch.Map(1, call.input(0).elements(),
-             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = x[i] * weights[labels[i]]; });
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = x[i] * weights[Max(labels[i], 0)]; });
 }
 
 template <class L>

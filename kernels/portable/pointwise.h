@@ -63,6 +63,27 @@ void Add(L& launch, const Call& call) {
   });
 }
 
+// a, b -> y
+template <class T, class L>
+void Multiply(L& launch, const Call& call) {
+  const T *a = call.In<T>(0), *b = call.In<T>(1);
+  T* y = call.Out<T>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    y[i] = Narrow<T>(Widen(a[i]) * Widen(b[i]));
+  });
+}
+
+// codes of a, codes of b, their grids -> the int32 products of their steps from zero
+template <class L>
+void MultiplyCodes(L& launch, const Call& call) {
+  const uint8_t *a = call.In<uint8_t>(0), *b = call.In<uint8_t>(1);
+  const Grid *of_a = call.In<Grid>(2), *of_b = call.In<Grid>(3);
+  int32_t* y = call.Out<int32_t>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    y[i] = (a[i] - static_cast<int32_t>(of_a->zero)) * (b[i] - static_cast<int32_t>(of_b->zero));
+  });
+}
+
 // x, bias[C] -> y
 template <class T, class L>
 void Bias(L& launch, const Call& call) {
@@ -172,6 +193,7 @@ void AddPointwiseKernelsFor(KernelTable<L>& table) {
   table.template Add<T>("clamp", ClampValues<T, L>);
   table.template Add<T>("clamp_gradient", ClampGradient<T, L>);
   table.template Add<T>("add", Add<T, L>);
+  table.template Add<T>("mul", Multiply<T, L>);
   table.template Add<T>("bias", Bias<T, L>);
   table.template Add<T>("column_sums", ColumnSums<T, L>);
   table.template Add<T>("concat", Concat<T, L>);
@@ -186,6 +208,7 @@ void AddPointwiseKernels(KernelTable<L>& table) {
   table.template Add<float>("cast", Cast<float, BFloat16, L>);
   table.template Add<BFloat16>("cast", Cast<BFloat16, float, L>);
   table.template Add<uint8_t>("normalize", Normalize<L>);
+  table.template Add<uint8_t>("mul_sums", MultiplyCodes<L>);
   table.template Add<uint8_t>("concat", Concat<uint8_t, L>);
   table.template Add<uint8_t>("dropout", DropoutCodes<L>);
   table.template Add<float>("dropout_grid", DropoutGrid<L>);

@@ -83,7 +83,7 @@ template <class T, class L>
 void AveragePoolGradient(L& launch, const Call& call) {
   const T* dy = call.In<T>(0);
   T* dx = call.Out<T>(0);
-  const int64_t n = call.input(0).columns();
+  const int64_t n = call.output(0).columns();
   const Window window = WindowOf(call.output(0).shape, call.attributes());
   launch.ReduceWindowsOver(
       window, n, Sum<float>(),

@@ -144,14 +144,29 @@ void WeightedMultipliers(L& launch, const Call& call) {
   });
 }
 
-// input grid, output grid -> MultiplierTable
+// grid of a, grid of b, output grid -> MultiplierTable
+template <class L>
+void MulMultipliers(L& launch, const Call& call) {
+  const Grid *a = call.In<Grid>(0), *b = call.In<Grid>(1), *y = call.In<Grid>(2);
+  int32_t* table = call.Out<int32_t>(0);
+  const int64_t n = call.output(0).columns();
+  launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
+    MultiplierTable::Write(table, n, c, MultiplierOf(double{a->scale} * b->scale / y->scale),
+                           a->scale * b->scale);
+  });
+}
+
+// input grid, output grid -> MultiplierTable, for a clamp by the attributes `low` and `high`.
 template <class L>
 void RescaleMultipliers(L& launch, const Call& call) {
+  const bool relu = IsReluOrRelu6(call.attributes());
   const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
-    MultiplierTable::Write(table, n, c, MultiplierOf(x->scale / y->scale), x->scale);
+    MultiplierTable::Write(table, n, c,
+                           MultiplierOf(relu ? x->scale / y->scale : double{x->scale} / y->scale),
+                           x->scale);
   });
 }
 
@@ -199,6 +214,7 @@ void AddQuantizationKernels(KernelTable<L>& table) {
   table.template Add<float>("quantize_bias", QuantizeBias<L>);
   table.template Add<float>("weighted_multipliers", WeightedMultipliers<L>);
   table.template Add<float>("rescale_multipliers", RescaleMultipliers<L>);
+  table.template Add<float>("mul_multipliers", MulMultipliers<L>);
   table.template Add<float>("mean_multipliers", MeanMultipliers<L>);
   table.template Add<float>("add_multipliers", AddMultipliers<L>);
 }

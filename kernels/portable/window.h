@@ -101,8 +101,9 @@ struct Window {
 };
 
 // Reads the attributes `kernel`, `stride` and `dilation` (height, width), and either `pads` (top,
-// left, bottom, right) or `same`. Without `kernel` the window is the whole image. An input of two
-// axes is a batch of one-pixel images. A window that does not fit has no output.
+// left, bottom, right) or `same`. With `ceil`, a last window may reach past the padding. Without
+// `kernel` the window is the whole image. An input of two axes is a batch of one-pixel images. A
+// window that does not fit has no output.
 inline Window WindowOf(const Shape& input, const Attributes& attributes) {
   const auto axis = [&](int i) {
     const int in = input.size() == 4 ? static_cast<int>(input[1 + i]) : 1;
@@ -115,6 +116,11 @@ inline Window WindowOf(const Shape& input, const Attributes& attributes) {
                     .after = attributes.Int("pads", 0, 2 + i)};
     if (attributes.Has("same")) return a.Same();
     if (a.padded() >= a.span()) a.out = (a.padded() - a.span()) / a.stride + 1;
+    const int left_over = a.padded() - a.span() - (a.out - 1) * a.stride;
+    if (attributes.Has("ceil") && left_over > 0 && a.Source(a.out, 0) < a.in) {
+      a.after += a.stride - left_over;
+      ++a.out;
+    }
     return a;
   };
   return {static_cast<int>(input[0]), axis(0), axis(1)};

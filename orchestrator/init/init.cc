@@ -11,7 +11,7 @@ namespace {
 
 // Photographs are scaled down to a size that trains in minutes on a CPU.
 absl::Status ChooseImageInput(const DatasetPtr& set, Draft& draft) {
-  constexpr int kLargest = 96;
+  const bool masks = !set->facts().mask_values.empty();
   const DatasetPtr some = Limited(set, 32);
   std::vector<int> sides;
   int channels = 1;
@@ -31,8 +31,9 @@ absl::Status ChooseImageInput(const DatasetPtr& set, Draft& draft) {
   if (!broken.ok() && !draft.skip) draft.Skip(broken);
   std::ranges::sort(sides);
   const int typical = sides[sides.size() / 2];
-  draft.photographs = typical > kLargest;
-  draft.input = {std::min(typical, kLargest), std::min(typical, kLargest), channels};
+  const int side = masks ? std::clamp(typical / 16 * 16, 32, 256) : std::min(typical, 96);
+  draft.photographs = typical > side && !masks;
+  draft.input = {side, side, channels};
   return absl::OkStatus();
 }
 
@@ -88,8 +89,15 @@ absl::StatusOr<InitResult> Init(const Path& path, const std::string& label, cons
                     Shown(path));
   Draft draft;
   ASSIGN_OR_RETURN(draft.data, Recognize(Absolute(path), label));
-  ASSIGN_OR_RETURN(const DatasetPtr set,
+  ASSIGN_OR_RETURN(DatasetPtr set,
                    OpenSomehow(draft.data.train, {.regression = draft.data.regression}, draft));
+  if (MarksVoid(set->facts().mask_values)) {
+    draft.data.train.mutable_segmentation()->set_ignore(UINT8_MAX);
+    if (draft.data.validation && draft.data.validation->has_segmentation())
+      draft.data.validation->mutable_segmentation()->set_ignore(UINT8_MAX);
+    draft.data.notes.emplace_back("Pixels of 255 in the masks are left out.");
+    ASSIGN_OR_RETURN(set, OpenSomehow(draft.data.train, {}, draft));
+  }
   draft.facts = set->facts();
   std::ranges::copy(draft.facts.notices, std::back_inserter(draft.data.notes));
   if (!draft.data.regression) RETURN_IF_ERROR(ChooseClasses({}, draft.facts.classes).status());

@@ -38,6 +38,10 @@ std::string DataText(const Draft& draft, const Path& folder) {
     text += "  # There are too few samples of each class to hold some out, so nothing is scored.\n";
   if (draft.skip) text += "  on_error: skip  # Or stop, once the data is mended.\n";
   text += "  normalize: standardize  # Learns the mean and the deviation from the training data.\n";
+  if (draft.masks())
+    return text + absl::StrCat("  augment:\n    - random_crop: {size: ",
+                               std::min<int64_t>(draft.input[0], 128),
+                               "}  # Scoring is on whole images.\n    - flip\n");
   if (!draft.facts.array)
     absl::StrAppend(&text, "  resize: ", draft.input[0],
                     "  # The shorter side, before a centre crop.\n");
@@ -54,8 +58,10 @@ std::string DataText(const Draft& draft, const Path& folder) {
 std::string ModelText(const Draft& draft) {
   std::string text =
       absl::StrCat("model:\n  input: ", ToString(draft.input),
-                   draft.input.size() == 3 ? "  # Height, width, channels.\n" : "  # Features.\n",
-                   "  layers:  # A small network to start from.\n");
+                   draft.input.size() == 3 ? "  # Height, width, channels.\n" : "  # Features.\n");
+  if (draft.masks())
+    return text + "  zoo: {name: unet, width: 0.125}  # A narrow one to start from.\n";
+  text += "  layers:  # A small network to start from.\n";
   if (draft.input.size() == 1) {
     for (int i = 0; i < 2; ++i) text += "    - dense: {units: 128, activation: relu}\n";
   } else {
@@ -80,10 +86,13 @@ std::string ModelText(const Draft& draft) {
 }
 
 std::string TrainText(const Draft& draft) {
-  constexpr int64_t kWantedSteps = 1500;
-  const auto batch = static_cast<int64_t>(std::clamp<uint64_t>(
-      std::bit_floor<uint64_t>(draft.facts.size / 32), 16, draft.input.size() == 1 ? 256 : 64));
-  const int64_t epochs = std::clamp<int64_t>(kWantedSteps * batch / draft.facts.size, 5, 40);
+  const int64_t wanted_steps = draft.masks() ? 300 : 1500;
+  const int64_t batch = draft.masks() ? 8
+                                      : static_cast<int64_t>(std::clamp<uint64_t>(
+                                            std::bit_floor<uint64_t>(draft.facts.size / 32), 16,
+                                            draft.input.size() == 1 ? 256 : 64));
+  const int64_t epochs =
+      std::clamp<int64_t>(wanted_steps * batch / draft.facts.size, 5, draft.masks() ? 100 : 40);
   return absl::StrFormat(
       R"(train:
   batch: %d
@@ -106,9 +115,10 @@ std::string Draft::Summary() const {
   const std::string samples =
       input.size() == 3 ? Counted(facts.size, "image")
                         : Counted(facts.size, "sample") + " of " + Counted(input[0], "feature");
-  return data.regression ? samples + ", each with a value to predict"
-                         : samples + " in " + Counted(std::ssize(facts.classes), "class") + " (" +
-                               Listed(facts.classes) + ")";
+  return data.regression
+             ? samples + ", each with a value to predict"
+             : samples + (masks() ? " with masks of " : " in ") +
+                   Counted(std::ssize(facts.classes), "class") + " (" + Listed(facts.classes) + ")";
 }
 
 std::string JobText(const Draft& draft, const Path& folder) {

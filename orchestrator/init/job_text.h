@@ -14,6 +14,7 @@ struct Draft {
     data.notes.push_back(absl::StrCat("Broken samples are skipped. ", example.message()));
   }
   std::string Summary() const;
+  bool masks() const { return !facts.mask_values.empty(); }
 
   Recognized data;
   Dataset::Facts facts;  // Of the training data.

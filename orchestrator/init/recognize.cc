@@ -133,7 +133,27 @@ pb::Source FolderSource(const Path& folder) {
   return spec;
 }
 
+std::optional<pb::Source> MaskSource(const Paths& folders) {
+  const auto are_masks = [](const Path& path) {
+    return HasWord(path, {"masks", "mask", "labels", "label", "annotations", "segmentationclass"});
+  };
+  const Paths masks = Those(folders, are_masks),
+              images = Those(Those(folders, std::not_fn(are_masks)), [](const Path&path) {
+                return HasWord(path, {"images", "image", "imgs", "img", "jpegimages"});
+              });
+  if (masks.empty() || images.empty()) return std::nullopt;
+  pb::Source spec;
+  spec.mutable_segmentation()->set_images(images[0]);
+  spec.mutable_segmentation()->set_masks(masks[0]);
+  return spec;
+}
+
+pb::Source SplitSource(const Path& folder) {
+  return MaskSource(Those(EntriesOf(folder), IsFolder)).value_or(FolderSource(folder));
+}
+
 absl::StatusOr<Recognized> FromFolders(const Path& folder, const Paths& inner) {
+  if (const std::optional<pb::Source> masks = MaskSource(inner)) return Recognized{*masks};
   // An unpacked archive often adds a folder around the classes.
   if (inner.size() == 1 && Those(EntriesOf(inner[0]), IsFolder).size() > 1)
     return FromFolders(inner[0], Those(EntriesOf(inner[0]), IsFolder));
@@ -142,8 +162,8 @@ absl::StatusOr<Recognized> FromFolders(const Path& folder, const Paths& inner) {
   });
   if (!has_splits) return Recognized{FolderSource(folder)};
   ASSIGN_OR_RETURN(const auto splits, Splits(inner));
-  Recognized found = {FolderSource(splits.first)};
-  if (!splits.second.empty()) found.validation = FolderSource(splits.second);
+  Recognized found = {SplitSource(splits.first)};
+  if (!splits.second.empty()) found.validation = SplitSource(splits.second);
   return found;
 }
 
@@ -162,7 +182,8 @@ absl::StatusOr<Recognized> Recognize(const Path& path, const std::string& label)
   }
   if (!Those(entries, IsTable).empty()) return FromTables(Those(entries, IsTable), label);
   return BadInput(
-      "%s holds no data that octavo knows. Name a folder with a folder of images for each class, a "
+      "%s holds no data that octavo knows. Name a folder with a folder of images for each class or "
+      "with images/ and masks/, a "
       "CSV file, or a folder with .npy or IDX files.",
       path.string());
 }

@@ -1,7 +1,7 @@
 #include "orchestrator/job/check.h"
 
 #include "base/text.h"
-#include "graph/layers.h"
+#include "graph/assemble.h"
 #include "orchestrator/job/scalars.h"
 #include "quant/target.h"
 
@@ -59,20 +59,6 @@ void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
   }
 }
 
-void CheckNormalize(Job& job) {
-  const pb::Normalize& normalize = job.spec.data().normalize();
-  if (normalize.has_method() && normalize.mean_size() + normalize.std_size() > 0)
-    job.Complain("data.normalize", "has both standardize and numbers. Keep one of them.");
-  const int channels = *job.spec.model().input().rbegin();
-  for (const auto& [name, count] :
-       {std::pair("mean", normalize.mean_size()), {"std", normalize.std_size()}}) {
-    if (count <= 1 || count == channels) continue;
-    job.Complain(JoinKey("data.normalize", name),
-                 "has %d values, but model.input has %s. Give one value, or one for each.", count,
-                 Counted(channels, "channel"));
-  }
-}
-
 void CheckClassNames(Job& job) {
   const pb::Model::Classes& classes = job.spec.model().classes();
   if (job.spec.train().loss().has_mse()) {
@@ -95,6 +81,19 @@ void CheckClassNames(Job& job) {
 
 }  // namespace
 
+absl::Status CheckNormalize(const pb::Normalize& normalize, int64_t channels) {
+  if (normalize.has_method() && normalize.mean_size() + normalize.std_size() > 0)
+    return BadInput("data.normalize has both standardize and numbers. Keep one of them.");
+  for (const auto& [name, count] :
+       {std::pair("mean", normalize.mean_size()), {"std", normalize.std_size()}}) {
+    if (count <= 1 || count == channels) continue;
+    return BadInput(
+        "data.normalize.%s has %d values, but model.input has %s. Give one value, or one for each.",
+        name, count, Counted(channels, "channel"));
+  }
+  return absl::OkStatus();
+}
+
 void CheckJob(Job& job) {
   ForEachMessage(job.spec, "", [&](google::protobuf::Message& message, const std::string& key) {
     CheckRules(job, message, key);
@@ -109,7 +108,11 @@ void CheckJob(Job& job) {
   for (int i = 0; i < spec.train().stages_size(); ++i) {
     CheckStage(job, spec.train().stages(i), absl::StrCat("train.stages.", i));
   }
-  if (job.Trusts("model.input")) CheckNormalize(job);
+  if (spec.has_model() && spec.model().input().empty() && !spec.model().has_onnx() &&
+      !spec.model().has_weights())
+    job.Complain("model.input", "is missing. Add it.");
+  if (job.Trusts("model.input") && !spec.model().input().empty())
+    job.Complain(CheckNormalize(spec.data().normalize(), *spec.model().input().rbegin()));
   CheckClassNames(job);
   for (int i = 0; i < spec.plugins_size(); ++i)
     job.Complain(At(absl::StrCat("plugins.", i), LoadPlugin(spec.plugins(i))));
@@ -117,8 +120,10 @@ void CheckJob(Job& job) {
 
 void CheckLayers(Job& job) {
   // The number of classes may come from the data, but any will do to try the layers.
-  if (job.Trusts("model") && job.Trusts("plugins"))
-    job.Complain(BuildModel(job.spec.model(), /*classes=*/2).status());
+  // A model from files is tried when they are read, which a resume need not do.
+  const bool from_files = job.spec.model().has_onnx() || job.spec.model().has_weights();
+  if (!from_files && job.Trusts("model") && job.Trusts("plugins"))
+    job.Complain(BuildModel(job.spec.model(), /*outputs=*/2).status());
 }
 
 }  // namespace octavo

@@ -11,4 +11,7 @@ void CheckJob(Job& job);
 // After that, for a job whose model is still to be built.
 void CheckLayers(Job& job);
 
+// The message begins with a job key.
+absl::Status CheckNormalize(const pb::Normalize& normalize, int64_t channels);
+
 }  // namespace octavo

@@ -33,6 +33,7 @@ absl::Status CheckBounds(double number, const Field& field) {
 }
 
 absl::StatusOr<Scalar> ParseNumber(const std::string& text, const Field& field) {
+  if (RuleOf(field).has_zero() && text == RuleOf(field).zero()) return int64_t{0};
   double number = 0;
   if (!absl::SimpleAtod(text, &number) || !std::isfinite(number)) {
     const bool separated = text.find_first_of(",_") != std::string::npos;
@@ -61,7 +62,8 @@ std::string Expected(const Field& field) {
     case Field::CPPTYPE_STRING:
       return RuleOf(field).path() ? "a path" : "a name";
     default:
-      return "a whole number";
+      return RuleOf(field).has_zero() ? "a whole number or " + RuleOf(field).zero()
+                                      : "a whole number";
   }
 }
 

@@ -66,6 +66,8 @@ void FillDefaults(pb::JobSpec& job) {
 Json JobTree(const google::protobuf::Message& message) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   const auto item = [&](const Field* field, int index) {
+    if (RuleOf(*field).has_zero() && GetScalar(message, *field, index) == Scalar(int64_t{0}))
+      return Json(RuleOf(*field).zero());
     if (field->message_type() == nullptr) {
       return std::visit([](const auto& value) { return Json(value); },
                         GetScalar(message, *field, index));

@@ -165,6 +165,12 @@ def training_forward(checkpoint, inputs, folder):
     return np.load(folder / "outputs.npy")
 
 
+def assert_near(ours, theirs, tolerance=1e-3):
+    """Within a share of the largest value."""
+    assert ours.shape == theirs.shape
+    assert np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max()
+
+
 def assert_close_runs(run, other, tolerance):
     """For runs that sum in different orders."""
     ours, theirs = (load_file(folder / "final.safetensors") for folder in (run, other))

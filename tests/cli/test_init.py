@@ -26,6 +26,17 @@ def split_folders(data):
     return data
 
 
+def images_and_masks(data):
+    for name in ["images", "masks"]:
+        (data / name).mkdir()
+    for i in range(16):
+        mask = np.kron(RANDOM.integers(0, 2, (4, 4)), np.ones((8, 8))).astype("u1")
+        Image.fromarray(mask * 200).save(data / f"images/{i}.jpg")
+        mask[0] = 255
+        Image.fromarray(mask).save(data / f"masks/{i}_mask.png")
+    return data
+
+
 def messy_table(data):
     rows = [
         f"{i};Name {i};{'' if i == 3 else y + i / 100};{'ab'[y]};7".replace(".", ",")
@@ -61,6 +72,7 @@ def idx_files(data):
     [
         (class_folders, {"holdout"}),
         (split_folders, {"validation", "on_error"}),
+        (images_and_masks, {"holdout"}),
         (messy_table, {"holdout"}),
         (tables, {"holdout"}),
         (arrays, {"validation"}),
@@ -75,7 +87,9 @@ def test_the_job_trains_as_it_is(make, keys, tmp_path, run):
     assert keys == {"holdout", "validation", "on_error"} & set(yaml.safe_load(text)["data"])
     octavo("train", tmp_path / "job.yaml", "-o", run)
     score = summary(run)["stages"][1]["validation"]
-    assert score["rmse"] < 5 if make is tables else score["accuracy"] > 0.8
+    assert (
+        score["rmse"] < 5 if make is tables else score.get("accuracy", score.get("mean_iou")) > 0.8
+    )
     assert (run / "model.tflite").exists()
 
 

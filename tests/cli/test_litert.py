@@ -1,23 +1,39 @@
 """What is trained is what ships: LiteRT's reference kernels give octavo's bytes."""
 
 import json
+import os
 
 import numpy as np
+import onnx
 import pytest
 import yaml
-from harness import ROOT, octavo, predict, training_forward, write_job
+from harness import ROOT, assert_near, octavo, predict, training_forward, write_job
 from litert import run_litert
+from onnx_runtime import run_onnx
+from random_graphs import random_model
 from safetensors.numpy import load_file
 
 pytestmark = pytest.mark.exactness
+ZOO = [
+    "mobilefacenet",
+    "mobilenet_v2",
+    "mobilenet_v3_small",
+    "resnet18",
+    "resnet50",
+    "unet",
+    "vgg16",
+]
 CASES = yaml.safe_load((ROOT / "tests/op_cases.yaml").read_text())
 
 
-def train(folder, model, rate=0.02, batch=16):
+def train(folder, model, rate=0.02, batch=16, before=()):
     job = {
         "data": {"train": {"synthetic": {"samples": 64}}, "normalize": {"mean": 0.45, "std": 0.05}},
         "model": model,
-        "train": {"batch": batch, "stages": [{"mode": "qat", "steps": 3, "learning_rate": rate}]},
+        "train": {
+            "batch": batch,
+            "stages": [*before, {"mode": "qat", "steps": 3, "learning_rate": rate}],
+        },
     }
     octavo("train", write_job(folder, job))
     return folder / "run"
@@ -43,13 +59,35 @@ def test_every_op_gives_the_same_bytes(name, tmp_path):
     assert np.abs(default - expected).max() <= 0.02 * np.ptp(expected)
 
 
-@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])
+@pytest.mark.parametrize("name", ZOO)
 def test_zoo_models_give_the_same_bytes(name, tmp_path):
-    run = train(tmp_path, {"input": [40, 48, 3], "zoo": name, "classes": 30}, rate=1e-5)
-    inputs = samples([40, 48, 3], 4)
+    zoo = {"name": name, "width": 0.125 if name in ("vgg16", "unet") else 1}
+    run = train(tmp_path, {"input": [48, 48, 3], "zoo": zoo, "classes": 30}, rate=1e-5)
+    inputs = samples([48, 48, 3], 4)
     expected = run_litert(run / "model.tflite", inputs)
     assert len(np.unique(expected)) > 20
     assert predict(run, inputs, tmp_path).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OCTAVO_RANDOM_GRAPHS", 30))))
+def test_a_random_graph_gives_the_same_bytes_and_its_float_export_imports_again(seed, tmp_path):
+    model = random_model(seed)
+    run = train(tmp_path, model, rate=1e-3, before=[{"mode": "float", "steps": 2}])
+    inputs = samples(model["input"], 16)
+    expected = run_litert(run / "model.tflite", inputs)
+    assert len(np.unique(expected)) > 10
+    assert predict(run, inputs, tmp_path).tobytes() == expected.tobytes()
+
+    in_float, exported = run / "checkpoints/stage-0.safetensors", tmp_path / "float.onnx"
+    octavo("export", in_float, "-o", exported, sets=["export.batch=dynamic"])
+    onnx.checker.check_model(exported, full_check=True)
+    expected = predict(in_float, inputs, tmp_path)
+    assert_near(run_onnx(exported, inputs), expected)
+    (tmp_path / "again").mkdir()
+    again = train(
+        tmp_path / "again", {"onnx": str(exported)}, before=[{"mode": "float", "steps": 0}]
+    )
+    assert_near(predict(again / "checkpoints/stage-0.safetensors", inputs, tmp_path), expected)
 
 
 @pytest.mark.parametrize("io", ["int8", "uint8", "float32"])

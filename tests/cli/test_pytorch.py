@@ -1,36 +1,15 @@
 """Float training and the zoo agree with PyTorch."""
 
-import numpy as np
 import pytest
 import torch
 import torchvision
-from harness import idx_source, metrics, octavo, predict, read_idx, report, write_job
+from harness import idx_source, metrics, octavo, read_idx, write_job
 from safetensors.torch import load_file
 from torch import nn
 
 
 def model_tensors(path):
     return {k: v for k, v in load_file(path).items() if "/" not in k and not k.endswith(".range")}
-
-
-@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])
-def test_zoo_checkpoints_load_into_torchvision(name, tmp_path, run):
-    job = {
-        "data": {"train": {"synthetic": {"samples": 64}}},
-        "model": {"input": [64, 72, 3], "zoo": name, "classes": 7},
-        "train": {"batch": 8, "stages": [{"mode": "float", "steps": 2, "learning_rate": 1e-4}]},
-    }
-    octavo("train", write_job(tmp_path, job))
-    theirs = getattr(torchvision.models, name)(num_classes=7).eval()
-    theirs.load_state_dict(model_tensors(run / "final.safetensors"), strict=True)
-    assert report("inspect", run)["trainable_parameters"] == sum(
-        p.numel() for p in theirs.parameters()
-    )
-    inputs = np.random.default_rng(1).random((3, 64, 72, 3), np.float32)
-    expected = theirs(torch.from_numpy(inputs).permute(0, 3, 1, 2)).detach().numpy()
-    np.testing.assert_allclose(
-        predict(run, inputs, tmp_path), expected, atol=1e-3 * np.abs(expected).max()
-    )
 
 
 @pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])

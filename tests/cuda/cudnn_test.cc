@@ -1,5 +1,5 @@
 // Asks the real cuDNN what it would offer on described cards. No GPU is needed.
-#include "graph/layers.h"
+#include "graph/assemble.h"
 #include "graph/model.h"
 #include "kernels/conv_check.h"
 #include "kernels/cuda/engine_conv.h"

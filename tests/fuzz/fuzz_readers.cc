@@ -6,9 +6,14 @@
 
 #include "data/pipeline.h"
 #include "formats/checkpoint.h"
+#include "formats/onnx/import.h"
 #include "formats/safetensors.h"
+#include "graph/assemble.h"
+#include "graph/lower.h"
+#include "graph/model.h"
 #include "orchestrator/job/load.h"
 #include "orchestrator/job/writer.h"
+#include "quant/rewrite.h"
 
 namespace octavo {
 namespace {
@@ -77,6 +82,21 @@ void FuzzSafetensors(std::string_view bytes) {
   ReadCheckpoint(FileOf(bytes)).IgnoreError();
 }
 
+// A model that is accepted must also become a step.
+void FuzzOnnx(std::string_view bytes) {
+  constexpr int64_t kMostValues = 1 << 16;
+  const absl::StatusOr<Pretrained> model = ImportOnnx(FileOf(bytes), {});
+  if (!model.ok() || !BuildModel({}, 2, &*model->graph).ok()) return;
+  for (const Value& value : model->graph->values()) {
+    OCTAVO_CHECK(!value.persistent() || model->tensors.at(value.name).type() == value.type);
+    if (value.type.elements() > kMostValues) return;
+  }
+  Graph step;
+  const ValueId input = step.Named(Role::kInput, kModelInput,
+                                   {DType::kFloat32, Batched(2, InputShape(*model->graph))});
+  LowerQuantized(*model->graph, *FindTarget("tflite"), step, input, /*training=*/true);
+}
+
 // A job that is accepted must also survive being written to its run folder.
 void FuzzJob(std::string_view bytes) {
   const absl::StatusOr<Job> job = LoadJob(FileOf(bytes), {.assignments = {"plugins=null"}});
@@ -88,13 +108,11 @@ void FuzzJob(std::string_view bytes) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  static const auto kRead = std::map<std::string, void (*)(std::string_view)>{
-      {"csv", FuzzCsv},
-      {"idx", FuzzIdx},
-      {"job", FuzzJob},
-      {"npy", FuzzNpy},
-      {"safetensors",
-       FuzzSafetensors}}.at(std::getenv("OCTAVO_FUZZ"));
+  static const auto kRead =
+      std::map<std::string, void (*)(std::string_view)>{
+          {"csv", FuzzCsv}, {"idx", FuzzIdx},   {"job", FuzzJob},
+          {"npy", FuzzNpy}, {"onnx", FuzzOnnx}, {"safetensors", FuzzSafetensors}}
+          .at(std::getenv("OCTAVO_FUZZ"));
   kRead({data, size});
   return 0;
 }

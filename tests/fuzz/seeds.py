@@ -3,10 +3,13 @@
 import gzip
 import io
 import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
+import yaml
 from safetensors.numpy import save
 
 ROOT = Path(__file__).parents[2]
@@ -32,6 +35,30 @@ SEEDS = {
     "job": [path.read_bytes() for path in ROOT.glob("configs/*.yaml")],
 }
 
+
+def float_exports():
+    """Each case of the op check, as octavo exports it."""
+    for case in yaml.safe_load((ROOT / "tests/op_cases.yaml").read_text()).values():
+        if "custom" in str(case):
+            continue
+        job = {
+            "data": {"train": {"synthetic": {"samples": 8}}},
+            "model": case | {"layers": [*case["layers"], "flatten"]},
+            "train": {"batch": 16, "stages": [{"mode": "float", "steps": 0}]},
+        }
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / "job.yaml").write_text(yaml.safe_dump(job))
+            for words in ["train job.yaml -o run", "export run -o m.onnx"]:
+                subprocess.run(
+                    [ROOT / "build/bin/octavo", *words.split()],
+                    cwd=folder,
+                    check=True,
+                    capture_output=True,
+                )
+            yield (Path(folder) / "m.onnx").read_bytes()
+
+
+SEEDS["onnx"] = list(float_exports())
 for target, seeds in SEEDS.items():
     folder = Path(sys.argv[1]) / target
     folder.mkdir(parents=True, exist_ok=True)

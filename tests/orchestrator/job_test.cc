@@ -72,6 +72,8 @@ TEST_F(JobTest, ImpossibleValuesAreExplained) {
   EXPECT_THAT(Error(With("  batch", "\tbatch")), HasSubstr("not tabs"));
   EXPECT_THAT(Error(With("batch: ", "batch:\u00A0")), HasSubstr("non-breaking space"));
   EXPECT_THAT(Error(""), HasSubstr("job.yaml:1: data is missing"));
+  EXPECT_THAT(Error(kJob, {"model.input=[]"}), HasSubstr("model.input is missing"));
+  EXPECT_THAT(Error(kJob, {"model=null"}), HasSubstr("model is missing"));
 }
 
 TEST_F(JobTest, SpellingsOfOneJobAgree) {

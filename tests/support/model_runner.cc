@@ -1,8 +1,8 @@
 #include "support/model_runner.h"
 
 #include "base/random.h"
+#include "graph/assemble.h"
 #include "graph/differentiate.h"
-#include "graph/layers.h"
 #include "graph/model.h"
 #include "graph/ops/losses.h"
 #include "orchestrator/job/load.h"

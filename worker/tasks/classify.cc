@@ -1,118 +1,119 @@
-// One class for each sample, from one vector of logits. Under binary cross-entropy, two classes may
-// also share one logit, which is that of the second.
-#include <algorithm>
-#include <numeric>
-
-#include "base/text.h"
+// One class for each sample: from one vector of logits, or under arcface from an embedding.
+#include "graph/builder.h"
 #include "graph/ops/losses.h"
+#include "kernels/portable/task_losses.h"
 #include "worker/executor.h"
+#include "worker/tasks/logits.h"
 #include "worker/tasks/task.h"
 
 namespace octavo {
 namespace {
 
-double Softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
-
-double LogSumExp(std::span<const float> logits) {
-  const double top = std::ranges::max(logits);
-  double sum = 0;
-  for (const double logit : logits) sum += std::exp(logit - top);
-  return top + std::log(sum);
+ValueId ClassLabels(Graph& step, ValueId output) {
+  return step.Named(Role::kInput, kLabels, {DType::kInt32, {step.shape(output)[0]}});
 }
 
-class Classify final : public Task {
+class Classify : public Task {
  public:
-  explicit Classify(const pb::Manifest& manifest)
-      : loss_(manifest.job().train().loss()),
-        outputs_(OutputsFor(manifest)),
-        classes_(manifest.classes().begin(), manifest.classes().end()),
-        weights_(manifest.class_weights().begin(), manifest.class_weights().end()) {}
+  explicit Classify(const pb::Manifest& manifest) : loss_(manifest) {}
 
   absl::Status CheckModel(const Graph& model) const override {
-    const bool one_each = model.type(model.outputs()[0]).elements() == std::ssize(classes_);
-    return CheckEndsInVector(
-        model, one_each ? std::ssize(classes_) : outputs_,
-        absl::StrFormat("there are %s (%s)", Counted(std::ssize(classes_), "class"),
-                        Listed(classes_)));
+    return CheckEndsInVector(model, loss_.Logits(model.type(model.outputs()[0]).elements()),
+                             loss_.ThereAre());
   }
-
   ValueId Loss(Graph& step, const Values& outputs) const override {
-    const ValueId labels =
-        step.Named(Role::kInput, kLabels, {DType::kInt32, {step.shape(outputs[0])[0]}});
-    return WeighLosses(
-        step,
-        binary() ? BinaryCrossEntropy(step, outputs[0], labels)
-                 : CrossEntropy(step, outputs[0], labels, loss_.cross_entropy().label_smoothing()),
-        labels, weights_);
+    return loss_.Emit(step, outputs[0], ClassLabels(step, outputs[0]));
   }
 
   Tally NewTally() const override { return Tally(kCorrect + 1); }
-
   void Count(const SampleOutputs& outputs, const char* stored, Tally& tally) const override {
     const int32_t label = *reinterpret_cast<const int32_t*>(stored);
-    const std::span<const float> logits = outputs[0];
-    CountSample(LossOf(logits, label), tally);
-    const int64_t best =
-        logits.size() == 1 ? logits[0] > 0 : std::ranges::max_element(logits) - logits.begin();
-    tally[kCorrect] += best == label ? 1 : 0;
+    CountSample(LossOf(outputs.back(), label), tally);
+    tally[kCorrect] += BestClass(outputs.back()) == label ? 1 : 0;
   }
-
   pb::Score Score(const Tally& tally) const override {
     pb::Score score = BasicScore(tally);
     AddMetric("accuracy", Ratio(tally[kCorrect], tally[kSampleCount]), score);
     return score;
   }
 
-  std::vector<std::string> Columns(int top) const override {
-    std::vector<std::string> columns = {"class", "score"};
-    for (int i = 2; i <= std::min<int64_t>(top, std::ssize(classes_)); ++i)
-      columns.insert(columns.end(), {absl::StrCat("class_", i), absl::StrCat("score_", i)});
-    return columns;
+  std::vector<std::string> Columns(int top) const override { return loss_.Columns(top); }
+  std::vector<std::string> Predict(const SampleOutputs& outputs, int top) const override {
+    return loss_.Likeliest(outputs[0], top);
   }
 
-  std::vector<std::string> Predict(const SampleOutputs& outputs, int top) const override {
-    std::vector<float> logits(outputs[0].begin(), outputs[0].end());
-    if (logits.size() == 1) logits = {-logits[0], logits[0]};
-    std::vector<size_t> order(logits.size());
-    std::iota(order.begin(), order.end(), 0);
-    const auto end = order.begin() + std::min<int64_t>(top, std::ssize(order));
-    std::ranges::partial_sort(order, end, {}, [&](size_t i) { return std::pair(-logits[i], i); });
-    const double level = LogSumExp(logits);
-    std::vector<std::string> cells;
-    for (auto i = order.begin(); i != end; ++i) {
-      const double probability = std::exp(binary() ? -Softplus(-logits[*i]) : logits[*i] - level);
-      cells.insert(cells.end(), {classes_[*i], absl::StrFormat("%.6g", probability)});
-    }
-    return cells;
-  }
+ protected:
+  const ClassLoss& loss() const { return loss_; }
 
  private:
   static constexpr int kCorrect = kTaskItems;
-
-  bool binary() const { return loss_.has_binary_cross_entropy(); }
-
-  double LossOf(std::span<const float> logits, int32_t label) const {
-    const auto count = static_cast<double>(logits.size());
-    if (!binary()) {
-      const double mean = std::accumulate(logits.begin(), logits.end(), 0.0) / count;
-      return LogSumExp(logits) -
-             std::lerp(double{logits[label]}, mean, loss_.cross_entropy().label_smoothing());
-    }
-    double sum = 0;
-    for (int i = 0; i < std::ssize(logits); ++i)
-      sum += Softplus(label == (count == 1 ? 1 : i) ? -logits[i] : logits[i]);
-    return sum / count;
+  virtual double LossOf(std::span<const float> logits, int32_t label) const {
+    return loss_.Of(logits, label);
   }
 
-  pb::Loss loss_;
-  int64_t outputs_;
-  std::vector<std::string> classes_;
-  std::vector<float> weights_;
+  ClassLoss loss_;
+};
+
+// Each class has a centre, which learns with the model but is no part of it. A sample's class is
+// that of the centre at the least angle to its embedding.
+class Embed final : public Classify {
+ public:
+  explicit Embed(const pb::Manifest& manifest)
+      : Classify(manifest), spec_(manifest.job().train().loss().arcface()) {}
+
+  absl::Status CheckModel(const Graph& model) const override {
+    const int64_t size = model.type(model.outputs()[0]).elements();
+    return CheckEndsInVector(model, size > 1 ? size : spec_.embedding(),
+                             "arcface takes an embedding");
+  }
+
+  TensorMap InitialTensors(const Graph& model, uint64_t seed) const override {
+    NewModel head = {.initializers = {{kCentres, {.spread = 0.1F}}}};
+    Centres(head.graph, model.type(model.outputs()[0]).columns());
+    return head.InitialTensors(seed);
+  }
+
+  Values Scored(Graph& step, const Values& outputs) const override {
+    return {outputs[0], Cosines(step, outputs[0], Centres(step, step.type(outputs[0]).columns()))};
+  }
+
+  ValueId Loss(Graph& step, const Values& outputs) const override {
+    const ValueId labels = ClassLabels(step, outputs[0]);
+    return loss().Emit(
+        step, AddMargin(step, Scored(step, outputs)[1], labels, spec_.margin(), spec_.scale()),
+        labels);
+  }
+
+  std::vector<std::string> Predict(const SampleOutputs& outputs, int top) const override {
+    return loss().Likeliest(Scaled({outputs[1].begin(), outputs[1].end()}), top);
+  }
+
+ private:
+  static constexpr char kCentres[] = "arcface.centres";
+
+  ValueId Centres(Graph& g, int64_t size) const {
+    return g.Named(Role::kParameter, kCentres,
+                   {DType::kFloat32, {std::ssize(loss().classes()), size}});
+  }
+
+  std::vector<float> Scaled(std::vector<float> cosines) const {
+    for (float& cosine : cosines) cosine *= static_cast<float>(spec_.scale());
+    return cosines;
+  }
+
+  double LossOf(std::span<const float> given, int32_t label) const override {
+    std::vector<float> cosines(given.begin(), given.end());
+    cosines[label] = portable::AngularMargin({{"margin", {spec_.margin()}}}).Of(cosines[label]);
+    return loss().Of(Scaled(std::move(cosines)), label);
+  }
+
+  pb::Loss::ArcFace spec_;
 };
 
 }  // namespace
 
 std::unique_ptr<Task> NewClassify(const pb::Manifest& manifest) {
+  if (manifest.job().train().loss().has_arcface()) return std::make_unique<Embed>(manifest);
   return std::make_unique<Classify>(manifest);
 }
 

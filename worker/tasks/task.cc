@@ -3,11 +3,13 @@
 namespace octavo {
 
 std::unique_ptr<Task> NewTask(const pb::Manifest& manifest) {
+  if (IsSegmentation(manifest)) return NewSegment(manifest);
   return manifest.job().train().loss().has_mse() ? NewRegress(manifest) : NewClassify(manifest);
 }
 
 int64_t OutputsFor(const pb::Manifest& manifest) {
   const pb::Loss& loss = manifest.job().train().loss();
+  if (loss.has_arcface()) return loss.arcface().embedding();
   return loss.has_mse() || (loss.has_binary_cross_entropy() && manifest.classes_size() == 2)
              ? 1
              : manifest.classes_size();

@@ -19,6 +19,10 @@ class Task {
 
   // Refuses a model whose outputs do not suit the task. The message begins with a job key.
   virtual absl::Status CheckModel(const Graph& model) const = 0;
+  // The parameters that it has beside the model's.
+  virtual TensorMap InitialTensors(const Graph& /*model*/, uint64_t /*seed*/) const { return {}; }
+  // What Count and Predict get: the model's outputs, and any that it adds to the step after them.
+  virtual Values Scored(Graph& /*step*/, const Values& outputs) const { return outputs; }
   // Adds the labels and the loss of each sample to a step.
   virtual ValueId Loss(Graph& step, const Values& outputs) const = 0;
 
@@ -30,18 +34,26 @@ class Task {
     return a.metrics(0).value() > b.metrics(0).value();
   }
 
-  // A table of predictions with the `top` best answers: its columns, and a sample's cells.
-  virtual std::vector<std::string> Columns(int top) const = 0;
-  virtual std::vector<std::string> Predict(const SampleOutputs& outputs, int top) const = 0;
+  // A table of predictions with the `top` best answers: its columns, and a sample's cells. None if
+  // its answers make no table.
+  virtual std::vector<std::string> Columns(int /*top*/) const { return {}; }
+  virtual std::vector<std::string> Predict(const SampleOutputs& /*outputs*/, int /*top*/) const {
+    return {};
+  }
 };
 
-// The task that a job's loss implies.
+inline bool IsSegmentation(const pb::Manifest& manifest) {
+  return !manifest.preprocessing().mask_values().empty();
+}
+
+// The task that a job's data and loss imply.
 std::unique_ptr<Task> NewTask(const pb::Manifest& manifest);
 // How many outputs a model that octavo ends itself has for that task.
 int64_t OutputsFor(const pb::Manifest& manifest);
 
 std::unique_ptr<Task> NewClassify(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewRegress(const pb::Manifest& manifest);
+std::unique_ptr<Task> NewSegment(const pb::Manifest& manifest);
 
 // For tasks: refuses a model that does not end in a vector of `size`, which `because` explains.
 absl::Status CheckEndsInVector(const Graph& model, int64_t size, const std::string& because);

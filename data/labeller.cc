@@ -1,0 +1,68 @@
+#include "data/labeller.h"
+
+#include <algorithm>
+
+#include "data/classes.h"
+
+namespace octavo {
+
+Labeller::Labeller(DatasetPtr dataset, const Pipeline& pipeline, std::vector<double> places)
+    : dataset_(std::move(dataset)),
+      places_(std::move(places)),
+      type_{pipeline.classes.empty() ? DType::kFloat32 : DType::kInt32, {}},
+      labelled_(pipeline.labelled),
+      mean_(pipeline.preprocessing.label_mean()),
+      deviation_(pipeline.preprocessing.label_std()),
+      masks_(dataset_->size(), dataset_->facts().mask_values.empty() ? nullptr : pipeline.budget) {
+  const std::vector<int32_t>& values = dataset_->facts().mask_values;
+  by_mask_value_.resize(values.empty() ? 0 : UINT16_MAX + 1, -1);
+  for (size_t i = 0; i < values.size(); ++i)
+    by_mask_value_[values[i]] = static_cast<int32_t>(places_[i]);
+}
+
+absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
+                                                           const Pipeline& pipeline,
+                                                           const Shape& sample) {
+  const Dataset::Facts& stored = dataset->facts();
+  if (pipeline.labelled && !stored.made_up && pipeline.per_pixel == stored.mask_values.empty()) {
+    return BadInput(
+        "%s has %s, but the model gives a class for each %s. Give it the same kind of data.",
+        pipeline.key, pipeline.per_pixel ? "no masks" : "masks",
+        pipeline.per_pixel ? "pixel" : "sample");
+  }
+  ASSIGN_OR_RETURN(std::vector<double> places,
+                   pipeline.classes.empty() ? ValuesOf(stored.classes, pipeline.key)
+                                            : PlacesAmong(stored.classes, pipeline.classes,
+                                                          pipeline.key, pipeline.classes_listed));
+  std::unique_ptr<Labeller> labeller(new Labeller(std::move(dataset), pipeline, std::move(places)));
+  if (pipeline.per_pixel && pipeline.labelled)
+    labeller->type_.shape = {sample.begin(), sample.end() - 1};
+  return labeller;
+}
+
+absl::Status Labeller::Write(int64_t index, const View& view, char* label) const {
+  if (!by_mask_value_.empty()) return WriteMask(index, view, reinterpret_cast<int32_t*>(label));
+  double value = labelled_ ? dataset_->Label(index) : 0;
+  if (std::isnan(value)) return BadInput("%s has no label. Remove it.", dataset_->Where(index));
+  if (!places_.empty()) value = places_[static_cast<size_t>(value)];
+  if (type_.dtype == DType::kInt32) {
+    std::fill_n(reinterpret_cast<int32_t*>(label), type_.elements(), static_cast<int32_t>(value));
+  } else {
+    *reinterpret_cast<float*>(label) = static_cast<float>((value - mean_) / deviation_);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Labeller::WriteMask(int64_t index, const View& view, int32_t* labels) const {
+  Mask fresh;
+  const Mask* mask = masks_.Find(index);
+  if (mask == nullptr) {
+    ASSIGN_OR_RETURN(fresh, ReadMask(dataset_->MaskFile(index)));
+    RETURN_IF_ERROR(CheckMaskSize(dataset_->MaskFile(index), fresh.size, view.image));
+    mask = masks_.Reserve(2 * fresh.size.pixels()) ? &masks_.Keep(index, std::move(fresh)) : &fresh;
+  }
+  SampleMask(*mask, view, by_mask_value_, labels);
+  return absl::OkStatus();
+}
+
+}  // namespace octavo

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "formats/onnx/writer.h"
+#include "graph/graph.h"
+
+namespace octavo {
+
+// Writes a model's op as ONNX nodes on real values in NCHW, and returns its output. `inputs` names
+// the node's inputs: filters as PyTorch has them, and values for each channel as vectors. A
+// weighted op or batch norm takes them in ONNX's own order, so the first may have a bias.
+std::string WriteOp(OnnxWriter& out, const Graph& model, const Node& node,
+                    std::vector<std::string> inputs);
+
+}  // namespace octavo

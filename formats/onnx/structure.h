@@ -1,0 +1,30 @@
+// What must hold of an ONNX model before its nodes are looked at. Errors are sentences about "it".
+#pragma once
+
+#include "base/status.h"
+#include "base/tensor.h"
+#include "onnx.pb.h"
+
+namespace octavo {
+
+absl::StatusOr<int64_t> OpsetOf(const onnx::ModelProto& model);
+
+// The nodes that the one output depends on, in an order in which they can run.
+absl::StatusOr<std::vector<const onnx::NodeProto*>> NeededNodes(const onnx::GraphProto& graph);
+
+struct OnnxInput {
+  std::string name;
+  Shape shape;  // A batch of any size counts as 1.
+  bool channels_first = false;
+
+  Shape sample() const {
+    return channels_first ? Shape{shape[2], shape[3], shape[1]} : SampleShape(shape);
+  }
+};
+
+// The one input. `sample` replaces its sizes unless it is empty.
+absl::StatusOr<OnnxInput> InputOf(const onnx::GraphProto& graph,
+                                  const std::vector<const onnx::NodeProto*>& nodes,
+                                  const Shape& sample);
+
+}  // namespace octavo

@@ -1,0 +1,122 @@
+#include "formats/onnx/writer.h"
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+
+namespace octavo {
+namespace {
+
+onnx::TensorProto::DataType OnnxType(DType dtype) {
+  using Type = onnx::TensorProto;
+  static const std::map<DType, Type::DataType> kTypes = {{DType::kFloat32, Type::FLOAT},
+                                                         {DType::kUint8, Type::UINT8},
+                                                         {DType::kInt8, Type::INT8},
+                                                         {DType::kInt32, Type::INT32},
+                                                         {DType::kInt64, Type::INT64}};
+  return kTypes.at(dtype);
+}
+
+}  // namespace
+
+onnx::AttributeProto& OnnxWriter::NodeBuilder::Add(const std::string& name,
+                                                   onnx::AttributeProto::AttributeType type) {
+  onnx::AttributeProto& attribute = *node_.add_attribute();
+  attribute.set_name(name);
+  attribute.set_type(type);
+  return attribute;
+}
+
+OnnxWriter::NodeBuilder& OnnxWriter::NodeBuilder::Int(const std::string& name, int64_t value) {
+  Add(name, onnx::AttributeProto::INT).set_i(value);
+  return *this;
+}
+
+OnnxWriter::NodeBuilder& OnnxWriter::NodeBuilder::Ints(const std::string& name,
+                                                       const Shape& values) {
+  Add(name, onnx::AttributeProto::INTS).mutable_ints()->Add(values.begin(), values.end());
+  return *this;
+}
+
+OnnxWriter::NodeBuilder& OnnxWriter::NodeBuilder::Float(const std::string& name, float value) {
+  Add(name, onnx::AttributeProto::FLOAT).set_f(value);
+  return *this;
+}
+
+OnnxWriter::NodeBuilder& OnnxWriter::NodeBuilder::Text(const std::string& name,
+                                                       const std::string& value) {
+  Add(name, onnx::AttributeProto::STRING).set_s(value);
+  return *this;
+}
+
+OnnxWriter::OnnxWriter(int64_t batch) : batch_(batch) {
+  // The first with HardSwish.
+  model_.set_ir_version(7);
+  model_.add_opset_import()->set_version(14);
+  model_.set_producer_name("octavo");
+  model_.mutable_graph()->set_name("main");
+}
+
+std::string OnnxWriter::Unique(const std::string& name) {
+  const int earlier = names_[name]++;
+  return earlier == 0 ? name : absl::StrCat(name, "/", earlier);
+}
+
+OnnxWriter::NodeBuilder OnnxWriter::Node(const std::string& op,
+                                         const std::vector<std::string>& inputs) {
+  onnx::NodeProto& node = *model_.mutable_graph()->add_node();
+  node.set_op_type(op);
+  node.set_name(Unique(layer_ + "/" + op));
+  node.mutable_input()->Add(inputs.begin(), inputs.end());
+  node.add_output(node.name());
+  return NodeBuilder(node);
+}
+
+std::string OnnxWriter::Initializer(const std::string& name, const Tensor& tensor) {
+  onnx::TensorProto& proto = *model_.mutable_graph()->add_initializer();
+  proto.set_name(Unique(name));
+  proto.set_data_type(OnnxType(tensor.type().dtype));
+  proto.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
+  proto.set_raw_data(tensor.data(), tensor.bytes().size());
+  return proto.name();
+}
+
+Port OnnxWriter::Declare(Port port, onnx::ValueInfoProto& info) const {
+  const Shape sample = port.type.shape;
+  port.layout = sample.size() == 3 ? "NCHW" : "NC";
+  port.type.shape = Batched(batch_ == 0 ? -1 : batch_,
+                            sample.size() == 3 ? Shape{sample[2], sample[0], sample[1]} : sample);
+  info.set_name(port.name);
+  onnx::TypeProto::Tensor& type = *info.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(OnnxType(port.type.dtype));
+  for (const int64_t size : port.type.shape)
+    size < 0 ? type.mutable_shape()->add_dim()->set_dim_param("batch")
+             : type.mutable_shape()->add_dim()->set_dim_value(size);
+  return port;
+}
+
+std::string OnnxWriter::AddInput(Port port) {
+  port.name = Unique(port.name);
+  return exported_.inputs
+      .emplace_back(Declare(std::move(port), *model_.mutable_graph()->add_input()))
+      .name;
+}
+
+void OnnxWriter::AddOutput(const std::string& value, Port port) {
+  port.name = Unique(port.name);
+  for (onnx::NodeProto& node : *model_.mutable_graph()->mutable_node()) {
+    std::ranges::replace(*node.mutable_input(), value, port.name);
+    std::ranges::replace(*node.mutable_output(), value, port.name);
+  }
+  exported_.outputs.push_back(Declare(std::move(port), *model_.mutable_graph()->add_output()));
+}
+
+absl::StatusOr<Exported> OnnxWriter::Finish() && {
+  const auto bytes = static_cast<int64_t>(model_.ByteSizeLong());
+  if (bytes > INT32_MAX)
+    return BadInput("The model takes %s, and a .onnx file holds 2 GiB. Make it smaller.",
+                    ByteSize(bytes));
+  exported_.bytes = model_.SerializeAsString();
+  return std::move(exported_);
+}
+
+}  // namespace octavo

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+
+#include "formats/exported.h"
+#include "onnx.pb.h"
+
+namespace octavo {
+
+// Assembles an ONNX model. Values are known by their names.
+class OnnxWriter {
+ public:
+  // A node under construction. It converts to the name of its output.
+  class NodeBuilder {
+   public:
+    explicit NodeBuilder(onnx::NodeProto& node) : node_(node) {}
+    NodeBuilder& Int(const std::string& name, int64_t value);
+    NodeBuilder& Ints(const std::string& name, const Shape& values);
+    NodeBuilder& Float(const std::string& name, float value);
+    NodeBuilder& Text(const std::string& name, const std::string& value);
+    const std::string& output() const { return node_.output(0); }
+
+   private:
+    onnx::AttributeProto& Add(const std::string& name, onnx::AttributeProto::AttributeType type);
+    onnx::NodeProto& node_;
+  };
+
+  // `batch` is 0 for any size.
+  explicit OnnxWriter(int64_t batch);
+
+  // New values are named after this layer.
+  void SetLayer(const std::string& layer) { layer_ = layer; }
+
+  NodeBuilder Node(const std::string& op, const std::vector<std::string>& inputs);
+  // A name that is taken gets a number.
+  std::string Initializer(const std::string& name, const Tensor& tensor);
+  std::string Constant(const std::string& part, const Tensor& tensor) {
+    return Initializer(layer_ + "/" + part, tensor);
+  }
+  std::string Ints(const std::string& part, const Shape& values) {
+    return Constant(part, {{DType::kInt64, {std::ssize(values)}}, values.data()});
+  }
+  std::string Scalar(const std::string& part, float value) {
+    return Constant(part, {{DType::kFloat32, {}}, &value});
+  }
+
+  // The shapes are those of one sample, in NHWC. An output must be a node's.
+  std::string AddInput(Port port);
+  void AddOutput(const std::string& value, Port port);
+
+  absl::StatusOr<Exported> Finish() &&;
+
+ private:
+  std::string Unique(const std::string& name);
+  Port Declare(Port port, onnx::ValueInfoProto& info) const;
+
+  int64_t batch_;
+  onnx::ModelProto model_;
+  Exported exported_;
+  std::string layer_;
+  std::map<std::string, int> names_;  // With how often each is used.
+};
+
+}  // namespace octavo

@@ -1,0 +1,40 @@
+#include "formats/png_writer.h"
+
+#include <png.h>
+
+#include <algorithm>
+
+namespace octavo {
+namespace {
+
+// The colours of PASCAL VOC: an index's bits go to red, green and blue in turn, from the top.
+std::vector<uint8_t> Palette() {
+  std::vector<uint8_t> colours(size_t{3} * 256);
+  for (int index = 0; index < 256; ++index) {
+    for (int bit = 0; bit < 8; ++bit)
+      colours[3 * index + bit % 3] |= (index >> bit & 1) << (7 - bit / 3);
+  }
+  return colours;
+}
+
+}  // namespace
+
+absl::Status WriteMask(const Path& path, int width, std::span<const uint16_t> values,
+                       std::span<const int32_t> possible) {
+  const bool wide = std::ranges::max(possible) > UINT8_MAX,
+             grey = std::ranges::max(possible) == UINT8_MAX;
+  png_image image = {.version = PNG_IMAGE_VERSION,
+                     .width = static_cast<png_uint_32>(width),
+                     .height = static_cast<png_uint_32>(values.size() / width),
+                     .colormap_entries = 256};
+  image.format = wide ? PNG_FORMAT_LINEAR_Y : grey ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB_COLORMAP;
+  const std::vector<uint8_t> narrow(values.begin(), values.end());
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string file(size, '\0');
+  const void* pixels = wide ? static_cast<const void*>(values.data()) : narrow.data();
+  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels, 0, Palette().data()) == 0)
+    return BadInput("Cannot write %s: %s.", path.string(), image.message);
+  return WriteFile(path, file.substr(0, size));
+}
+
+}  // namespace octavo

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "base/files.h"
+
+namespace octavo {
+
+// A mask of one value for each pixel. Values of 0 and 255 are written as grey, others up to 255 as
+// the indices of a palette of distinct colours, and greater ones in 16 bits.
+absl::Status WriteMask(const Path& path, int width, std::span<const uint16_t> values,
+                       std::span<const int32_t> possible);
+
+}  // namespace octavo

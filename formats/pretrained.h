@@ -1,0 +1,25 @@
+// Weights that were trained elsewhere, or by an earlier run.
+#pragma once
+
+#include <optional>
+
+#include "formats/checkpoint.h"
+#include "graph/graph.h"
+
+namespace octavo {
+
+struct Pretrained {
+  std::optional<Graph> graph;
+  TensorMap tensors;                     // Filters are OHWI.
+  std::optional<pb::Manifest> manifest;  // Of an octavo checkpoint.
+  std::vector<std::string> notices;
+};
+
+// An octavo checkpoint, or a safetensors file of a PyTorch model's tensors.
+absl::StatusOr<Pretrained> ReadWeights(const Path& path);
+
+// Gives the tensors of one of timm's MobileNets or VGGs the names and shapes that they have in
+// `model`, the zoo's whole network. Any others stay as they are.
+void RenameFromTimm(TensorMap& tensors, const Graph& model);
+
+}  // namespace octavo

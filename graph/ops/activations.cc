@@ -1,0 +1,111 @@
+// sigmoid(x), tanh(x), hard_swish(x), leaky_relu(x) with the attribute `slope`, prelu(x, slopes),
+// and over the last axis softmax(x) and l2_normalize(x).
+#include "graph/ops/ops.h"
+
+namespace octavo {
+namespace {
+
+ValueId LowerInFloat32(Lowering& to, const Node& node, const TensorType& output) {
+  Graph& g = to.graph;
+  return g.Cast(
+      g.Emit(node.op, {g.Cast(node.inputs[0], DType::kFloat32)}, output.As(DType::kFloat32)),
+      output.dtype);
+}
+
+Values ActivationGradient(const Backward& b) {
+  return {b.graph.Emit(b.node.op + "_gradient", {b.dy[0], b.node.inputs[0]}, b.GradientType(0))};
+}
+
+ValueId ByTable(Graph& g, const Node& node, ValueId output_grid) {
+  const ValueId x = node.inputs[0];
+  const ValueId table =
+      g.Emit(node.op + "_table", {g.value(x).grid, output_grid}, {DType::kUint8, {kMaxCode + 1}});
+  return g.Emit(node.op, {x, table}, g.type(x));
+}
+
+ValueId LowerLeakyRelu(Lowering& to, const Node& node, const TensorType& output) {
+  const ValueId slopes = to.graph.Constant(
+      FloatVector(std::vector<float>(output.columns(), node.attributes.Float("slope"))));
+  return to.graph.Emit("prelu", {node.inputs[0], slopes}, output);
+}
+
+Values PreluGradient(const Backward& b) {
+  return b.graph.EmitAll("prelu_gradient", {b.dy[0], b.node.inputs[0], b.node.inputs[1]},
+                         {b.GradientType(0), b.GradientType(1)});
+}
+
+ValueId BySlopes(Graph& g, const Node& node, ValueId output_grid, ValueId codes, ValueId scale) {
+  const ValueId x = node.inputs[0], grid = g.value(x).grid;
+  const ValueId sides =
+      g.Emit("slope_multipliers", {grid, output_grid, scale}, {DType::kInt32, {2, 2}});
+  return g.Emit(node.op, {x, grid, output_grid, codes, sides}, g.type(x), node.attributes);
+}
+
+ValueId IntegerLeakyRelu(Graph& g, const Node& node, ValueId output_grid) {
+  Tensor ones({DType::kInt8, {g.type(node.inputs[0]).columns()}});
+  std::ranges::fill(ones.values<int8_t>(), 1);
+  return BySlopes(g, node, output_grid, g.Constant(std::move(ones)),
+                  g.Constant(FloatVector({node.attributes.Float("slope")})));
+}
+
+// The slopes are quantized as one filter without a bias.
+ValueId IntegerPrelu(Graph& g, const Node& node, ValueId output_grid) {
+  const ValueId filter = g.View(node.inputs[1], Batched(1, g.shape(node.inputs[1])));
+  const Values slopes =
+      g.EmitAll("quantize_weights", {filter, g.Constant(FloatVector({0})), output_grid},
+                {g.type(filter).As(DType::kInt8), Floats(1)});
+  return BySlopes(g, node, output_grid, slopes[0], slopes[1]);
+}
+
+ValueId LowerRowFunction(Lowering& to, const Node& node, const TensorType& output) {
+  return to.graph.Cast(OverRows(to.graph, node.op, to.graph.Cast(node.inputs[0], DType::kFloat32)),
+                       output.dtype);
+}
+
+Values RowFunctionGradient(const Backward& b) {
+  const Values& out = b.node.outputs;
+  return {b.graph.EmitAll(b.node.op + "_gradient", {b.dy[0], out[0], out[1]},
+                          {b.GradientType(0), b.graph.type(out[1])})[0]};
+}
+
+ValueId IntegerRowFunction(Graph& g, const Node& node, ValueId /*output_grid*/) {
+  return g.Emit(node.op, {node.inputs[0], g.value(node.inputs[0]).grid}, g.type(node.inputs[0]));
+}
+
+}  // namespace
+
+ValueId OverRows(Graph& graph, const std::string& kernel, ValueId x) {
+  return graph.EmitAll(kernel, {x}, {graph.type(x), Floats(graph.type(x).rows())})[0];
+}
+
+void AddActivationOps(OpTable& table) {
+  constexpr Grid kUnit = {1.0F / 256, 0}, kSignedUnit = {1.0F / 128, kCodeOffset};
+  constexpr QuantRule kMapped = QuantRule::kMapped;
+  for (const auto& [name, grid] : {std::pair("sigmoid", std::optional(kUnit)),
+                                   {"tanh", kSignedUnit},
+                                   {"hard_swish", std::nullopt}}) {
+    table.ops[name] = {.shape = SameShape,
+                       .lower = LowerInFloat32,
+                       .quant = kMapped,
+                       .integer = ByTable,
+                       .fixed_grid = grid};
+    table.gradients[name] = ActivationGradient;
+  }
+  table.ops["leaky_relu"] = {
+      .shape = SameShape, .lower = LowerLeakyRelu, .quant = kMapped, .integer = IntegerLeakyRelu};
+  table.ops["prelu"] = {.shape = PerChannelShape, .quant = kMapped, .integer = IntegerPrelu};
+  table.gradients["prelu"] = PreluGradient;
+  // With more channels, LiteRT's int32 sums of exponentials and of squares can overflow.
+  for (const auto& [name, grid, most] :
+       {std::tuple("softmax", kUnit, 511), {"l2_normalize", kSignedUnit, 32768}}) {
+    table.ops[name] = {.shape = SameShape,
+                       .lower = LowerRowFunction,
+                       .quant = kMapped,
+                       .integer = IntegerRowFunction,
+                       .fixed_grid = grid,
+                       .most_integer_channels = most};
+    table.gradients[name] = RowFunctionGradient;
+  }
+}
+
+}  // namespace octavo

@@ -1,0 +1,65 @@
+// add(a, b) and mul(a, b). Axes of size 1 repeat, and a vector counts as an image of one pixel.
+#include "graph/ops/ops.h"
+#include "graph/ops/rows.h"
+
+namespace octavo {
+namespace {
+
+absl::StatusOr<Shape> BinaryShape(const Graph& g, const Node& node) {
+  const Shape a = g.shape(node.inputs[0]), b = g.shape(node.inputs[1]);
+  if (const std::optional<Shape> common = CommonShape(a, b)) return *common;
+  return BadInput(
+      "it %s shapes %s and %s, which must be equal but for sizes of 1. Match them with a 1x1 conv "
+      "on one side, or use concat.",
+      node.op == "add" ? "adds" : "multiplies", ToString(SampleShape(a)), ToString(SampleShape(b)));
+}
+
+Values BothBroadcast(Graph& g, const Node& node, const Shape& shape) {
+  return {Broadcast(g, node.inputs[0], shape), Broadcast(g, node.inputs[1], shape)};
+}
+
+ValueId LowerBinary(Lowering& to, const Node& node, const TensorType& output) {
+  return to.graph.Emit(node.op, BothBroadcast(to.graph, node, output.shape), output);
+}
+
+Sums AddSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
+  const Values in = BothBroadcast(g, node, output);
+  const Values factors = g.EmitAll(
+      "add_multipliers", {g.value(in[0]).grid, g.value(in[1]).grid, output_grid},
+      {{DType::kInt32, {MultiplierTable::kRows, output.back()}}, {DType::kInt32, {2, 3}}});
+  return {g.Emit("add_sums", {in[0], in[1], factors[1]}, {DType::kInt32, output}), factors[0]};
+}
+
+Sums MulSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
+  const Values in = BothBroadcast(g, node, output);
+  const ValueId a = g.value(in[0]).grid, b = g.value(in[1]).grid;
+  return {g.Emit("mul_sums", {in[0], in[1], a, b}, {DType::kInt32, output}),
+          g.Emit("mul_multipliers", {a, b, output_grid},
+                 {DType::kInt32, {MultiplierTable::kRows, output.back()}})};
+}
+
+Values AddGradient(const Backward& b) { return {b.dy[0], b.dy[0]}; }
+
+Values MulGradient(const Backward& b) {
+  const Values& in = b.node.inputs;
+  const auto times = [&](int i) {
+    const ValueId factor = b.node.op == "mul"
+                               ? in[i]
+                               : b.graph.Emit("dequantize", {in[i], in[2 + i]}, b.GradientType(i));
+    return b.graph.Emit("mul", {b.dy[0], factor}, b.GradientType(i));
+  };
+  return {times(1), times(0)};
+}
+
+}  // namespace
+
+void AddBinaryOps(OpTable& table) {
+  table.ops["add"] = {
+      .shape = BinaryShape, .lower = LowerBinary, .quant = QuantRule::kSummed, .sums = AddSums};
+  table.ops["mul"] = {
+      .shape = BinaryShape, .lower = LowerBinary, .quant = QuantRule::kSummed, .sums = MulSums};
+  table.gradients["add"] = table.gradients["add_sums"] = AddGradient;
+  table.gradients["mul"] = table.gradients["mul_sums"] = MulGradient;
+}
+
+}  // namespace octavo

@@ -1,0 +1,91 @@
+// resize_nearest(x) and resize_bilinear(x), by the attribute `scale` or to `size`, each a height
+// and a width. pad(x) adds `pads` zeros: top, left, bottom, right.
+#include "graph/ops/resize.h"
+
+#include "graph/ops/ops.h"
+#include "graph/ops/rows.h"
+
+namespace octavo {
+namespace {
+
+ResizeAxis AxisOf(const Node& node, const Shape& in, const Shape& out, int axis) {
+  return {static_cast<int32_t>(in[axis]), static_cast<int32_t>(out[axis]),
+          static_cast<Alignment>(node.attributes.Int("alignment"))};
+}
+
+absl::StatusOr<Shape> ResizeShape(const Graph& g, const Node& node) {
+  const Shape x = g.shape(node.inputs[0]);
+  RETURN_IF_ERROR(CheckIsImage(x));
+  Shape y = x;
+  for (int i = 0; i < 2; ++i) {
+    const double scaled = static_cast<double>(x[1 + i]) * node.attributes.Get("scale", 1, i) + 1e-6;
+    y[1 + i] = static_cast<int64_t>(std::clamp(node.attributes.Get("size", scaled, i), 0.0, 1e9));
+    if (y[1 + i] < 1)
+      return BadInput("it leaves nothing of its input of %dx%d. Raise its scale.", x[1], x[2]);
+    const ResizeAxis axis = AxisOf(node, x, y, 1 + i);
+    if (node.op == "resize_bilinear" && axis.LinearForCodes(axis.out - 1).low >= axis.in) {
+      return BadInput(
+          "in int8, a bilinear resize from %d to %d pixels reads past the image. Resize in two "
+          "layers, or use nearest.",
+          axis.in, axis.out);
+    }
+  }
+  return y;
+}
+
+ValueId LowerNearest(Lowering& to, const Node& node, const TensorType& output) {
+  const Shape in = to.graph.shape(node.inputs[0]);
+  const auto sources = [&](int i) {
+    const ResizeAxis axis = AxisOf(node, in, output.shape, i);
+    std::vector<int32_t> from(axis.out);
+    for (int32_t at = 0; at < axis.out; ++at) from[at] = axis.Nearest(at);
+    return from;
+  };
+  return PickRows(to.graph, node.op, node.inputs[0], output.shape, in[3],
+                  PixelTable(sources(1), sources(2), in[2]), node.attributes);
+}
+
+ValueId LowerBilinear(Lowering& to, const Node& node, const TensorType& output) {
+  const Shape in = to.graph.shape(node.inputs[0]);
+  const ResizeAxis down = AxisOf(node, in, output.shape, 1),
+                   across = AxisOf(node, in, output.shape, 2);
+  const auto between =
+      output.dtype == DType::kUint8 ? &ResizeAxis::LinearForCodes : &ResizeAxis::Linear;
+  std::vector<RowTerm> terms;
+  for (int32_t pixel = 0; pixel < down.out * across.out; ++pixel) {
+    const ResizeAxis::Between y = (down.*between)(pixel / across.out),
+                              x = (across.*between)(pixel % across.out);
+    for (const auto& [row, of_row] : {std::pair(y.low, 1 - y.share), {y.high, y.share}}) {
+      for (const auto& [column, of_column] : {std::pair(x.low, 1 - x.share), {x.high, x.share}})
+        terms.push_back({pixel, row * across.in + column, of_row * of_column});
+    }
+  }
+  return MixRows(to.graph, node.op, node.inputs[0], output.shape, in[3], std::move(terms),
+                 node.attributes);
+}
+
+Spacing PaddingOf(const Node& node) {
+  const auto side = [&](int i) { return node.attributes.Int("pads", 0, i); };
+  return {{side(0), side(1)}, {side(2), side(3)}};
+}
+
+absl::StatusOr<Shape> PadShape(const Graph& g, const Node& node) {
+  RETURN_IF_ERROR(CheckIsImage(g.shape(node.inputs[0])));
+  return PaddingOf(node).Of(g.shape(node.inputs[0]));
+}
+
+ValueId LowerPad(Lowering& to, const Node& node, const TensorType& /*output*/) {
+  return Spaced(to.graph, "pad", node.inputs[0], PaddingOf(node), node.attributes);
+}
+
+}  // namespace
+
+void AddResizeOps(OpTable& table) {
+  table.ops["resize_nearest"] = {
+      .shape = ResizeShape, .lower = LowerNearest, .quant = QuantRule::kSameGrid};
+  table.ops["resize_bilinear"] = {
+      .shape = ResizeShape, .lower = LowerBilinear, .quant = QuantRule::kSameGrid};
+  table.ops["pad"] = {.shape = PadShape, .lower = LowerPad, .quant = QuantRule::kSameGrid};
+}
+
+}  // namespace octavo

@@ -1,0 +1,97 @@
+#include "graph/surgery.h"
+
+#include <algorithm>
+
+#include "graph/lower.h"
+#include "graph/model.h"
+#include "graph/patterns.h"
+
+namespace octavo {
+namespace {
+
+// From the last conv or dense layer to the output; empty if the way leads through a join.
+std::vector<const Node*> HeadNodes(const Graph& model) {
+  std::vector<const Node*> nodes;
+  for (ValueId id = model.outputs()[0]; model.value(id).producer >= 0;
+       id = nodes.back()->inputs[0]) {
+    nodes.push_back(&model.producer(id));
+    if (DefOf(*nodes.back()).quant == QuantRule::kWeighted) return nodes;
+    const auto computed = [&](ValueId input) { return !model.value(input).fixed(); };
+    if (std::ranges::count_if(nodes.back()->inputs, computed) > 1) break;
+  }
+  return {};
+}
+
+}  // namespace
+
+NewModel EndingAt(const NewModel& model, ValueId output) {
+  const Graph& whole = model.graph;
+  std::vector<bool> needed(whole.values().size());
+  needed[output] = needed[whole.Find(kModelInput)] = true;
+  for (auto node = whole.nodes().rbegin(); node != whole.nodes().rend(); ++node) {
+    if (!needed[node->outputs[0]]) continue;
+    for (const ValueId id : node->inputs) needed[id] = true;
+  }
+  NewModel part;
+  Values ids(needed.size(), kNone);
+  for (ValueId id = 0; id < std::ssize(ids); ++id) {
+    if (!needed[id]) continue;
+    ids[id] = part.graph.AddValue(whole.value(id));
+    if (const auto first = model.initializers.find(whole.value(id).name);
+        first != model.initializers.end())
+      part.initializers.insert(*first);
+  }
+  for (Node node : whole.nodes()) {
+    if (!needed[node.outputs[0]]) continue;
+    for (ValueId& id : node.inputs) id = ids[id];
+    part.graph.SetLayer(node.layer);
+    part.graph.EmitInto(node.op, node.inputs, {ids[node.outputs[0]]}, node.attributes);
+  }
+  part.graph.AddOutput(ids[output]);
+  return part;
+}
+
+ValueId OutputOf(const Graph& model, const std::string& pattern) {
+  const auto last = std::find_if(model.nodes().rbegin(), model.nodes().rend(),
+                                 [&](const Node& node) { return Covers(pattern, node.layer); });
+  return last == model.nodes().rend() ? kNone : last->outputs[0];
+}
+
+Values HeadOf(const Graph& model) {
+  Values tensors;
+  for (const Node* node : HeadNodes(model))
+    std::ranges::copy_if(node->inputs, std::back_inserter(tensors),
+                         [&](ValueId id) { return model.value(id).persistent(); });
+  return tensors;
+}
+
+absl::StatusOr<NewModel> WithNewHead(NewModel model, int64_t outputs) {
+  Graph& g = model.graph;
+  const std::vector<const Node*> head = HeadNodes(g);
+  const auto failure = [&](const std::string& cause) {
+    return BadInput(
+        "model: its head cannot be replaced by one of %d outputs: %s Use 'cut', and add your own "
+        "'layers'.",
+        outputs, cause);
+  };
+  if (head.empty()) return failure("it does not end in a conv or dense layer.");
+  for (const Node* node : head) {
+    for (size_t i = 1; i < node->inputs.size(); ++i) {
+      const Value& tensor = g.value(node->inputs[i]);
+      Shape shape = tensor.type.shape;
+      if (!tensor.persistent()) continue;
+      if (!shape.empty()) (node->op == "conv_transpose" ? shape.back() : shape.front()) = outputs;
+      g.SetShape(node->inputs[i], shape);
+      Initializer& first = model.initializers[tensor.name] = {};
+      if (node == head.back())
+        first.spread = static_cast<float>(1 / std::sqrt(Elements(shape) / outputs));
+      if (node->op == "batch_norm" && (i == 1 || i == 4)) first.mean = 1;
+    }
+  }
+  absl::StatusOr<Graph> resized = WithInput(g, InputShape(g));
+  if (!resized.ok()) return failure(std::string(resized.status().message()));
+  g = *std::move(resized);
+  return model;
+}
+
+}  // namespace octavo

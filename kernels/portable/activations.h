@@ -1,0 +1,153 @@
+// Activation functions beyond clamps, and functions of a row, on real values.
+#pragma once
+
+#include "kernels/portable/launch.h"
+
+namespace octavo::portable {
+
+struct Sigmoid {
+  OCTAVO_PORTABLE static float Of(float x) { return 1 / (1 + expf(-x)); }
+  OCTAVO_PORTABLE static float Slope(float x) { return Of(x) * (1 - Of(x)); }
+};
+
+struct Tanh {
+  OCTAVO_PORTABLE static float Of(float x) { return tanhf(x); }
+  OCTAVO_PORTABLE static float Slope(float x) { return 1 - Of(x) * Of(x); }
+};
+
+struct HardSwish {
+  OCTAVO_PORTABLE static float Of(float x) { return x * Clamp(x + 3, 0.0F, 6.0F) / 6; }
+  OCTAVO_PORTABLE static float Slope(float x) { return x <= -3 ? 0 : x >= 3 ? 1 : x / 3 + 0.5F; }
+};
+
+// x -> y
+template <class F, class L>
+void Activate(L& launch, const Call& call) {
+  const float* x = call.In<float>(0);
+  float* y = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(),
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = F::Of(x[i]); });
+}
+
+// dy, x -> dx
+template <class F, class L>
+void ActivateGradient(L& launch, const Call& call) {
+  const float *dy = call.In<float>(0), *x = call.In<float>(1);
+  float* dx = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(),
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { dx[i] = dy[i] * F::Slope(x[i]); });
+}
+
+// x, slopes[C] -> y
+template <class T, class L>
+void Prelu(L& launch, const Call& call) {
+  const T* x = call.In<T>(0);
+  const float* slopes = call.In<float>(1);
+  T* y = call.Out<T>(0);
+  const int64_t n = call.input(0).columns();
+  launch.Map(call.input(0).rows(), n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    const float value = Widen(x[r * n + c]), slope = slopes[c];
+    y[r * n + c] = Narrow<T>(value * (value > 0 ? 1 : slope));
+  });
+}
+
+// dy, x, slopes -> dx, dslopes
+template <class T, class L>
+void PreluGradient(L& launch, const Call& call) {
+  const T *dy = call.In<T>(0), *x = call.In<T>(1);
+  const float* slopes = call.In<float>(2);
+  T* dx = call.Out<T>(0);
+  float* dslopes = call.Out<float>(1);
+  const int64_t n = call.input(0).columns();
+  launch.ReduceColumns(
+      call.input(0).rows(), n, Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        const float value = Widen(x[r * n + c]), gradient = Widen(dy[r * n + c]), slope = slopes[c];
+        dx[r * n + c] = Narrow<T>(gradient * (value > 0 ? 1 : slope));
+        return Pair<float>{gradient * Min(value, 0.0F)};
+      },
+      [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) { dslopes[c] = total.first; });
+}
+
+// x[rows, C] -> y, the logarithm of each row's sum of exponentials
+template <class L>
+void Softmax(L& launch, const Call& call) {
+  const int64_t rows = call.input(0).rows(), n = call.input(0).columns();
+  const float* x = call.In<float>(0);
+  float *y = call.Out<float>(0), *level = call.Out<float>(1);
+  launch.ReduceRows(
+      rows, n, Extremes<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        return Pair<float>{0, x[r * n + c]};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { level[r] = total.second; });
+  launch.ReduceRows(
+      rows, n, Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        return Pair<float>{expf(x[r * n + c] - level[r])};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { level[r] += logf(total.first); });
+  launch.Map(rows, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    y[r * n + c] = expf(x[r * n + c] - level[r]);
+  });
+}
+
+// x[rows, C] -> y, each row's length
+template <class L>
+void L2Normalize(L& launch, const Call& call) {
+  const int64_t rows = call.input(0).rows(), n = call.input(0).columns();
+  const float* x = call.In<float>(0);
+  float *y = call.Out<float>(0), *length = call.Out<float>(1);
+  launch.ReduceRows(
+      rows, n, Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        return Pair<float>{x[r * n + c] * x[r * n + c]};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) {
+        length[r] = total.first > 0 ? Max(sqrtf(total.first), 1e-12F) : 1;
+      });
+  launch.Map(rows, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    y[r * n + c] = x[r * n + c] / length[r];
+  });
+}
+
+// dy, y, the second output of either kernel above -> dx, each row's dy . y (working space)
+template <bool kSoftmax, class L>
+void RowFunctionGradient(L& launch, const Call& call) {
+  const int64_t rows = call.input(0).rows(), n = call.input(0).columns();
+  const float *dy = call.In<float>(0), *y = call.In<float>(1), *length = call.In<float>(2);
+  float *dx = call.Out<float>(0), *along = call.Out<float>(1);
+  launch.ReduceRows(
+      rows, n, Sum<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        return Pair<float>{dy[r * n + c] * y[r * n + c]};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { along[r] = total.first; });
+  launch.Map(rows, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    const int64_t i = r * n + c;
+    dx[i] = kSoftmax ? y[i] * (dy[i] - along[r]) : (dy[i] - y[i] * along[r]) / length[r];
+  });
+}
+
+template <class F, class L>
+void AddActivation(const std::string& name, KernelTable<L>& table) {
+  table.template Add<float>(name, Activate<F, L>);
+  table.template Add<float>(name + "_gradient", ActivateGradient<F, L>);
+}
+
+template <class L>
+void AddActivationKernels(KernelTable<L>& table) {
+  AddActivation<Sigmoid>("sigmoid", table);
+  AddActivation<Tanh>("tanh", table);
+  AddActivation<HardSwish>("hard_swish", table);
+  table.template Add<float>("prelu", Prelu<float, L>);
+  table.template Add<BFloat16>("prelu", Prelu<BFloat16, L>);
+  table.template Add<float>("prelu_gradient", PreluGradient<float, L>);
+  table.template Add<BFloat16>("prelu_gradient", PreluGradient<BFloat16, L>);
+  table.template Add<float>("softmax", Softmax<L>);
+  table.template Add<float>("softmax_gradient", RowFunctionGradient<true, L>);
+  table.template Add<float>("l2_normalize", L2Normalize<L>);
+  table.template Add<float>("l2_normalize_gradient", RowFunctionGradient<false, L>);
+}
+
+}  // namespace octavo::portable

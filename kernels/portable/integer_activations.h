@@ -1,0 +1,136 @@
+// The functions of activations.h, from codes to codes.
+#pragma once
+
+#include "kernels/portable/activations.h"
+#include "kernels/portable/fixed_point.h"
+
+namespace octavo::portable {
+
+OCTAVO_PORTABLE inline uint8_t CodeAt(int32_t steps, Grid grid) {
+  return static_cast<uint8_t>(
+      Clamp(Clamp(steps, -kMaxCode, kMaxCode) + static_cast<int32_t>(grid.zero), 0, kMaxCode));
+}
+
+// input grid, output grid -> the output code for each input code
+template <class F, class L>
+void Tabulate(L& launch, const Call& call) {
+  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
+  uint8_t* table = call.Out<uint8_t>(0);
+  launch.Map(kMaxCode + 1, 1, [=] OCTAVO_PORTABLE(int64_t code, int64_t) {
+    const float steps = Widen(code) - x->zero;
+    table[code] =
+        CodeAt(std::is_same_v<F, HardSwish>
+                   ? fixed_point::HardSwish(static_cast<int32_t>(steps), x->scale, y->scale)
+                   : static_cast<int32_t>(RoundHalfAway(F::Of(x->scale * steps) * (1 / y->scale))),
+               *y);
+  });
+}
+
+// codes, table -> codes
+template <class L>
+void LookUp(L& launch, const Call& call) {
+  const uint8_t *x = call.In<uint8_t>(0), *table = call.In<uint8_t>(1);
+  uint8_t* y = call.Out<uint8_t>(0);
+  launch.Map(1, call.input(0).elements(),
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = table[x[i]]; });
+}
+
+// input grid, output grid, the scale of the slopes -> a Multiplier for each side of zero
+template <class L>
+void SlopeMultipliers(L& launch, const Call& call) {
+  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
+  const float* slope = call.In<float>(2);
+  Multiplier* sides = call.Out<Multiplier>(0);
+  launch.Once([=] OCTAVO_PORTABLE() {
+    sides[0] = MultiplierOf(x->scale / y->scale);
+    sides[1] = MultiplierOf(x->scale * *slope / y->scale);
+  });
+}
+
+// codes, input grid, output grid, slope codes[C], two Multipliers -> codes
+template <class L>
+void PreluCodes(L& launch, const Call& call) {
+  const uint8_t* x = call.In<uint8_t>(0);
+  const Grid *from = call.In<Grid>(1), *to = call.In<Grid>(2);
+  const int8_t* slopes = call.In<int8_t>(3);
+  const Multiplier* sides = call.In<Multiplier>(4);
+  uint8_t* y = call.Out<uint8_t>(0);
+  const int64_t n = call.input(0).columns();
+  launch.Map(call.input(0).rows(), n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    const int32_t steps = x[r * n + c] - static_cast<int32_t>(from->zero);
+    y[r * n + c] = CodeAt(RescaleRoundingTwice(Max(steps, 0), sides[0]) +
+                              RescaleRoundingTwice(Min(steps, 0) * slopes[c], sides[1]),
+                          *to);
+  });
+}
+
+// codes[rows, C], input grid -> codes in steps of 1/256 from 0
+template <class L>
+void SoftmaxCodes(L& launch, const Call& call) {
+  const uint8_t* all = call.In<uint8_t>(0);
+  const Grid* grid = call.In<Grid>(1);
+  uint8_t* y = call.Out<uint8_t>(0);
+  const int64_t n = call.input(0).columns();
+  launch.Map(call.input(0).rows(), 1, [=] OCTAVO_PORTABLE(int64_t r, int64_t) {
+    namespace fp = fixed_point;
+    const uint8_t* x = all + r * n;
+    int exponent = 0;
+    const double factor = Min<double>(grid->scale * 0x1p26, INT32_MAX);
+    frexp(factor, &exponent);
+    const int32_t mantissa = MultiplierOf(factor).mantissa;
+    int32_t top = 0, sum = 0;
+    for (int64_t c = 0; c < n; ++c) top = Max<int32_t>(top, x[c]);
+    const auto exponential = [&](int64_t c) {
+      if (top - x[c] > (int64_t{31} << 26) >> exponent) return 0;
+      return fp::Exponential(fp::Times(fp::Up(x[c] - top, exponent), mantissa));
+    };
+    for (int64_t c = 0; c < n; ++c) sum += fp::Down(exponential(c), 12);
+    const int zeros = fp::LeadingZeros(sum);
+    const int32_t share = fp::Reciprocal(sum << (zeros - 1));
+    for (int64_t c = 0; c < n; ++c)
+      y[r * n + c] = CodeAt(fp::Down(fp::Times(share, exponential(c)), 35 - zeros), {});
+  });
+}
+
+// codes[rows, C], input grid -> codes in steps of 1/128 from the middle
+template <class L>
+void L2NormalizeCodes(L& launch, const Call& call) {
+  const uint8_t* x = call.In<uint8_t>(0);
+  const Grid* grid = call.In<Grid>(1);
+  uint8_t* y = call.Out<uint8_t>(0);
+  const int64_t n = call.input(0).columns();
+  launch.Map(call.input(0).rows(), 1, [=] OCTAVO_PORTABLE(int64_t r, int64_t) {
+    const auto zero = static_cast<int32_t>(grid->zero);
+    int32_t squares = 0;
+    for (int64_t i = r * n; i < (r + 1) * n; ++i) squares += (x[i] - zero) * (x[i] - zero);
+    Multiplier factor = fixed_point::InverseRoot(squares);
+    factor.exponent += 7;
+    for (int64_t i = r * n; i < (r + 1) * n; ++i)
+      y[i] = CodeAt(RescaleRoundingTwice(x[i] - zero, factor), {0, kCodeOffset});
+  });
+}
+
+// x, grid, codes -> those codes. It ties them to the real values that give them a gradient.
+template <class L>
+void StraightThrough(L& launch, const Call& call) {
+  const uint8_t* codes = call.In<uint8_t>(2);
+  uint8_t* y = call.Out<uint8_t>(0);
+  launch.Map(1, call.input(0).elements(),
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = codes[i]; });
+}
+
+template <class L>
+void AddIntegerActivationKernels(KernelTable<L>& table) {
+  table.template Add<float>("sigmoid_table", Tabulate<Sigmoid, L>);
+  table.template Add<float>("tanh_table", Tabulate<Tanh, L>);
+  table.template Add<float>("hard_swish_table", Tabulate<HardSwish, L>);
+  for (const char* name : {"sigmoid", "tanh", "hard_swish"})
+    table.template Add<uint8_t>(name, LookUp<L>);
+  table.template Add<float>("slope_multipliers", SlopeMultipliers<L>);
+  for (const char* name : {"prelu", "leaky_relu"}) table.template Add<uint8_t>(name, PreluCodes<L>);
+  table.template Add<uint8_t>("softmax", SoftmaxCodes<L>);
+  table.template Add<uint8_t>("l2_normalize", L2NormalizeCodes<L>);
+  table.template Add<float>("straight_through", StraightThrough<L>);
+}
+
+}  // namespace octavo::portable

@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <set>
+
+#include "data/images/framing.h"
+#include "data/images/image_file.h"
+#include "formats/png_writer.h"
+#include "graph/model.h"
+#include "orchestrator/predictions.h"
+#include "worker/tasks/logits.h"
+
+namespace octavo {
+namespace {
+
+class MaskFolder final : public Predictions {
+ public:
+  MaskFolder(Path folder, const Workload& w, const Dataset& samples)
+      : folder_(std::move(folder)),
+        samples_(samples),
+        size_{static_cast<int>(InputShape(w.model)[1]), static_cast<int>(InputShape(w.model)[0])},
+        framing_(size_, w.spec().data().resize()),
+        values_(w.manifest().preprocessing().mask_values().begin(),
+                w.manifest().preprocessing().mask_values().end()) {}
+
+  absl::Status Add(int64_t index, const SampleOutputs& outputs) override {
+    if (outputs.empty()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const View view, ViewOf(index));
+    const size_t logits = outputs[0].size() / size_.pixels();
+    std::vector<uint16_t> seen(size_.pixels()), mask;
+    for (size_t pixel = 0; pixel < seen.size(); ++pixel)
+      seen[pixel] = values_[BestClass(outputs[0].subspan(pixel * logits, logits))];
+    for (int y = 0; y < view.image.height; ++y) {
+      for (int x = 0; x < view.image.width; ++x) {
+        const double row = std::floor(view.y.FromImage(y + 0.5)),
+                     column = std::floor(view.x.FromImage(x + 0.5));
+        const bool inside = row >= 0 && row < size_.height && column >= 0 && column < size_.width;
+        mask.push_back(inside ? seen[static_cast<size_t>(row * size_.width + column)] : values_[0]);
+      }
+    }
+    std::string name = Path(samples_.Name(index)).replace_extension(".png");
+    if (!names_.insert(name).second) name = samples_.Name(index) + ".png";
+    return WriteMask(folder_ / name, view.image.width, mask, values_);
+  }
+
+  absl::Status Commit() override { return absl::OkStatus(); }
+
+ private:
+  absl::StatusOr<View> ViewOf(int64_t index) const {
+    if (samples_.facts().array) return View::Whole(size_);
+    std::string buffer;
+    ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples_.File(index), buffer));
+    return framing_.Choose(file.size(), Random(0, RandomUse::kAugment));
+  }
+
+  Path folder_;
+  const Dataset& samples_;
+  Size size_;
+  Framing framing_;
+  std::vector<int32_t> values_;  // Per class.
+  std::set<std::string> names_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Predictions>> BeginMasks(const Path& folder,
+                                                        const Workload& workload,
+                                                        const Dataset& samples) {
+  std::error_code error;
+  if (Exists(folder) && !std::filesystem::is_empty(folder, error))
+    return BadInput("%s is not empty, and masks could replace its files. Name a new folder.",
+                    folder.string());
+  RETURN_IF_ERROR(MakeFolders(folder));
+  return std::make_unique<MaskFolder>(folder, workload, samples);
+}
+
+}  // namespace octavo

@@ -85,7 +85,7 @@ absl::StatusOr<Pretrained> ReadWeights(const Path& path) {
   if (!contents.ok()) {
     return BadInput(
         "%s is not a safetensors file that octavo reads: %s. Save a PyTorch model with "
-        "safetensors.torch.save_file(model.state_dict(), path).",
+        "safetensors.torch.save_file(model.state_dict(), path). An ONNX file goes in model.onnx.",
         path.string(), contents.status().message());
   }
   Pretrained pretrained;

@@ -124,7 +124,8 @@ absl::StatusOr<NewModel> FromZoo(const pb::Model& spec, const Shape& sample, int
 
 absl::StatusOr<NewModel> FromImported(const pb::Model& spec, const Shape& sample,
                                       const Graph& imported) {
-  ASSIGN_OR_RETURN(NewModel model, AtCut({imported}, spec));
+  // The importer has made its own cut.
+  ASSIGN_OR_RETURN(NewModel model, spec.has_onnx() ? NewModel{imported} : AtCut({imported}, spec));
   const Shape own = InputShape(imported);
   if (sample == own) return model;
   absl::StatusOr<Graph> resized = sample.size() == own.size() && sample.back() == own.back()

@@ -126,6 +126,11 @@ ValueId ModelBuilder::Scaled(ValueId x, std::vector<float> factor, std::vector<f
                        model_.graph.Constant(FloatVector(shift))});
 }
 
+ValueId ModelBuilder::LearnedScale(ValueId x) {
+  return Op("affine", {x, Tensor(Role::kParameter, "weight", Floats(Channels(x)), {.mean = 1}),
+                       Tensor(Role::kParameter, "bias", Floats(Channels(x)), {})});
+}
+
 ValueId ModelBuilder::HardSigmoid(ValueId x, float slope, float middle) {
   return Op("clamp", {Scaled(x, {slope}, {middle})}, {{"low", {0}}, {"high", {1}}});
 }

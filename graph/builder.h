@@ -72,6 +72,8 @@ class ModelBuilder {
   ValueId Relu6(ValueId x) { return Op("clamp", {x}, {{"low", {0}}, {"high", {6}}}); }
   // x * factor + shift, by constants: one for all channels, or one for each.
   ValueId Scaled(ValueId x, std::vector<float> factor, std::vector<float> shift);
+  // The same by parameters.
+  ValueId LearnedScale(ValueId x);
   ValueId HardSigmoid(ValueId x, float slope = 1.0F / 6, float middle = 0.5F);
   ValueId Silu(ValueId x) { return Op("mul", {x, Op("sigmoid", {x})}); }
   ValueId Prelu(ValueId x, const std::string& part = "");

@@ -85,7 +85,7 @@ absl::StatusOr<NewModel> WithNewHead(NewModel model, int64_t outputs) {
       Initializer& first = model.initializers[tensor.name] = {};
       if (node == head.back())
         first.spread = static_cast<float>(1 / std::sqrt(Elements(shape) / outputs));
-      if (node->op == "batch_norm" && (i == 1 || i == 4)) first.mean = 1;
+      if ((node->op == "batch_norm" || node->op == "affine") && (i == 1 || i == 4)) first.mean = 1;
     }
   }
   absl::StatusOr<Graph> resized = WithInput(g, InputShape(g));

@@ -95,7 +95,9 @@ absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const Mod
   const bool brings_classes =
       !spec.has_classes() && (model.earlier() != nullptr || (spec.has_onnx() && !spec.has_cut())) &&
       !w.spec().train().loss().has_arcface();
-  if (brings_classes && PlacesAmong(found, own, "", /*listed=*/false).ok()) return own;
+  const bool may_have_more = model.earlier() != nullptr || w.train.set->facts().mask_values.empty();
+  if (brings_classes && may_have_more && PlacesAmong(found, own, "", /*listed=*/false).ok())
+    return own;
   if (!brings_classes || model.earlier() != nullptr || own.size() == found.size())
     return ChooseClasses(spec.classes(), found);
   return BadInput(

@@ -39,6 +39,36 @@ absl::Status CheckAllFinite(const TensorMap& tensors, const char* key) {
   return absl::OkStatus();
 }
 
+// These layers, and all that depend on them.
+std::set<std::string> LayersFrom(const Graph& model, std::set<std::string> layers) {
+  for (const Node& node : model.nodes()) {
+    for (const ValueId id : node.inputs) {
+      if (model.value(id).producer >= 0 && layers.contains(model.producer(id).layer))
+        layers.insert(node.layer);
+    }
+  }
+  return layers;
+}
+
+// Takes what a run keeps beside its model out of `given`. The ranges of `stale` layers are dropped.
+void TakeRunsOwn(TensorMap& given, const std::set<std::string>& stale, TensorMap& into) {
+  std::erase_if(given, [&](const auto& entry) {
+    const std::string& name = entry.first;
+    if (!IsRangeName(name) && !name.starts_with("arcface.")) return false;
+    if (std::ranges::none_of(
+            stale, [&](const std::string& layer) { return name.starts_with(layer + "."); }))
+      into.insert(entry);
+    return true;
+  });
+}
+
+// Whether the tensor lies in a top-level module that the model has layers of.
+bool SharesModule(const std::string& tensor, const Graph& model) {
+  const std::string module = tensor.substr(0, tensor.find('.'));
+  return std::ranges::any_of(
+      model.nodes(), [&](const Node& node) { return node.layer.starts_with(module + "."); });
+}
+
 absl::Status Mismatch(const std::vector<std::string>& missing,
                       const std::vector<std::string>& misshapen,
                       const std::vector<std::string>& extra) {
@@ -48,8 +78,8 @@ absl::Status Mismatch(const std::vector<std::string>& missing,
   if (!extra.empty()) text += "\n  The model has no " + Listed(extra) + ".";
   if (text.empty()) return absl::OkStatus();
   return BadInput(
-      "model.weights does not fit the model.%s\nCheck model.zoo, its width and the channels of "
-      "model.input, or export the network and name it as model.onnx.",
+      "model.weights does not fit the model.%s\nCheck model.zoo, its width, model.cut and the "
+      "channels of model.input, or export the network and name it as model.onnx.",
       text);
 }
 
@@ -127,56 +157,56 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
 
 absl::Status ModelSource::Adopt(const NewModel& model, bool new_head, Start& start) {
   const Graph& g = model.graph;
-  TensorMap given = std::move(job_.model().has_weights() ? weights_.tensors : onnx_.tensors);
-  const Values head = model.added_layers.empty() && job_.model().has_cut() ? Values() : HeadOf(g);
+  const pb::Model& spec = job_.model();
+  TensorMap given = std::move(spec.has_weights() ? weights_.tensors : onnx_.tensors);
   const auto fits = [&](ValueId id) {
     return given.contains(g.value(id).name) && given[g.value(id).name].type() == g.type(id);
   };
-  new_head |= !std::ranges::all_of(
-      head, [&](ValueId id) { return fits(id) || g.type(id).dtype != DType::kFloat32; });
+  const Values head = HeadOf(g);
+  const std::set<ValueId> replaced =
+      new_head ||
+              !std::ranges::all_of(
+                  head, [&](ValueId id) { return fits(id) || g.type(id).dtype != DType::kFloat32; })
+          ? std::set(head.begin(), head.end())
+          : std::set<ValueId>();
   // Layers that the job adds take weights only from a run of the same model.
-  const bool added_are_fresh =
-      job_.model().has_weights() ? earlier() == nullptr || Imported() == &*weights_.graph : true;
+  const bool same_model = earlier() != nullptr && Imported() != &*weights_.graph;
   std::vector<std::string> missing, misshapen;
-  std::set<std::string> fresh;
+  std::set<std::string> fresh, new_heads;
   for (const Node& node : g.nodes()) {
     for (const ValueId id : node.inputs) {
       const Value& value = g.value(id);
       if (!value.persistent()) continue;
-      const bool added = model.added_layers.contains(node.layer),
-                 in_new_head = new_head && std::ranges::count(head, id) > 0;
-      if (in_new_head || (added && (added_are_fresh || !fits(id)))) {
-        if (!added) fresh.insert(node.layer);
+      const bool added = model.added_layers.contains(node.layer);
+      if (added && !(same_model && given.contains(value.name))) {
+        fresh.insert(node.layer);
+      } else if (replaced.contains(id) && (added || !spec.has_cut())) {
+        fresh.insert(*new_heads.insert(node.layer).first);
+        if (!start.tensors.contains(value.name))
+          start.tensors[value.name] = onnx_.tensors.at(value.name);
       } else if (fits(id)) {
         start.tensors[value.name] = std::move(given[value.name]);
-      } else if (value.type.dtype == DType::kFloat32 && given.contains(value.name)) {
+      } else if (value.type.dtype != DType::kFloat32) {
+        start.tensors[value.name] = Tensor(value.type);
+      } else if (given.contains(value.name)) {
         misshapen.push_back(absl::StrCat(value.name, " (",
                                          ToString(StoredShape(given[value.name].shape())), ", not ",
                                          ToString(StoredShape(value.type.shape)), ")"));
-      } else if (value.type.dtype == DType::kFloat32) {
+      } else {
         missing.push_back(value.name);
       }
       given.erase(value.name);
     }
   }
-  // A range holds only while all that leads to it is as it was.
-  for (auto& [name, tensor] : given) {
-    const auto is_its_layer = [&name = name](const std::string& layer) {
-      return name.starts_with(layer + ".");
-    };
-    const bool stale = std::ranges::any_of(fresh, is_its_layer) ||
-                       (added_are_fresh && std::ranges::any_of(model.added_layers, is_its_layer));
-    if (earlier() != nullptr &&
-        (IsRangeName(name) ? !stale : g.Find(name) == kNone && name.starts_with("arcface.")))
-      start.tensors[name] = std::move(tensor);
-  }
-  std::erase_if(given, [&](const auto& entry) {
-    return job_.model().has_cut() || !job_.model().has_weights() || IsRangeName(entry.first) ||
-           entry.first.starts_with("arcface.");
-  });
-  if (!fresh.empty())
-    start.notices.push_back("The head, " + Listed({fresh.begin(), fresh.end()}) +
+  if (earlier() != nullptr) TakeRunsOwn(given, LayersFrom(g, fresh), start.tensors);
+  if (!new_heads.empty())
+    start.notices.push_back("The head, " + Listed({new_heads.begin(), new_heads.end()}) +
                             ", is for other classes, and starts afresh.");
+  // What lies after a cut is of no account.
+  std::erase_if(given, [&](const auto& entry) {
+    return !spec.has_weights() || (spec.has_cut() && (!spec.has_zoo() || earlier() != nullptr ||
+                                                      !SharesModule(entry.first, g)));
+  });
   return Mismatch(missing, misshapen, Keys(given));
 }
 
@@ -185,13 +215,21 @@ absl::StatusOr<ModelSource::Start> ModelSource::Make(const pb::Manifest& manifes
   ASSIGN_OR_RETURN(const NewModel model, Build(manifest, new_head));
   Start start = {model.graph, model.InitialTensors(job_.seed()), onnx_.notices};
   const pb::Model& spec = job_.model();
-  if (!spec.has_weights() && !spec.has_onnx()) return start;
+  if (!spec.has_weights() && !spec.has_onnx()) {
+    if (!spec.freeze().empty())
+      start.notices.emplace_back(
+          "model.freeze keeps layers at their random first weights. Name model.weights.");
+    return start;
+  }
   if (spec.has_zoo() && earlier() == nullptr) {
     pb::Model whole;
     *whole.mutable_zoo() = spec.zoo();
     for (const int size : {224, 224, 3}) whole.add_input(size);
     ASSIGN_OR_RETURN(const NewModel zoo, BuildModel(whole, /*outputs=*/2));
     RenameFromTimm(weights_.tensors, zoo.graph);
+    std::erase_if(weights_.tensors, [&](const auto& entry) {
+      return zoo.graph.Find(entry.first) != kNone && model.graph.Find(entry.first) == kNone;
+    });
   }
   RETURN_IF_ERROR(Adopt(model, new_head, start));
   CountAsTrained(start.model, start.tensors);

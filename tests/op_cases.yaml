@@ -139,7 +139,7 @@ mean_over_height:
   layers: [*mix, mean: {axes: height}]
 mean_over_width_and_channels:
   input: [12, 5, 3]
-  layers: [*mix, mean: {axes: [width, channels]}, flatten, dense: {units: 9}]
+  layers: [conv: {filters: 4, kernel: 1, activation: relu}, mean: {axes: [width, channels]}]
 reshape_and_transpose:
   input: [4, 6, 3]
   layers:

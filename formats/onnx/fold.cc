@@ -93,7 +93,7 @@ absl::StatusOr<Constant> Elementwise(const onnx::NodeProto& node, const Inputs& 
       Constant result, Generated(shape, largest, [&, formula = formula](const Shape& index) {
         const auto input = [&](size_t i) { return i < in.size() ? ValueAt(*in[i], index) : 0; };
         const double value = formula(input(0), input(1), input(2));
-        return whole ? std::trunc(value) : value;
+        return whole ? std::trunc(value) : static_cast<float>(value);
       }));
   result.whole = whole;
   return result;
@@ -120,19 +120,20 @@ absl::StatusOr<Constant> Gather(const onnx::NodeProto& node, const Constant& dat
 absl::StatusOr<Constant> Concat(const onnx::NodeProto& node, const Inputs& in) {
   ASSIGN_OR_RETURN(const int axis,
                    AxisIn(NodeAttributes(node).Int("axis", 0), in[0]->shape.size()));
-  Shape shape = in[0]->shape;
+  Shape shape = in[0]->shape, starts;
   shape[axis] = 0;
   for (const Constant* input : in) {
     if (input->shape.size() != shape.size()) return Misfit();
     Shape other = input->shape;
     other[axis] = shape[axis];
     if (other != shape) return Misfit();
+    starts.push_back(shape[axis]);
     shape[axis] += input->shape[axis];
   }
   return Generated(shape, *in[0], [&](Shape index) {
-    auto input = in.begin();
-    for (; index[axis] >= (*input)->shape[axis]; ++input) index[axis] -= (*input)->shape[axis];
-    return ValueAt(**input, index);
+    const auto input = std::ranges::upper_bound(starts, index[axis]) - starts.begin() - 1;
+    index[axis] -= starts[input];
+    return ValueAt(*in[input], index);
   });
 }
 
@@ -217,6 +218,13 @@ absl::StatusOr<std::vector<int>> Permutation(const onnx::NodeProto& node, size_t
   const Shape order = NodeAttributes(node).Ints("perm", reversed);
   if (order.size() != rank || !std::ranges::is_permutation(order, reversed)) return Misfit();
   return std::vector<int>(order.begin(), order.end());
+}
+
+bool CanFold(const std::string& op) {
+  return Formulas().contains(op) ||
+         std::set<std::string>{
+             "CastLike", "ConstantOfShape", "Gather", "ReduceProd", "Shape", "Size", "Slice"}
+             .contains(op);
 }
 
 bool OnlyReshapes(const std::string& op) {

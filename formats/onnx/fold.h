@@ -9,6 +9,9 @@ namespace octavo {
 absl::StatusOr<Constant> Fold(const onnx::NodeProto& node,
                               const std::vector<const Constant*>& inputs, const Path& folder);
 
+// Whether the op may be one that only works on constants and shapes.
+bool CanFold(const std::string& op);
+
 // Whether the op only gives its input another shape, and that shape. `argument` is its second
 // input.
 bool OnlyReshapes(const std::string& op);

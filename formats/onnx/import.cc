@@ -1,6 +1,7 @@
 #include "formats/onnx/import.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -12,6 +13,7 @@
 #include "formats/onnx/importing.h"
 #include "formats/onnx/structure.h"
 #include "graph/lower.h"
+#include "graph/patterns.h"
 #include "graph/surgery.h"
 
 namespace octavo {
@@ -47,7 +49,15 @@ class GraphImporter {
     channels_first_ = input.channels_first;
   }
 
-  absl::Status ReadInitializers() {
+  absl::Status ReadInitializers(int64_t file_bytes) {
+    constexpr int64_t kMostValues = int64_t{1} << 29, kSpareWork = 1 << 25, kUses = 4;
+    int64_t values = 0;
+    for (const onnx::TensorProto& tensor : graph_.initializer()) {
+      const Shape shape(tensor.dims().begin(), tensor.dims().end());
+      values += IsSane(shape) ? Elements(shape) : 0;
+      if (values > kMostValues) return BadInput("its weights are past the limit of 2^29 values.");
+    }
+    work_left_ = kSpareWork + kUses * (values + file_bytes);
     for (const onnx::TensorProto& tensor : graph_.initializer()) {
       absl::StatusOr<Constant> constant = ReadConstant(tensor, folder_);
       RETURN_IF_ERROR(At("the tensor '" + Shown(tensor.name()) + "'", constant.status()));
@@ -57,35 +67,41 @@ class GraphImporter {
   }
 
   // A node whose inputs are missing follows one that has failed, and is judged by its op alone.
-  void Add(const onnx::NodeProto& node) {
+  absl::Status Add(const onnx::NodeProto& node) {
     Importing n = {node, NodeAttributes(node), opset_, {}, {}, b_, result_.tensors};
     bool complete = true;
     for (const std::string& name : node.input()) {
       n.activations.push_back(activations_.contains(name) ? &activations_[name] : nullptr);
       n.constants.push_back(constants_.contains(name) ? &constants_[name] : nullptr);
       complete &= name.empty() || n.activations.back() != nullptr || n.constants.back() != nullptr;
+      if (n.constants.back() != nullptr) work_left_ -= std::ssize(n.constants.back()->values);
     }
-    const bool known =
-        AllImporters().contains(node.op_type()) ||
-        std::set<std::string>{"Shape", "Size", "Gather", "Slice", "ConstantOfShape"}.contains(
-            node.op_type());
+    if (work_left_ < 0)
+      return BadInput(
+          "it computes or copies constants past the limit, of about four times its weights.");
+    const bool known = AllImporters().contains(node.op_type()) || CanFold(node.op_type());
     absl::Status status = complete ? Import(n)
-                          : known  ? absl::OkStatus()
-                                   : absl::UnimplementedError("");
+                          : !known ? absl::UnimplementedError("")
+                          : problems_.empty()
+                              ? BadInput("it reads another than the first output of a node.")
+                              : absl::OkStatus();
+    if (!constants_.contains(node.output(0)))
+      steps_.push_back(
+          {activations_.contains(node.output(0)) ? b_.graph().layer() : AsLayerName(node.name()),
+           &node});
     status.Update(b_.TakeStatus());
-    if (status.ok()) return;
+    if (status.ok()) return status;
     problems_.push_back(absl::StrFormat(
         "%s (%s): %s", Shown(node.has_name() ? node.name() : node.output(0), 200),
         Shown(node.op_type()),
         absl::IsUnimplemented(status) ? "octavo has no such op." : status.message()));
+    return absl::OkStatus();
   }
 
   absl::StatusOr<Pretrained> Finish(const std::string& output, const std::string& cut) && {
-    ValueId last = cut.empty() ? kNone : OutputOf(b_.graph(), cut);
-    if (last == kNone) {
-      RETURN_IF_ERROR(Problems());
-      ASSIGN_OR_RETURN(last, AsOutput(output));
-    }
+    ASSIGN_OR_RETURN(const std::string end, cut.empty() ? output : OutputAt(cut));
+    if (!activations_.contains(end)) RETURN_IF_ERROR(Problems());
+    ASSIGN_OR_RETURN(const ValueId last, AsOutput(end));
     ASSIGN_OR_RETURN(const NewModel whole, std::move(b_).Finish(last));
     result_.graph = EndingAt(whole, last).graph;
     if (!shared_.empty())
@@ -143,11 +159,8 @@ class GraphImporter {
   }
 
   absl::Status Keep(const std::string& name, absl::StatusOr<Constant> constant) {
-    constexpr int64_t kMostFolded = int64_t{1} << 28;
     RETURN_IF_ERROR(constant.status());
-    folded_ += std::ssize(constant->values);
-    if (folded_ > kMostFolded)
-      return BadInput("the graph computes constants past the limit of 2^28 values.");
+    work_left_ -= std::ssize(constant->values);
     constants_[name] = *std::move(constant);
     return absl::OkStatus();
   }
@@ -178,6 +191,17 @@ class GraphImporter {
         shown < problems_.size() ? "\n  ..." : "");
   }
 
+  // The output of the last node that the pattern covers, whether or not it has been imported.
+  absl::StatusOr<std::string> OutputAt(const std::string& cut) const {
+    std::vector<std::string> names;
+    for (const auto& [layer, node] : steps_ | std::views::reverse) {
+      if (Covers(cut, layer) || cut == node->name()) return node->output(0);
+      if (activations_.contains(node->output(0))) names.push_back(layer);
+    }
+    return BadInput("model.cut is '%s', which matches no layer or node. %s", cut,
+                    Suggestion(cut, names));
+  }
+
   absl::StatusOr<ValueId> AsOutput(const std::string& name) {
     if (!activations_.contains(name) || activations_[name].norm_axis != 0)
       return BadInput("its output is not computed from its input by supported ops.");
@@ -191,18 +215,18 @@ class GraphImporter {
         {},
         b_.Layer(b_.graph().nodes().empty() ? "output" : b_.graph().nodes().back().layer),
         result_.tensors};
+    const bool first = channels_first_ || y.order.back() == 1;
     // Logits of one pixel are a vector.
-    if (y.rank() == 4 && Elements(SampleShape(y.shape)) == y.shape[channels_first_ ? 1 : 3])
+    if (y.rank() == 4 && Elements(SampleShape(y.shape)) == y.shape[first ? 1 : 3])
       return b_.Op("flatten", {y.id});
-    ASSIGN_OR_RETURN(
-        const Activation ordered,
-        n.Operand(y, y.rank() == 4 && channels_first_ ? WithLast(4, 1) : PlainOrder(y.rank())));
+    ASSIGN_OR_RETURN(const Activation ordered,
+                     n.Operand(y, y.rank() == 4 && first ? WithLast(4, 1) : PlainOrder(y.rank())));
     return ordered.id;
   }
 
   const onnx::GraphProto& graph_;
   Path folder_;
-  int64_t opset_, folded_ = 0;
+  int64_t opset_, work_left_ = 0;
   bool channels_first_;
   ModelBuilder b_;
   Pretrained result_;
@@ -211,6 +235,7 @@ class GraphImporter {
   std::set<std::string> layers_ = {kModelInput, "loss"}, used_weights_, shared_;
   std::map<std::string, int> repeats_;
   std::vector<std::string> problems_;
+  std::vector<std::pair<std::string, const onnx::NodeProto*>> steps_;  // With their layers.
 };
 
 // Turns the node that makes probabilities of the logits into an Identity, and returns its op.
@@ -238,7 +263,8 @@ absl::StatusOr<Pretrained> ImportFile(const MappedFile& file, const Path& folder
   if (file.bytes().size() > INT32_MAX ||
       !model.ParseFromArray(file.bytes().data(), static_cast<int>(file.bytes().size())) ||
       !model.has_graph())
-    return BadInput("it is no ONNX model, or is cut short. Copy or export it again.");
+    return BadInput(
+        "it is no ONNX model, or is cut short. Copy it again, or make it with torch.onnx.export.");
   ASSIGN_OR_RETURN(const int64_t opset, OpsetOf(model));
   ASSIGN_OR_RETURN(const std::vector<const onnx::NodeProto*> nodes, NeededNodes(model.graph()));
   ASSIGN_OR_RETURN(const OnnxInput input, InputOf(model.graph(), nodes, options.input));
@@ -247,13 +273,17 @@ absl::StatusOr<Pretrained> ImportFile(const MappedFile& file, const Path& folder
           ? DropLastActivation(*model.mutable_graph(), nodes, options.drop_last_sigmoid)
           : "";
   GraphImporter importer(model.graph(), folder, opset, input);
-  RETURN_IF_ERROR(importer.ReadInitializers());
-  for (const onnx::NodeProto* node : nodes) importer.Add(*node);
-  ASSIGN_OR_RETURN(Pretrained result,
-                   std::move(importer).Finish(model.graph().output(0).name(), options.cut));
-  if (!dropped.empty())
-    result.notices.push_back("The ONNX model's last " + dropped +
-                             " is left out, so that it gives logits.");
+  RETURN_IF_ERROR(importer.ReadInitializers(std::ssize(file.bytes())));
+  for (const onnx::NodeProto* node : nodes) RETURN_IF_ERROR(importer.Add(*node));
+  absl::StatusOr<Pretrained> result =
+      std::move(importer).Finish(model.graph().output(0).name(), options.cut);
+  if (!result.ok() && input.resized)
+    return BadInput(
+        "%s\nOr remove model.input: the file has other sizes than its [height, width, channels].",
+        result.status().message());
+  if (result.ok() && !dropped.empty())
+    result->notices.push_back("The ONNX model's last " + dropped +
+                              " is left out, so that it gives logits.");
   return result;
 }
 

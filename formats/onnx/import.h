@@ -6,7 +6,7 @@ namespace octavo {
 
 struct OnnxOptions {
   Shape input;      // In place of the model's own, unless it is empty.
-  std::string cut;  // If it covers a layer, what is unsupported elsewhere is no error.
+  std::string cut;  // Ends the model; what is unsupported after that is no error.
   // A last Softmax or LogSoftmax is always left out, since losses take logits.
   bool drop_last_sigmoid = false;
 };

@@ -140,14 +140,16 @@ absl::StatusOr<Activation> ImportPool(Importing& n) {
   ASSIGN_OR_RETURN(Attributes window, WindowFor(n));
   if (IsDilated(window))
     return BadInput("it has a dilation, which no integer runtime's pooling has.");
-  if (n.attributes.Int("count_include_pad", 0) != 0 &&
-      WindowOf(n.b.graph().shape(x.id), window).padded()) {
-    const Window w = WindowOf(n.b.graph().shape(x.id), window);
+  const Window w = WindowOf(n.b.graph().shape(x.id), window);
+  if (n.attributes.Int("ceil_mode", 0) != 0) window.Set("ceil", {1});
+  const Window whole = WindowOf(n.b.graph().shape(x.id), window);
+  if (n.attributes.Int("count_include_pad", 0) != 0 && w.padded()) {
+    if (whole.output_pixels() != w.output_pixels())
+      return BadInput("it has padding that counts, and ceil_mode. Leave one of them out.");
     const std::vector<int> pads = {w.y.before, w.x.before, w.y.after, w.x.after};
     ASSIGN_OR_RETURN(x, n.Result(n.b.Op("pad", {x.id}, {{"pads", {pads.begin(), pads.end()}}}), x));
     window = {{"kernel", window.entries().at("kernel")}, {"stride", window.entries().at("stride")}};
   }
-  if (n.attributes.Int("ceil_mode", 0) != 0) window.Set("ceil", {1});
   return n.Result(n.b.Op(n.node.op_type() == "MaxPool" ? "max_pool" : "avg_pool", {x.id}, window),
                   x);
 }

@@ -55,10 +55,17 @@ absl::StatusOr<Activation> WithConstant(Importing& n, const Activation& t, const
   }
   for (float& value : values)
     value = op == "Div" ? 1 / value : op == "Sub" && !constant_first ? -value : value;
-  return n.Result(op == "Mul" || op == "Div"
-                      ? n.b.Scaled(x.id, values, {0})
-                      : n.b.Scaled(x.id, {op == "Sub" && constant_first ? -1.0F : 1.0F}, values),
-                  x);
+  const bool scales = op == "Mul" || op == "Div";
+  const std::vector<float> others(values.size(), scales                          ? 0.0F
+                                                 : op == "Sub" && constant_first ? -1.0F
+                                                                                 : 1.0F),
+      &factor = scales ? values : others, &shift = scales ? others : values;
+  // Behind a layer with weights, values that differ by channel were learned.
+  if (n.tensors.empty() || std::ranges::min(values) == std::ranges::max(values))
+    return n.Result(n.b.Scaled(x.id, factor, shift), x);
+  const ValueId y = n.b.LearnedScale(x.id);
+  n.Provide(y, {FloatVector(factor), FloatVector(shift)});
+  return n.Result(y, x);
 }
 
 absl::StatusOr<Activation> AlongAxis(Importing& n, const std::string& op, const Activation& t,
@@ -98,9 +105,8 @@ absl::StatusOr<Activation> ImportArithmetic(Importing& n) {
       a);
 }
 
-// Clip, and Max or Min with one number. The floor under a norm changes nothing that matters.
+// Clip, and Max or Min with one number.
 absl::StatusOr<Activation> ImportClamp(Importing& n) {
-  if (n.x().norm_axis != 0) return n.x();
   Attributes bounds;
   for (size_t i = 1; i < n.activations.size(); ++i) {
     const Constant* c = n.constant(i);
@@ -111,6 +117,10 @@ absl::StatusOr<Activation> ImportClamp(Importing& n) {
       bounds.Set(i == 2 || n.node.op_type() == "Min" ? "high" : "low", c->values);
   }
   if (bounds.entries().empty()) return n.x();
+  if (n.x().norm_axis != 0) {
+    if (!bounds.Has("high") && bounds.Get("low") <= 1e-4) return n.x();
+    return BadInput("it bounds an L2 norm by other than a tiny floor.");
+  }
   if (bounds.Get("low", -HUGE_VAL) > bounds.Get("high", HUGE_VAL))
     return BadInput("its lower bound is above its upper one.");
   ASSIGN_OR_RETURN(const Activation x, n.Operand(n.x()));

@@ -132,7 +132,8 @@ absl::StatusOr<std::vector<std::pair<int64_t, double>>> ResizedAxes(const Import
                  scale = by_size ? given->values[i] / size : given->values[i];
     if (scale != 1 && !(size * scale + 1e-6 >= 1 && size * scale <= 16384))
       return BadInput("its sizes must be from 1 to 16384.");
-    resized[axis] = {static_cast<int64_t>(size * scale + 1e-6), scale};
+    resized[axis] = {std::max<int64_t>(1, static_cast<int64_t>(static_cast<float>(size * scale))),
+                     scale};
   }
   return resized;
 }

@@ -21,9 +21,12 @@ Activation Importing::InOrder(const Activation& t, const AxisList& order) {
   const auto reshaped = [&](ValueId id, const AxisList& axes) {
     Shape shape = {1};
     for (size_t i = 1; i < axes.size(); ++i) shape.push_back(t.shape[axes[i]]);
-    return b.graph().shape(id) == shape
-               ? id
-               : b.Op("reshape", {id}, {{"shape", {shape.begin() + 1, shape.end()}}});
+    if (b.graph().shape(id) == shape) return id;
+    // So that it still fits after a head with other channels.
+    if (const auto longest = std::ranges::max_element(shape);
+        *longest > 1 && *longest == Elements(shape))
+      *longest = -1;
+    return b.Op("reshape", {id}, {{"shape", {shape.begin() + 1, shape.end()}}});
   };
   const auto longer_than_one = [&](AxisList axes) {
     std::erase_if(axes, [&](int axis) { return t.shape[axis] == 1; });

@@ -123,9 +123,11 @@ absl::StatusOr<OnnxInput> InputOf(const onnx::GraphProto& graph,
   if (!sample.empty() && sample.size() + 1 != shape.size())
     return BadInput("its input has %d axes after the batch, and model.input has %d.",
                     shape.size() - 1, sample.size());
+  const Shape own = shape;
   if (!sample.empty())
     shape =
         Batched(shape[0], input.channels_first ? Shape{sample[2], sample[0], sample[1]} : sample);
+  input.resized = shape != own && std::ranges::count(own, 0) == 0;
   if (std::ranges::count(shape, 0) > 0)
     return BadInput("the sizes of its input are left open. Set model.input.");
   if (IsSane(shape) && std::ranges::max(shape) <= kLongest &&

@@ -16,6 +16,7 @@ struct OnnxInput {
   std::string name;
   Shape shape;  // A batch of any size counts as 1.
   bool channels_first = false;
+  bool resized = false;  // Whether the job has replaced sizes that the file fixes.
 
   Shape sample() const {
     return channels_first ? Shape{shape[2], shape[3], shape[1]} : SampleShape(shape);

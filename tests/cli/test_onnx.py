@@ -4,6 +4,7 @@ import networks
 import numpy as np
 import onnx
 import pytest
+import torch
 from harness import assert_near, octavo, predict, report, write_job
 from litert import run_litert
 from onnx import TensorProto, helper, numpy_helper
@@ -139,3 +140,46 @@ def test_every_truncation_is_refused(tmp_path):
     for size in range(0, len(whole), 7):
         (tmp_path / "m.onnx").write_bytes(whole[:size])
         assert "cut short" in refusal(tmp_path)
+
+
+def test_a_cut_ends_where_it_says_or_is_refused(tmp_path):
+    nodes = [node("MatMul", "xw", "a"), node("Erf", "a", "b"), node("Relu", "b", "y")]
+    save_graph(tmp_path, nodes)
+    assert "my_b (Erf)" in refusal(tmp_path, cut="my_*")
+    assert "matches no layer or node" in refusal(tmp_path, cut="nonsense")
+
+    networks.export_torch(networks.lenet, tmp_path / "m.onnx", False, 17)
+    job = onnx_job(tmp_path, cut="/Reshape", layers=[{"dense": {"units": 3}}])
+    assert report("plan", job)["parameters"] == 5 * 76 + 3 * 241
+    assert "remove model.input" in refusal(tmp_path, input=[3, 16, 20])
+
+
+def test_a_convolutional_head_is_replaced(tmp_path):
+    def network():
+        layers = [torch.nn.Conv2d(3, 10, 1), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten()]
+        return networks.Net(lambda n, x: n.body(x), body=torch.nn.Sequential(*layers))
+
+    networks.export_torch(network, tmp_path / "m.onnx", False, 17)
+    assert report("plan", onnx_job(tmp_path, classes=3))["parameters"] == 12
+
+
+def test_a_learned_scale_goes_on_learning_and_a_bounded_norm_is_refused(tmp_path):
+    scale = numpy_helper.from_array(np.arange(4, dtype=np.float32), "s")
+    save_graph(tmp_path, [node("MatMul", "xw", "a"), node("Mul", "as", "y")], weights=[scale])
+    assert report("plan", onnx_job(tmp_path))["trainable_parameters"] == 16 + 8
+    nodes = [
+        node("MatMul", "xw", "a"),
+        node("ReduceL2", "a", "n", axes=[1]),
+        node("Clip", "no", "c"),
+    ]
+    one = numpy_helper.from_array(np.float32(1), "o")
+    save_graph(tmp_path, [*nodes, node("Div", "ac", "y")], weights=[one])
+    assert "tiny floor" in refusal(tmp_path)
+
+
+def test_a_small_file_cannot_fill_the_memory(tmp_path):
+    sizes = numpy_helper.from_array(np.array([2048, 2048]), "s")
+    chain = [node("MatMul", [f"t{i}" if i else "x", "v"], f"t{i + 1}") for i in range(5000)]
+    nodes = [node("ConstantOfShape", "s", "v"), *chain, node("Relu", ["t5000"], "y")]
+    save_graph(tmp_path, nodes, shape=(1, 2048), weights=[sizes])
+    assert "past the limit" in refusal(tmp_path)

@@ -201,3 +201,36 @@ def test_a_checkpoint_brings_its_graph_and_starts_qat(finished, tmp_path, run):
         "dense_2.bias",
         "dense_2.range",
     }
+
+
+def test_a_cut_hides_no_mismatch_and_costs_the_base_no_weights(tmp_path, run):
+    theirs = torchvision.models.resnet34()
+    layers = ["global_avg_pool", {"dense": {"units": 7}}]
+    job, _ = zoo_job(tmp_path, theirs, "resnet18", cut="layer1", layers=layers)
+    assert "has no layer1.2.bn1.bias" in octavo("plan", job, status=2).stderr
+    theirs = torchvision.models.resnet18()
+    layers = ["global_avg_pool", "batch_norm"]
+    job, _ = zoo_job(tmp_path, theirs, "resnet18", cut="maxpool", layers=layers)
+    octavo("train", job, sets=["model.classes=64"])
+    assert load_file(run / "final.safetensors")["conv1.weight"].equal(theirs.conv1.weight)
+
+
+def test_added_layers_of_a_checkpoint_fit_or_are_refused(tmp_path, run):
+    layers = ["global_avg_pool", {"dense": {"units": 9}}, {"dense": {"units": 7}}]
+    job, _ = zoo_job(
+        tmp_path, torchvision.models.resnet18(), "resnet18", cut="maxpool", layers=layers
+    )
+    octavo("train", job, sets=["train.stages=[{mode: ptq}]"])
+    again = [f"model.weights={run}/final.safetensors"]
+    wider = [*again, "model.layers.1.dense.units=10"]
+    assert (
+        "dense_1.weight ([9, 64], not [10, 64])" in octavo("plan", job, sets=wider, status=2).stderr
+    )
+    more = [*again, "model.layers.2.dense.units=8", "model.classes=8"]
+    assert "The head, dense_2," in octavo("train", job, "-o", tmp_path / "more", sets=more).stderr
+    ranges = {
+        name
+        for name in load_file(tmp_path / "more/final.safetensors")
+        if "dense" in name and "range" in name
+    }
+    assert ranges == {"dense_1.range"}

@@ -20,10 +20,10 @@ absl::Status CheckEndsInVector(const Graph& model, int64_t size, const std::stri
   const Shape shape = SampleShape(model.shape(output));
   if (shape == Shape{size}) return absl::OkStatus();
   if (Elements(shape) == size)
-    return BadInput("model.layers ends in an image of %s, not in a vector. End it with 'flatten'.",
+    return BadInput("model ends in an image of %s, not in a vector. End it with 'flatten'.",
                     ToString(shape));
   return BadInput(
-      "model.layers ends in %s, with an output of %s, but %s. End it with 'dense: {units: %d}'.",
+      "model ends in %s, with an output of %s, but %s. End it with 'dense: {units: %d}'.",
       model.producer(output).layer, ToString(shape), because, size);
 }
 

@@ -54,8 +54,8 @@ octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json PNG::PNG
 octavo_folder(data USES base proto LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CSV_LIBRARY}
               ${EXIF_LIBRARY})
 octavo_folder(worker USES data placement quant LIBRARIES MPI::MPI_CXX)
-octavo_folder(diagnostics USES worker)
-octavo_folder(orchestrator USES diagnostics formats worker LIBRARIES ${YAML_CPP_LIBRARIES})
+octavo_folder(diagnostics USES formats worker)
+octavo_folder(orchestrator USES diagnostics LIBRARIES ${YAML_CPP_LIBRARIES})
 octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
 
 octavo_flatbuffer(formats tflite)

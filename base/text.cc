@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 
 namespace octavo {
 namespace {
@@ -82,6 +83,14 @@ std::string Shown(const std::string& text, size_t longest) {
   return plain ? start : IsUtf8(start) ? absl::Utf8SafeCHexEscape(start) : absl::CHexEscape(start);
 }
 
+std::string ShellQuoted(const std::string& text) {
+  const auto plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("_-+=.,/:@%", c);
+  };
+  if (!text.empty() && std::ranges::all_of(text, plain)) return text;
+  return "'" + absl::StrReplaceAll(text, {{"'", "'\\''"}}) + "'";
+}
+
 std::string WithCommas(int64_t number) {
   std::string text = absl::StrCat(number);
   for (int64_t at = std::ssize(text) - 3; at > (number < 0 ? 1 : 0); at -= 3)
@@ -123,6 +132,12 @@ std::string Table(const std::vector<std::vector<std::string>>& rows) {
     }
     absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
   }
+  return text;
+}
+
+std::string AsLines(const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) text += line + "\n";
   return text;
 }
 

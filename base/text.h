@@ -31,11 +31,17 @@ bool IsUtf8(const std::string& text);
 // Users' text made short, of one line, and safe to print.
 std::string Shown(const std::string& text, size_t longest = 60);
 
+// As one word of a shell command.
+std::string ShellQuoted(const std::string& text);
+
 std::string WithCommas(int64_t number);
 // "1 rank", "2 ranks".
 std::string Counted(int64_t number, std::string_view noun);
 std::string ByteSize(int64_t bytes);
 std::string Duration(double seconds);
+
+// Each with a line end.
+std::string AsLines(const std::vector<std::string>& lines);
 
 // Rows as aligned columns, a line each.
 std::string Table(const std::vector<std::vector<std::string>>& rows);

@@ -1,9 +1,12 @@
 """Runs octavo for the benchmarks."""
 
+import argparse
 import json
 import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -37,3 +40,14 @@ def outside_data(name: str) -> Path | None:
         return path
     print(f"Skipped: needs {name} in OCTAVO_TEST_DATA.")
     return None
+
+
+def run_parts(description: str | None, *parts: Callable[[Path], None]) -> None:
+    """Runs each part, or the one that --only names, in a folder of its own."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", choices=[part.__name__ for part in parts])
+    only = parser.parse_args().only
+    for part in parts:
+        if only in (None, part.__name__):
+            with tempfile.TemporaryDirectory() as folder:
+                part(Path(folder))

@@ -1,15 +1,13 @@
 """Measures what int8 costs pretrained, segmentation and embedding models, and plan's memory."""
 
-import argparse
 import gzip
 import json
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from commands import OCTAVO, ROOT, metric_by_stage, octavo, outside_data
+from commands import OCTAVO, ROOT, metric_by_stage, octavo, outside_data, run_parts
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
@@ -133,16 +131,6 @@ def memory(folder: Path) -> None:
         )
 
 
-def main() -> None:
-    # A child's peak memory is at least its parent's, so that comes before PyTorch is loaded.
-    parts = {part.__name__: part for part in (memory, imagenet, membrane, embeddings)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    only = parser.parse_args().only
-    for name in [only] if only else parts:
-        with tempfile.TemporaryDirectory() as folder:
-            parts[name](Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    # A child's peak memory is at least its parent's, so that comes before PyTorch is loaded.
+    run_parts(__doc__, memory, imagenet, membrane, embeddings)

@@ -16,7 +16,7 @@ struct Flags {
   std::string input, output, label;
   JobChanges changes;
   std::optional<int64_t> stop_at_step;
-  int threads = 0, ranks = 1, top = 1;
+  int threads = 0, ranks = 1, top = 1, samples = 64;
   std::string device;  // Empty for the job's own.
   bool overwrite = false;
 };
@@ -36,6 +36,7 @@ absl::StatusOr<Report> DoctorCommand(const Flags& flags, World& world);
 absl::StatusOr<Report> PlanCommand(const Flags& flags);
 absl::StatusOr<Report> ExportCommand(const Flags& flags);
 absl::StatusOr<Report> InspectCommand(const Flags& flags);
+absl::StatusOr<Report> DebugCommand(const Flags& flags);
 absl::StatusOr<Report> InitCommand(const Flags& flags);
 
 // A model's layers and parameters.

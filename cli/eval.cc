@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "cli/command.h"
+#include "formats/json.h"
 #include "orchestrator/inference.h"
-#include "orchestrator/progress_display.h"
 
 namespace octavo {
 

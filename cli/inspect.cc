@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "formats/export.h"
+#include "formats/json.h"
 #include "orchestrator/inputs.h"
-#include "orchestrator/progress_display.h"
 #include "quant/units.h"
 
 namespace octavo {
@@ -20,7 +20,7 @@ void AddTensors(const Workload& workload, Report& report) {
     const ValueId id = workload.model.Find(name);
     const auto values = tensor.values<float>();
     std::string detail;
-    if (IsRangeName(name) && name.find('/') == std::string::npos) {
+    if (IsRangeName(name)) {
       report.json["ranges"][name] = {values[0], values[1]};
       detail = absl::StrFormat("%.4g to %.4g", values[0], values[1]);
     } else if (id == kNone) {

@@ -52,10 +52,17 @@ class Parser {
 
     Output(Add("export", "Write a checkpoint's model for a runtime", "CHECKPOINT",
                OnLeader(ExportCommand)),
-           "A .tflite file, or .onnx for a float model; a .json is written beside it")
+           "A .tflite or .onnx file, as the target takes; a .json is written beside it")
         .required();
 
     Add("inspect", "Show what a checkpoint holds", "CHECKPOINT", OnLeader(InspectCommand));
+
+    CLI::App& debug =
+        Computing(Add("debug", "Find the layers that lose accuracy in int8, and what to change",
+                      "CHECKPOINT", OnLeader(DebugCommand)));
+    debug.add_option("--samples", flags_.samples, "How many samples to run; by default 64")
+        ->check(CLI::Range(1, 1'000'000).description(""));
+    Output(debug, "An .html page with curves, histograms and the ranking");
 
     CLI::App& init =
         Add("init", "Look at a data set, and write a job for it", OnLeader(InitCommand));

@@ -109,7 +109,8 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
        absl::StrFormat("%s a rank, of the %s that the %s", ByteSize(preflight.memory_bytes),
                        ByteSize(free), OnGpus(cluster) ? "GPU has free" : "host has")}};
   std::ranges::move(PlacementRows(preflight.places), std::back_inserter(rows));
-  report.text += "\n" + Table(rows);
+  report.json["notes"] = preflight.notes;
+  report.text += "\n" + Table(rows) + AsLines(preflight.notes);
   return report;
 }
 

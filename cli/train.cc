@@ -25,7 +25,7 @@ std::string ClosingTable(const TrainResult& result) {
       {"stage", "model", "steps", "samples/s", "validation", "size"}};
   for (const pb::StageResult& stage : result.progress.finished()) {
     const bool is_float = stage.mode() == pb::Stage::FLOAT;
-    const int64_t bytes = is_float ? result.float_bytes : result.model_bytes;
+    const int64_t bytes = is_float ? result.float_bytes : result.exported.bytes;
     rows.push_back({absl::StrCat(rows.size() - 1, " ", ModeName(stage.mode())),
                     is_float ? "float32" : "int8", WithCommas(stage.steps()),
                     stage.has_samples_per_second()
@@ -34,12 +34,13 @@ std::string ClosingTable(const TrainResult& result) {
                     stage.has_validation() ? ScoreText(stage.validation()) : "-",
                     bytes > 0 ? ByteSize(bytes) : "-"});
   }
-  return Table(rows) + (result.model.empty()
-                            ? "The run is in " + result.folder.string() +
-                                  (result.progress.finished().rbegin()->mode() == pb::Stage::FLOAT
-                                       ? ". To export it, add a ptq or qat stage.\n"
-                                       : ".\n")
-                            : "The model is " + result.model.string() + ".\n");
+  return Table(rows) +
+         (result.model.empty()
+              ? "The run is in " + result.folder.string() +
+                    (result.progress.finished().rbegin()->mode() == pb::Stage::FLOAT
+                         ? ". To export it, add a ptq or qat stage.\n"
+                         : ".\n")
+              : "The model is " + result.model.string() + ".\n" + AsLines(result.exported.notes));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "formats/events.h"
 
 #include <bit>
+#include <cstring>
 
 #include "proto/event.pb.h"
 
@@ -36,7 +37,7 @@ std::string FirstEventRecord(double time) {
   return Record(event);
 }
 
-std::string ScalarsRecord(double time, int64_t step, const std::map<std::string, double>& scalars) {
+std::string ScalarsRecord(double time, int64_t step, const Scalars& scalars) {
   pb::Event event;
   event.set_wall_time(time);
   event.set_step(step);
@@ -46,6 +47,22 @@ std::string ScalarsRecord(double time, int64_t step, const std::map<std::string,
     scalar.set_value(static_cast<float>(value));
   }
   return Record(event);
+}
+
+std::map<int64_t, Scalars> ReadScalars(std::string_view file) {
+  constexpr size_t kHeader = 12, kFrame = 16;
+  std::map<int64_t, Scalars> steps;
+  for (uint64_t size = 0; file.size() >= kFrame; file.remove_prefix(kFrame + size)) {
+    std::memcpy(&size, file.data(), sizeof size);
+    pb::Event event;
+    if (size > file.size() - kFrame ||
+        !event.ParseFromString(std::string(file.substr(kHeader, size))) ||
+        !file.starts_with(Record(event)))
+      break;
+    for (const pb::Event::Summary::Scalar& scalar : event.summary().scalars())
+      steps[event.step()][scalar.tag()] = scalar.value();
+  }
+  return steps;
 }
 
 }  // namespace octavo

@@ -1,9 +1,12 @@
 #include "formats/export.h"
 
+#include "base/text.h"
 #include "formats/onnx/export.h"
+#include "formats/read_back.h"
 #include "formats/tflite.h"
 #include "graph/model.h"
 #include "graph/op.h"
+#include "quant/target_rules.h"
 #include "quant/units.h"
 
 namespace octavo {
@@ -50,32 +53,49 @@ absl::StatusOr<Exported> ExportFloat(const Checkpoint& checkpoint, const Graph& 
       "stage: octavo train CHECKPOINT --output NEW --set 'train.stages.+={mode: ptq}'");
 }
 
-absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const Graph& model,
-                                       const Path& path) {
+DType IoType(const pb::Export& settings, const Target& target) {
+  if (settings.has_io() ? settings.io() == pb::Export::FLOAT32 : target.qdq) return DType::kFloat32;
+  return settings.io() == pb::Export::UINT8 ? DType::kUint8 : DType::kInt8;
+}
+
+absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, Graph model, const Path& path,
+                                       std::vector<std::string>& notes) {
   const pb::JobSpec& job = checkpoint.manifest.job();
+  const pb::Export& settings = job.export_();
   ASSIGN_OR_RETURN(const Target target, FindTarget(job.target()));
-  if (path.extension() != target.extension) {
-    return BadInput(
-        "%s: a model for the target %s is a %s file. Name it so, or export a float stage's "
-        "checkpoint.",
-        path.string(), target.name, target.extension);
-  }
-  RETURN_IF_ERROR(CheckExportSettings(job));
+  if (path.extension() != target.extension())
+    return BadInput("%s: a model for the target %s is a %s file. Name it so.", path.string(),
+                    target.name, target.extension());
+  MarkFloatLayers(model, job.quantization());
+  RETURN_IF_ERROR(CheckTargetRules(model, target, settings));
+  notes = TargetNotes(model, target, settings);
+  if (target.edge_tpu)
+    notes.push_back("Compile it for the chip: edgetpu_compiler -s " + ShellQuoted(Absolute(path)));
   ASSIGN_OR_RETURN(const IntegerModel integer,
-                   MakeIntegerModel(model, target, checkpoint.tensors, job.export_().batch()));
-  const pb::Export::Io io = job.export_().io();
-  return ExportTflite(integer, io == pb::Export::FLOAT32 ? DType::kFloat32
-                               : io == pb::Export::UINT8 ? DType::kUint8
-                                                         : DType::kInt8);
+                   MakeIntegerModel(model, {target, job.quantization()}, checkpoint.tensors,
+                                    std::max(settings.batch(), 1)));
+  const DType io = IoType(settings, target);
+  ASSIGN_OR_RETURN(Exported exported, target.qdq ? ExportQdq(model, checkpoint.tensors, integer,
+                                                             target, io, settings.batch())
+                                                 : ExportTflite(integer, io));
+  std::set<std::string> float_layers;
+  for (const Node& node : model.nodes()) {
+    if (IsLeftInFloat(node)) float_layers.insert(node.layer);
+  }
+  RETURN_IF_ERROR(target.qdq ? CheckQdq(exported.bytes, target, float_layers)
+                             : CheckTflite(exported.bytes, target));
+  return exported;
+}
+
+// Null unless the file is a description that octavo wrote.
+Json ReadDescription(const Path& path) {
+  const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
+  const Json json =
+      file.ok() ? Json::parse(file->bytes(), nullptr, /*allow_exceptions=*/false) : Json();
+  return json.contains("producer") && json["producer"] == kProducer ? json : Json();
 }
 
 }  // namespace
-
-absl::Status CheckExportSettings(const pb::JobSpec& job) {
-  return job.export_().batch() > 0
-             ? absl::OkStatus()
-             : BadInput("export.batch is dynamic, which only an ONNX model can be. Give a number.");
-}
 
 Json DescribePreprocessing(const pb::Manifest& manifest) {
   const pb::Preprocessing& p = manifest.preprocessing();
@@ -99,41 +119,34 @@ absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job) {
         "it with built-in layers.",
         node.layer, node.op, job.target());
   }
-  const auto in_float = std::ranges::find_if(model.nodes(), IsLeftInFloat);
-  if (in_float == model.nodes().end()) return absl::OkStatus();
-  return BadInput(
-      "Layer %s is left in float, and only a model that is all int8 can be exported. Train without "
-      "it in quantization.layers.",
-      in_float->layer);
+  return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& path) {
-  const pb::JobSpec& job = checkpoint.manifest.job();
-  ASSIGN_OR_RETURN(Graph model, ModelFromProto(checkpoint.manifest.graph()));
-  if (checkpoint.manifest.quantized()) MarkFloatLayers(model, job.quantization());
-  RETURN_IF_ERROR(CheckExportable(model, job));
+absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Path& path) {
+  ASSIGN_OR_RETURN(const Graph model, ModelFromProto(checkpoint.manifest.graph()));
+  RETURN_IF_ERROR(CheckExportable(model, checkpoint.manifest.job()));
   RETURN_IF_ERROR(CheckDescriptionIsFree(path));
-  ASSIGN_OR_RETURN(
-      const Exported exported,
-      (checkpoint.manifest.quantized() ? ExportInteger : ExportFloat)(checkpoint, model, path));
+  std::vector<std::string> notes;
+  ASSIGN_OR_RETURN(const Exported exported, checkpoint.manifest.quantized()
+                                                ? ExportInteger(checkpoint, model, path, notes)
+                                                : ExportFloat(checkpoint, model, path));
   RETURN_IF_ERROR(WriteFile(path, exported.bytes));
   RETURN_IF_ERROR(
       WriteFile(DescriptionPath(path), JsonText(Describe(checkpoint.manifest, exported), 2)));
-  return std::ssize(exported.bytes);
+  return ExportResult{std::ssize(exported.bytes), notes};
 }
 
 Path DescriptionPath(Path path) { return path.replace_extension(".json"); }
 
-bool IsOurDescription(const Path& path) {
-  const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
-  if (!file.ok()) return false;
-  const Json json = Json::parse(file->bytes(), nullptr, /*allow_exceptions=*/false);
-  return json.contains("producer") && json["producer"] == kProducer;
+std::string DescribedExtension(const Path& description) {
+  const Json name = ReadDescription(description)["target"];
+  const absl::StatusOr<Target> target = FindTarget(name.is_string() ? name.get<std::string>() : "");
+  return target.ok() ? target->extension() : "";
 }
 
 absl::Status CheckDescriptionIsFree(const Path& path) {
   const Path description = DescriptionPath(path);
-  if (!Exists(description) || IsOurDescription(description)) return absl::OkStatus();
+  if (!Exists(description) || !ReadDescription(description).is_null()) return absl::OkStatus();
   return BadInput(
       "%s would be replaced by the model's description, and octavo did not write it. "
       "Move it, or export elsewhere.",

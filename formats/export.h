@@ -6,15 +6,17 @@
 
 namespace octavo {
 
-// Says what keeps a model, with its float layers marked, from being exported.
+// Refuses a model with custom ops, which no runtime has.
 absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job);
 
-// The same for the job's `export` keys and its integer model. The message begins with a key.
-absl::Status CheckExportSettings(const pb::JobSpec& job);
+struct ExportResult {
+  int64_t bytes = 0;
+  std::vector<std::string> notes;  // For the user, ending with what to do next.
+};
 
 // Writes a checkpoint's integer model for its job's target, or its float model as ONNX, and the
-// description beside it. Returns the model's size.
-absl::StatusOr<int64_t> ExportModel(const Checkpoint& checkpoint, const Path& path);
+// description beside it.
+absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Path& path);
 
 // How samples become the model's input, as the description has it.
 Json DescribePreprocessing(const pb::Manifest& manifest);
@@ -22,8 +24,8 @@ Json DescribePreprocessing(const pb::Manifest& manifest);
 // Where the description of the model at `path` goes.
 Path DescriptionPath(Path path);
 
-// Whether the file is a description that octavo wrote.
-bool IsOurDescription(const Path& path);
+// The extension of the quantized model that octavo has described there; else empty.
+std::string DescribedExtension(const Path& description);
 
 // Refuses a model's path if its description would replace a file that octavo did not write.
 absl::Status CheckDescriptionIsFree(const Path& path);

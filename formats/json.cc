@@ -1,6 +1,8 @@
 #include "formats/json.h"
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "base/text.h"
 
 namespace octavo {
 
@@ -25,6 +27,16 @@ Json ToJson(const pb::StageResult& stage) {
 
 std::string ModeName(pb::Stage::Mode mode) {
   return absl::AsciiStrToLower(pb::Stage::Mode_Name(mode));
+}
+
+std::string ScoreText(const pb::Score& score) {
+  std::string text = absl::StrFormat("loss %.4f", score.loss());
+  for (const pb::Score::Metric& metric : score.metrics()) {
+    text += IsShare(metric) ? absl::StrFormat(", %s %.2f%%", metric.name(), 100 * metric.value())
+                            : absl::StrFormat(", %s %.5g", metric.name(), metric.value());
+  }
+  if (score.skipped() > 0) text += ", " + WithCommas(score.skipped()) + " skipped";
+  return text;
 }
 
 }  // namespace octavo

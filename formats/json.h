@@ -19,4 +19,10 @@ Json ToJson(const pb::StageResult& stage);
 // As a job spells it.
 std::string ModeName(pb::Stage::Mode mode);
 
+// Whether it is a fraction, of which more is better. The others are errors.
+inline bool IsShare(const pb::Score::Metric& metric) { return metric.name() != "rmse"; }
+
+// "loss 0.2071, accuracy 92.51%".
+std::string ScoreText(const pb::Score& score);
+
 }  // namespace octavo

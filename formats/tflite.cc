@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "formats/tflite_tensors.h"
+#include "graph/lower.h"
 #include "graph/op.h"
 #include "graph/ops/resize.h"
 #include "kernels/portable/convolution.h"
@@ -16,15 +17,10 @@ tflite::Activation ActivationOf(const Node& requantize) {
   return requantize.attributes.Has("high") ? tflite::Activation::RELU6 : tflite::Activation::RELU;
 }
 
-// Vectors are images of one pixel to a convolution.
-Shape AsImages(const Shape& shape) {
-  return shape.size() == 2 ? Shape{shape[0], 1, 1, shape[1]} : shape;
-}
-
-// XNNPACK gets SAME wrong where an axis has input left over, which takes a stride above the window.
-bool IsSafelySame(const Window& w) {
-  const auto covers = [](const WindowAxis& a) { return (a.out - 1) * a.stride + a.span() >= a.in; };
-  return w.IsSame() && covers(w.y) && covers(w.x);
+bool Amplifies(const Tensor& table) {
+  return MultiplierTable(table.values<int32_t>().data(), table.type().columns())
+             .multiplier(0)
+             .exponent > 0;
 }
 
 class Exporter {
@@ -35,8 +31,8 @@ class Exporter {
   absl::StatusOr<Exported> Run() {
     using Method = void (Exporter::*)(const Node&);
     // Sums, views, transposes, broadcasts and spreads are exported by what reads them.
-    const std::map<std::string, Method> methods = {{"quantize", &Exporter::Input},
-                                                   {"dequantize", &Exporter::Output},
+    const std::map<std::string, Method> methods = {{"quantize", &Exporter::Quantize},
+                                                   {"dequantize", &Exporter::Dequantize},
                                                    {"requantize", &Exporter::Rounded},
                                                    {"max_pool", &Exporter::Pool},
                                                    {"avg_pool", &Exporter::Pool},
@@ -50,12 +46,22 @@ class Exporter {
                                                    {"leaky_relu", &Exporter::Function},
                                                    {"softmax", &Exporter::Function},
                                                    {"l2_normalize", &Exporter::Function},
-                                                   {"prelu", &Exporter::Prelu}};
+                                                   {"prelu", &Exporter::Prelu},
+                                                   {"conv", &Exporter::InFloat<&Exporter::Conv>},
+                                                   {"add", &Exporter::InFloat<&Exporter::Binary>},
+                                                   {"mul", &Exporter::InFloat<&Exporter::Binary>},
+                                                   {"bias", &Exporter::FloatAffine},
+                                                   {"affine", &Exporter::FloatAffine},
+                                                   {"clamp", &Exporter::FloatClamp}};
+    const ValueId input = g_.Find(kModelInput);
+    t_.SetLayer(kModelInput);
+    if (model_.real_input) AddInput(t_.Define(input));
     for (const Node& node : g_.nodes()) {
       if (node.phase != Phase::kMicroBatch || !methods.contains(node.op)) continue;
       t_.SetLayer(node.layer);
       (this->*methods.at(node.op))(node);
     }
+    for (const ValueId output : g_.outputs()) Output(output);
     RETURN_IF_ERROR(status_);
     exported_.bytes = file_.Finish(inputs_, outputs_);
     return std::move(exported_);
@@ -69,53 +75,75 @@ class Exporter {
                     node.layer));
   }
 
-  // With zeros, or with the lowest value. `pads` is top, bottom, left and right.
-  int Padded(ValueId codes, const Shape& pads, bool lowest) {
-    Shape shape = AsImages(g_.shape(codes));
-    const int x = t_.Get(codes, shape);
-    std::vector<int32_t> inputs = {
-        x, t_.Ints("padding", {4, 2}, {0, 0, pads[0], pads[1], pads[2], pads[3], 0, 0})};
-    if (lowest && file_.tensor(x).zero_point != INT8_MIN)
-      inputs.push_back(t_.CodeLike(x, 0, "lowest"));
-    shape[1] += pads[0] + pads[1];
-    shape[2] += pads[2] + pads[3];
-    const int y = t_.OnGridOf(codes, shape, "padded");
-    file_.AddOperator(inputs.size() == 2 ? tflite::kPad : tflite::kPadWithValue, inputs, y);
-    return y;
-  }
-
-  // The images `codes` and the padding to read them with. Any but SAME is written out.
-  std::pair<int, tflite::Padding> UnderWindow(ValueId codes, const Window& w, bool lowest) {
-    if (w.padded() && !IsSafelySame(w))
-      return {Padded(codes, {w.y.before, w.y.after, w.x.before, w.x.after}, lowest),
-              tflite::Padding::VALID};
-    return {t_.Get(codes, AsImages(g_.shape(codes))),
-            w.padded() ? tflite::Padding::SAME : tflite::Padding::VALID};
-  }
-
   Port PortOf(int index) const {
     const TfliteTensor& tensor = file_.tensor(index);
     return {tensor.name, tensor.type, tensor.type.shape.size() == 4 ? "NHWC" : "NC",
             tensor.scales.empty() ? 0 : tensor.scales[0], tensor.zero_point};
   }
 
-  void Input(const Node& node) {
-    const ValueId codes = node.outputs[0];
-    inputs_.push_back(t_.Bind(codes, t_.OnGridOf(codes, g_.shape(codes), "", io_)));
-    exported_.inputs.push_back(PortOf(inputs_.back()));
-    if (io_ != DType::kInt8)
-      file_.AddOperator(tflite::kQuantize, {inputs_.back()}, t_.Define(codes));
+  void AddInput(int tensor) {
+    inputs_.push_back(tensor);
+    exported_.inputs.push_back(PortOf(tensor));
   }
 
-  void Output(const Node& node) {
-    const ValueId codes = node.inputs[0];
-    const int x = t_.Get(codes);
-    outputs_.push_back(io_ == DType::kInt8 ? x
-                                           : t_.OnGridOf(codes, g_.shape(codes), "output", io_));
+  void Quantize(const Node& node) {
+    const ValueId codes = node.outputs[0];
+    const bool is_input = !model_.real_input && node.inputs[0] == g_.Find(kModelInput);
+    const int x = is_input ? t_.Bind(codes, t_.OnGridOf(codes, g_.shape(codes), "", io_))
+                           : t_.Get(node.inputs[0]);
+    if (is_input) AddInput(x);
+    if (!is_input || io_ != DType::kInt8)
+      file_.AddOperator(tflite::kQuantize, {x}, t_.Define(codes));
+  }
+
+  void Dequantize(const Node& node) {
+    if (std::ranges::count(g_.outputs(), node.outputs[0]) > 0) return;
+    const int x = t_.Get(node.inputs[0]);
+    file_.AddOperator(tflite::kDequantize, {x}, t_.Define(node.outputs[0]));
+  }
+
+  void Output(ValueId real) {
+    const bool rounded = t_.ComesFrom(real, "dequantize"),
+               converts = rounded && io_ != DType::kInt8;
+    const ValueId last = rounded ? g_.producer(real).inputs[0] : real;
+    t_.SetLayer(g_.producer(real).layer);
+    const int x = t_.Get(last);
+    outputs_.push_back(converts ? t_.OnGridOf(last, g_.shape(last), "output", io_) : x);
     exported_.outputs.push_back(PortOf(outputs_.back()));
-    if (io_ != DType::kInt8)
+    if (converts)
       file_.AddOperator(io_ == DType::kUint8 ? tflite::kQuantize : tflite::kDequantize, {x},
                         outputs_.back());
+  }
+
+  bool IsFloat(const Node& node) const { return g_.type(node.outputs[0]).dtype == DType::kFloat32; }
+
+  // A float kernel is its own sums and its own result.
+  template <bool (Exporter::*kMethod)(const Node&, const Node&)>
+  void InFloat(const Node& node) {
+    (this->*kMethod)(node, node);
+  }
+
+  void FloatAffine(const Node& node) {
+    int x = t_.Get(node.inputs[0]);
+    for (size_t i = 1; i < node.inputs.size(); ++i) {
+      const bool last = i + 1 == node.inputs.size();
+      const std::vector<int32_t> inputs = {
+          x, t_.Floats(last ? "shift" : "factor", model_.constants[node.inputs[i]])};
+      x = t_.Define(node.outputs[0]);
+      file_.AddOperator(last ? tflite::kAdd : tflite::kMul, inputs, x);
+    }
+  }
+
+  void FloatClamp(const Node& node) {
+    int x = t_.Get(node.inputs[0]);
+    for (const auto& [op, bound] :
+         {std::pair(tflite::kMaximum, "low"), {tflite::kMinimum, "high"}}) {
+      if (!node.attributes.Has(bound)) continue;
+      const std::vector<int32_t> inputs = {
+          x, t_.Floats(bound, FloatVector({node.attributes.Float(bound)}))};
+      x = t_.Define(node.outputs[0]);
+      file_.AddOperator(op, inputs, x);
+    }
   }
 
   void Concat(const Node& node) {
@@ -131,15 +159,17 @@ class Exporter {
   void Pad(const Node& node) {
     const auto side = [&](int i) { return node.attributes.Int("pads", 0, i); };
     t_.Bind(node.outputs[0],
-            Padded(node.inputs[0], {side(0), side(2), side(1), side(3)}, /*lowest=*/false));
+            t_.Padded(node.inputs[0], {side(0), side(2), side(1), side(3)}, /*lowest=*/false));
   }
 
   void Pool(const Node& node) {
+    if (node.op == "avg_pool" && !node.attributes.Has("kernel"))
+      return InFloat<&Exporter::Mean>(node);
     const Window w = WindowOf(g_.shape(node.inputs[0]), node.attributes);
     const bool max = node.op == "max_pool";
     const auto [x, padding] = !max && w.padded()
                                   ? std::pair(t_.Get(node.inputs[0]), tflite::Padding::SAME)
-                                  : UnderWindow(node.inputs[0], w, /*lowest=*/true);
+                                  : t_.UnderWindow(node.inputs[0], w, /*lowest=*/true);
     const int y = t_.Define(node.outputs[0]);
     file_.AddOperator(max ? tflite::kMaxPool : tflite::kAveragePool, {x}, y,
                       tflite::CreatePoolOptions(file_.builder(), padding, w.x.stride, w.y.stride,
@@ -172,7 +202,8 @@ class Exporter {
     if (node.op == "leaky_relu")
       return file_.AddOperator(tflite::kLeakyRelu, {x}, y,
                                tflite::CreateLeakyOptions(b, node.attributes.Float("slope")));
-    if (node.op == "hard_swish" && file_.tensor(x).scales[0] >= 128 * file_.tensor(y).scales[0])
+    if (node.op == "hard_swish" && !IsFloat(node) &&
+        file_.tensor(x).scales[0] >= 128 * file_.tensor(y).scales[0])
       RefuseAsDead(node);
     file_.AddOperator(node.op == "sigmoid" ? tflite::kLogistic
                       : node.op == "tanh"  ? tflite::kTanh
@@ -181,13 +212,14 @@ class Exporter {
   }
 
   void Prelu(const Node& node) {
-    const Tensor& codes = model_.constants[node.inputs[3]];
-    const float scale = model_.constants[g_.producer(node.inputs[3]).outputs[1]].values<float>()[0];
+    const Tensor& slopes = model_.constants[node.inputs[IsFloat(node) ? 1 : 3]];
     Shape shape(g_.shape(node.inputs[0]).size() - 1, 1);
-    shape.back() = codes.type().elements();
-    const std::vector<int32_t> inputs = {
-        t_.Get(node.inputs[0]),
-        file_.AddTensor({t_.Name("slopes"), {DType::kInt8, shape}, {scale}}, codes.bytes())};
+    shape.back() = slopes.type().elements();
+    const int x = t_.Get(node.inputs[0]);
+    TfliteTensor tensor = {t_.Name("slopes"), {slopes.type().dtype, shape}};
+    if (!IsFloat(node))
+      tensor.scales = {model_.constants[g_.producer(node.inputs[3]).outputs[1]].values<float>()[0]};
+    const std::vector<int32_t> inputs = {x, file_.AddTensor(tensor, slopes.bytes())};
     file_.AddOperator(tflite::kPrelu, inputs, t_.Define(node.outputs[0]));
   }
 
@@ -221,6 +253,9 @@ class Exporter {
   // The tensors of a convolution's weights, here in the operator's layout, and of its bias.
   std::pair<int, int> Parameters(const Node& sums, const Node& requantize, const Tensor& weights,
                                  int axis) {
+    if (IsFloat(sums))
+      return {t_.Floats("weight", weights),
+              t_.Floats("bias", Tensor(Floats(weights.shape()[axis])))};
     const Tensor& bias = model_.constants[g_.producer(requantize.inputs[1]).outputs[1]];
     const auto scales = model_.constants[g_.producer(sums.inputs[1]).outputs[1]].values<float>();
     std::vector<float> bias_scales;
@@ -237,8 +272,8 @@ class Exporter {
     std::vector<int> back(order.size());
     for (int i = 0; i < std::ssize(order); ++i) back[order[i]] = i;
     const Shape filters = Batched(weights.shape()[0], SampleShape(g_.shape(transpose.outputs[0])));
-    weights =
-        Tensor(weights.type(), Transposed({{DType::kInt8, filters}, weights.data()}, back).data());
+    weights = Tensor(weights.type(),
+                     Transposed({{weights.type().dtype, filters}, weights.data()}, back).data());
     return t_.Get(transpose.inputs[0],
                   {g_.shape(transpose.inputs[0])[0], 1, 1, weights.shape()[3]});
   }
@@ -246,15 +281,17 @@ class Exporter {
   bool Conv(const Node& sums, const Node& requantize) {
     const ConvShape s = ConvShapeOf(ConvPass::kSums, g_.SpecOf(sums));
     const WindowAxis &down = s.window.y, &across = s.window.x;
-    Tensor weights({DType::kInt8, {s.outputs, down.kernel, across.kernel, s.group_inputs()}},
-                   model_.constants[sums.inputs[1]].data());
-    const Node& source = g_.producer(t_.Viewed(sums.inputs[0]));
-    if (source.op == "spread") return TransposedConv(source, sums, requantize, weights);
+    Tensor weights(
+        {g_.type(sums.inputs[1]).dtype, {s.outputs, down.kernel, across.kernel, s.group_inputs()}},
+        model_.constants[sums.inputs[1]].data());
+    const ValueId source = t_.Viewed(sums.inputs[0]);
+    if (t_.ComesFrom(source, "spread"))
+      return TransposedConv(g_.producer(source), sums, requantize, weights);
     const bool dense = g_.shape(sums.inputs[0]).size() == 2 && s.groups == 1;
     const auto [x, padding] =
-        dense && source.op == "transpose"
-            ? std::pair(UndoTranspose(source, weights), tflite::Padding::VALID)
-            : UnderWindow(sums.inputs[0], s.window, /*lowest=*/false);
+        dense && t_.ComesFrom(source, "transpose")
+            ? std::pair(UndoTranspose(g_.producer(source), weights), tflite::Padding::VALID)
+            : t_.UnderWindow(sums.inputs[0], s.window, /*lowest=*/false);
     const bool depthwise = s.groups > 1 && s.groups == s.inputs;
     const auto [w, bias] =
         Parameters(sums, requantize, depthwise ? Transposed(weights, {3, 1, 2, 0}) : weights,
@@ -291,7 +328,8 @@ class Exporter {
     }
     if (same) whole = out;
     Tensor weights(turned.type());
-    const int64_t width = turned.shape()[3], taps = turned.shape()[1] * turned.shape()[2];
+    const int64_t width = turned.shape()[3] * SizeOf(turned.type().dtype),
+                  taps = turned.shape()[1] * turned.shape()[2];
     for (int64_t row = 0; row < turned.type().rows(); ++row)
       std::copy_n(turned.data() + (row + taps - 1 - 2 * (row % taps)) * width, width,
                   weights.data() + row * width);
@@ -313,16 +351,13 @@ class Exporter {
     std::vector<int32_t> inputs;
     for (const ValueId codes : {sums.inputs[0], sums.inputs[1]}) {
       const ValueId original =
-          g_.producer(codes).op == "broadcast" ? g_.producer(codes).inputs[0] : codes;
+          t_.ComesFrom(codes, "broadcast") ? g_.producer(codes).inputs[0] : codes;
       inputs.push_back(t_.Get(original, g_.shape(codes).size() == 4 ? AsImages(g_.shape(original))
                                                                     : g_.shape(original)));
     }
-    const Tensor& table = model_.constants[requantize.inputs[2]];
-    const bool amplifies = MultiplierTable(table.values<int32_t>().data(), table.type().columns())
-                               .multiplier(0)
-                               .exponent > 0;
+    const bool amplifies = !IsFloat(sums) && Amplifies(model_.constants[requantize.inputs[2]]);
     const int y = t_.Define(requantize.outputs[0]);
-    if (sums.op == "mul_sums") {
+    if (sums.op.starts_with("mul")) {
       file_.AddOperator(tflite::kMul.From(amplifies ? 3 : 2), inputs, y,
                         tflite::CreateMulOptions(file_.builder(), ActivationOf(requantize)));
     } else {
@@ -357,6 +392,7 @@ class Exporter {
   const IntegerModel& model_;
   const Graph& g_;
   DType io_;
+
   TfliteTensors t_;
   TfliteFile& file_;
   std::vector<int32_t> inputs_, outputs_;

@@ -1,9 +1,21 @@
 #include "formats/tflite_tensors.h"
 
+#include <cfloat>
+
 #include "absl/strings/str_cat.h"
+#include "base/status.h"
 #include "graph/op.h"
 
 namespace octavo {
+namespace {
+
+// XNNPACK gets SAME wrong where an axis has input left over, which takes a stride above the window.
+bool IsSafelySame(const Window& w) {
+  const auto covers = [](const WindowAxis& a) { return (a.out - 1) * a.stride + a.span() >= a.in; };
+  return w.IsSame() && covers(w.y) && covers(w.x);
+}
+
+}  // namespace
 
 std::string TfliteTensors::Name(const std::string& part) {
   std::string name = part.empty() ? layer_ : layer_ + "/" + part;
@@ -13,9 +25,10 @@ std::string TfliteTensors::Name(const std::string& part) {
 
 int TfliteTensors::OnGridOf(ValueId codes, const Shape& shape, const std::string& part,
                             DType dtype) {
-  const Grid grid = model_.GridOf(codes);
+  if (g_.type(codes).dtype == DType::kFloat32) dtype = DType::kFloat32;
   TfliteTensor tensor = {Name(part), {dtype, shape}};
   if (dtype != DType::kFloat32) {
+    const Grid grid = model_.GridOf(codes);
     tensor.scales = {grid.scale};
     tensor.zero_point = static_cast<int>(grid.zero) - (dtype == DType::kInt8 ? kCodeOffset : 0);
   }
@@ -35,7 +48,7 @@ int TfliteTensors::Ints(const std::string& part, const Shape& shape, const Shape
 }
 
 ValueId TfliteTensors::Viewed(ValueId codes) const {
-  while (g_.producer(codes).op == kView) codes = g_.producer(codes).inputs[0];
+  while (ComesFrom(codes, kView)) codes = g_.producer(codes).inputs[0];
   return codes;
 }
 
@@ -52,10 +65,35 @@ int TfliteTensors::Get(ValueId codes, const Shape& shape) {
 }
 
 void TfliteTensors::Transpose(const Node& node) {
+  OCTAVO_CHECK(node.op == "transpose");  // Any other op lacks its exporter.
   const std::vector<int> order = AxisOrder(node);
   const std::vector<int32_t> inputs = {Get(node.inputs[0]),
                                        Ints("order", {order.begin(), order.end()})};
   file_.AddOperator(tflite::kTranspose, inputs, Define(node.outputs[0]));
+}
+
+int TfliteTensors::Padded(ValueId codes, const Shape& pads, bool lowest) {
+  Shape shape = AsImages(g_.shape(codes));
+  const int x = Get(codes, shape);
+  std::vector<int32_t> inputs = {
+      x, Ints("padding", {4, 2}, {0, 0, pads[0], pads[1], pads[2], pads[3], 0, 0})};
+  if (lowest && file_.tensor(x).zero_point != INT8_MIN)
+    inputs.push_back(file_.tensor(x).scales.empty() ? Floats("lowest", FloatVector({-FLT_MAX}))
+                                                    : CodeLike(x, 0, "lowest"));
+  shape[1] += pads[0] + pads[1];
+  shape[2] += pads[2] + pads[3];
+  const int y = OnGridOf(codes, shape, "padded");
+  file_.AddOperator(inputs.size() == 2 ? tflite::kPad : tflite::kPadWithValue, inputs, y);
+  return y;
+}
+
+std::pair<int, tflite::Padding> TfliteTensors::UnderWindow(ValueId codes, const Window& w,
+                                                           bool lowest) {
+  if (w.padded() && !IsSafelySame(w))
+    return {Padded(codes, {w.y.before, w.y.after, w.x.before, w.x.after}, lowest),
+            tflite::Padding::VALID};
+  return {Get(codes, AsImages(g_.shape(codes))),
+          w.padded() ? tflite::Padding::SAME : tflite::Padding::VALID};
 }
 
 }  // namespace octavo

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "formats/tflite_file.h"
+#include "kernels/portable/window.h"
 #include "quant/integer_model.h"
 
 namespace octavo {
@@ -18,11 +19,14 @@ class TfliteTensors {
   void SetLayer(const std::string& layer) { layer_ = layer; }
   std::string Name(const std::string& part = "");
 
-  // A new activation on the grid of `codes`.
+  // A new activation on the grid of `codes`, or a float32 one if they are real values.
   int OnGridOf(ValueId codes, const Shape& shape, const std::string& part = "",
                DType dtype = DType::kInt8);
   // A constant of one code, on the grid of the tensor `like`.
   int CodeLike(int like, int code, const std::string& part);
+  int Floats(const std::string& part, const Tensor& values) {
+    return file_.AddTensor({Name(part), values.type()}, values.bytes());
+  }
   int Ints(const std::string& part, const Shape& values) {
     return Ints(part, {std::ssize(values)}, values);
   }
@@ -35,6 +39,16 @@ class TfliteTensors {
 
   int Get(ValueId codes, const Shape& shape);
   int Get(ValueId codes) { return Get(codes, g_.shape(codes)); }
+  // The images `codes` with zeros around them, or the lowest value. `pads` is top, bottom, left and
+  // right.
+  int Padded(ValueId codes, const Shape& pads, bool lowest);
+  // Those images and the padding to read them with. Any but SAME is written out.
+  std::pair<int, tflite::Padding> UnderWindow(ValueId codes, const Window& w, bool lowest);
+
+  // Whether a node of that op makes the value.
+  bool ComesFrom(ValueId id, std::string_view op) const {
+    return g_.value(id).producer >= 0 && g_.producer(id).op == op;
+  }
   // The codes that views lead back to.
   ValueId Viewed(ValueId codes) const;
 
@@ -48,5 +62,10 @@ class TfliteTensors {
   std::map<std::string, int> names_;  // With how often each is used.
   std::map<ValueId, int> tensors_;
 };
+
+// Vectors are images of one pixel to a convolution.
+inline Shape AsImages(const Shape& shape) {
+  return shape.size() == 2 ? Shape{shape[0], 1, 1, shape[1]} : shape;
+}
 
 }  // namespace octavo

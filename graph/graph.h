@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <numeric>
 #include <string>
 #include <utility>
 #include <vector>
@@ -53,6 +54,10 @@ struct Node {
   Attributes attributes;
   Phase phase = Phase::kPrepare;
 };
+
+// A row length that divides so many values, for a kernel to which any will do. A long one
+// vectorizes.
+inline int64_t HandyColumns(int64_t elements) { return std::gcd(elements, 256 * 3 * 5 * 7); }
 
 // The op of a node whose output is its input's memory under another shape.
 inline constexpr char kView[] = "view";

@@ -58,6 +58,7 @@ struct OpDef {
   ValueId (*integer)(Graph&, const Node&, ValueId output_grid) = nullptr;
   std::optional<Grid> fixed_grid;  // Of those codes, where runtimes prescribe it.
   int64_t most_integer_channels = kMaxElements;
+  bool averages = false;  // It keeps its grid, but rounds.
 };
 
 // One kernel's turn in the backward pass. The gradient of integers is that of the real values they

@@ -7,22 +7,6 @@
 #include "placement/cluster.h"
 
 namespace octavo {
-namespace {
-
-absl::Status Broadcast(World& world, TensorMap& tensors) {
-  Graph listing;
-  for (const auto& [name, tensor] : tensors) listing.Named(Role::kState, name, tensor.type());
-  pb::Graph proto = ToProto(listing);
-  RETURN_IF_ERROR(BroadcastMessage(world, proto));
-  ASSIGN_OR_RETURN(listing, FromProto(proto));
-  for (const Value& value : listing.values()) {
-    Tensor& tensor = tensors.try_emplace(value.name, value.type).first->second;
-    RETURN_IF_ERROR(world.Broadcast(tensor.data(), value.type.bytes()));
-  }
-  return absl::OkStatus();
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Create(
     World& world, int threads, const std::function<absl::StatusOr<pb::JobSpec>()>& read_job) {
@@ -42,12 +26,25 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Create(
   return std::unique_ptr<Coordinator>(new Coordinator(std::move(assembly)));
 }
 
+absl::Status Coordinator::Share(TensorMap& tensors) {
+  Graph listing;
+  for (const auto& [name, tensor] : tensors) listing.Named(Role::kState, name, tensor.type());
+  pb::Graph proto = ToProto(listing);
+  RETURN_IF_ERROR(BroadcastMessage(world(), proto));
+  ASSIGN_OR_RETURN(listing, FromProto(proto));
+  for (const Value& value : listing.values()) {
+    Tensor& tensor = tensors.try_emplace(value.name, value.type).first->second;
+    RETURN_IF_ERROR(world().Broadcast(tensor.data(), value.type.bytes()));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Workload> Coordinator::Share(const std::function<absl::StatusOr<Workload>()>& make) {
   absl::StatusOr<Workload> workload = world().leads() ? make() : Workload();
   RETURN_IF_ERROR(world().Agree(workload.status()));
   RETURN_IF_ERROR(BroadcastMessage(world(), workload->manifest()));
 
-  RETURN_IF_ERROR(Broadcast(world(), workload->checkpoint.tensors));
+  RETURN_IF_ERROR(Share(workload->checkpoint.tensors));
   RETURN_IF_ERROR(BroadcastMessage(world(), *workload->indexes));
   if (world().leads()) return workload;
   Job job;

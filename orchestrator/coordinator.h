@@ -26,6 +26,9 @@ class Coordinator {
   // Calls `make` on the leader, and gives every rank that workload, with the indexes of its data.
   absl::StatusOr<Workload> Share(const std::function<absl::StatusOr<Workload>()>& make);
 
+  // Gives every rank the leader's tensors.
+  absl::Status Share(TensorMap& tensors);
+
   // Calls `build` on the leader, and gives every rank its part of that step.
   absl::StatusOr<std::unique_ptr<Executor>> Launch(int micro_batches,
                                                    const std::function<Graph()>& build);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "orchestrator/resume.h"
+#include "orchestrator/retarget.h"
 
 namespace octavo {
 namespace {
@@ -60,9 +61,17 @@ absl::StatusOr<Workload> BeginWorkload(JobInput input, std::optional<FoundCheckp
   return ContinuedWorkload(std::move(input.job), std::move(from->checkpoint));
 }
 
-absl::StatusOr<Workload> ReadCheckpointInput(const Path& path, const JobChanges& changes) {
+absl::StatusOr<Workload> ReadCheckpointInput(const Path& path, const JobChanges& changes,
+                                             bool any_scheme) {
   ASSIGN_OR_RETURN(FoundCheckpoint found, FindCheckpoint(path));
   ASSIGN_OR_RETURN(Job job, LoadStoredJob(found.checkpoint.manifest.job(), found.path, changes));
+  pb::JobSpec& stored = *found.checkpoint.manifest.mutable_job();
+  if (any_scheme && !found.checkpoint.manifest.quantized()) {
+    stored.set_target(job.spec.target());
+    *stored.mutable_quantization() = job.spec.quantization();
+  }
+  if (job.spec.target() != stored.target())
+    return NotTrainedFor(job.spec.target(), found.checkpoint, found.path);
   RETURN_IF_ERROR(CheckSameModel(job, found.checkpoint.manifest));
   if (job.spec.train().has_micro_batch())
     found.checkpoint.manifest.set_micro_batch(job.spec.train().micro_batch());

@@ -23,7 +23,9 @@ absl::StatusOr<JobInput> ReadJobInput(const Path& path, const JobChanges& change
 // The job at its start, or continued from `from` if its rules allow.
 absl::StatusOr<Workload> BeginWorkload(JobInput input, std::optional<FoundCheckpoint> from);
 
-// A checkpoint or a run folder, without its data.
-absl::StatusOr<Workload> ReadCheckpointInput(const Path& path, const JobChanges& changes);
+// A checkpoint or a run folder, without its data. With `any_scheme`, the target and `quantization`
+// of a float model may be changed.
+absl::StatusOr<Workload> ReadCheckpointInput(const Path& path, const JobChanges& changes,
+                                             bool any_scheme = false);
 
 }  // namespace octavo

@@ -19,10 +19,12 @@ int64_t CacheBytes(const Workload& w) {
 std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cluster& cluster,
                                 const PlacementRules& rules) {
   std::vector<MemoryNeed> needs(cluster.ranks_size());
-  std::set<std::pair<bool, std::set<std::string>>> seen;
-  for (const pb::Stage& stage : w.StagesLeft()) {
-    StepRecipe recipe = w.Recipe(stage.mode() != pb::Stage::FLOAT, stage);
-    if (!seen.emplace(recipe.quantized, recipe.frozen).second) continue;
+  std::set<std::tuple<bool, std::set<std::string>, size_t, const Graph*>> seen;
+  for (int stage = w.manifest().progress().finished_size(); stage < w.spec().train().stages_size();
+       ++stage) {
+    StepRecipe recipe = w.StageRecipe(stage);
+    if (!seen.emplace(recipe.quantized, recipe.frozen, recipe.pruned.size(), recipe.teacher).second)
+      continue;
     recipe.micro_batch = micro_batch;
     recipe.micro_batches = w.spec().train().batch() / micro_batch;
     const pb::Plan plan = MakePlan(TrainingStep(recipe, PrecisionOf(w.manifest())),

@@ -9,6 +9,8 @@
 namespace octavo {
 namespace {
 
+constexpr char kSpeedTag[] = "train/samples_per_second", kRangesTag[] = "ranges/";
+
 double Now() { return absl::ToDoubleSeconds(absl::Now() - absl::UnixEpoch()); }
 
 bool IsBefore(const Json& line, const pb::Progress& progress) {
@@ -27,13 +29,27 @@ absl::StatusOr<MetricsLog> MetricsLog::Open(const RunFolder& folder, const pb::P
   log.metrics_path_ = folder.metrics();
   log.events_path_ = folder.NewEventsFile();
   log.events_ = FirstEventRecord(Now());
+  std::map<int64_t, Scalars> earlier;
+  const std::vector<Path> files = folder.EventsFiles();
+  for (const Path& path : files) {
+    ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+    earlier.merge(ReadScalars(file.bytes()));
+  }
   std::ifstream old(folder.metrics());
   for (std::string text; std::getline(old, text);) {
     const Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (IsBefore(line, progress)) log.Add(line);
+    if (!IsBefore(line, progress)) continue;
+    Scalars kept = std::exchange(earlier[line["step"].get<int64_t>()], {});
+    std::erase_if(kept, [](const auto& entry) {
+      return entry.first != kSpeedTag && !entry.first.starts_with(kRangesTag);
+    });
+    log.Add(line, std::move(kept));
   }
   RETURN_IF_ERROR(WriteFile(log.metrics_path_, std::exchange(log.lines_, "")));
   RETURN_IF_ERROR(WriteFile(log.events_path_, std::exchange(log.events_, "")));
+  for (const Path& path : files) {
+    if (path != log.events_path_) RETURN_IF_ERROR(RemoveFile(path));
+  }
   return log;
 }
 
@@ -44,12 +60,17 @@ void MetricsLog::Add(const StepRecord& record) {
                {"loss", record.loss},
                {"learning_rate", record.learning_rate}};
   if (record.validation) line["validation"] = ToJson(*record.validation);
-  Add(line);
+  Scalars scalars;
+  if (record.samples_per_second > 0) scalars[kSpeedTag] = record.samples_per_second;
+  for (const auto& [name, range] : record.ranges) {
+    scalars[kRangesTag + name + "/low"] = range.values<float>()[0];
+    scalars[kRangesTag + name + "/high"] = range.values<float>()[1];
+  }
+  Add(line, std::move(scalars));
 }
 
-void MetricsLog::Add(const Json& line) {
+void MetricsLog::Add(const Json& line, Scalars scalars) {
   lines_ += JsonText(line);
-  std::map<std::string, double> scalars;
   const auto take = [&](const std::string& tag, const Json& value) {
     if (value.is_number() && std::isfinite(value.get<double>())) scalars[tag] = value.get<double>();
   };

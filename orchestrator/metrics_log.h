@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "formats/events.h"
 #include "formats/json.h"
 #include "orchestrator/run_folder.h"
 
@@ -14,12 +15,16 @@ struct StepRecord {
   double epoch;
   double loss, learning_rate;  // NaN in a stage without steps.
   std::optional<pb::Score> validation;
+  // For TensorBoard alone.
+  double samples_per_second = 0;
+  TensorMap ranges;
 };
 
 // metrics.jsonl, and the same for TensorBoard.
 class MetricsLog {
  public:
-  // Drops the lines from after `progress`, and writes the events anew from the others.
+  // Drops the lines from after `progress`, and writes the events anew from the others and from the
+  // earlier events.
   static absl::StatusOr<MetricsLog> Open(const RunFolder& folder, const pb::Progress& progress);
 
   void Add(const StepRecord& record);
@@ -27,7 +32,7 @@ class MetricsLog {
   absl::Status Flush();
 
  private:
-  void Add(const Json& line);
+  void Add(const Json& line, Scalars scalars);
 
   Path metrics_path_, events_path_;
   std::string lines_, events_;

@@ -27,8 +27,8 @@ absl::StatusOr<std::vector<LayerPlace>> CheckPlaces(const Workload& w, const Pla
                                                     std::vector<std::string>& warnings) {
   RETURN_IF_ERROR(CheckPlugins(w));
 
-  RETURN_IF_ERROR(
-      CheckPatterns("quantization.layers", PatternsOf(w.spec().quantization().layers()), w.model));
+  RETURN_IF_ERROR(CheckPatterns("quantization.layers", PatternsOf(w.spec().quantization().layers()),
+                                w.model, {kModelInput}));
   std::vector<LayerPlace> places =
       ExplainPlaces(TrainingStep(w.Recipe(false), DType::kFloat32), rules);
 

@@ -9,7 +9,10 @@
 #include "orchestrator/datasets.h"
 #include "orchestrator/memory_check.h"
 #include "orchestrator/placement_check.h"
+#include "orchestrator/pruning.h"
+#include "orchestrator/teachers.h"
 #include "placement/cluster.h"
+#include "quant/target_rules.h"
 #include "quant/units.h"
 
 namespace octavo {
@@ -165,6 +168,8 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
   CheckScale(w, warnings);
   CheckLastOp(w, warnings);
   RETURN_IF_ERROR(CheckFreezing(w));
+  RETURN_IF_ERROR(CheckPruning(w, warnings));
+  RETURN_IF_ERROR(ReadTeachers(w));
 
   ASSIGN_OR_RETURN(const Graph trained, TrainedModel(w));
   SettleMicroBatch(w, trained, OnGpus(cluster), warnings);
@@ -181,8 +186,9 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
   if (std::ranges::any_of(w.StagesLeft(), [](const pb::Stage& stage) {
         return stage.mode() != pb::Stage::FLOAT;
       })) {
-    RETURN_IF_ERROR(CheckExportSettings(w.spec()));
-    RETURN_IF_ERROR(CheckQuantizable(w.model));
+    RETURN_IF_ERROR(CheckQuantizable(w.model, w.target));
+    RETURN_IF_ERROR(CheckTargetRules(w.model, w.target, w.spec().export_()));
+    result.notes = TargetNotes(w.model, w.target, w.spec().export_());
     const absl::Status exportable = CheckExportable(w.model, w.spec());
     if (!exportable.ok())
       warnings.push_back(

@@ -9,7 +9,7 @@
 namespace octavo {
 
 struct Preflight {
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings, notes;
   int64_t memory_bytes = 0;  // Of the rank and the stage that need most.
   std::vector<LayerPlace> places;
 };

@@ -4,18 +4,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "formats/json.h"
 
 namespace octavo {
-
-std::string ScoreText(const pb::Score& score) {
-  std::string text = absl::StrFormat("loss %.4f", score.loss());
-  for (const pb::Score::Metric& metric : score.metrics()) {
-    text += IsShare(metric) ? absl::StrFormat(", %s %.2f%%", metric.name(), 100 * metric.value())
-                            : absl::StrFormat(", %s %.5g", metric.name(), metric.value());
-  }
-  if (score.skipped() > 0) text += ", " + WithCommas(score.skipped()) + " skipped";
-  return text;
-}
 
 void ProgressDisplay::Show(const StepRecord& record, double seconds) {
   constexpr double kBarSeconds = 0.1, kLineSeconds = 10;

@@ -7,12 +7,6 @@
 
 namespace octavo {
 
-// Whether it is a fraction, of which more is better. The others are errors.
-inline bool IsShare(const pb::Score::Metric& metric) { return metric.name() != "rmse"; }
-
-// "loss 0.2071, accuracy 92.51%".
-std::string ScoreText(const pb::Score& score);
-
 // Shows one stage's progress: as a bar on a terminal, and as a line now and then in logs.
 class ProgressDisplay {
  public:

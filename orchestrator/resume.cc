@@ -107,16 +107,15 @@ bool AreOfOneRun(const pb::Manifest& a, const pb::Manifest& b) {
 absl::Status CheckSameModel(const Job& job, const pb::Manifest& manifest) {
   const auto model = [](const pb::JobSpec& spec) {
     Json tree = Essence(spec, 0, /*with_data=*/false);
-    return Json{{"target", tree["target"]},
-                {"data", tree["data"]},
+    return Json{{"data", tree["data"]},
                 {"model", tree["model"]},
                 {"quantization", JobTree(spec.quantization())}};
   };
   const std::vector<std::string> changes = Differences(model(manifest.job()), model(job.spec), "");
   if (changes.empty()) return absl::OkStatus();
   return job.Locate(
-      BadInput("%s: the model, its target and its preprocessing come from the checkpoint. Leave "
-               "them as they are.",
+      BadInput("%s: the model, its quantization and its preprocessing come from the checkpoint. "
+               "Leave them as they are.",
                Listed(changes)));
 }
 

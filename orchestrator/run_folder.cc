@@ -52,6 +52,15 @@ Path RunFolder::NewEventsFile() const {
   return path_ / absl::StrFormat("events.out.tfevents.%d.octavo", absl::ToUnixSeconds(absl::Now()));
 }
 
+std::vector<Path> RunFolder::EventsFiles() const {
+  return Matching(path_, "events.out.tfevents.*.octavo");
+}
+
+Path RunFolder::EarlierModel() const {
+  const std::string extension = DescribedExtension(DescriptionPath(model()));
+  return extension.empty() ? model() : model().replace_extension(extension);
+}
+
 std::vector<Path> RunFolder::Checkpoints() const {
   std::vector<Path> paths = Matching(path_, kFinal);
   if (paths.empty()) paths = Matching(checkpoints(), kFinal);
@@ -62,8 +71,9 @@ std::vector<Path> RunFolder::Checkpoints() const {
 
 // The files that say a run has ended.
 std::vector<Path> RunFolder::Results() const {
-  return {summary(), model(".tflite"), DescriptionPath(model("")), final_checkpoint(),
-          checkpoints() / kFinal};
+  return {summary(),          model(),
+          EarlierModel(),     DescriptionPath(model()),
+          final_checkpoint(), checkpoints() / kFinal};
 }
 
 absl::StatusOr<std::optional<FoundCheckpoint>> RunFolder::Newest() const {
@@ -117,15 +127,16 @@ absl::Status RunFolder::Claim() {
 }
 
 absl::Status RunFolder::Clear(bool everything, const std::vector<Path>& inputs) const {
-  RETURN_IF_ERROR(CheckDescriptionIsFree(model("")));
+  RETURN_IF_ERROR(CheckDescriptionIsFree(model()));
   std::vector<Path> paths = Results();
-  Append(paths, Matching(path_, "events.out.tfevents.*.octavo"));
+
   for (const Path& folder : {path_, checkpoints()}) {
     Append(paths, Matching(folder, "*" + std::string(AtomicFile::kPartialSuffix)));
   }
   if (everything) {
     Append(paths, Checkpoints());
     Append(paths, {metrics(), log()});
+    Append(paths, EventsFiles());
   }
   for (const Path& path : paths) {
     const auto is_it = [&](const Path& input) { return IsSameFile(input, path); };

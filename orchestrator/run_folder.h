@@ -24,18 +24,23 @@ bool IsFurther(const pb::Progress& a, const pb::Progress& b);
 
 class RunFolder {
  public:
-  explicit RunFolder(Path path) : path_(std::move(path)) {}
+  // `extension` is that of the model that a run will write.
+  explicit RunFolder(Path path, std::string extension = ".tflite")
+      : path_(std::move(path)), extension_(std::move(extension)) {}
 
   const Path& path() const { return path_; }
   Path job() const { return path_ / "job.yaml"; }
   Path metrics() const { return path_ / "metrics.jsonl"; }
   Path log() const { return path_ / "train.log"; }
   Path summary() const { return path_ / "summary.json"; }
-  Path model(const std::string& extension) const { return path_ / ("model" + extension); }
+  Path model() const { return path_ / ("model" + extension_); }
+  // That of an earlier run, which may have had another target.
+  Path EarlierModel() const;
   Path final_checkpoint() const { return path_ / kFinal; }
   Path StepCheckpoint(int64_t step) const;
   Path StageCheckpoint(int stage) const;
   Path NewEventsFile() const;
+  std::vector<Path> EventsFiles() const;
 
   // The sound checkpoint that is furthest into the job, after a warning for each damaged one that
   // may have been further. None if there are no checkpoints; an error if none is sound.
@@ -64,6 +69,7 @@ class RunFolder {
   std::vector<Path> Results() const;
 
   Path path_;
+  std::string extension_;
   std::unique_ptr<FileLock> lock_;
 };
 

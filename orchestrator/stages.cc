@@ -7,6 +7,9 @@
 #include "base/text.h"
 #include "orchestrator/calibration.h"
 #include "orchestrator/loader_watch.h"
+#include "orchestrator/pruning.h"
+#include "orchestrator/teachers.h"
+#include "quant/pruning.h"
 #include "quant/units.h"
 #include "worker/optimizer.h"
 #include "worker/trainer.h"
@@ -15,7 +18,7 @@ namespace octavo {
 namespace {
 
 constexpr std::string_view kBestPrefix = "best/";
-constexpr int64_t kUntimedSteps = 3;
+constexpr int64_t kUntimedSteps = 3, kStepsBetweenRanges = 100;
 
 absl::Status CheckFinite(const TensorMap& tensors, int64_t step) {
   for (const auto& [name, tensor] : tensors) {
@@ -79,8 +82,7 @@ absl::Status StageRunner::Begin(const Stage& stage) {
   progress_.mutable_current()->set_first_step(progress_.step());
   const pb::Stage::Mode mode = stage.spec.mode();
   // Float gradients pass through live batch norm and QAT's do not, so their moments differ. A layer
-  // that
-  // thaws has none, and the count of steps that Adam corrects them by is one for all.
+  // that thaws has none, and the count of steps that Adam corrects them by is one for all.
   const auto trained =
       std::find_if(progress_.finished().rbegin(), progress_.finished().rend(),
                    [](const pb::StageResult& result) { return result.steps() > 0; });
@@ -94,24 +96,37 @@ absl::Status StageRunner::Begin(const Stage& stage) {
   if (stage.steps > 0 && mode == pb::Stage::FLOAT) state_.EraseIf(IsRangeName);
   workload_.manifest().set_quantized(mode != pb::Stage::FLOAT);
   if (mode == pb::Stage::PTQ) state_.EraseIf(IsRangeName);
+  if (Distills(stage.spec)) RETURN_IF_ERROR(SeatTeacher(coordinator_, workload_, stage.index));
+  RETURN_IF_ERROR(PruneIfDue(workload_, stage.spec, 0, state_));
   return mode != pb::Stage::FLOAT ? CalibrateRanges(coordinator_, workload_) : absl::OkStatus();
 }
 
-absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
-  const StepRecipe recipe = workload_.Recipe(workload_.manifest().quantized(), stage.spec);
+absl::Status StageRunner::StartTrainer(const Stage& stage, std::optional<Trainer>& trainer) {
+  const int64_t first = progress_.current().first_step();
+  StepRecipe recipe = workload_.StageRecipe(stage.index);
+  recipe.scheme.ranges_frozen = stage.spec.has_freeze_ranges_after() &&
+                                progress_.step() - first >= stage.spec.freeze_ranges_after();
+  trainer.reset();
   ASSIGN_OR_RETURN(auto executor, coordinator_.Launch(recipe.micro_batches, [&] {
     return TrainingStep(recipe, PrecisionOf(workload_.manifest()));
   }));
+  trainer.emplace(std::move(executor), workload_.train.source, workload_.spec().seed(),
+                  progress_.step(), first + stage.steps);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
   pb::Progress::Current& current = *progress_.mutable_current();
   const int64_t resumed_at = progress_.step(), end = current.first_step() + stage.steps;
-  Trainer trainer(std::move(executor), workload_.train.source, workload_.spec().seed(), resumed_at,
-                  end);
+  std::optional<Trainer> trainer;
   LoaderWatch watch;
   while (true) {
-    const double rate =
-        LearningRate(stage.spec, progress_.step() - current.first_step(), stage.steps);
+    const int64_t done = progress_.step() - current.first_step();
+    if (!trainer || done == stage.spec.freeze_ranges_after())
+      RETURN_IF_ERROR(StartTrainer(stage, trainer));
+    const double rate = LearningRate(stage.spec, done, stage.steps);
     const Stopwatch stopwatch;
-    const absl::StatusOr<Trainer::Result> result = trainer.Train(rate, stop_.requested());
+    const absl::StatusOr<Trainer::Result> result = trainer->Train(rate, stop_.requested());
     if (IsDivergence(result.status())) return coordinator_.world().Agree(result.status());
     RETURN_IF_ERROR(result.status());
     const double seconds = stopwatch.Seconds();
@@ -123,6 +138,7 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
       current.set_timed_seconds(current.timed_seconds() + seconds);
       if (recorder_ != nullptr) watch.Add(seconds, result->waited_seconds, progress_.step() == end);
     }
+    RETURN_IF_ERROR(PruneIfDue(workload_, stage.spec, done + 1, state_));
     RETURN_IF_ERROR(AfterStep(stage, Record(stage, result->loss, rate), seconds));
 
     const bool out_of_patience =
@@ -152,6 +168,10 @@ absl::Status StageRunner::AfterStep(Stage& stage, StepRecord record, double seco
   }
   if (recorder_ == nullptr || !stage.display) return absl::OkStatus();
   stage.display->Show(record, seconds);
+  if (seconds > 0) record.samples_per_second = workload_.spec().train().batch() / seconds;
+  if (workload_.manifest().quantized() && (due || done % kStepsBetweenRanges == 0)) {
+    ASSIGN_OR_RETURN(record.ranges, state_.Save(IsRangeName));
+  }
   return recorder_->Record(record);
 }
 
@@ -169,6 +189,9 @@ absl::StatusOr<pb::Score> StageRunner::Validate(Stage& stage) {
   }
   stage.last_score = score;
   pb::Progress::Current& current = *progress_.mutable_current();
+  // A model that is not yet as sparse as it must be is no rival.
+  if (progress_.step() - current.first_step() < RampSteps(stage.spec.prune(), stage.steps))
+    return score;
   if (current.has_best() && !workload_.task->IsBetter(score, current.best())) {
     current.set_validations_without_gain(current.validations_without_gain() + 1);
     return score;
@@ -176,8 +199,9 @@ absl::StatusOr<pb::Score> StageRunner::Validate(Stage& stage) {
   *current.mutable_best() = score;
   current.set_validations_without_gain(0);
   if (stage.spec.keep_best()) {
-    ASSIGN_OR_RETURN(best_, state_.Save());
-    std::erase_if(best_, [](const auto& entry) { return IsOptimizerState(entry.first); });
+    ASSIGN_OR_RETURN(best_, state_.Save([](const std::string& name) {
+      return !IsOptimizerState(name) && !IsTeacherState(name);
+    }));
   }
   return score;
 }
@@ -195,6 +219,7 @@ absl::Status StageRunner::End(const Stage& stage) {
   if (stage.last_score)
     *result.mutable_validation() = stage.spec.keep_best() ? current.best() : *stage.last_score;
   RETURN_IF_ERROR(state_.Load(std::exchange(best_, {})));
+  state_.EraseIf(IsTeacherState);
   *progress_.add_finished() = result;
   progress_.clear_current();
   const absl::Status saved = SaveTogether(&Recorder::SaveStage);

@@ -6,6 +6,7 @@
 #include "orchestrator/coordinator.h"
 #include "orchestrator/progress_display.h"
 #include "orchestrator/recorder.h"
+#include "worker/trainer.h"
 
 namespace octavo {
 
@@ -36,6 +37,8 @@ class StageRunner {
 
   absl::Status RunStage(Stage& stage);
   absl::Status Begin(const Stage& stage);
+  // Replaces `trainer` by one for the rest of the stage.
+  absl::Status StartTrainer(const Stage& stage, std::optional<Trainer>& trainer);
   // Returns whether the stage has come to its end.
   absl::StatusOr<bool> TakeSteps(Stage& stage);
   absl::Status AfterStep(Stage& stage, StepRecord record, double seconds);

@@ -43,7 +43,12 @@ class Leader {
   absl::StatusOr<Workload> Start(const pb::Cluster& cluster, const PlacementRules& rules) {
     cluster_ = cluster;
     JobInput input = std::move(input_);
-    folder_ = RunFolder(input.job.spec.output());
+    ASSIGN_OR_RETURN(const Target target, FindTarget(input.job.spec.target()));
+    folder_ = RunFolder(input.job.spec.output(), target.extension());
+    if (std::ranges::any_of(InputFiles(input.job.spec),
+                            [&](const Path& file) { return IsSameFile(file, folder_.model()); }))
+      return BadInput("The export would replace %s, which the job reads. Choose another --output.",
+                      folder_.model().string());
     if (folder_.WasClaimed()) RETURN_IF_ERROR(folder_.Claim());
     ASSIGN_OR_RETURN(std::optional<FoundCheckpoint> from, StartingPoint(input));
     const Path source = from ? from->path : "", file = input.file;
@@ -109,7 +114,7 @@ class Leader {
     if (!request_.overwrite) {
       ASSIGN_OR_RETURN(newest, folder_.Newest());
     }
-    if (!newest && !request_.overwrite && Exists(folder_.model(".tflite"))) {
+    if (!newest && !request_.overwrite && Exists(folder_.EarlierModel())) {
       return BadInput(
           "%s holds a model, but no checkpoint to resume from. Replace it with --overwrite, or "
           "choose another --output.",
@@ -165,8 +170,8 @@ class Leader {
     result.float_bytes = Total(Layers(workload.model)).parameters * SizeOf(DType::kFloat32);
     if (!workload.manifest().quantized() || !CheckExportable(workload.model, workload.spec()).ok())
       return absl::OkStatus();
-    result.model = folder_.model(workload.target.extension);
-    ASSIGN_OR_RETURN(result.model_bytes, ExportModel(workload.checkpoint, result.model));
+    result.model = folder_.model();
+    ASSIGN_OR_RETURN(result.exported, ExportModel(workload.checkpoint, result.model));
     WarnOfLostAccuracy(result.progress);
     return absl::OkStatus();
   }

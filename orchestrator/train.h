@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/export.h"
 #include "formats/json.h"
 #include "orchestrator/job/load.h"
 #include "orchestrator/stages.h"
@@ -22,7 +23,8 @@ struct TrainResult {
   Json summary;
   Path folder;
   Path model;  // Empty if none was exported.
-  int64_t float_bytes = 0, model_bytes = 0;
+  int64_t float_bytes = 0;
+  ExportResult exported;
 };
 
 // Starts or resumes a run, and takes it to its end or to a stop. All ranks call this.

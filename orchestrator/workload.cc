@@ -6,6 +6,7 @@
 #include "graph/patterns.h"
 #include "graph/serialize.h"
 #include "orchestrator/datasets.h"
+#include "quant/pruning.h"
 #include "quant/units.h"
 
 namespace octavo {
@@ -45,7 +46,7 @@ absl::StatusOr<Workload> WithModel(Workload workload) {
 void SettleOtherTensors(Workload& w, const pb::Manifest* earlier) {
   TensorMap own = w.task->InitialTensors(w.model, w.spec().seed());
   std::set<std::string> ranges;
-  for (const auto& [value, name] : RangeNames(w.model)) ranges.insert(name);
+  for (const auto& [value, name] : RangeNames(w.model, w.target)) ranges.insert(name);
   const bool same_classes =
       earlier != nullptr && std::ranges::equal(earlier->classes(), w.manifest().classes());
   std::erase_if(w.checkpoint.tensors, [&](const auto& entry) {
@@ -70,14 +71,28 @@ void OpenData::AddNotices(std::vector<std::string>& warnings) const {
   });
 }
 
-StepRecipe Workload::Recipe(bool quantized, const pb::Stage& stage) const {
+StepRecipe Workload::Recipe(bool quantized) const {
   const int micro_batch = manifest().micro_batch();
   const TensorType samples = train.source != nullptr
                                  ? train.source->facts().sample
                                  : TensorType{DType::kFloat32, InputShape(model)};
-  return {model,        manifest(), *task,       target,
-          samples,      quantized,  micro_batch, spec().train().batch() / micro_batch,
-          Frozen(stage)};
+  return {model,   manifest(), *task,       scheme(),
+          samples, quantized,  micro_batch, spec().train().batch() / micro_batch,
+          Frozen()};
+}
+
+StepRecipe Workload::StageRecipe(int index) const {
+  const auto& stages = spec().train().stages();
+  StepRecipe recipe = Recipe(stages[index].mode() != pb::Stage::FLOAT);
+  recipe.frozen = Frozen(stages[index]);
+  for (int i = 0; i <= index; ++i) {
+    if (stages[i].has_prune())
+      recipe.pruned.merge(WeightsToPrune(model, stages[i].prune(), Frozen(stages[i])));
+  }
+  if (Distills(stages[index]))
+    recipe.teacher = teachers.contains(index) ? &teachers.at(index).model : &model;
+  recipe.distill = stages[index].distill();
+  return recipe;
 }
 
 int64_t Workload::StepsOf(const pb::Stage& stage) const {

@@ -26,6 +26,12 @@ struct OpenData {
   void AddNotices(std::vector<std::string>& warnings) const;
 };
 
+// The model of a checkpoint that teaches a stage.
+struct Teacher {
+  Graph model;
+  TensorMap tensors;  // None once the stage has begun: they are in the state.
+};
+
 struct Workload {
   Job job;
   // Where the job stands, with `job` as its job.
@@ -38,6 +44,7 @@ struct Workload {
   std::shared_ptr<pb::Indexes> indexes = std::make_shared<pb::Indexes>();
   CacheBudget cache_budget;
   std::vector<std::string> notices;  // From making the model.
+  std::map<int, Teacher> teachers;   // By stage. Only the leader has them, from its preflight.
 
   const pb::JobSpec& spec() const { return job.spec; }
   pb::Manifest& manifest() { return checkpoint.manifest; }
@@ -46,8 +53,10 @@ struct Workload {
     return manifest().progress().finished_size() >= spec().train().stages_size();
   }
 
-  // With the layers frozen that `stage` and the model freeze.
-  StepRecipe Recipe(bool quantized, const pb::Stage& stage = {}) const;
+  Scheme scheme() const { return {target, spec().quantization()}; }
+  StepRecipe Recipe(bool quantized) const;
+  // With what the stage of that index freezes, prunes and is taught by.
+  StepRecipe StageRecipe(int index) const;
   std::set<std::string> Frozen(const pb::Stage& stage = {}) const;
   int64_t StepsOf(const pb::Stage& stage) const;
   std::vector<pb::Stage> StagesLeft() const;
@@ -60,5 +69,9 @@ absl::StatusOr<Workload> NewWorkload(Job job);
 
 // The type of float activations and of gradients.
 DType PrecisionOf(const pb::Manifest& manifest);
+
+inline bool Distills(const pb::Stage& stage) {
+  return stage.has_distill() && stage.distill().enabled();
+}
 
 }  // namespace octavo

@@ -4,6 +4,7 @@
 #include "graph/model.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "quant/rewrite.h"
+#include "quant/units.h"
 
 namespace octavo {
 
@@ -11,12 +12,14 @@ Grid IntegerModel::GridOf(ValueId codes) const {
   return constants[graph.value(codes).grid].values<Grid>()[0];
 }
 
-absl::StatusOr<IntegerModel> MakeIntegerModel(const Graph& model, const Target& target,
+absl::StatusOr<IntegerModel> MakeIntegerModel(const Graph& model, const Scheme& scheme,
                                               const TensorMap& tensors, int64_t batch) {
   Graph g;
   const ValueId input =
       g.Named(Role::kInput, kModelInput, {DType::kFloat32, Batched(batch, InputShape(model))});
-  for (ValueId id : LowerQuantized(model, target, g, input, /*training=*/false)) g.AddOutput(id);
+  IntegerForm form = LowerQuantized(model, scheme, g, input, /*training=*/false);
+  for (ValueId id : form.outputs) g.AddOutput(id);
+  g.Prune();
 
   std::vector<Tensor> constants;
   for (const Value& value : g.values()) {
@@ -41,7 +44,7 @@ absl::StatusOr<IntegerModel> MakeIntegerModel(const Graph& model, const Target& 
     kernel->Launch(*queue, operands);
   }
   RETURN_IF_ERROR(queue->Finish());
-  return IntegerModel{std::move(g), std::move(constants)};
+  return IntegerModel{std::move(g), std::move(form), std::move(constants), ReadsRealInput(model)};
 }
 
 }  // namespace octavo

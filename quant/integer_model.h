@@ -4,7 +4,7 @@
 
 #include "graph/graph.h"
 #include "kernels/portable/grid.h"
-#include "quant/target.h"
+#include "quant/rewrite.h"
 
 namespace octavo {
 
@@ -12,13 +12,16 @@ namespace octavo {
 // input worked out by the kernels that training uses.
 struct IntegerModel {
   Graph graph;
+  IntegerForm form;
   std::vector<Tensor> constants;  // Per value; empty for activations.
+
+  bool real_input;  // Whether a float layer reads the input, which must then come as float32.
 
   Grid GridOf(ValueId codes) const;
 };
 
 // `tensors` holds the model's parameters, statistics and ranges.
-absl::StatusOr<IntegerModel> MakeIntegerModel(const Graph& model, const Target& target,
+absl::StatusOr<IntegerModel> MakeIntegerModel(const Graph& model, const Scheme& scheme,
                                               const TensorMap& tensors, int64_t batch);
 
 }  // namespace octavo

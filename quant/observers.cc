@@ -1,14 +1,18 @@
 #include "quant/observers.h"
 
-#include <numeric>
+#include <cstring>
 
 #include "quant/units.h"
 
 namespace octavo {
+namespace {
+
+constexpr char kChangePrefix[] = "scale/";
+
+}  // namespace
 
 void Observers::Watch(const std::string& range, ValueId x) {
-  constexpr int64_t kStrands = 256;  // Any row length will do; a long one vectorizes.
-  const int64_t columns = std::gcd(step_.type(x).elements(), kStrands * 3 * 5 * 7);
+  const int64_t columns = HandyColumns(step_.type(x).elements());
   WatchExtremes(range, step_.Emit("column_extremes", {x}, Floats(2 * columns)));
 }
 
@@ -27,15 +31,19 @@ void Observers::Update(const std::string& kernel, const Attributes& attributes) 
   }
 }
 
-void Calibrate(const Graph& model, Graph& step, ValueId input) {
-  // Each tensor is watched as soon as it is made, so that its memory can be used again.
-  const std::map<ValueId, std::string> ranges = RangeNames(model);
-  Observers observers(step);
-  observers.Watch(ranges.at(model.Find(kModelInput)), input);
-  LowerFloat(model, {step}, input, DType::kFloat32, [&](ValueId in_model, ValueId in_step) {
-    if (ranges.contains(in_model)) observers.Watch(ranges.at(in_model), in_step);
-  });
-  observers.WidenRanges();
+ValueId ScaleChange(Graph& step, const std::string& range) {
+  return step.Named(Role::kParameter, kChangePrefix + range, Floats(1));
+}
+
+void StretchRanges(Graph& step, const Target& target) {
+  constexpr double kMostChange = 0.01;
+  for (const ValueId change : step.WithRole(Role::kParameter)) {
+    const std::string name = step.value(change).name;
+    if (!name.starts_with(kChangePrefix)) continue;
+    const ValueId range = RangeState(step, name.substr(std::strlen(kChangePrefix)));
+    step.EmitInto("stretch_range", {step.Emit(target.grid_kernel(), {range}, Floats(2))},
+                  {range, change}, {{"most", {kMostChange}}});
+  }
 }
 
 }  // namespace octavo

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "graph/lower.h"
+#include "quant/target.h"
 
 namespace octavo {
 
@@ -29,7 +30,11 @@ class Observers {
   std::map<std::string, Values> spans_;  // Per range: one for each micro-batch of each tensor.
 };
 
-// Emits the float model on `input`, and widens each range to hold its tensors.
-void Calibrate(const Graph& model, Graph& step, ValueId input);
+// The parameter through which a range is learned: the change to its grid's scale in this step. It
+// is zero between steps, so weight decay leaves it alone and the range stays the one truth.
+ValueId ScaleChange(Graph& step, const std::string& range);
+
+// After the optimizer's updates: each such range takes its change.
+void StretchRanges(Graph& step, const Target& target);
 
 }  // namespace octavo

@@ -5,10 +5,10 @@
 namespace octavo {
 
 absl::StatusOr<Target> FindTarget(const std::string& name) {
-  const Target targets[] = {{.name = "tflite",
-                             .extension = ".tflite",
-                             .grid_kernel = "asymmetric_grid",
-                             .requantize_kernel = "requantize"}};
+  const Target targets[] = {{.name = "tflite"},
+                            {.name = "edgetpu", .edge_tpu = true},
+                            {.name = "onnxruntime", .qdq = true},
+                            {.name = "tensorrt", .qdq = true, .symmetric = true}};
   std::vector<std::string> names;
   for (const Target& target : targets) {
     if (target.name == name) return target;

@@ -9,9 +9,22 @@ namespace octavo {
 
 struct Target {
   std::string name;
-  std::string extension;  // Of its exports.
-  std::string grid_kernel;
-  std::string requantize_kernel;
+  // Its files are ONNX with QuantizeLinear and DequantizeLinear. Only weighted ops and those that
+  // move values work on codes there; the others run on real values, which are rounded again.
+  bool qdq = false;
+  // TensorRT's ways: zero points of 0, one scale for a transposed convolution's weights, and no
+  // rounding of a convolution's output before a residual addition.
+  bool symmetric = false;
+  bool edge_tpu = false;
+
+  const char* extension() const { return qdq ? ".onnx" : ".tflite"; }
+  const char* grid_kernel() const { return symmetric ? "symmetric_grid" : "asymmetric_grid"; }
+  const char* quantize_kernel() const { return qdq ? "quantize:onnx" : "quantize"; }
+  // For the sums of weighted ops.
+  const char* multipliers_kernel() const {
+    return qdq ? "float_multipliers" : "weighted_multipliers";
+  }
+  const char* requantize_kernel() const { return qdq ? "requantize:onnx" : "requantize"; }
 };
 
 // An error's message begins with the job key.

@@ -25,9 +25,10 @@ absl::Status State::Load(const TensorMap& tensors) {
   return queue_->Finish();
 }
 
-absl::StatusOr<TensorMap> State::Save() const {
+absl::StatusOr<TensorMap> State::Save(const std::function<bool(const std::string&)>& wanted) const {
   TensorMap tensors;
   for (const auto& [name, entry] : entries_) {
+    if (wanted && !wanted(name)) continue;
     Tensor& tensor = tensors[name] = Tensor(entry.type);
     queue_->Download(tensor.data(), entry.memory.get(), entry.type.bytes());
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -19,7 +20,9 @@ class State {
   absl::StatusOr<DeviceMemory> Get(const std::string& name, const TensorType& type);
   // Sets these tensors, in the memory that they have, and leaves the others.
   absl::Status Load(const TensorMap& tensors);
-  absl::StatusOr<TensorMap> Save() const;
+  // All of them, or those with a `wanted` name.
+  absl::StatusOr<TensorMap> Save(
+      const std::function<bool(const std::string&)>& wanted = nullptr) const;
   bool Has(const std::string& name) const { return entries_.contains(name); }
   void EraseIf(bool (*unwanted)(const std::string& name));
 

@@ -2,7 +2,10 @@
 
 #include "graph/differentiate.h"
 #include "graph/lower.h"
+#include "graph/ops/losses.h"
+#include "quant/calibration.h"
 #include "quant/observers.h"
+#include "quant/pruning.h"
 #include "quant/rewrite.h"
 #include "worker/executor.h"
 #include "worker/optimizer.h"
@@ -10,24 +13,32 @@
 namespace octavo {
 namespace {
 
-// Pixels stay bytes until they are on the device.
-ValueId AddInput(Graph& g, const StepRecipe& recipe) {
-  g.SetLayer(kModelInput);
-  const Shape shape = Batched(recipe.micro_batch, recipe.samples.shape);
-  const ValueId samples = g.Named(Role::kInput, kSamples, {recipe.samples.dtype, shape});
-  if (recipe.samples.dtype == DType::kFloat32) return samples;
-  // One value, or one for each channel, repeated along a whole line so that the kernel vectorizes.
-  const auto along_line = [&](const auto& given, float otherwise) {
-    std::vector<float> line(shape.size() == 4 ? shape[2] * shape[3] : shape[1], otherwise);
-    for (int i = 0; !given.empty() && i < std::ssize(line); ++i) {
-      line[i] = static_cast<float>(given[i % given.size()]);
-    }
-    return g.Constant(FloatVector(line));
-  };
-  const pb::Preprocessing& normalize = recipe.manifest.preprocessing();
-  return g.Emit("normalize",
-                {samples, along_line(normalize.mean(), 0), along_line(normalize.std(), 1)},
-                {DType::kFloat32, shape});
+// How far the outputs are from the teacher's, for each sample.
+ValueId Imitation(Graph& g, const StepRecipe& recipe, ValueId input, ValueId output,
+                  DType precision) {
+  Graph teacher;
+  for (Value value : recipe.teacher->values()) {
+    if (value.persistent()) value = {value.type, Role::kState, kTeacherPrefix + value.name};
+    teacher.AddValue(std::move(value));
+  }
+  teacher.SetLayer(g.layer());
+  for (const Node& node : recipe.teacher->nodes())
+    teacher.EmitInto(node.op, node.inputs, node.outputs, node.attributes);
+  teacher.AddOutput(recipe.teacher->outputs()[0]);
+  const ValueId taught = LowerFloat(teacher, {g}, input, precision)[0];
+  const pb::Loss& loss = recipe.manifest.job().train().loss();
+  return loss.has_cross_entropy() || loss.has_dice()
+             ? SoftDivergence(g, output, taught, recipe.distill.temperature())
+             : SquaredDistance(g, output, taught);
+}
+
+void KeepPruned(Graph& g, const std::set<std::string>& names) {
+  for (const std::string& name : names) {
+    const ValueId weights = g.Find(name);
+    g.EmitInto("keep_pruned",
+               {g.Named(Role::kState, PrunedName(name), g.type(weights).As(DType::kUint8))},
+               {weights});
+  }
 }
 
 void AddSignals(Graph& g) {
@@ -35,6 +46,26 @@ void AddSignals(Graph& g) {
 }
 
 }  // namespace
+
+// Pixels stay bytes until they are on the device.
+ValueId AddInput(Graph& step, const StepRecipe& recipe) {
+  step.SetLayer(kModelInput);
+  const Shape shape = Batched(recipe.micro_batch, recipe.samples.shape);
+  const ValueId samples = step.Named(Role::kInput, kSamples, {recipe.samples.dtype, shape});
+  if (recipe.samples.dtype == DType::kFloat32) return samples;
+  // One value, or one for each channel, repeated along a whole line so that the kernel vectorizes.
+  const auto along_line = [&](const auto& given, float otherwise) {
+    std::vector<float> line(shape.size() == 4 ? shape[2] * shape[3] : shape[1], otherwise);
+    for (int i = 0; !given.empty() && i < std::ssize(line); ++i) {
+      line[i] = static_cast<float>(given[i % given.size()]);
+    }
+    return step.Constant(FloatVector(line));
+  };
+  const pb::Preprocessing& normalize = recipe.manifest.preprocessing();
+  return step.Emit("normalize",
+                   {samples, along_line(normalize.mean(), 0), along_line(normalize.std(), 1)},
+                   {DType::kFloat32, shape});
+}
 
 Graph TrainingStep(const StepRecipe& recipe, DType precision) {
   Graph g(recipe.micro_batches);
@@ -47,10 +78,14 @@ Graph TrainingStep(const StepRecipe& recipe, DType precision) {
   const Lowering live = {g, /*dropout=*/true,
                          [&](const std::string& count) { return !kept.contains(count); }};
   const Values outputs =
-      recipe.quantized ? LowerQuantized(recipe.model, recipe.target, g, input, /*training=*/true)
-                       : LowerFloat(recipe.model, live, input, precision);
+      recipe.quantized
+          ? LowerQuantized(recipe.model, recipe.scheme, g, input, /*training=*/true).outputs
+          : LowerFloat(recipe.model, live, input, precision);
   g.SetLayer("loss");
-  const ValueId losses = recipe.task.Loss(g, outputs);
+  ValueId losses = recipe.task.Loss(g, outputs);
+  if (recipe.teacher != nullptr)
+    losses = MixLosses(g, losses, Imitation(g, recipe, input, outputs[0], precision),
+                       recipe.distill.weight());
   g.AddOutput(g.Gather(losses, kLosses));
   AddSignals(g);
 
@@ -59,6 +94,8 @@ Graph TrainingStep(const StepRecipe& recipe, DType precision) {
   Values learning = g.WithRole(Role::kParameter);
   std::erase_if(learning, [&](ValueId id) { return kept.contains(g.value(id).name); });
   AddUpdates(g, Differentiate(g, losses, seed, learning, precision), recipe.manifest.job().train());
+  KeepPruned(g, recipe.pruned);
+  StretchRanges(g, recipe.scheme.target);
   FuseRequantization(g);
   g.Prune();
   return g;
@@ -68,8 +105,9 @@ Graph InferenceStep(const StepRecipe& recipe) {
   Graph g(recipe.micro_batches);
   const ValueId input = AddInput(g, recipe);
   const Values outputs =
-      recipe.quantized ? LowerQuantized(recipe.model, recipe.target, g, input, /*training=*/false)
-                       : LowerFloat(recipe.model, {g}, input, DType::kFloat32);
+      recipe.quantized
+          ? LowerQuantized(recipe.model, recipe.scheme, g, input, /*training=*/false).outputs
+          : LowerFloat(recipe.model, {g}, input, DType::kFloat32);
   g.SetLayer("loss");
   for (const ValueId output : recipe.task.Scored(g, outputs)) g.AddOutput(output);
   FuseRequantization(g);
@@ -89,8 +127,16 @@ Graph StatisticsStep(const StepRecipe& recipe, const std::set<std::string>& unse
 
 Graph CalibrationStep(const StepRecipe& recipe) {
   Graph g(recipe.micro_batches);
-  Calibrate(recipe.model, g, AddInput(g, recipe));
+  Calibrate(recipe.model, recipe.scheme.target, g, AddInput(g, recipe));
   AddSignals(g);
+  g.Prune();
+  return g;
+}
+
+Graph HistogramStep(const StepRecipe& recipe, const std::set<std::string>& ranges) {
+  Graph g(recipe.micro_batches);
+  AddSignals(g);
+  g.AddOutput(Histograms(recipe.model, recipe.scheme.target, ranges, g, AddInput(g, recipe)));
   g.Prune();
   return g;
 }

@@ -6,7 +6,7 @@
 
 #include "graph/graph.h"
 #include "proto/job.pb.h"
-#include "quant/target.h"
+#include "quant/scheme.h"
 #include "worker/tasks/task.h"
 
 namespace octavo {
@@ -15,11 +15,14 @@ struct StepRecipe {
   const Graph& model;
   const pb::Manifest& manifest;
   const Task& task;
-  Target target;
+  Scheme scheme;
   TensorType samples;  // As the source gives them.
   bool quantized;
   int micro_batch, micro_batches;
   std::set<std::string> frozen;  // Layers whose parameters and statistics stay as they are.
+  std::set<std::string> pruned;  // Weights.
+  const Graph* teacher = nullptr;
+  pb::Distill distill;
 };
 
 // An output of a training step, beside Graph::kFaults: the loss of each sample of the batch.
@@ -28,6 +31,12 @@ inline constexpr char kLosses[] = "losses";
 // An output of every step but InferenceStep: int64 counts that each rank adds to.
 inline constexpr char kSignals[] = "signals";
 enum Signal { kStopRequests, kBrokenBatches, kSkippedSamples, kWaitedMicroseconds, kSignalCount };
+
+// A teacher's tensors are in the state under their own names, after this.
+inline constexpr char kTeacherPrefix[] = "teacher/";
+
+// Adds the samples, and returns them as the model's input.
+ValueId AddInput(Graph& step, const StepRecipe& recipe);
 
 // `precision` is the type of float activations and of all activations' gradients.
 Graph TrainingStep(const StepRecipe& recipe, DType precision);
@@ -40,5 +49,8 @@ Graph StatisticsStep(const StepRecipe& recipe, const std::set<std::string>& unse
 
 // Widens the ranges to hold the float model's values.
 Graph CalibrationStep(const StepRecipe& recipe);
+
+// Its last output is that of Histograms.
+Graph HistogramStep(const StepRecipe& recipe, const std::set<std::string>& ranges);
 
 }  // namespace octavo

@@ -27,8 +27,10 @@ class Trainer {
   // For a TrainingStep. All ranks get the same result; if the run has diverged,
   // the state is of no use. A broken sample is agreed on too; any other error is this rank's alone.
   absl::StatusOr<Result> Train(double learning_rate, bool request_stop);
-  // For a step without settings or outputs.
+  // For a step without settings.
   absl::Status Run() { return Run({}, /*request_stop=*/false); }
+
+  const Executor& executor() const { return *executor_; }
 
  private:
   absl::Status Run(TensorMap settings, bool request_stop);

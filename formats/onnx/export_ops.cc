@@ -214,4 +214,21 @@ std::string WriteOp(OnnxWriter& out, const Graph& model, const Node& node, Names
   return kWriters.at(node.op)({out, model, node, std::move(inputs)});
 }
 
+std::string WriteFloatOp(OnnxWriter& out, const Graph& model, const TensorMap& tensors,
+                         const Node& node, absl::FunctionRef<std::string(ValueId)> read) {
+  Names inputs;
+  for (const ValueId id : node.inputs) {
+    const Value& value = model.value(id);
+    if (!value.fixed()) {
+      inputs.push_back(read(id));
+    } else if (value.type.dtype == DType::kFloat32) {
+      const Tensor& tensor = value.persistent() ? tensors.at(value.name) : value.data;
+      inputs.push_back(
+          out.Initializer(value.persistent() ? value.name : node.layer + "/constant",
+                          tensor.shape().size() == 4 ? Transposed(tensor, {0, 3, 1, 2}) : tensor));
+    }
+  }
+  return WriteOp(out, model, node, std::move(inputs));
+}
+
 }  // namespace octavo

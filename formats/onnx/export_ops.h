@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "formats/onnx/writer.h"
 #include "graph/graph.h"
 
@@ -10,5 +11,9 @@ namespace octavo {
 // weighted op or batch norm takes them in ONNX's own order, so the first may have a bias.
 std::string WriteOp(OnnxWriter& out, const Graph& model, const Node& node,
                     std::vector<std::string> inputs);
+
+// The same with the node's own float tensors. `read` names each of its other inputs.
+std::string WriteFloatOp(OnnxWriter& out, const Graph& model, const TensorMap& tensors,
+                         const Node& node, absl::FunctionRef<std::string(ValueId)> read);
 
 }  // namespace octavo

@@ -1,4 +1,6 @@
 // The straight-through estimator: rounding passes a gradient on, and saturation stops it.
+#include <cmath>
+
 #include "graph/ops/ops.h"
 
 namespace octavo {
@@ -14,6 +16,23 @@ Values QuantizeGradient(const Backward& b) {
                        b.GradientType(0))};
 }
 
+// The scale's gradient is scaled as in LSQ, so that it can share the weights' learning rate.
+Values StraightThroughGradient(const Backward& b) {
+  const Values& in = b.node.inputs;
+  if (in.size() < 4) return QuantizeGradient(b);
+  const TensorType x = b.graph.type(in[0]);
+  const double factor =
+      1 / std::sqrt(static_cast<double>(Elements(SampleShape(x.shape))) * kMaxCode);
+  const ValueId parts = b.graph.Emit("scale_gradient", {b.dy[0], in[0], in[1]},
+                                     Floats(HandyColumns(x.elements())), {{"factor", {factor}}});
+  return {QuantizeGradient(b)[0], kNone, kNone, b.graph.Emit("column_sums", {parts}, Floats(1))};
+}
+
+Values ScaleSumsGradient(const Backward& b) {
+  return {b.graph.Cast(b.dy[0], b.GradientType(0).dtype),
+          b.graph.Emit("column_sums", {b.dy[0]}, b.GradientType(1))};
+}
+
 Values DequantizeGradient(const Backward& b) {
   return {b.graph.Cast(b.dy[0], b.GradientType(0).dtype)};
 }
@@ -22,7 +41,9 @@ Values DequantizeGradient(const Backward& b) {
 
 void AddIntegerGradients(OpTable& table) {
   table.gradients["requantize"] = RequantizeGradient;
-  table.gradients["quantize"] = table.gradients["straight_through"] = QuantizeGradient;
+  table.gradients["quantize"] = QuantizeGradient;
+  table.gradients["straight_through"] = StraightThroughGradient;
+  table.gradients["scale_sums"] = ScaleSumsGradient;
   table.gradients["dequantize"] = DequantizeGradient;
   table.gradients["center"] = PassGradient;
   table.gradients["quantize_weights"] = PassGradient;

@@ -14,10 +14,19 @@ Values CrossEntropyGradient(const Backward& b) {
                        b.GradientType(0), node.attributes)};
 }
 
-// For a loss of outputs and labels, whose gradient kernel is named after it.
+// For a loss whose gradient kernel is named after it, and takes its inputs.
 Values PlainLossGradient(const Backward& b) {
-  return {b.graph.Emit(b.node.op + "_gradient", {b.node.inputs[0], b.node.inputs[1], b.dy[0]},
-                       b.GradientType(0), b.node.attributes)};
+  Values inputs = b.node.inputs;
+  inputs.push_back(b.dy[0]);
+  return {b.graph.Emit(b.node.op + "_gradient", inputs, b.GradientType(0), b.node.attributes)};
+}
+
+ValueId Times(Graph& graph, ValueId x, double factor) {
+  const auto each = [&](double value) {
+    return graph.Constant(
+        FloatVector(std::vector(graph.type(x).columns(), static_cast<float>(value))));
+  };
+  return graph.Emit("affine", {x, each(factor), each(0)}, graph.type(x));
 }
 
 // For a kernel whose gradient takes its other inputs and its second output.
@@ -82,7 +91,24 @@ ValueId AddMargin(Graph& graph, ValueId cosines, ValueId labels, double margin, 
                     {{"margin", {margin}}, {"scale", {scale}}});
 }
 
+ValueId SoftDivergence(Graph& graph, ValueId logits, ValueId taught, double temperature) {
+  Values inputs = {Times(graph, logits, 1 / temperature), Times(graph, taught, 1 / temperature)};
+  for (int i = 0; i < 2; ++i)
+    inputs.push_back(graph.producer(OverRows(graph, "softmax", inputs[i])).outputs[1]);
+  return Times(graph, graph.Emit("kullback_leibler", inputs, Floats(graph.shape(logits)[0])),
+               temperature * temperature);
+}
+
+ValueId SquaredDistance(Graph& graph, ValueId values, ValueId taught) {
+  return graph.Emit("squared_distance", {values, taught}, Floats(graph.shape(values)[0]));
+}
+
+ValueId MixLosses(Graph& graph, ValueId a, ValueId b, double share) {
+  return graph.Emit("add", {Times(graph, a, 1 - share), Times(graph, b, share)}, graph.type(a));
+}
+
 void AddLossGradients(OpTable& table) {
+  table.gradients["kullback_leibler"] = table.gradients["squared_distance"] = PlainLossGradient;
   table.gradients["add_margin"] = PlainLossGradient;
   table.gradients["labelled_mean"] = table.gradients["dice"] = SummaryGradient;
   table.gradients["cross_entropy"] = CrossEntropyGradient;

@@ -33,4 +33,14 @@ ValueId Cosines(Graph& graph, ValueId embeddings, ValueId centres);
 // ArcFace's logits: the angle to the label's centre grows by `margin`.
 ValueId AddMargin(Graph& graph, ValueId cosines, ValueId labels, double margin, double scale);
 
+// The mean over each sample's rows of the divergence of softmax(logits / temperature) from the
+// teacher's, times the temperature squared.
+ValueId SoftDivergence(Graph& graph, ValueId logits, ValueId taught, double temperature);
+
+// The mean over each sample's values.
+ValueId SquaredDistance(Graph& graph, ValueId values, ValueId taught);
+
+// `a` moved towards `b` by that share.
+ValueId MixLosses(Graph& graph, ValueId a, ValueId b, double share);
+
 }  // namespace octavo

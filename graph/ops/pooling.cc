@@ -112,7 +112,8 @@ Values AveragePoolGradient(const Backward& b) {
 void AddPoolingOps(OpTable& table) {
   table.ops["max_pool"] = {
       .shape = PoolShape, .lower = LowerMaxPool, .quant = QuantRule::kSameGrid};
-  table.ops["avg_pool"] = {.shape = AveragePoolShape, .quant = QuantRule::kSameGrid};
+  table.ops["avg_pool"] = {
+      .shape = AveragePoolShape, .quant = QuantRule::kSameGrid, .averages = true};
   // The winning tap is an int16.
   table.ops["global_max_pool"] = {.shape = GlobalPoolShape<INT16_MAX>,
                                   .lower = LowerGlobalMaxPool,

@@ -83,8 +83,10 @@ ValueId LowerPad(Lowering& to, const Node& node, const TensorType& /*output*/) {
 void AddResizeOps(OpTable& table) {
   table.ops["resize_nearest"] = {
       .shape = ResizeShape, .lower = LowerNearest, .quant = QuantRule::kSameGrid};
-  table.ops["resize_bilinear"] = {
-      .shape = ResizeShape, .lower = LowerBilinear, .quant = QuantRule::kSameGrid};
+  table.ops["resize_bilinear"] = {.shape = ResizeShape,
+                                  .lower = LowerBilinear,
+                                  .quant = QuantRule::kSameGrid,
+                                  .averages = true};
   table.ops["pad"] = {.shape = PadShape, .lower = LowerPad, .quant = QuantRule::kSameGrid};
 }
 

@@ -3,11 +3,13 @@
 #include "kernels/portable/activations.h"
 #include "kernels/portable/batch_norm.h"
 #include "kernels/portable/convolution.h"
+#include "kernels/portable/distillation.h"
 #include "kernels/portable/integer_activations.h"
 #include "kernels/portable/losses.h"
 #include "kernels/portable/pointwise.h"
 #include "kernels/portable/pooling.h"
 #include "kernels/portable/quantization.h"
+#include "kernels/portable/ranges.h"
 #include "kernels/portable/rearrange.h"
 #include "kernels/portable/requantize.h"
 #include "kernels/portable/task_losses.h"
@@ -22,11 +24,13 @@ KernelTable<L> AllKernels() {
   AddActivationKernels(table);
   AddBatchNormKernels(table);
   AddConvolutionKernels(table);
+  AddDistillationKernels(table);
   AddIntegerActivationKernels(table);
   AddLossKernels(table);
   AddPointwiseKernels(table);
   AddPoolingKernels(table);
   AddQuantizationKernels(table);
+  AddRangeKernels(table);
   AddRearrangeKernels(table);
   AddRequantizeKernels(table);
   AddTaskLossKernels(table);

@@ -28,6 +28,12 @@ OCTAVO_PORTABLE inline Grid GridOf(float low, float high) {
   return {scale, Clamp<float>(RoundHalfAway(-low / scale), 0, kMaxCode)};
 }
 
+// The same with zero in the middle, which is the zero point 0 of int8.
+OCTAVO_PORTABLE inline Grid SymmetricGridOf(float low, float high) {
+  const float reach = Max(-low, high);
+  return {(reach < kLeastRangeWidth ? 1.0F : reach) / (kMaxCode - kCodeOffset), kCodeOffset};
+}
+
 OCTAVO_PORTABLE inline int32_t Quantize(float x, Grid grid) {
   return static_cast<int32_t>(Clamp<float>(RoundHalfAway(x / grid.scale) + grid.zero, 0, kMaxCode));
 }
@@ -67,6 +73,12 @@ OCTAVO_PORTABLE inline int32_t RescaleRoundingTwice(int32_t sum, Multiplier mult
   const uint32_t half = (uint32_t{1} << right) >> 1;
   const auto size = static_cast<int32_t>((static_cast<uint32_t>(Max(high, -high)) + half) >> right);
   return high < 0 ? -size : size;
+}
+
+// Scales a sum as ONNX Runtime does, by the float32 factor whose bits the mantissa holds.
+OCTAVO_PORTABLE inline int32_t RescaleInFloat(int32_t sum, Multiplier multiplier) {
+  return static_cast<int32_t>(
+      rintf(Clamp(Widen(sum) * BitCast<float>(multiplier.mantissa), -0x1p20F, 0x1p20F)));
 }
 
 // How each channel's sums reach the output grid: an int32 tensor [kRows, channels].

@@ -110,7 +110,8 @@ void L2NormalizeCodes(L& launch, const Call& call) {
   });
 }
 
-// x, grid, codes -> those codes. It ties them to the real values that give them a gradient.
+// x, grid, codes, (the change of a learned scale) -> those codes. It ties them to the real values
+// that give them a gradient.
 template <class L>
 void StraightThrough(L& launch, const Call& call) {
   const uint8_t* codes = call.In<uint8_t>(2);

@@ -1,4 +1,4 @@
-// What the integer model needs once a step: ranges, grids, weight codes and multipliers.
+// What the integer model needs once a step: grids, weight codes and multipliers.
 #pragma once
 
 #include "kernels/portable/grid.h"
@@ -7,73 +7,21 @@
 namespace octavo::portable {
 
 // range[2] -> grid
-template <class L>
-void AsymmetricGrid(L& launch, const Call& call) {
+template <bool kSymmetric, class L>
+void MakeGrid(L& launch, const Call& call) {
   const float* range = call.In<float>(0);
   Grid* grid = call.Out<Grid>(0);
-  launch.Once([=] OCTAVO_PORTABLE() { *grid = GridOf(range[0], range[1]); });
-}
-
-// x -> the least and the greatest of each column, [2 * C]. The output sets C.
-template <class L>
-void ColumnExtremes(L& launch, const Call& call) {
-  const float* x = call.In<float>(0);
-  float* extremes = call.Out<float>(0);
-  const int64_t n = call.output(0).elements() / 2;
-  launch.ReduceColumns(
-      call.input(0).elements() / n, n, Extremes<float>(),
-      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-        return Pair<float>{x[r * n + c], x[r * n + c]};
-      },
-      [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) {
-        extremes[c] = total.first;
-        extremes[n + c] = total.second;
-      });
-}
-
-// x -> the least and the greatest of all, and of zero. For small tensors.
-template <class L>
-void Span(L& launch, const Call& call) {
-  const float* x = call.In<float>(0);
-  float* span = call.Out<float>(0);
-  launch.ReduceRows(
-      1, call.input(0).elements(), Extremes<float>(),
-      [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
-        return Pair<float>{x[i], x[i]};
-      },
-      [=] OCTAVO_PORTABLE(int64_t, Pair<float> total) {
-        span[0] = Min(0.0F, total.first);
-        span[1] = Max(0.0F, total.second);
-      });
-}
-
-// span -> range, in place. The range grows to hold the span.
-template <class L>
-void WidenRange(L& launch, const Call& call) {
-  const float* seen = call.In<float>(0);
-  float* range = call.Out<float>(0);
   launch.Once([=] OCTAVO_PORTABLE() {
-    range[0] = Min(range[0], seen[0]);
-    range[1] = Max(range[1], seen[1]);
+    *grid = kSymmetric ? SymmetricGridOf(range[0], range[1]) : GridOf(range[0], range[1]);
   });
 }
 
-// span -> range, in place. The range moves by the share `momentum` towards the span. A dead tensor
-// keeps its range, and one that comes alive takes its first span whole.
-template <class L>
-void MoveRange(L& launch, const Call& call) {
-  const float* seen = call.In<float>(0);
-  float* range = call.Out<float>(0);
-  const float momentum = call.attributes().Float("momentum");
-  launch.Once([=] OCTAVO_PORTABLE() {
-    if (seen[1] - seen[0] < kLeastRangeWidth) return;
-    const float share = range[1] - range[0] < kLeastRangeWidth ? 1.0F : momentum;
-    range[0] += (seen[0] - range[0]) * share;
-    range[1] += (seen[1] - range[1]) * share;
-  });
-}
+// Weights of under 8 bits gain from clipping. So many scales are tried, each this much smaller.
+inline constexpr int kScaleTrials = 16;
+inline constexpr float kScaleTrialStep = 0.05F;
 
-// weights[O, ...], bias[O], input grid -> weight codes, scales[O]
+// weights[O, ...], bias[O], input grid -> weight codes, scales[O], and under 8 `bits` working space
+// [O, kScaleTrials]. With the attribute `shared`, all filters get the largest scale.
 // A scale is never so small that the bias code would pass 2^29, or that it is zero.
 template <class L>
 void QuantizeWeights(L& launch, const Call& call) {
@@ -82,18 +30,49 @@ void QuantizeWeights(L& launch, const Call& call) {
   int8_t* codes = call.Out<int8_t>(0);
   float* scales = call.Out<float>(1);
   const int64_t filters = call.input(0).shape[0], n = call.input(0).elements() / filters;
+  const float most = Widen((1 << (call.attributes().Int("bits", 8) - 1)) - 1);
+  const auto code = [=] OCTAVO_PORTABLE(float weight, float scale) {
+    return Clamp(RoundHalfAway(weight / scale), -most, most);
+  };
+  const auto floored = [=] OCTAVO_PORTABLE(int64_t r, float scale) {
+    return Max(Max(1e-9F, fabsf(bias[r]) / (input->scale * 0x1p29F)), scale);
+  };
   launch.ReduceRows(
       filters, n, Extremes<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
         return Pair<float>{w[r * n + c], w[r * n + c]};
       },
       [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) {
-        const float least = Max(1e-9F, fabsf(bias[r]) / (input->scale * 0x1p29F));
-        scales[r] = Max(least, Max(-total.first, total.second) / kMaxWeightCode);
+        scales[r] = floored(r, Max(-total.first, total.second) / most);
       });
+  if (most < kMaxWeightCode) {
+    float* errors = call.Out<float>(2);
+    const auto tried = [=] OCTAVO_PORTABLE(int64_t trial) {
+      return scales[trial / kScaleTrials] * (1 - kScaleTrialStep * Widen(trial % kScaleTrials));
+    };
+    launch.ReduceRows(
+        filters * kScaleTrials, n, Sum<float>(),
+        [=] OCTAVO_PORTABLE(int64_t trial, int64_t c) {
+          const float weight = w[trial / kScaleTrials * n + c],
+                      error = weight - code(weight, tried(trial)) * tried(trial);
+          return Pair<float>{error * error};
+        },
+        [=] OCTAVO_PORTABLE(int64_t trial, Pair<float> total) { errors[trial] = total.first; });
+    launch.Map(filters, 1, [=] OCTAVO_PORTABLE(int64_t r, int64_t) {
+      int64_t best = r * kScaleTrials;
+      for (int64_t trial = best; trial < (r + 1) * kScaleTrials; ++trial)
+        best = errors[trial] < errors[best] ? trial : best;
+      scales[r] = floored(r, tried(best));
+    });
+  }
+  if (call.attributes().Has("shared")) {
+    launch.Once([=] OCTAVO_PORTABLE() {
+      for (int64_t r = 0; r < filters; ++r) scales[0] = Max(scales[0], scales[r]);
+      for (int64_t r = 0; r < filters; ++r) scales[r] = scales[0];
+    });
+  }
   launch.Map(filters, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-    const float code = RoundHalfAway(w[r * n + c] / scales[r]);
-    codes[r * n + c] = static_cast<int8_t>(Clamp<float>(code, -kMaxWeightCode, kMaxWeightCode));
+    codes[r * n + c] = static_cast<int8_t>(code(w[r * n + c], scales[r]));
   });
 }
 
@@ -127,6 +106,20 @@ void QuantizeBias(L& launch, const Call& call) {
         offsets[r] =
             static_cast<int32_t>(codes[r] - static_cast<int64_t>(input->zero) * total.first);
       });
+}
+
+// input grid, weight scales, output grid -> MultiplierTable, whose mantissas are the bits of
+// ONNX Runtime's float32 factors.
+template <class L>
+void FloatMultipliers(L& launch, const Call& call) {
+  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(2);
+  const float* scales = call.In<float>(1);
+  int32_t* table = call.Out<int32_t>(0);
+  const int64_t n = call.output(0).columns();
+  launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
+    const float unit = x->scale * scales[c];
+    MultiplierTable::Write(table, n, c, {BitCast<int32_t>(unit / y->scale), 0}, unit);
+  });
 }
 
 // The multipliers below are LiteRT's. Whether each is computed in float or double matters.
@@ -204,14 +197,12 @@ void AddMultipliers(L& launch, const Call& call) {
 
 template <class L>
 void AddQuantizationKernels(KernelTable<L>& table) {
-  table.template Add<float>("asymmetric_grid", AsymmetricGrid<L>);
-  table.template Add<float>("column_extremes", ColumnExtremes<L>);
-  table.template Add<float>("span", Span<L>);
-  table.template Add<float>("widen_range", WidenRange<L>);
-  table.template Add<float>("move_range", MoveRange<L>);
+  table.template Add<float>("asymmetric_grid", MakeGrid<false, L>);
+  table.template Add<float>("symmetric_grid", MakeGrid<true, L>);
   table.template Add<float>("quantize_weights", QuantizeWeights<L>);
   table.template Add<int8_t>("dequantize_weights", DequantizeWeights<L>);
   table.template Add<float>("quantize_bias", QuantizeBias<L>);
+  table.template Add<float>("float_multipliers", FloatMultipliers<L>);
   table.template Add<float>("weighted_multipliers", WeightedMultipliers<L>);
   table.template Add<float>("rescale_multipliers", RescaleMultipliers<L>);
   table.template Add<float>("mul_multipliers", MulMultipliers<L>);

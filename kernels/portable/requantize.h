@@ -6,14 +6,20 @@
 
 namespace octavo::portable {
 
+// LiteRT's arithmetic, or that of ONNX, whose ties go to even.
+enum class Rounding { kLiteRt, kOnnx };
+
 // x, grid -> codes
-template <class L>
+template <Rounding kRounding, class L>
 void QuantizeValues(L& launch, const Call& call) {
   const float* x = call.In<float>(0);
   const Grid* grid = call.In<Grid>(1);
   uint8_t* codes = call.Out<uint8_t>(0);
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
-    codes[i] = static_cast<uint8_t>(Quantize(x[i], *grid));
+    codes[i] = kRounding == Rounding::kLiteRt
+                   ? static_cast<uint8_t>(Quantize(x[i], *grid))
+                   : static_cast<uint8_t>(
+                         Clamp<float>(rintf(x[i] / grid->scale) + grid->zero, 0, kMaxCode));
   });
 }
 
@@ -102,7 +108,7 @@ void CodeLimits(L& launch, const Call& call) {
 // (Source's inputs), offsets[C], MultiplierTable, Limits -> codes, in-range bits, extremes[2 * C]
 // The bit of row r and column c is bit r % 8 of byte [r / 8, c]. The extremes are real values,
 // after the activation function and before saturation.
-template <class Source, class L>
+template <class Source, Rounding kRounding, class L>
 void Requantize(L& launch, const Call& call) {
   const int64_t n = call.output(0).columns();
   const Source source(call);
@@ -118,7 +124,9 @@ void Requantize(L& launch, const Call& call) {
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
         const auto sum =
             static_cast<int32_t>(static_cast<uint32_t>(source(r * n + c)) + offsets[c]);
-        const int32_t steps = RescaleRoundingTwice(sum, table.multiplier(c));
+        const int32_t steps = kRounding == Rounding::kLiteRt
+                                  ? RescaleRoundingTwice(sum, table.multiplier(c))
+                                  : RescaleInFloat(sum, table.multiplier(c));
         const int32_t kept = Clamp(steps, limits->low - limits->zero, limits->high - limits->zero);
         codes[r * n + c] = static_cast<uint8_t>(kept + limits->zero);
         const auto bit = static_cast<uint8_t>(1 << (r & 7)),
@@ -131,6 +139,20 @@ void Requantize(L& launch, const Call& call) {
         extremes[c] = Clamp(Widen(total.first) * table.unit(c), low, high);
         extremes[n + c] = Clamp(Widen(total.second) * table.unit(c), low, high);
       });
+}
+
+// sums, offsets[C], MultiplierTable -> the real values that they stand for
+template <class L>
+void ScaleSums(L& launch, const Call& call) {
+  const int64_t n = call.output(0).columns();
+  const int32_t *sums = call.In<int32_t>(0), *offsets = call.In<int32_t>(1);
+  const MultiplierTable table(call.In<int32_t>(2), n);
+  float* y = call.Out<float>(0);
+  launch.Map(call.output(0).rows(), n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    y[r * n + c] =
+        Widen(static_cast<int32_t>(static_cast<uint32_t>(sums[r * n + c]) + offsets[c])) *
+        table.unit(c);
+  });
 }
 
 // dy, in-range bits -> the gradient of the sums' real values, and its total per channel.
@@ -155,14 +177,17 @@ void RequantizeGradient(L& launch, const Call& call) {
 
 template <class L>
 void AddRequantizeKernels(KernelTable<L>& table) {
-  table.template Add<float>("quantize", QuantizeValues<L>);
+  table.template Add<float>("quantize", QuantizeValues<Rounding::kLiteRt, L>);
+  table.template Add<float>("quantize:onnx", QuantizeValues<Rounding::kOnnx, L>);
   table.template Add<float>("quantize_gradient", QuantizeGradient<float, L>);
   table.template Add<BFloat16>("quantize_gradient", QuantizeGradient<BFloat16, L>);
   table.template Add<uint8_t>("dequantize", DequantizeValues<L>);
   table.template Add<float>("code_limits", CodeLimits<L>);
-  table.template Add<int32_t>("requantize", Requantize<StoredSums, L>);
-  table.template Add<uint8_t>("center+requantize", Requantize<CenteredCodes, L>);
-  table.template Add<uint8_t>("add_sums+requantize", Requantize<AddedCodes, L>);
+  table.template Add<int32_t>("requantize", Requantize<StoredSums, Rounding::kLiteRt, L>);
+  table.template Add<int32_t>("requantize:onnx", Requantize<StoredSums, Rounding::kOnnx, L>);
+  table.template Add<int32_t>("scale_sums", ScaleSums<L>);
+  table.template Add<uint8_t>("center+requantize", Requantize<CenteredCodes, Rounding::kLiteRt, L>);
+  table.template Add<uint8_t>("add_sums+requantize", Requantize<AddedCodes, Rounding::kLiteRt, L>);
   table.template Add<float>("requantize_gradient", RequantizeGradient<float, L>);
   table.template Add<BFloat16>("requantize_gradient", RequantizeGradient<BFloat16, L>);
 }

@@ -109,8 +109,20 @@ void Adam(L& launch, const Call& call) {
   });
 }
 
+// 1 for each weight that is pruned -> weights, in place.
+template <class L>
+void KeepPruned(L& launch, const Call& call) {
+  const uint8_t* pruned = call.In<uint8_t>(0);
+  float* w = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    const float weight = w[i];
+    w[i] = pruned[i] != 0 ? 0 : weight;
+  });
+}
+
 template <class L>
 void AddUpdateKernels(KernelTable<L>& table) {
+  table.template Add<uint8_t>("keep_pruned", KeepPruned<L>);
   table.template Add<float>("accumulate", Accumulate<L>);
   table.template Add<int64_t>("collect", Collect<L>);
   table.template Add<float>("stash", Stash<L>);

@@ -49,6 +49,13 @@ void CheckMicroBatch(Job& job) {
 }
 
 void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
+  if (stage.has_prune() && stage.prune().sparsity() == 0 && !stage.prune().keep_zeros())
+    job.Complain(key + ".prune", "prunes nothing. Give it a sparsity, or keep_zeros: true.");
+  if (stage.has_freeze_ranges_after() && stage.mode() != pb::Stage::QAT)
+    job.Complain(key + ".freeze_ranges_after",
+                 "is set, but ranges move only in mode qat. Remove it.");
+  if (stage.has_distill() && stage.mode() == pb::Stage::PTQ)
+    job.Complain(key + ".distill", "is set, but a ptq stage only calibrates. Use mode qat.");
   if (stage.mode() == pb::Stage::PTQ) {
     if (stage.epochs() > 0 || stage.steps() > 0) {
       job.Complain(key + (stage.has_steps() ? ".steps" : ".epochs"),

@@ -1,11 +1,18 @@
 """Runs a model in ONNX Runtime on samples in NHWC."""
 
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 
 
-def run_onnx(model, inputs, channels_first=True):
-    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+def run_onnx(model, inputs, channels_first=True, fused=True):
+    options = onnxruntime.SessionOptions()
+    if not fused:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if "vnni" not in Path("/proc/cpuinfo").read_text():
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     (source,) = session.get_inputs()
     if channels_first and inputs.ndim == 4:
         inputs = inputs.transpose(0, 3, 1, 2)

@@ -44,7 +44,7 @@ void AddConvolutions(const pb::JobSpec& job, std::map<std::string, KernelSpec>& 
     const StepRecipe recipe = {model,
                                manifest,
                                *task,
-                               Must(FindTarget(job.target())),
+                               {Must(FindTarget(job.target()))},
                                {DType::kUint8, InputShape(model)},
                                quantized,
                                micro_batch,

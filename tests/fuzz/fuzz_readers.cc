@@ -94,7 +94,7 @@ void FuzzOnnx(std::string_view bytes) {
   Graph step;
   const ValueId input = step.Named(Role::kInput, kModelInput,
                                    {DType::kFloat32, Batched(2, InputShape(*model->graph))});
-  LowerQuantized(*model->graph, *FindTarget("tflite"), step, input, /*training=*/true);
+  LowerQuantized(*model->graph, {}, step, input, /*training=*/true);
 }
 
 // A job that is accepted must also survive being written to its run folder.

@@ -115,6 +115,37 @@ TEST_P(OpTest, IntegerAndBf16FormsFollowTheFloatOne) {
   }
 }
 
+// These take other kernels and other paths through the rewrite.
+std::vector<Scheme> OtherSchemes() {
+  pb::Quantization learned;
+  learned.set_ranges(pb::Quantization::LEARNED);
+  learned.set_weight_bits(7);
+  return {{Must(FindTarget("tflite")), learned},
+          {Must(FindTarget("onnxruntime"))},
+          {Must(FindTarget("tensorrt")), learned}};
+}
+
+TEST_P(OpTest, EverySchemeFollowsTheFloatForm) {
+  for (const Scheme& scheme : OtherSchemes()) {
+    const auto runner = [&](Form form, Kernels kernels = Kernels::kFast) {
+      return ModelRunner(model_.graph, form, DType::kFloat32, kernels, /*micro_batch=*/64, nullptr,
+                         scheme);
+    };
+    const TensorMap tensors = runner(Form::kFrozenStatistics).Calibrated(tensors_);
+    const Pass exact = runner(Form::kFrozenStatistics).Run(tensors),
+               rough = runner(Form::kQuantized).Run(tensors);
+    EXPECT_LT(Distance(rough.logits, exact.logits), 0.1) << scheme.target.name;
+    for (const auto& [name, gradient] : exact.gradients)
+      EXPECT_LT(Distance(rough.gradients.at(name), gradient, 1), 0.4)
+          << scheme.target.name << " " << name;
+    if (TestGpus().gpus.empty()) continue;
+    for (const auto& [name, gradient] :
+         runner(Form::kQuantized, Kernels::kGpu).Run(tensors).gradients)
+      EXPECT_LT(Distance(gradient, rough.gradients.at(name), 0.2), 0.02)
+          << scheme.target.name << " " << name;
+  }
+}
+
 // The second run is captured as a graph, and the third replays it.
 TEST_P(OpTest, GpuMatchesTheCpuAndItself) {
   if (TestGpus().gpus.empty()) GTEST_SKIP() << TestGpus().problem;

@@ -8,7 +8,7 @@ namespace {
 
 std::vector<std::string> Ranges(const std::string& yaml) {
   std::vector<std::string> names;
-  for (const auto& [value, name] : RangeNames(ModelFrom(yaml).graph)) names.push_back(name);
+  for (const auto& [value, name] : RangeNames(ModelFrom(yaml).graph, {})) names.push_back(name);
   return names;
 }
 
@@ -31,11 +31,11 @@ TEST(RangesTest, ConcatTiesItsInputs) {
 
 TEST(RangesTest, SumsThatCouldOverflowAreRefused) {
   EXPECT_TRUE(
-      CheckQuantizable(ModelFrom("{input: 65536, layers: [dense: {units: 2}]}").graph).ok());
-  EXPECT_THAT(
-      std::string(CheckQuantizable(ModelFrom("{input: 65537, layers: [dense: {units: 2}]}").graph)
-                      .message()),
-      HasSubstr("dense_1 adds 65,537 products"));
+      CheckQuantizable(ModelFrom("{input: 65536, layers: [dense: {units: 2}]}").graph, {}).ok());
+  EXPECT_THAT(std::string(CheckQuantizable(
+                              ModelFrom("{input: 65537, layers: [dense: {units: 2}]}").graph, {})
+                              .message()),
+              HasSubstr("dense_1 adds 65,537 products"));
 }
 
 // The second layer's channels: dead, gamma zero, gamma negative, tiny weights beside a large bias.
@@ -55,8 +55,7 @@ TEST(DegenerateModelTest, ScalesAreFiniteAndBiasesKeepTheirValues) {
   tensors = runner.Calibrated(tensors);
   ASSERT_EQ(tensors["dense_3.range"], FloatVector({0, 0}));
 
-  const IntegerModel integer =
-      Must(MakeIntegerModel(model.graph, Must(FindTarget("tflite")), tensors, 1));
+  const IntegerModel integer = Must(MakeIntegerModel(model.graph, {}, tensors, 1));
   int layers = 0;
   for (const Node& node : integer.graph.nodes()) {
     if (node.op != "quantize_bias") continue;

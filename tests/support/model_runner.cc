@@ -3,12 +3,13 @@
 #include "base/random.h"
 #include "graph/assemble.h"
 #include "graph/differentiate.h"
+#include "graph/lower.h"
 #include "graph/model.h"
 #include "graph/ops/losses.h"
 #include "orchestrator/job/load.h"
 #include "placement/cluster.h"
 #include "placement/memory_plan.h"
-#include "quant/observers.h"
+#include "quant/calibration.h"
 #include "quant/rewrite.h"
 #include "quant/units.h"
 #include "support/testing.h"
@@ -36,8 +37,9 @@ const GpuSurvey& TestGpus() {
 }
 
 ModelRunner::ModelRunner(const Graph& model, Form form, DType precision, Kernels kernels,
-                         int micro_batch, const Tamper& tamper)
+                         int micro_batch, const Tamper& tamper, Scheme scheme)
     : model_(model),
+      scheme_(std::move(scheme)),
       micro_batch_(micro_batch),
       worker_(world_, 2,
               kernels == Kernels::kGpu ? Must(TestGpus().library->NewBackend(TestGpus().gpus[0]))
@@ -56,9 +58,8 @@ ModelRunner::ModelRunner(const Graph& model, Form form, DType precision, Kernels
   Graph g(kMicroBatches);
   const ValueId x = AddSamples(g);
   const Lowering to = {g, true, [&](const std::string&) { return form == Form::kLiveStatistics; }};
-  logits_ = form == Form::kQuantized
-                ? LowerQuantized(model, Must(FindTarget("tflite")), g, x, true)[0]
-                : LowerFloat(model, to, x, precision)[0];
+  logits_ = form == Form::kQuantized ? LowerQuantized(model, scheme_, g, x, true).outputs[0]
+                                     : LowerFloat(model, to, x, precision)[0];
   losses_ = CrossEntropy(g, logits_,
                          g.Named(Role::kInput, kLabels, {DType::kInt32, {micro_batch_}}), 0.1);
   const ValueId ones = g.Constant(FloatVector(std::vector<float>(micro_batch_, 1)));
@@ -102,7 +103,7 @@ Pass ModelRunner::Run(const TensorMap& tensors) {
 TensorMap ModelRunner::Calibrated(const TensorMap& tensors) {
   Must(worker_.state.Load(tensors));
   Graph g(kMicroBatches);
-  Calibrate(model_, g, AddSamples(g));
+  Calibrate(model_, scheme_.target, g, AddSamples(g));
   const std::unique_ptr<Executor> executor = Launch(g);
   executor->Prepare({});
   Must(executor->Run(batch_, 0));

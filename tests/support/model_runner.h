@@ -6,6 +6,7 @@
 #include "data/loader.h"
 #include "graph/builder.h"
 #include "kernels/gpu_survey.h"
+#include "quant/scheme.h"
 #include "worker/executor.h"
 
 namespace octavo {
@@ -34,8 +35,8 @@ using Tamper = std::function<void(Graph&)>;
 class ModelRunner {
  public:
   ModelRunner(const Graph& model, Form form, DType precision = DType::kFloat32,
-              Kernels kernels = Kernels::kFast, int micro_batch = 4,
-              const Tamper& tamper = nullptr);
+              Kernels kernels = Kernels::kFast, int micro_batch = 4, const Tamper& tamper = nullptr,
+              Scheme scheme = {});
 
   Pass Run(const TensorMap& tensors);
   // `tensors` with ranges that hold the batch.
@@ -48,6 +49,7 @@ class ModelRunner {
   std::unique_ptr<Executor> Launch(Graph& step, const Tamper& tamper = nullptr);
 
   const Graph& model_;
+  Scheme scheme_;
   int micro_batch_;
   World world_;
   Worker worker_;

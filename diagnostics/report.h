@@ -1,0 +1,34 @@
+// A diagnosis for people and for programs.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnostics/debugger.h"
+#include "formats/json.h"
+
+namespace octavo {
+
+Json ToJson(const Diagnosis& diagnosis);
+
+// These are the parts that the text and the page have in common.
+// The two models' scores, and whether the difference matters.
+std::vector<std::string> Verdict(const Diagnosis& diagnosis);
+// With a heading.
+std::vector<std::vector<std::string>> RankingRows(const Diagnosis& diagnosis);
+// As they are typed in a shell.
+std::string AdviceFlags(const LayerFinding& layer);
+
+std::string DiagnosisText(const Diagnosis& diagnosis);
+
+// One figure over the steps of a run.
+struct Curve {
+  std::string title;
+  std::vector<std::pair<double, double>> points;
+};
+
+// One HTML page that needs no other file and runs no script.
+std::string DiagnosisPage(const std::string& name, const Diagnosis& diagnosis,
+                          const std::vector<Curve>& curves);
+
+}  // namespace octavo

@@ -1,0 +1,247 @@
+#include "diagnostics/trials.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/lower.h"
+#include "graph/model.h"
+#include "quant/rewrite.h"
+
+namespace octavo {
+namespace {
+
+class EvenlySpread final : public Source {
+ public:
+  EvenlySpread(SourcePtr whole, int64_t count)
+      : Source(Sized(whole->facts(), count)), whole_(std::move(whole)) {}
+
+  absl::Status Read(int64_t index, int64_t position, char* sample, char* label) const override {
+    return whole_->Read(InWhole(index), position, sample, label);
+  }
+  std::string Where(int64_t index) const override { return whole_->Where(InWhole(index)); }
+
+ private:
+  static Facts Sized(Facts facts, int64_t count) {
+    facts.size = std::min(facts.size, count);
+    return facts;
+  }
+  int64_t InWhole(int64_t index) const { return (2 * index + 1) * whole_->size() / (2 * size()); }
+
+  SourcePtr whole_;
+};
+
+// One trial's step. What it has in common with the float model is computed once.
+class TrialStep {
+ public:
+  TrialStep(const StepRecipe& recipe, const Trial& trial)
+      : graph(recipe.micro_batches),
+        recipe_(recipe),
+        trial_(trial),
+        input_(AddInput(graph, recipe)),
+        form_(LowerQuantized(recipe.model, recipe.scheme, graph, input_, /*training=*/false)) {
+    const Graph& model = recipe.model;
+    exact_[model.Find(kModelInput)] = input_;
+    exact_outputs =
+        LowerFloat(model, {graph}, input_, DType::kFloat32,
+                   [&](ValueId in_model, ValueId in_step) { exact_[in_model] = in_step; });
+    outputs = trial.whole              ? form_.outputs
+              : trial.place != nullptr ? WithPlaceQuantized(*trial.place)
+                                       : exact_outputs;
+    scored = recipe.task.Scored(graph, outputs);
+    for (const Values& ids : {exact_outputs, outputs, scored, Values{exact, alone, codes, grid}}) {
+      for (const ValueId id : ids) {
+        if (id != kNone) graph.AddOutput(id);
+      }
+    }
+    FuseRequantization(graph);
+    graph.Prune();
+  }
+
+  Graph graph;
+  Values exact_outputs, outputs, scored;
+  ValueId exact = kNone, alone = kNone, codes = kNone, grid = kNone;  // Of the place.
+
+ private:
+  Values WithPlaceQuantized(const Place& place) {
+    const Graph& model = recipe_.model;
+    ValueMap map(model, graph, input_);
+    std::set<ValueId> changed;
+    const auto reach = [&](ValueId id, ValueId y) {
+      if (id == place.output) {
+        y = alone = place.is_rounded && trial_.rounding ? Rounded(y, place) : y;
+        changed.insert(id);
+      }
+      map.Set(id, y);
+    };
+    reach(model.Find(kModelInput), input_);
+    Lowering to = {graph};
+    for (const Node& node : model.nodes()) {
+      const ValueId output = node.outputs[0];
+      const bool weighs = &node == place.first && place.has_weights && trial_.weights;
+      if (weighs ||
+          std::ranges::any_of(node.inputs, [&](ValueId id) { return changed.contains(id); }))
+        changed.insert(output);
+      graph.SetLayer(node.layer);
+      reach(output, !changed.contains(output)
+                        ? exact_[output]
+                        : Lower(to, weighs ? WithRoundedWeights(map.Translate(node), place)
+                                           : map.Translate(node)));
+    }
+    exact = exact_[place.output];
+    if (place.is_rounded) {
+      codes = form_.codes.at(place.output);
+      grid = graph.value(codes).grid;
+    }
+    Values results;
+    for (const ValueId id : model.outputs()) results.push_back(map[id]);
+    return results;
+  }
+
+  ValueId Rounded(ValueId x, const Place& place) {
+    const Target& target = recipe_.scheme.target;
+    const ValueId on =
+        trial_.range
+            ? graph.Emit(target.grid_kernel(),
+                         {graph.Constant(FloatVector({trial_.range->low, trial_.range->high}))},
+                         Floats(2))
+            : graph.value(form_.codes.at(place.output)).grid;
+    return graph.Emit(
+        "dequantize",
+        {graph.Emit(target.quantize_kernel(), {x, on}, graph.type(x).As(DType::kUint8)), on},
+        graph.type(x));
+  }
+
+  // Folding scales each filter as a whole, and so changes none of its codes.
+  Node WithRoundedWeights(Node node, const Place& place) {
+    if (DefOf(node).as_conv != nullptr) node = DefOf(node).as_conv(graph, node);
+    const KernelSpec how = graph.SpecOf(graph.producer(form_.filters.at(place.output).codes));
+    const Values weights = graph.EmitAll(how.name,
+                                         {node.inputs[1], graph.Constant(Tensor(how.inputs[1])),
+                                          graph.Constant(FloatVector({1, 0}))},
+                                         how.outputs, how.attributes);
+    node.inputs[1] = graph.Emit("dequantize_weights", {weights[0], weights[1]}, how.inputs[0]);
+    return node;
+  }
+
+  const StepRecipe& recipe_;
+  const Trial& trial_;
+  ValueId input_;
+  IntegerForm form_;
+  std::map<ValueId, ValueId> exact_;
+};
+
+template <class T = float>
+std::span<const T> Row(const Executor& executor, ValueId id, int64_t row) {
+  const int64_t width = Elements(SampleShape(executor.graph().shape(id)));
+  return executor.Output(id).values<T>().subspan(row * width, width);
+}
+
+void Compare(const Executor& executor, const TrialStep& step, int64_t row, TrialResult& result) {
+  const auto compare = [&](ValueId exact, ValueId other, Stray& stray) {
+    const std::span<const float> a = Row(executor, exact, row), b = Row(executor, other, row);
+    for (size_t i = 0; i < a.size(); ++i) stray.Add(a[i], b[i]);
+  };
+  for (size_t i = 0; i < step.outputs.size(); ++i)
+    compare(step.exact_outputs[i], step.outputs[i], result.output);
+  if (step.exact != kNone) compare(step.exact, step.alone, result.alone);
+  if (step.codes == kNone) return;
+  if (!result.spread) result.spread = Spread{executor.Output(step.grid).values<Grid>()[0]};
+  const std::span<const float> exact = Row(executor, step.exact, row);
+  const std::span<const uint8_t> codes = Row<uint8_t>(executor, step.codes, row);
+  for (size_t i = 0; i < exact.size(); ++i) {
+    result.spread->Add(exact[i], codes[i]);
+    result.accumulated.Add(exact[i], Dequantize(codes[i], result.spread->grid));
+  }
+}
+
+}  // namespace
+
+std::vector<Place> Places(const Graph& model, const Scheme& scheme) {
+  const std::map<ValueId, std::string> ranges = RangeNames(model, scheme.target);
+  std::vector<Place> places;
+  const ValueId input = model.Find(kModelInput);
+  if (std::ranges::any_of(model.nodes(), [&](const Node& node) {
+        return !IsLeftInFloat(node) && std::ranges::count(node.inputs, input) > 0;
+      }))
+    places.push_back({kModelInput, kModelInput, nullptr, input, false, true});
+  std::set<std::string> taken;
+  for (const Unit& unit : Units(model)) {
+    const Node& first = *unit[0];
+    const ValueId output = unit.back()->outputs[0];
+    const bool integer = !IsLeftInFloat(first),
+               has_weights = integer && DefOf(first).quant == QuantRule::kWeighted,
+               is_rounded = ranges.contains(output) || (integer && DefOf(first).fixed_grid);
+    if (!has_weights && !is_rounded) continue;
+    std::string name = first.layer;
+    while (!taken.insert(name).second) name += "." + first.op;
+    places.push_back({name, first.layer, &first, output, has_weights, is_rounded});
+  }
+  return places;
+}
+
+void Spread::Add(float exact, uint8_t code) {
+  ++count;
+  used[code] = true;
+  seen = {std::min(seen.low, exact), std::max(seen.high, exact)};
+  if (exact != 0)
+    ++histogram[static_cast<size_t>(
+        Clamp<float>(RoundHalfAway(exact / grid.scale) + grid.zero + kMargin, 0, kBins - 1))];
+}
+
+double Spread::ShareClipped() const {
+  return (std::accumulate(histogram.begin(), histogram.begin() + kMargin, 0.0) +
+          std::accumulate(histogram.end() - kMargin, histogram.end(), 0.0)) /
+         count;
+}
+
+double Spread::ShareOfCodesUsed() const {
+  return Ratio(std::ranges::count(used, true), std::ssize(used));
+}
+
+TrialRunner::TrialRunner(const StepRecipe& recipe, const SourcePtr& source, int64_t samples,
+                         int threads, Launch launch)
+    : recipe_(recipe),
+      source_(std::make_shared<EvenlySpread>(source, samples)),
+      threads_(threads),
+      launch_(std::move(launch)) {
+  constexpr int64_t kValuesAtOnce = 1 << 20, kMostSamples = 32;
+  int64_t values = 0;
+  for (const Value& value : recipe.model.values())
+    values += value.fixed() ? 0 : value.type.elements();
+  recipe_.samples = source->facts().sample;
+  recipe_.micro_batch =
+      static_cast<int>(std::clamp<int64_t>(kValuesAtOnce / values, 1, kMostSamples));
+  recipe_.micro_batches = static_cast<int>(
+      std::min<int64_t>(threads, CeilDivide(source_->size(), recipe_.micro_batch)));
+}
+
+absl::StatusOr<TrialResult> TrialRunner::Run(const Trial& trial) const {
+  const TrialStep step(recipe_, trial);
+  ASSIGN_OR_RETURN(const auto executor, launch_(recipe_.micro_batches, step.graph));
+  const int64_t at_once = int64_t{recipe_.micro_batch} * recipe_.micro_batches,
+                rounds = CeilDivide(source_->size(), at_once);
+  Loader loader(source_, executor->ShardOf(0, rounds), threads_);
+  const TensorMap no_settings;
+  executor->Prepare(no_settings);
+  TrialResult result;
+  Tally tally = recipe_.task.NewTally();
+  for (int64_t round = 0; round < rounds; ++round) {
+    ASSIGN_OR_RETURN(const Batch* batch, loader.Next());
+    RETURN_IF_ERROR(batch->status);
+    RETURN_IF_ERROR(executor->Run(*batch, /*seed=*/0));
+    for (int64_t row = 0; row < std::min(at_once, source_->size() - round * at_once); ++row) {
+      if (batch->skipped.contains(row)) continue;
+      SampleOutputs scored;
+      for (const ValueId id : step.scored) scored.push_back(Row(*executor, id, row));
+      recipe_.task.Count(scored, batch->labels.data() + row * source_->facts().label.bytes(),
+                         tally);
+      Compare(*executor, step, row, result);
+    }
+  }
+  if (tally[kSampleCount] == 0)
+    return BadInput("Every sample was skipped. Mend them, or name other data.");
+  result.score = recipe_.task.Score(tally);
+  return result;
+}
+
+}  // namespace octavo

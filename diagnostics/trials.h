@@ -1,0 +1,97 @@
+// Runs the float model beside one that is partly or wholly quantized, and compares them.
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <functional>
+#include <optional>
+
+#include "graph/op.h"
+#include "quant/calibration.h"
+#include "quant/units.h"
+#include "worker/executor.h"
+#include "worker/steps.h"
+
+namespace octavo {
+
+// A unit whose weights or whose output the integer model rounds; or the model's input.
+struct Place {
+  std::string name, layer;
+  const Node* first;  // Null for the input.
+  ValueId output;
+  bool has_weights, is_rounded;
+};
+
+std::vector<Place> Places(const Graph& model, const Scheme& scheme);
+
+// How one tensor strays from the float model's.
+struct Stray {
+  void Add(double exact, double other) {
+    signal += exact * exact;
+    noise += (other - exact) * (other - exact);
+    ++count;
+  }
+  // Signal to noise; infinite without noise.
+  double Decibels() const { return noise == 0 ? HUGE_VAL : 10 * std::log10(signal / noise); }
+
+  double signal = 0, noise = 0, count = 0;
+};
+
+// The values of a place against its grid.
+struct Spread {
+  // The histogram has a bin for each code, and this many more on either side. The outer two count
+  // all that lies beyond them.
+  static constexpr int kMargin = 128, kBins = kMaxCode + 1 + 2 * kMargin;
+
+  void Add(float exact, uint8_t code);
+  Interval Range() const { return {Dequantize(0, grid), Dequantize(kMaxCode, grid)}; }
+  Interval HistogramSpan() const {
+    return {Range().low - (kMargin + 0.5F) * grid.scale,
+            Range().high + (kMargin + 0.5F) * grid.scale};
+  }
+  double ShareClipped() const;
+  double ShareOfCodesUsed() const;
+
+  Grid grid;
+  Interval seen = {0, 0};
+  double count = 0;
+  std::array<double, kBins> histogram = {};  // Of the float values that are not zero.
+  std::array<bool, kMaxCode + 1> used = {};  // By the whole integer model.
+};
+
+// The float model, with only a part of one place quantized.
+struct Trial {
+  const Place* place = nullptr;  // If null, nothing is; or with `whole`, everything.
+  bool whole = false, weights = true, rounding = true;
+  std::optional<Interval> range;  // In place of its own.
+};
+
+struct TrialResult {
+  pb::Score score;
+  Stray output;  // Of the model.
+  // Of the place: in the trial, and in the whole integer model.
+  Stray alone, accumulated;
+  std::optional<Spread> spread;
+};
+
+// Runs trials one after the other on the same samples, a few at a time.
+class TrialRunner {
+ public:
+  using Launch = std::function<absl::StatusOr<std::unique_ptr<Executor>>(int micro_batches,
+                                                                         const Graph& step)>;
+
+  // It takes an even spread of at most so many samples, and the tensors that the worker has.
+  TrialRunner(const StepRecipe& recipe, const SourcePtr& source, int64_t samples, int threads,
+              Launch launch);
+
+  const StepRecipe& recipe() const { return recipe_; }
+  absl::StatusOr<TrialResult> Run(const Trial& trial) const;
+
+ private:
+  StepRecipe recipe_;
+  SourcePtr source_;
+  int threads_;
+  Launch launch_;
+};
+
+}  // namespace octavo

@@ -1,0 +1,67 @@
+#include "orchestrator/pruning.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/text.h"
+#include "graph/model.h"
+#include "quant/pruning.h"
+
+namespace octavo {
+namespace {
+
+double ShareOfZeros(const Workload& w) {
+  double zeros = 0, all = 0;
+  for (const std::string& name : WeightsToPrune(w.model, {}, w.Frozen())) {
+    const std::span<const float> weights = w.checkpoint.tensors.at(name).values<float>();
+    zeros += static_cast<double>(std::ranges::count(weights, 0.0F));
+    all += static_cast<double>(weights.size());
+  }
+  return zeros / std::max(all, 1.0);
+}
+
+}  // namespace
+
+absl::Status CheckPruning(const Workload& w, std::vector<std::string>& warnings) {
+  const auto& stages = w.spec().train().stages();
+  for (int i = 0; i < stages.size(); ++i) {
+    if (!stages[i].has_prune()) continue;
+    const pb::Prune& prune = stages[i].prune();
+    const std::string key = absl::StrCat("train.stages.", i, ".prune");
+    RETURN_IF_ERROR(
+        CheckPatterns(key + ".layers", {prune.layers().begin(), prune.layers().end()}, w.model));
+    if (WeightsToPrune(w.model, prune, w.Frozen(stages[i])).empty())
+      return BadInput("%s covers no conv or dense layer that learns. Name one, or freeze fewer.",
+                      key);
+  }
+  constexpr double kLooksPruned = 0.2;
+  const bool trains =
+      std::ranges::any_of(stages, [&](const pb::Stage& stage) { return w.StepsOf(stage) > 0; });
+  if (!trains || w.manifest().progress().step() > 0 ||
+      std::ranges::any_of(stages, &pb::Stage::has_prune))
+    return absl::OkStatus();
+  if (const double zeros = ShareOfZeros(w); zeros > kLooksPruned)
+    warnings.push_back(
+        absl::StrFormat("%.0f%% of the weights are zero, and training will change them. To keep "
+                        "them, give the first stage 'prune: {keep_zeros: true}'.",
+                        100 * zeros));
+  return absl::OkStatus();
+}
+
+absl::Status PruneIfDue(const Workload& w, const pb::Stage& stage, int64_t done, State& state) {
+  if (!stage.has_prune()) return absl::OkStatus();
+  const std::optional<double> sparsity = SparsityAfter(stage.prune(), done, w.StepsOf(stage));
+  if (!sparsity) return absl::OkStatus();
+  for (const std::string& name : WeightsToPrune(w.model, stage.prune(), w.Frozen(stage))) {
+    const std::string mask = PrunedName(name);
+    ASSIGN_OR_RETURN(TensorMap pair, state.Save([&](const std::string& other) {
+      return other == name || other == mask;
+    }));
+    pair.try_emplace(mask, pair.at(name).type().As(DType::kUint8));
+    PruneSmallest(pair.at(name), pair.at(mask), *sparsity, stage.prune().keep_zeros() && done == 0);
+    RETURN_IF_ERROR(state.Load(pair));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace octavo

@@ -1,0 +1,44 @@
+#include "orchestrator/retarget.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "orchestrator/job/writer.h"
+#include "quant/pruning.h"
+
+namespace octavo {
+
+absl::Status NotTrainedFor(const std::string& target, const Checkpoint& checkpoint,
+                           const Path& path) {
+  const Json old = JobTree(checkpoint.manifest.job());
+  Json stage = {{"mode", "qat"}, {"epochs", 1}, {"learning_rate", 1e-5}};
+  if (std::ranges::any_of(checkpoint.tensors, [](const auto& entry) {
+        return entry.first.starts_with(PrunedName(""));
+      }))
+    stage["prune"]["keep_zeros"] = true;
+  Json job = {{"target", target},
+              {"data", old["data"]},
+              {"model", {{"weights", Absolute(path).string()}}},
+              {"train", old["train"]}};
+  if (old["model"].contains("classes")) job["model"]["classes"] = old["model"]["classes"];
+  if (old.contains("quantization")) job["quantization"] = old["quantization"];
+  job["train"]["stages"] = Json::array({stage});
+  std::string text;
+  for (const auto& [key, value] : job.items())
+    absl::StrAppend(&text, "\n", key, ": ", FlowYaml(value));
+  return BadInput(
+      "%s was not trained for %s, and each target rounds in its own way. This job fine-tunes it, "
+      "and exports it:\n%s",
+      path.string(), target, text);
+}
+
+absl::Status CheckTrainedFor(const Path& file, const Workload& workload) {
+  const std::string extension = file.extension();
+  if (!workload.manifest().quantized() || extension == workload.target.extension() ||
+      (extension != ".onnx" && extension != ".tflite"))
+    return absl::OkStatus();
+  return NotTrainedFor(extension == ".onnx" ? "onnxruntime" : "tflite", workload.checkpoint,
+                       workload.job.PlaceOf(""));
+}
+
+}  // namespace octavo

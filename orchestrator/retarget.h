@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "orchestrator/workload.h"
+
+namespace octavo {
+
+// The refusal to use a checkpoint for `target`, with the job that would fine-tune it for that.
+absl::Status NotTrainedFor(const std::string& target, const Checkpoint& checkpoint,
+                           const Path& path);
+
+// Refuses an integer model's export to a file of another target's kind.
+absl::Status CheckTrainedFor(const Path& file, const Workload& workload);
+
+}  // namespace octavo

@@ -1,0 +1,22 @@
+// What a target takes, as far as that is known before training.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "graph/graph.h"
+#include "proto/job.pb.h"
+#include "quant/target.h"
+
+namespace octavo {
+
+// Refuses a model, with its float layers marked, or `export` keys that the target cannot take. The
+// message begins with a job key.
+absl::Status CheckTargetRules(const Graph& model, const Target& target, const pb::Export& settings);
+
+// What a user should know of the model on its target.
+std::vector<std::string> TargetNotes(const Graph& model, const Target& target,
+                                     const pb::Export& settings);
+
+}  // namespace octavo

@@ -1,0 +1,191 @@
+"""The Edge TPU, ONNX Runtime and TensorRT as targets, and layers that are left in float."""
+
+import json
+
+import numpy as np
+import pytest
+import yaml
+from harness import ROOT, octavo, predict, report, summary, training_forward, write_job
+from litert import quantize, run_litert
+from onnx_runtime import run_onnx
+from random_graphs import random_model
+from target_rules import check_edge_tpu, check_onnxruntime, check_tensorrt, tflite_operators
+
+CASES = {
+    name: case | {"layers": [*case["layers"], "flatten"]}
+    for name, case in yaml.safe_load((ROOT / "tests/op_cases.yaml").read_text()).items()
+    if not name.startswith("float_")
+}
+OFF_CHIP = {
+    "conv_dilated": "same on both",
+    "conv_grouped": "depthwise: true",
+    "max_pool_explicit_padding": "padding: same",
+    "pool_ceil_mode": "padding: same",
+    "broadcasts": "avg_pool",
+    "mean_over_width_and_channels": "avg_pool",
+    "hard_swish": "relu6",
+    "leaky_relu": "Use prelu",
+    "softmax": "on the host",
+}
+# So is a batch norm behind a layer. In other ops a value at a tie may round the other way.
+EXACT_IN_ONNX = {
+    "conv",
+    "dense",
+    "bias",
+    "clamp",
+    "relu",
+    "relu6",
+    "max_pool",
+    "global_max_pool",
+    "concat",
+    "pad",
+    "resize_nearest",
+    "flatten",
+    "reshape",
+    "transpose",
+    "dropout",
+}
+
+
+def job_for(folder, model, target, **keys):
+    job = {
+        "target": target,
+        "data": {"train": {"synthetic": {"samples": 64}}, "normalize": {"mean": 0.45, "std": 0.2}},
+        "model": model,
+        "train": {"batch": 16, "stages": [{"mode": "qat", "steps": 3, "learning_rate": 1e-3}]},
+    }
+    return write_job(folder, job | keys)
+
+
+def samples(shape, count=64):
+    return np.random.default_rng(1).normal(0.2, 1.5, (count, *shape)).astype(np.float32)
+
+
+def assert_mostly_equal(ours, theirs):
+    """A value at a tie may round either way, and later layers spread that."""
+    assert len(np.unique(ours)) > 10
+    assert np.abs(ours - theirs).mean() <= 0.002 * np.ptp(ours)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_op_maps_to_the_edge_tpu_or_is_refused_with_a_replacement(name, tmp_path, run):
+    job = job_for(tmp_path, CASES[name], "edgetpu")
+    if name in OFF_CHIP:
+        assert OFF_CHIP[name] in octavo("plan", job, status=2).stderr
+    else:
+        assert octavo("train", job).stdout.endswith(f"edgetpu_compiler -s {run}/model.tflite\n")
+        check_edge_tpu(run / "model.tflite")
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "tensorrt"])
+@pytest.mark.parametrize("name", [*CASES, *range(10)])
+def test_each_op_exports_as_qdq(name, target, tmp_path, run):
+    model = CASES.get(name) or random_model(name)
+    octavo("train", job_for(tmp_path, model, target))
+    (check_onnxruntime if target == "onnxruntime" else check_tensorrt)(run / "model.onnx")
+    inputs = samples(model["input"])
+    ours, layers = predict(run, inputs, tmp_path), report("inspect", run)["layers"]
+    assert_mostly_equal(ours, run_onnx(run / "model.onnx", inputs, fused=False))
+    ops = {
+        op
+        for layer in layers
+        for op in layer["ops"][:1] + [op for op in layer["ops"] if op != "batch_norm"]
+    }
+    if target == "onnxruntime":
+        theirs = run_onnx(run / "model.onnx", inputs)
+        assert_mostly_equal(ours, theirs)
+        assert ours.tobytes() == theirs.tobytes() or not ops <= EXACT_IN_ONNX
+    if not any("dropout" in layer["ops"] for layer in layers):
+        assert training_forward(run, inputs, tmp_path).tobytes() == ours.tobytes()
+
+
+@pytest.mark.parametrize(("name", "additions"), [("resnet18", 8), ("unet", 0)])
+def test_tensorrt_adds_a_skip_to_sums_that_are_not_rounded(name, additions, tmp_path, run):
+    model = {"input": [32, 32, 3], "zoo": {"name": name, "width": 0.125}, "classes": 5}
+    octavo("train", job_for(tmp_path, model, "tensorrt"))
+    assert check_tensorrt(run / "model.onnx") == additions
+
+
+@pytest.mark.parametrize(
+    ("target", "io"), [("onnxruntime", "int8"), ("onnxruntime", "uint8"), ("tensorrt", "int8")]
+)
+def test_onnx_takes_integer_ends_and_any_batch(target, io, tmp_path, run):
+    octavo(
+        "train", job_for(tmp_path, CASES["dense"], target, export={"io": io, "batch": "dynamic"})
+    )
+    description = json.loads((run / "model.json").read_text())
+    (source,), (sink,) = description["inputs"], description["outputs"]
+    assert (description["target"], source["shape"], sink["dtype"]) == (target, [-1, 13], io)
+    inputs = samples([13])
+    codes = quantize(
+        inputs, {"dtype": np.dtype(io), "quantization": (source["scale"], source["zero_point"])}
+    )
+    outputs = run_onnx(run / "model.onnx", codes).astype(np.float32)
+    assert_mostly_equal(
+        predict(run, inputs, tmp_path), (outputs - sink["zero_point"]) * sink["scale"]
+    )
+
+
+@pytest.mark.parametrize("target", ["tflite", "onnxruntime"])
+@pytest.mark.parametrize("name", [*CASES, *range(6)])
+def test_any_layer_can_be_left_in_float(name, target, tmp_path, run):
+    model = CASES.get(name) or random_model(name)
+    layers = {"*": {"float": True}} | ({} if name in CASES else {"n[036]": {"float": False}})
+    if target != "tflite" and name in CASES:
+        layers = {
+            report("plan", job_for(tmp_path, model, target))["layers"][0]["name"]: {"float": True}
+        }
+    octavo("train", job_for(tmp_path, model, target, quantization={"layers": layers}))
+    inputs = samples(model["input"], 16)
+    theirs = (
+        run_litert(run / "model.tflite", inputs)
+        if target == "tflite"
+        else run_onnx(run / "model.onnx", inputs)
+    )
+    assert_mostly_equal(predict(run, inputs, tmp_path), theirs)
+
+
+def test_a_float_layer_stands_between_integer_ones_but_not_on_the_edge_tpu(job, run):
+    sets = ["quantization.layers.dense_1.float=true"]
+    octavo("train", job, sets=sets)
+    names = [name for name, *_ in tflite_operators(run / "model.tflite")]
+    assert names.count("DEQUANTIZE") == names.count("QUANTIZE") == 1
+    assert (
+        "dense_1: it is left in float"
+        in octavo("plan", job, sets=[*sets, "target=edgetpu"], status=2).stderr
+    )
+
+
+def test_the_edge_tpu_has_its_own_ends_and_a_cache(job):
+    for key, message in [("io=float32", "int8 or uint8"), ("batch=2", "must be 1")]:
+        assert (
+            message
+            in octavo("plan", job, sets=["target=edgetpu", f"export.{key}"], status=2).stderr
+        )
+    wide = ["target=edgetpu", "model.layers.6.dense.units=20000"]
+    assert "comes from the host" in report("plan", job, sets=wide)["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("file", "sets"),
+    [("m.onnx", []), ("m.onnx", ["target=tensorrt"]), ("m.tflite", ["target=edgetpu"])],
+)
+def test_another_target_is_refused_with_a_job_that_fine_tunes_for_it(
+    file, sets, finished, tmp_path, run
+):
+    message = octavo("export", finished, "-o", tmp_path / file, sets=sets, status=2).stderr
+    assert not (tmp_path / file).exists()
+    (tmp_path / "tune.yaml").write_text(message.split("\n\n")[1])
+    octavo("train", tmp_path / "tune.yaml", "-o", run)
+    target = json.loads((run / "model.json").read_text())["target"]
+    assert target == (sets[0].removeprefix("target=") if sets else "onnxruntime")
+    before, after = (
+        summary(folder)["stages"][-1]["validation"]["accuracy"] for folder in (finished, run)
+    )
+    assert after > before - 0.05
+
+
+def test_a_run_for_another_target_leaves_no_stale_model(job, run):
+    octavo("train", job, sets=["target=onnxruntime"])
+    octavo("train", job, "--overwrite")
+    assert [path.name for path in run.glob("model.*") if path.suffix != ".json"] == ["model.tflite"]

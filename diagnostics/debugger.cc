@@ -4,6 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "formats/json.h"
+#include "graph/lower.h"
 
 namespace octavo {
 namespace {
@@ -28,30 +30,63 @@ std::vector<std::string> AroundOutput(const Graph& model, const Place& place) {
   return layers;
 }
 
+constexpr double kUneven = 20;
+
+// A change of the metric for the worse, as a share. One or two samples may be chance.
+double Damage(const Diagnosis& diagnosis, const TrialResult& trial) {
+  const pb::Score& exact = diagnosis.in_float.score;
+  const double change = diagnosis.MetricChange(trial),
+               damage = IsShare(exact.metrics(0)) ? -change : change / exact.metrics(0).value();
+  return damage > std::max(0.02, 2.5 / static_cast<double>(exact.samples())) ? damage : 0;
+}
+
+// Worse layers have greater keys. The first part is above zero for a suspect.
+std::tuple<int, double, double> Guilt(const Diagnosis& diagnosis, const LayerFinding& layer) {
+  constexpr double kClearGain = 0.95, kFewClipped = 0.1;
+  const TrialResult& trial = layer.alone;
+  const double damage = Damage(diagnosis, trial);
+  const bool harms = damage > 0 || trial.output.Decibels() < Diagnosis::kCloseDecibels;
+  // Features of unlike sizes upset the layers after them too.
+  if (harms && layer.name == kModelInput && trial.spread->LargestChannel().second > kUneven)
+    return {2, damage, trial.output.noise};
+  // Clipping can be a gain, where the float model is too sure of rare samples.
+  const bool gains = damage == 0 &&
+                     trial.score.loss() < kClearGain * diagnosis.in_float.score.loss() &&
+                     trial.spread && trial.spread->ShareClipped() > 0 &&
+                     trial.spread->ShareClipped() < kFewClipped;
+  return {gains ? -1 : harms ? 1 : 0, damage, trial.output.noise};
+}
+
 // Tries one cure after the other on a suspect, from the cheapest on.
 class Examination {
  public:
   Examination(const TrialRunner& runner, const Place& place, LayerFinding& finding)
-      : runner_(runner),
-        recipe_(runner.recipe()),
-        place_(place),
-        finding_(finding),
-        settings_(recipe_.scheme.SettingsFor({place.layer})) {}
+      : runner_(runner), recipe_(runner.recipe()), place_(place), finding_(finding) {}
 
   absl::Status Run() {
     ASSIGN_OR_RETURN(const TrialResult without_weights,
                      runner_.Run({.place = &place_, .weights = false}));
     if (!finding_.alone.spread || Helps(without_weights)) return BlameWeights();
     const Spread& spread = *finding_.alone.spread;
-    if (!RangeNames(recipe_.model, recipe_.scheme.target).contains(place_.output))
+    const std::map<ValueId, std::string> ranges = RangeNames(recipe_.model, recipe_.scheme.target);
+    if (!ranges.contains(place_.output))
       return LeaveInFloat("The target fixes its output's grid, which is too coarse.",
                           AroundOutput(recipe_.model, place_));
     ASSIGN_OR_RETURN(const TrialResult widened,
                      runner_.Run({.place = &place_, .range = spread.seen}));
-    if (spread.ShareClipped() > 0 && Helps(widened)) return BlameClipping(spread);
+    if (spread.ShareClipped() > 0 && Helps(widened))
+      return BlameClipping(
+          spread, RangeSettings(recipe_.model, recipe_.scheme).at(ranges.at(place_.output)));
+    const auto [channel, times] = spread.LargestChannel();
+    const auto& columns = recipe_.manifest.preprocessing().columns();
+    const std::string uneven = absl::StrFormat(
+        "Its %s differ in size and share one scale: %s reaches %.0f times the width of most.",
+        place_.first == nullptr ? "features" : "channels",
+        place_.first == nullptr && !columns.empty() ? Shown(columns[channel])
+                                                    : absl::StrCat("number ", channel),
+        times);
     if (place_.first == nullptr && MayStandardize())
-      return Conclude("Its features differ in size, and share one scale.",
-                      {"data.normalize=standardize"});
+      return Conclude(uneven, {"data.normalize=standardize"});
     pb::Calibration percentile;
     percentile.mutable_percentile()->set_percent(kPercent);
     ASSIGN_OR_RETURN(const TrialResult narrowed,
@@ -62,8 +97,9 @@ class Examination {
       return Conclude("Rare large values stretch its range.",
                       {LayerKey(place_.layer, absl::StrCat("calibration.percentile=", kPercent)),
                        LayerKey(place_.layer, "ranges=fixed")});
-    return LeaveInFloat("Its outputs need finer steps than one int8 scale gives.",
-                        AroundOutput(recipe_.model, place_));
+    return LeaveInFloat(
+        times > kUneven ? uneven : "Its outputs need finer steps than one int8 scale gives.",
+        AroundOutput(recipe_.model, place_));
   }
 
  private:
@@ -80,19 +116,19 @@ class Examination {
   }
 
   absl::Status BlameWeights() {
-    if (settings_.weight_bits() == 8)
-      return LeaveInFloat("A few of its weights are far larger than the others that matter.",
+    const int bits = recipe_.scheme.SettingsFor({place_.layer}).weight_bits();
+    if (bits == 8)
+      return LeaveInFloat("Its weights differ too much in size for one scale in each filter.",
                           {place_.layer});
-    return Conclude(
-        absl::StrCat("Its weights have too few levels at ", settings_.weight_bits(), " bits."),
-        {LayerKey(place_.layer, "weight_bits=8")});
+    return Conclude(absl::StrCat("Its weights have too few levels at ", bits, " bits."),
+                    {LayerKey(place_.layer, "weight_bits=8")});
   }
 
-  absl::Status BlameClipping(const Spread& spread) {
+  absl::Status BlameClipping(const Spread& spread, const pb::Quantization::Settings& settings) {
     std::vector<std::string> advice;
-    if (Clips(settings_.calibration()))
+    if (Clips(settings.calibration()))
       advice.push_back(LayerKey(place_.layer, "calibration=min_max"));
-    if (settings_.ranges() == pb::Quantization::LEARNED)
+    if (settings.ranges() == pb::Quantization::LEARNED)
       advice.push_back(LayerKey(place_.layer, "ranges=moving"));
     if (advice.empty()) advice.emplace_back("train.stages.+={mode: ptq}");
     return Conclude(absl::StrFormat("Its range is too narrow: values go from %.3g to %.3g.",
@@ -102,7 +138,11 @@ class Examination {
 
   absl::Status LeaveInFloat(const std::string& cause, const std::vector<std::string>& layers) {
     if (recipe_.scheme.target.edge_tpu)
-      return Conclude(cause, {"train.stages.+={mode: qat, epochs: 1, learning_rate: 1e-4}"});
+      return Conclude(cause +
+                          " The Edge TPU takes no float layer. More QAT may help, though that has "
+                          "not been tried here; else train the float model anew, on standardized "
+                          "data and with weight decay.",
+                      {"train.stages.+={mode: qat, epochs: 10, learning_rate: 1e-3}"});
     std::vector<std::string> advice(layers.size());
     std::ranges::transform(layers, advice.begin(),
                            [](const std::string& layer) { return LayerKey(layer, "float=true"); });
@@ -119,14 +159,13 @@ class Examination {
   const StepRecipe& recipe_;
   const Place& place_;
   LayerFinding& finding_;
-  pb::Quantization::Settings settings_;
 };
 
 }  // namespace
 
 absl::StatusOr<Diagnosis> Diagnose(const TrialRunner& runner) {
   constexpr size_t kMostSuspects = 5;
-  constexpr double kShareOfWorst = 0.1, kClearGain = 0.95;
+
   Diagnosis diagnosis;
   ASSIGN_OR_RETURN(diagnosis.in_float, runner.Run({}));
   if (!std::isfinite(diagnosis.in_float.output.signal))
@@ -140,16 +179,15 @@ absl::StatusOr<Diagnosis> Diagnose(const TrialRunner& runner) {
     ASSIGN_OR_RETURN(TrialResult alone, runner.Run({&place}));
     layers.push_back({place.name, place.layer, std::move(alone)});
   }
-  // Clipping can be a gain, where the float model is too sure of rare samples.
-  const auto noise = [&](const LayerFinding& layer) {
-    const pb::Score &own = layer.alone.score, &exact = diagnosis.in_float.score;
-    const bool gains =
-        own.loss() < kClearGain * exact.loss() && !runner.recipe().task.IsBetter(exact, own);
-    return gains ? 0 : layer.alone.output.noise;
-  };
-  std::ranges::stable_sort(layers, std::greater(), noise);
-  for (size_t i = 0; i < std::min(layers.size(), kMostSuspects) &&
-                     noise(layers[i]) > kShareOfWorst * noise(layers[0]);
+  std::ranges::stable_sort(layers, std::greater(),
+                           [&](const LayerFinding& layer) { return Guilt(diagnosis, layer); });
+  // Weights that have learned to be rounded may do worse in float, which is then no standard.
+  const Diagnosis reversed = {diagnosis.in_integers};
+  if (Damage(reversed, diagnosis.in_float) > 0 && !layers.empty() &&
+      Damage(diagnosis, layers[0].alone) == 0)
+    return diagnosis;
+  for (size_t i = 0;
+       i < std::min(layers.size(), kMostSuspects) && std::get<0>(Guilt(diagnosis, layers[i])) > 0;
        ++i)
     RETURN_IF_ERROR(
         Examination(runner, *std::ranges::find(places, layers[i].name, &Place::name), layers[i])

@@ -17,8 +17,10 @@ struct LayerFinding {
 };
 
 struct Diagnosis {
+  static constexpr double kCloseDecibels = 25;  // Outputs so far above their noise are unharmed.
+
   TrialResult in_float, in_integers;
-  // By the noise that each puts into the outputs, worst first. Those that do good come last.
+  // Worst first: by a clear loss in the metric, and then by the noise in the outputs.
   std::vector<LayerFinding> layers;
 
   // Of the task's first metric, against the float model.

@@ -51,18 +51,20 @@ std::string CurveFigure(const Curve& curve) {
       std::ranges::minmax(curve.points, {}, &std::pair<double, double>::second);
   const double low = lowest.second, high = highest.second,
                last = std::max(1.0, curve.points.back().first);
+  constexpr double kAxis = 46;
   std::string points;
   for (const auto& [step, value] : curve.points)
     absl::StrAppendFormat(
-        &points, "%.1f,%.1f ", 2 + (kWidth - 4) * step / last,
+        &points, "%.1f,%.1f ", std::lerp(kAxis, kWidth - 2, step / last),
         std::lerp(kHeight - 4, 4, high > low ? (value - low) / (high - low) : 0.5));
   return Figure(
-      absl::StrFormat("%s, from %.4g to %.4g", curve.title, curve.points.front().second,
-                      curve.points.back().second),
+      curve.title,
       absl::StrCat(
           R"svg(<polyline fill="none" stroke="var(--ink)" stroke-width="2" stroke-linecap="round" points=")svg",
           points, curve.points.size() == 1 ? points : "", R"("/>)",
-          Label(0, kHeight + 14, "start", "0"),
+          Label(0, 11, "start", absl::StrFormat("%.3g", high)),
+          Label(0, kHeight - 3, "start", absl::StrFormat("%.3g", low)),
+          Label(kAxis, kHeight + 14, "start", "0"),
           Label(kWidth, kHeight + 14, "end", absl::StrFormat("step %.0f", last))));
 }
 
@@ -112,7 +114,8 @@ std::string DiagnosisPage(const std::string& name, const Diagnosis& diagnosis,
   for (const std::string& line : Verdict(diagnosis))
     absl::StrAppend(&html, "<p>", Escaped(line), "</p>\n");
   if (!diagnosis.layers.empty() && !diagnosis.layers[0].advice.empty())
-    html += "<h2>Suspects, with what to add to octavo train</h2>\n";
+    html +=
+        "<h2>Suspects</h2><p>Add the first one's flags to octavo train JOB, and debug again.</p>\n";
   for (const LayerFinding& layer : diagnosis.layers) {
     if (!layer.advice.empty())
       absl::StrAppend(&html, "<p><b>", Escaped(layer.name), "</b>: ", Escaped(layer.cause),

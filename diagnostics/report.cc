@@ -54,17 +54,15 @@ Json ToJson(const Diagnosis& diagnosis) {
 }
 
 std::vector<std::string> Verdict(const Diagnosis& diagnosis) {
-  constexpr double kCloseDecibels = 25;
   const double decibels = diagnosis.in_integers.output.Decibels(),
                change = diagnosis.MetricChange(diagnosis.in_integers);
   const pb::Score &exact = diagnosis.in_float.score, &integer = diagnosis.in_integers.score;
-  const bool no_worse =
-      integer.loss() <= exact.loss() && (IsShare(exact.metrics(0)) ? change >= 0 : change <= 0);
+  const bool no_worse = (IsShare(exact.metrics(0)) ? change >= 0 : change <= 0) &&
+                        (integer.loss() <= exact.loss() || decibels > Diagnosis::kCloseDecibels);
   return {absl::StrFormat("On %s, float has %s, and int8 has %s.",
                           Counted(exact.samples(), "sample"), ScoreText(exact), ScoreText(integer)),
-          absl::StrFormat(
-              "The outputs are %.1f dB above their noise.%s", decibels,
-              no_worse || decibels > kCloseDecibels ? " A change is unlikely to gain much." : "")};
+          absl::StrFormat("The outputs are %.1f dB above their noise.%s", decibels,
+                          no_worse ? " Quantization costs nothing on these samples." : "")};
 }
 
 std::vector<std::vector<std::string>> RankingRows(const Diagnosis& diagnosis) {
@@ -101,7 +99,7 @@ std::string DiagnosisText(const Diagnosis& diagnosis) {
                      "\nWith only one layer quantized, worst first:\n" +
                      Table(RankingRows(diagnosis));
   if (!diagnosis.layers.empty() && !diagnosis.layers[0].advice.empty())
-    text += "\nSuspects, with what to add to octavo train JOB:\n";
+    text += "\nSuspects. Add the first one's flags to octavo train JOB, and debug again:\n";
   for (const LayerFinding& layer : diagnosis.layers) {
     if (!layer.advice.empty())
       absl::StrAppend(&text, layer.name, ": ", layer.cause, "\n  ", AdviceFlags(layer), "\n");

@@ -145,11 +145,14 @@ void Compare(const Executor& executor, const TrialStep& step, int64_t row, Trial
     compare(step.exact_outputs[i], step.outputs[i], result.output);
   if (step.exact != kNone) compare(step.exact, step.alone, result.alone);
   if (step.codes == kNone) return;
-  if (!result.spread) result.spread = Spread{executor.Output(step.grid).values<Grid>()[0]};
+  if (!result.spread)
+    result.spread = Spread{
+        executor.Output(step.grid).values<Grid>()[0],
+        std::vector(executor.graph().type(step.exact).columns(), Interval{kInfinity, -kInfinity})};
   const std::span<const float> exact = Row(executor, step.exact, row);
   const std::span<const uint8_t> codes = Row<uint8_t>(executor, step.codes, row);
   for (size_t i = 0; i < exact.size(); ++i) {
-    result.spread->Add(exact[i], codes[i]);
+    result.spread->Add(i % result.spread->channels.size(), exact[i], codes[i]);
     result.accumulated.Add(exact[i], Dequantize(codes[i], result.spread->grid));
   }
 }
@@ -179,7 +182,9 @@ std::vector<Place> Places(const Graph& model, const Scheme& scheme) {
   return places;
 }
 
-void Spread::Add(float exact, uint8_t code) {
+void Spread::Add(size_t channel, float exact, uint8_t code) {
+  channels[channel] = {std::min(channels[channel].low, exact),
+                       std::max(channels[channel].high, exact)};
   ++count;
   used[code] = true;
   seen = {std::min(seen.low, exact), std::max(seen.high, exact)};
@@ -192,6 +197,18 @@ double Spread::ShareClipped() const {
   return (std::accumulate(histogram.begin(), histogram.begin() + kMargin, 0.0) +
           std::accumulate(histogram.end() - kMargin, histogram.end(), 0.0)) /
          count;
+}
+
+std::pair<int, double> Spread::LargestChannel() const {
+  std::vector<float> widths;
+  for (const Interval& channel : channels) {
+    if (channel.high > channel.low) widths.push_back(channel.high - channel.low);
+  }
+  std::ranges::sort(widths);
+  const auto reach = [](const Interval& channel) { return std::max(-channel.low, channel.high); };
+  const auto largest = std::ranges::max_element(channels, {}, reach);
+  return {largest - channels.begin(),
+          widths.empty() ? 1 : reach(*largest) / widths[(widths.size() - 1) / 2]};
 }
 
 double Spread::ShareOfCodesUsed() const {

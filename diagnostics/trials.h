@@ -43,7 +43,7 @@ struct Spread {
   // all that lies beyond them.
   static constexpr int kMargin = 128, kBins = kMaxCode + 1 + 2 * kMargin;
 
-  void Add(float exact, uint8_t code);
+  void Add(size_t channel, float exact, uint8_t code);
   Interval Range() const { return {Dequantize(0, grid), Dequantize(kMaxCode, grid)}; }
   Interval HistogramSpan() const {
     return {Range().low - (kMargin + 0.5F) * grid.scale,
@@ -51,8 +51,12 @@ struct Spread {
   }
   double ShareClipped() const;
   double ShareOfCodesUsed() const;
+  // The channel that reaches furthest from zero, and how many times the width of a usual one that
+  // is.
+  std::pair<int, double> LargestChannel() const;
 
   Grid grid;
+  std::vector<Interval> channels;
   Interval seen = {0, 0};
   double count = 0;
   std::array<double, kBins> histogram = {};  // Of the float values that are not zero.

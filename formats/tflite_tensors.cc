@@ -7,15 +7,6 @@
 #include "graph/op.h"
 
 namespace octavo {
-namespace {
-
-// XNNPACK gets SAME wrong where an axis has input left over, which takes a stride above the window.
-bool IsSafelySame(const Window& w) {
-  const auto covers = [](const WindowAxis& a) { return (a.out - 1) * a.stride + a.span() >= a.in; };
-  return w.IsSame() && covers(w.y) && covers(w.x);
-}
-
-}  // namespace
 
 std::string TfliteTensors::Name(const std::string& part) {
   std::string name = part.empty() ? layer_ : layer_ + "/" + part;
@@ -89,7 +80,7 @@ int TfliteTensors::Padded(ValueId codes, const Shape& pads, bool lowest) {
 
 std::pair<int, tflite::Padding> TfliteTensors::UnderWindow(ValueId codes, const Window& w,
                                                            bool lowest) {
-  if (w.padded() && !IsSafelySame(w))
+  if (w.padded() && !w.IsSafelySame())
     return {Padded(codes, {w.y.before, w.y.after, w.x.before, w.x.after}, lowest),
             tflite::Padding::VALID};
   return {Get(codes, AsImages(g_.shape(codes))),

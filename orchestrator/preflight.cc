@@ -169,7 +169,7 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
   CheckLastOp(w, warnings);
   RETURN_IF_ERROR(CheckFreezing(w));
   RETURN_IF_ERROR(CheckPruning(w, warnings));
-  RETURN_IF_ERROR(ReadTeachers(w));
+  RETURN_IF_ERROR(ReadTeachers(w, warnings));
 
   ASSIGN_OR_RETURN(const Graph trained, TrainedModel(w));
   SettleMicroBatch(w, trained, OnGpus(cluster), warnings);

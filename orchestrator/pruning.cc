@@ -35,10 +35,10 @@ absl::Status CheckPruning(const Workload& w, std::vector<std::string>& warnings)
                       key);
   }
   constexpr double kLooksPruned = 0.2;
-  const bool trains =
-      std::ranges::any_of(stages, [&](const pb::Stage& stage) { return w.StepsOf(stage) > 0; });
-  if (!trains || w.manifest().progress().step() > 0 ||
-      std::ranges::any_of(stages, &pb::Stage::has_prune))
+  const auto first = std::ranges::find_if(stages, [&](const pb::Stage& stage) {
+    return stage.prune().keep_zeros() || w.StepsOf(stage) > 0;
+  });
+  if (first == stages.end() || first->prune().keep_zeros() || w.manifest().progress().step() > 0)
     return absl::OkStatus();
   if (const double zeros = ShareOfZeros(w); zeros > kLooksPruned)
     warnings.push_back(
@@ -52,13 +52,15 @@ absl::Status PruneIfDue(const Workload& w, const pb::Stage& stage, int64_t done,
   if (!stage.has_prune()) return absl::OkStatus();
   const std::optional<double> sparsity = SparsityAfter(stage.prune(), done, w.StepsOf(stage));
   if (!sparsity) return absl::OkStatus();
+  const std::set<std::string> learning = WeightsToPrune(w.model, {}, w.Frozen(stage));
   for (const std::string& name : WeightsToPrune(w.model, stage.prune(), w.Frozen(stage))) {
     const std::string mask = PrunedName(name);
     ASSIGN_OR_RETURN(TensorMap pair, state.Save([&](const std::string& other) {
       return other == name || other == mask;
     }));
     pair.try_emplace(mask, pair.at(name).type().As(DType::kUint8));
-    PruneSmallest(pair.at(name), pair.at(mask), *sparsity, stage.prune().keep_zeros() && done == 0);
+    PruneSmallest(pair.at(name), pair.at(mask), learning.contains(name) ? *sparsity : 0,
+                  stage.prune().keep_zeros() && done == 0);
     RETURN_IF_ERROR(state.Load(pair));
   }
   return absl::OkStatus();

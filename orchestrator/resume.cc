@@ -40,10 +40,13 @@ Json Essence(pb::JobSpec job, int stages, bool with_data) {
   train.clear_micro_batch();
   train.clear_precision();
   while (train.stages_size() > stages) train.mutable_stages()->RemoveLast();
-  // It has no effect before the first quantized stage.
-  if (std::ranges::all_of(train.stages(),
-                          [](const pb::Stage& stage) { return stage.mode() == pb::Stage::FLOAT; }))
+  // These have no effect before the first quantized stage.
+  if (std::ranges::all_of(train.stages(), [](const pb::Stage& stage) {
+        return stage.mode() == pb::Stage::FLOAT;
+      })) {
     job.clear_quantization();
+    if (!with_data) job.clear_target();
+  }
   if (!with_data) {
     job.mutable_data()->clear_train();
     job.mutable_data()->clear_scored();

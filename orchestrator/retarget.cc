@@ -22,13 +22,16 @@ absl::Status NotTrainedFor(const std::string& target, const Checkpoint& checkpoi
               {"train", old["train"]}};
   if (old["model"].contains("classes")) job["model"]["classes"] = old["model"]["classes"];
   if (old.contains("quantization")) job["quantization"] = old["quantization"];
+  if (target == "edgetpu" && job.contains("/quantization/layers"_json_pointer)) {
+    for (Json& settings : job["quantization"]["layers"]) settings.erase("float");
+  }
   job["train"]["stages"] = Json::array({stage});
   std::string text;
   for (const auto& [key, value] : job.items())
     absl::StrAppend(&text, "\n", key, ": ", FlowYaml(value));
   return BadInput(
-      "%s was not trained for %s, and each target rounds in its own way. This job fine-tunes it, "
-      "and exports it:\n%s",
+      "%s was not trained for %s, and each target rounds in its own way. This job fine-tunes it "
+      "for that:\n%s",
       path.string(), target, text);
 }
 

@@ -16,8 +16,48 @@ Shape OutputFor(const Graph& model, const Shape& sample) {
   return sized.ok() ? sized->shape(sized->outputs()[0]) : Shape();
 }
 
-absl::StatusOr<Teacher> ReadTeacher(const Path& path, const Workload& student) {
+// Weights that have learned to be rounded to a few bits make a poor float model.
+void WarnOfFewBits(const Workload& teacher, int stages_before, std::vector<std::string>& warnings) {
+  const auto& stages = teacher.spec().train().stages();
+  const Scheme scheme = teacher.scheme();
+  if (std::none_of(stages.begin(), stages.begin() + stages_before,
+                   [](const pb::Stage& stage) { return stage.mode() == pb::Stage::QAT; }) ||
+      std::ranges::none_of(teacher.model.nodes(), [&](const Node& node) {
+        return scheme.SettingsFor({node.layer}).weight_bits() < 8;
+      }))
+    return;
+  warnings.emplace_back(
+      "A teacher runs in float, and this one has been trained for weights of under 8 bits. A float "
+      "stage's checkpoint teaches better.");
+}
+
+// For the job's own model, as it is when that stage begins.
+absl::Status CheckOwnTeacher(const Workload& w, int stage, std::vector<std::string>& warnings) {
+  const auto& stages = w.spec().train().stages();
+  const pb::Model& model = w.spec().model();
+  WarnOfFewBits(w, stage, warnings);
+  if (std::any_of(stages.begin(), stages.begin() + stage,
+                  [&](const pb::Stage& earlier) { return w.StepsOf(earlier) > 0; }))
+    return absl::OkStatus();
+  if (!model.has_weights() && !model.has_onnx())
+    return BadInput(
+        "train.stages.%d.distill has no stage before it to learn from. Name a checkpoint as its "
+        "teacher.",
+        stage);
+  if (model.has_cut() || model.has_classes())
+    warnings.emplace_back(
+        "The teacher is the model as it is loaded. If that has a new head, train it in a float "
+        "stage first.");
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Teacher> ReadTeacher(const Path& path, const Workload& student,
+                                    std::vector<std::string>& warnings) {
   ASSIGN_OR_RETURN(Workload teacher, ReadCheckpointInput(path, {}));
+  WarnOfFewBits(
+      teacher,
+      std::min(StagesBegun(teacher.manifest().progress()), teacher.spec().train().stages_size()),
+      warnings);
   RETURN_IF_ERROR(CheckCustomOps(teacher.model, Listed({teacher.manifest().plugins().begin(),
                                                         teacher.manifest().plugins().end()})));
   const auto& classes = teacher.manifest().classes();
@@ -47,7 +87,7 @@ absl::StatusOr<Teacher> ReadTeacher(const Path& path, const Workload& student) {
 
 }  // namespace
 
-absl::Status ReadTeachers(Workload& w) {
+absl::Status ReadTeachers(Workload& w, std::vector<std::string>& warnings) {
   const pb::Progress& progress = w.manifest().progress();
   for (int i = progress.finished_size(); i < w.spec().train().stages_size(); ++i) {
     const pb::Stage& stage = w.spec().train().stages(i);
@@ -56,14 +96,11 @@ absl::Status ReadTeachers(Workload& w) {
         ASSIGN_OR_RETURN(w.teachers[i].model, ModelFromProto(progress.current().teacher()));
       }
     } else if (Distills(stage) && stage.distill().has_teacher()) {
-      absl::StatusOr<Teacher> teacher = ReadTeacher(stage.distill().teacher(), w);
+      absl::StatusOr<Teacher> teacher = ReadTeacher(stage.distill().teacher(), w, warnings);
       RETURN_IF_ERROR(At(absl::StrCat("train.stages.", i, ".distill.teacher"), teacher.status()));
       w.teachers[i] = *std::move(teacher);
-    } else if (Distills(stage) && i == 0 && !w.spec().model().has_weights() &&
-               !w.spec().model().has_onnx()) {
-      return BadInput(
-          "train.stages.0.distill has no stage before it to learn from. Name a checkpoint as its "
-          "teacher.");
+    } else if (Distills(stage)) {
+      RETURN_IF_ERROR(CheckOwnTeacher(w, i, warnings));
     }
   }
   return absl::OkStatus();

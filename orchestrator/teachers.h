@@ -10,7 +10,7 @@ namespace octavo {
 
 // On the leader: reads and checks the teachers that the remaining stages name. The message begins
 // with a job key.
-absl::Status ReadTeachers(Workload& workload);
+absl::Status ReadTeachers(Workload& workload, std::vector<std::string>& warnings);
 
 // At the start of a stage that distills: puts its teacher into every rank's state, so that a
 // checkpoint needs no other file.

@@ -21,8 +21,8 @@ void WarnOfLostAccuracy(const pb::Progress& progress) {
     const double before = stage.validation().metrics(0).value(), now = last.metrics(0).value();
     if (IsShare(last.metrics(0)) ? before - now < kLargeLoss : now <= before * kLargeRise) continue;
     return Warn(
-        "The exported model scores well under an earlier %s stage, which had %s. Lower the last "
-        "stage's learning_rate, or check data.normalize.",
+        "The exported model scores well under an earlier %s stage, which had %s. octavo debug "
+        "finds the layer; after qat, also try a lower learning_rate.",
         ModeName(stage.mode()), ScoreText(stage.validation()));
   }
 }

@@ -46,7 +46,14 @@ absl::StatusOr<Workload> WithModel(Workload workload) {
 void SettleOtherTensors(Workload& w, const pb::Manifest* earlier) {
   TensorMap own = w.task->InitialTensors(w.model, w.spec().seed());
   std::set<std::string> ranges;
-  for (const auto& [value, name] : RangeNames(w.model, w.target)) ranges.insert(name);
+  const auto before = RangeSettings(
+      w.model, {w.target, earlier != nullptr ? earlier->job().quantization() : pb::Quantization()});
+  for (const auto& [name, settings] : RangeSettings(w.model, w.scheme())) {
+    const pb::Calibration& wanted = settings.calibration();
+    if (wanted.kind_case() == pb::Calibration::KIND_NOT_SET ||
+        wanted.SerializeAsString() == before.at(name).calibration().SerializeAsString())
+      ranges.insert(name);
+  }
   const bool same_classes =
       earlier != nullptr && std::ranges::equal(earlier->classes(), w.manifest().classes());
   std::erase_if(w.checkpoint.tensors, [&](const auto& entry) {

@@ -16,7 +16,8 @@ std::set<std::string> WeightsToPrune(const Graph& model, const pb::Prune& prune,
                          std::ranges::any_of(prune.layers(), [&](const std::string& pattern) {
                            return Covers(pattern, node.layer);
                          });
-    if (covered && DefOf(node).quant == QuantRule::kWeighted && !frozen.contains(node.layer))
+    if (covered && DefOf(node).quant == QuantRule::kWeighted &&
+        (prune.keep_zeros() || !frozen.contains(node.layer)))
       names.insert(model.value(node.inputs[1]).name);
   }
   return names;

@@ -12,7 +12,7 @@ namespace octavo {
 // The name of the bytes that say with a 1 which of a tensor's weights are pruned.
 inline std::string PrunedName(const std::string& weights) { return "pruned/" + weights; }
 
-// The weights of the conv and dense layers that `prune` covers, but for frozen ones.
+// The weights of the conv and dense layers that `prune` covers. Frozen ones only keep their zeros.
 std::set<std::string> WeightsToPrune(const Graph& model, const pb::Prune& prune,
                                      const std::set<std::string>& frozen);
 

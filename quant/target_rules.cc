@@ -43,10 +43,10 @@ const char* OffTheChip(const Graph& model, const std::map<ValueId, std::string>&
     return "a grouped convolution. Use groups: 1 or depthwise: true";
   if (a.Int("dilation", 1, 0) != a.Int("dilation", 1, 1))
     return "two dilations. Use the same on both axes";
-  if (node.op == "max_pool" && WindowOf(x, a).padded() && !WindowOf(x, a).IsSame() &&
+  if (node.op == "max_pool" && WindowOf(x, a).padded() && !WindowOf(x, a).IsSafelySame() &&
       !IsNeverNegative(model, ranges, node.inputs[0]))
-    return "a max_pool that pads values which may be negative. Use padding: same, or a relu before "
-           "it";
+    return "a max_pool that pads values which may be negative. Use padding: same with a stride up "
+           "to its size, or a relu before it";
   return nullptr;
 }
 

@@ -6,7 +6,6 @@
 
 #include "base/text.h"
 #include "graph/lower.h"
-#include "graph/patterns.h"
 
 namespace octavo {
 namespace {
@@ -60,10 +59,10 @@ bool FoldsInto(const Node& node, const Node& before) {
 }  // namespace
 
 void MarkFloatLayers(Graph& model, const pb::Quantization& quantization) {
+  const Scheme scheme = {.job = quantization};
   for (int index = 0; index < std::ssize(model.nodes()); ++index) {
     Node node = model.nodes()[index];
-    const auto* entry = LastMatch(quantization.layers(), node.layer);
-    if (entry == nullptr || !entry->value().float_()) continue;
+    if (!scheme.SettingsFor({node.layer}).float_()) continue;
     node.attributes.Set(kFloatMark, {1});
     model.Replace(index, std::move(node));
   }

@@ -107,6 +107,9 @@ class QdqWriter {
       reals_[y] = WriteFloatOp(out_, model_, tensors_, *node, [&](ValueId id) {
         return IsLeftInFloat(*node) ? Real(id) : Decoded(id);
       });
+      // ONNX Runtime would quantize a float layer that stands right between two roundings.
+      if (DefOf(*node).quant == QuantRule::kWeighted && !target_.symmetric)
+        reals_[y] = out_.Node("Sum", {reals_[y]}).output();
       if (node->op == "dropout" && !IsLeftInFloat(*node))
         std::tie(codes_[y], decoded_[y]) = std::pair(Codes(x), Decoded(x));
     }

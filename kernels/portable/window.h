@@ -44,6 +44,8 @@ struct WindowAxis {
     return same;
   }
   bool IsSame() const { return out == Same().out && before == Same().before; }
+  // XNNPACK gets SAME wrong where input is left over, which takes a stride above the window.
+  bool IsSafelySame() const { return IsSame() && (out - 1) * stride + span() >= in; }
 };
 
 struct Pixel {
@@ -57,6 +59,7 @@ struct Window {
   OCTAVO_PORTABLE int taps() const { return y.kernel * x.kernel; }
   OCTAVO_PORTABLE bool padded() const { return y.padded() > y.in || x.padded() > x.in; }
   bool IsSame() const { return y.IsSame() && x.IsSame(); }
+  bool IsSafelySame() const { return y.IsSafelySame() && x.IsSafelySame(); }
   OCTAVO_PORTABLE int64_t input_pixels() const { return int64_t{batch} * y.in * x.in; }
   OCTAVO_PORTABLE int64_t output_pixels() const { return int64_t{batch} * y.out * x.out; }
   OCTAVO_PORTABLE Pixel InputPixel(int64_t index) const { return Split(index, y.in, x.in); }

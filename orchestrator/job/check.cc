@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "graph/assemble.h"
+#include "graph/lower.h"
 #include "orchestrator/job/scalars.h"
 #include "quant/target.h"
 
@@ -121,6 +122,11 @@ void CheckJob(Job& job) {
   if (job.Trusts("model.input") && !spec.model().input().empty())
     job.Complain(CheckNormalize(spec.data().normalize(), *spec.model().input().rbegin()));
   CheckClassNames(job);
+  for (const pb::Quantization::Layers& entry : spec.quantization().layers()) {
+    if (entry.key() == kModelInput && (entry.value().float_() || entry.value().has_weight_bits()))
+      job.Complain("quantization.layers.input",
+                   "takes only calibration and ranges. Name the layer that reads the input.");
+  }
   for (int i = 0; i < spec.plugins_size(); ++i)
     job.Complain(At(absl::StrCat("plugins.", i), LoadPlugin(spec.plugins(i))));
 }

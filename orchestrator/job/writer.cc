@@ -37,6 +37,12 @@ void FillDefaults(pb::JobSpec& job) {
   job.mutable_checkpoint();
   job.mutable_launch();
   job.mutable_placement();
+  // An entry that says nothing takes its layers out of float.
+  for (int i = 0; i < job.quantization().layers_size(); ++i) {
+    pb::Quantization::Settings& settings =
+        *job.mutable_quantization()->mutable_layers(i)->mutable_value();
+    if (settings.ByteSizeLong() == 0) settings.set_float_(false);
+  }
   if (job.has_train()) {
     pb::Train& train = *job.mutable_train();
     if (train.loss().kind_case() == pb::Loss::KIND_NOT_SET)

@@ -109,8 +109,8 @@ def check_tensorrt(path):
     return fused
 
 
-def check_onnxruntime(path):
-    """Every convolution but transposed ones, and every dense layer, runs on integers."""
+def check_onnxruntime(path, float_convs=0):
+    """Every other convolution but transposed ones, and every dense layer, runs on integers."""
     onnx.checker.check_model(path, full_check=True)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
@@ -120,5 +120,5 @@ def check_onnxruntime(path):
         [node.op_type for node in onnx.load(file).graph.node]
         for file in (path, options.optimized_model_filepath)
     )
-    assert after.count("QLinearConv") == before.count("Conv")
+    assert after.count("QLinearConv") == before.count("Conv") - float_convs
     assert after.count("QGemm") == before.count("Gemm")

@@ -291,3 +291,17 @@ def test_tensorboard_gets_speed_and_ranges_across_a_resume(job, run):
     highs = events.Scalars("ranges/conv_1.range/high")
     assert [event.step for event in highs] == [21, 27, 28]
     assert highs[-1].value == report("inspect", run)["ranges"]["conv_1.range"][1]
+
+
+def test_frozen_layers_keep_their_zeros_for_when_they_thaw(job, run, tmp_path):
+    octavo("train", job, "-o", tmp_path / "first", sets=["train.stages.0.prune=0.5"])
+    first = "train.stages.0={mode: float, steps: 2, freeze: conv_2, prune: {keep_zeros: true}}"
+    octavo("train", job, sets=[f"model.weights={tmp_path}/first/final.safetensors", first])
+    assert zeros(load_file(run / "final.safetensors"))["conv_2"].float().mean() == 0.5
+
+
+def test_another_calibration_replaces_a_checkpoints_ranges(finished, job, run):
+    sets = [f"model.weights={finished}/final.safetensors", "train.stages=[{mode: qat, steps: 0}]"]
+    octavo("train", job, sets=[*sets, "quantization.layers.conv_1.calibration.percentile=90"])
+    before, after = (report("inspect", folder)["ranges"] for folder in (finished, run))
+    assert [name for name in after if after[name] != before[name]] == ["conv_1.range"]

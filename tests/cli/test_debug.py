@@ -66,7 +66,7 @@ def test_one_huge_channel(table):
         tensors["dense_2.bias"][0], tensors["dense_3.weight"][:, 0] = 3000, 0
 
     sets, healthy = with_weights(table, plant)
-    assert_found_and_cured(table, sets, "dense_2", "finer steps", healthy)
+    assert_found_and_cured(table, sets, "dense_2", "number 0 reaches", healthy)
 
 
 def test_a_range_far_too_narrow(table):
@@ -79,7 +79,7 @@ def test_an_unscaled_column(table, tmp_path):
     rows = np.load(tmp_path / "x.npy")
     rows[:, 7] *= 1000
     np.save(tmp_path / "x.npy", rows)
-    assert_found_and_cured(table, [], "input", "differ in size", healthy)
+    assert_found_and_cured(table, [], "input", "number 7 reaches", healthy)
 
 
 def test_a_float_checkpoint_is_calibrated_under_any_scheme(table, run):
@@ -145,3 +145,20 @@ def test_clipping_that_does_good_is_no_suspect(tmp_path, run):
     octavo("train", write_job(tmp_path, job))
     layers = report("debug", run, "--samples", 400)["layers"]
     assert all(layer["clipped"] > 0.02 and not layer["advice"] for layer in layers)
+
+
+def test_a_raw_column_comes_before_the_weights_that_make_up_for_it(table, tmp_path):
+    def plant(tensors):
+        tensors["dense_1.weight"][:, 7] /= 100
+        tensors["dense_1.bias"] -= 3000 * tensors["dense_1.weight"][:, 7]
+
+    sets, healthy = with_weights(table, plant)
+    rows = np.load(tmp_path / "x.npy")
+    rows[:, 7] = 100 * rows[:, 7] + 3000
+    np.save(tmp_path / "x.npy", rows)
+    assert_found_and_cured(table, sets, "input", "number 7 reaches", healthy)
+
+
+def test_a_healthy_model_has_no_suspects(table, run):
+    octavo("train", table)
+    assert not any(layer["advice"] for layer in report("debug", run)["layers"])

@@ -189,3 +189,31 @@ def test_a_run_for_another_target_leaves_no_stale_model(job, run):
     octavo("train", job, sets=["target=onnxruntime"])
     octavo("train", job, "--overwrite")
     assert [path.name for path in run.glob("model.*") if path.suffix != ".json"] == ["model.tflite"]
+
+
+def test_onnx_runtime_leaves_a_float_layer_in_float_whatever_other_keys_follow(job, run):
+    layers = "quantization.layers={conv_2: {float: true}, conv*: {weight_bits: 6}}"
+    octavo(
+        "train",
+        job,
+        sets=[
+            "target=onnxruntime",
+            layers,
+            "model.layers.1.conv.batch_norm=false",
+            "model.layers.1.conv.bias=false",
+        ],
+    )
+    check_onnxruntime(run / "model.onnx", float_convs=1)
+
+
+def test_a_float_stage_goes_on_for_any_target(finished, run):
+    octavo(
+        "train", finished / "checkpoints/stage-0.safetensors", "-o", run, sets=["target=tensorrt"]
+    )
+    assert check_tensorrt(run / "model.onnx") == 1
+
+
+def test_a_pool_that_needs_its_padding_written_out_is_refused_for_the_edge_tpu(job):
+    pool = "model.layers.3={max_pool: {size: [3, 1], stride: 2, padding: same}}"
+    sets = ["target=edgetpu", "model.layers.2.add.activation=none", pool]
+    assert "max_pool_1: a max_pool that pads" in octavo("plan", job, sets=sets, status=2).stderr

@@ -45,7 +45,7 @@ include(cmake/folder.cmake)
 # From the bottom up. A folder can include only those that it names here, and theirs.
 octavo_folder(base LIBRARIES absl::cleanup absl::function_ref absl::statusor absl::str_format
               absl::strings absl::time Threads::Threads ${XXHASH_LIBRARY})
-octavo_protos(job graph plan checkpoint event index)
+octavo_protos(job graph plan checkpoint event index run)
 octavo_folder(kernels USES base LIBRARIES ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 octavo_folder(graph USES kernels proto)
 octavo_folder(quant USES graph)

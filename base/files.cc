@@ -1,7 +1,6 @@
 #include "base/files.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -68,6 +67,14 @@ Path Absolute(const Path& path) {
   // Dropping "x/.." from the text is wrong where x is a symbolic link.
   const Path tidy = absolute.lexically_normal();
   return Exists(absolute) && !IsSameFile(absolute, tidy) ? absolute : tidy;
+}
+
+int64_t FreeDiskBytes(Path path) {
+  for (path = Absolute(path); !Exists(path) && path.has_relative_path();) path = path.parent_path();
+  std::error_code error;
+  const std::filesystem::space_info space = std::filesystem::space(path, error);
+  // Some network disks say nothing of their size.
+  return error || space.capacity == 0 ? INT64_MAX : static_cast<int64_t>(space.available);
 }
 
 absl::Status MakeFolders(const Path& path) {
@@ -188,12 +195,28 @@ absl::Status AppendToFile(const Path& path, std::string_view bytes) {
   return WriteAll(descriptor, bytes, path);
 }
 
+bool TryLockBytes(int descriptor, int64_t first, int64_t count) {
+  const struct flock lock = {
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
+  return fcntl(descriptor, F_OFD_SETLK, &lock) == 0;
+}
+
+bool AreBytesLocked(int descriptor, int64_t first, int64_t count) {
+  struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
+  return fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool FileLock::IsHeld(const Path& path) {
+  const FileLock file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return AreBytesLocked(file.descriptor_, 0, 0);
+}
+
 absl::StatusOr<std::unique_ptr<FileLock>> FileLock::TryAcquire(const Path& path) {
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, kFileMode);
   if (descriptor < 0) return CannotWrite(path);
   std::unique_ptr<FileLock> lock(new FileLock(descriptor));
-  if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) return lock;
-  if (errno == EWOULDBLOCK) return std::unique_ptr<FileLock>();
+  if (TryLockBytes(descriptor, 0, 0)) return lock;
+  if (errno == EAGAIN || errno == EACCES) return std::unique_ptr<FileLock>();
   return CannotWrite(path);
 }
 

@@ -17,6 +17,9 @@ bool Exists(const Path& path);
 bool IsFolder(const Path& path);
 bool IsSameFile(const Path& a, const Path& b);
 Path Absolute(const Path& path);
+// What this user may still write on the disk of `path`, which need not exist yet.
+int64_t FreeDiskBytes(Path path);
+
 absl::Status MakeFolders(const Path& path);
 // A missing file is no error.
 absl::Status RemoveFile(const Path& path);
@@ -80,14 +83,24 @@ class AtomicFile {
 absl::Status WriteFile(const Path& path, std::string_view bytes);
 absl::Status AppendToFile(const Path& path, std::string_view bytes);
 
+// Takes an exclusive lock on so many bytes of an open file, all if 0, for as long as it is open.
+bool TryLockBytes(int descriptor, int64_t first, int64_t count);
+// Whether any of them is locked through another opening of the file.
+bool AreBytesLocked(int descriptor, int64_t first, int64_t count);
+
 // An exclusive lock on a file, which ends with the object or the process.
 class FileLock {
  public:
   // Null if another process holds it.
   static absl::StatusOr<std::unique_ptr<FileLock>> TryAcquire(const Path& path);
+  // Asks without taking it.
+  static bool IsHeld(const Path& path);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();
+
+  // A process that inherits this holds the lock too.
+  int descriptor() const { return descriptor_; }
 
  private:
   explicit FileLock(int descriptor) : descriptor_(descriptor) {}

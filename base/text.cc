@@ -83,12 +83,22 @@ std::string Shown(const std::string& text, size_t longest) {
   return plain ? start : IsUtf8(start) ? absl::Utf8SafeCHexEscape(start) : absl::CHexEscape(start);
 }
 
+bool IsWord(const std::string& text, std::string_view marks) {
+  return !text.empty() && text[0] != '-' && text[0] != '.' &&
+         std::ranges::all_of(text, [&](char c) {
+           return absl::ascii_isalnum(c) || marks.find(c) != std::string_view::npos;
+         });
+}
+
 std::string ShellQuoted(const std::string& text) {
-  const auto plain = [](char c) {
-    return absl::ascii_isalnum(c) || absl::StrContains("_-+=.,/:@%", c);
-  };
-  if (!text.empty() && std::ranges::all_of(text, plain)) return text;
+  if (!text.empty() && IsWord("_" + text, "_-+=.,/:@%")) return text;
   return "'" + absl::StrReplaceAll(text, {{"'", "'\\''"}}) + "'";
+}
+
+std::string ShellCommand(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + ShellQuoted(word);
+  return line;
 }
 
 std::string WithCommas(int64_t number) {

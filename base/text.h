@@ -28,11 +28,15 @@ std::vector<std::string> Keys(const Map& map) {
 }
 
 bool IsUtf8(const std::string& text);
+
+// Whether it is letters, digits and `marks`, and starts with neither '-' nor '.'.
+bool IsWord(const std::string& text, std::string_view marks);
 // Users' text made short, of one line, and safe to print.
 std::string Shown(const std::string& text, size_t longest = 60);
 
 // As one word of a shell command.
 std::string ShellQuoted(const std::string& text);
+std::string ShellCommand(const std::vector<std::string>& words);
 
 std::string WithCommas(int64_t number);
 // "1 rank", "2 ranks".

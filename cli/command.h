@@ -12,13 +12,15 @@
 namespace octavo {
 
 struct Flags {
-  std::string path;  // JOB, CHECKPOINT or DATA.
+  std::string path;  // JOB, CHECKPOINT, DATA or RUN.
   std::string input, output, label;
   JobChanges changes;
   std::optional<int64_t> stop_at_step;
   int threads = 0, ranks = 1, top = 1, samples = 64;
-  std::string device;  // Empty for the job's own.
-  bool overwrite = false;
+  std::string device;    // Empty for the job's own.
+  std::string launcher;  // Likewise.
+  std::vector<std::string> command;
+  bool overwrite = false, dry_run = false, follow = false, json = false;
 };
 
 struct Report {
@@ -38,6 +40,15 @@ absl::StatusOr<Report> ExportCommand(const Flags& flags);
 absl::StatusOr<Report> InspectCommand(const Flags& flags);
 absl::StatusOr<Report> DebugCommand(const Flags& flags);
 absl::StatusOr<Report> InitCommand(const Flags& flags);
+absl::StatusOr<Report> SubmitCommand(const Flags& flags);
+absl::StatusOr<Report> StatusCommand(const Flags& flags);
+absl::StatusOr<Report> LogsCommand(const Flags& flags);
+absl::StatusOr<Report> WaitCommand(const Flags& flags);
+absl::StatusOr<Report> CancelCommand(const Flags& flags);
+
+// These are for launchers, and --help leaves them out.
+absl::StatusOr<Report> SuperviseCommand(const Flags& flags);
+absl::StatusOr<Report> CountGpusCommand(const Flags& flags);
 
 // A model's layers and parameters.
 Report DescribeModel(const Workload& workload);

@@ -55,9 +55,9 @@ int Main(int argc, char** argv) {
   World& world = **joined;
 
   absl::StatusOr<Report> report = Run(argc, argv, world);
+  if (!report.ok()) report = world.WithSilentRanks(report.status());
   const bool failed_alone = !report.ok() && !world.failed_together();
-  if (failed_alone && !world.leads())
-    report = At(absl::StrCat("rank ", world.rank()), report.status());
+  if (failed_alone && !world.leads()) report = At(world.NameOf(world.rank()), report.status());
   const int exit_code = world.leads() || failed_alone ? Print(report, json)
                         : report.ok()                 ? report->exit_code
                                                       : ExitCode(report.status());

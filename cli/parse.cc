@@ -25,15 +25,12 @@ class Parser {
 
     CLI::App& train =
         Computing(Add("train", "Run or resume a job's stages, then export", "JOB", TrainCommand));
-    train.add_option("-o,--output", flags_.output, "The run folder")
-        ->type_name("DIR")
-        ->check(NotEmpty);
+    IntoRunFolder(train);
     train
         .add_option("--stop-at-step", flags_.stop_at_step,
                     "Checkpoint and stop after this step of the job")
         ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
-    train.add_flag("--overwrite", flags_.overwrite,
-                   "Start afresh, and remove the folder's earlier run");
+    AddLaunching();
 
     Computing(Add("plan", "Check a job and its data, and show what would run", "JOB",
                   OnLeader(PlanCommand)))
@@ -102,7 +99,7 @@ class Parser {
   CLI::App& Add(const std::string& name, const std::string& help, Command command) {
     commands_[name] = std::move(command);
     CLI::App& app = *app_.add_subcommand(name, help);
-    app.add_flag("--json")->description("Print one JSON object");
+    app.add_flag("--json", flags_.json, "Print one JSON object");
     return app;
   }
 
@@ -122,6 +119,37 @@ class Parser {
         ->type_name("FILE")
         ->check(NotEmpty);
     return app;
+  }
+
+  CLI::App& IntoRunFolder(CLI::App& app) {
+    app.add_option("-o,--output", flags_.output, "The run folder")
+        ->type_name("DIR")
+        ->check(NotEmpty);
+    app.add_flag("--overwrite", flags_.overwrite,
+                 "Start afresh, and remove the folder's earlier run");
+    return app;
+  }
+
+  void AddLaunching() {
+    CLI::App& submit =
+        IntoRunFolder(Computing(Add("submit", "Start a job in the background, under supervision",
+                                    "JOB", OnLeader(SubmitCommand))));
+    submit.add_option("--launcher", flags_.launcher, "Where to start it")
+        ->check(CLI::IsMember({"local", "slurm", "kubernetes"}));
+    submit.add_flag("--dry-run", flags_.dry_run, "Check the job, and print what would be started");
+    const auto on_run = [&](const char* name, const char* help, auto command) -> CLI::App& {
+      CLI::App& app = Add(name, help, OnLeader(command));
+      app.add_option("RUN", flags_.path, "A run folder")->required()->check(NotEmpty);
+      return app;
+    };
+    Add("status", "Show how runs stand", OnLeader(StatusCommand))
+        .add_option("RUN", flags_.path, "A run folder, or a folder of them; by default runs");
+    on_run("logs", "Print a run's log", LogsCommand)
+        .add_flag("-f,--follow", flags_.follow, "Go on until the run ends");
+    on_run("wait", "Wait for a run to end, and exit with its status", WaitCommand);
+    on_run("cancel", "Have a run write a checkpoint and end", CancelCommand);
+    on_run("supervise", "", SuperviseCommand).group("")->add_option("COMMAND", flags_.command);
+    Add("count-gpus", "", OnLeader(CountGpusCommand)).group("");
   }
 
   CLI::App& Computing(CLI::App& app) {
@@ -153,9 +181,13 @@ class Parser {
     if (commands_.contains(first))
       return BadInput("%s. See octavo %s --help.", error.what(), first);
 
+    std::vector<std::string> shown = Keys(commands_);
+    std::erase_if(shown, [&](const std::string& name) {
+      return app_.get_subcommand(name)->get_group().empty();
+    });
     return BadInput("%s %s See octavo --help.",
                     first.empty() ? "Name a command." : "'" + first + "' is not a command.",
-                    Suggestion(first, Keys(commands_)));
+                    Suggestion(first, shown));
   }
 
   CLI::App app_{"Trains neural networks for 8-bit deployment.", "octavo"};

@@ -10,26 +10,6 @@
 namespace octavo {
 namespace {
 
-// So many ranks on hosts like this one. A host takes a rank for each GPU; without GPUs it takes
-// them all if it has the cores, and one otherwise.
-absl::StatusOr<pb::Cluster> Imagined(const Flags& flags, const GpuSurvey& survey,
-                                     const pb::Placement& placement) {
-  pb::RankReport here = ReportThisRank(flags.threads);
-  AddGpus(survey, here);
-  for (int i = 0; i < here.gpus_size() && i < flags.ranks; ++i) {
-    RETURN_IF_ERROR(survey.library->NewBackend(survey.gpus[i]).status());
-    ASSIGN_OR_RETURN(const int64_t free, survey.library->FreeBytes());
-    here.mutable_gpus(i)->set_free_bytes(free);
-  }
-  const int on_each = here.gpus_size() > 0               ? here.gpus_size()
-                      : flags.ranks <= here.cores_size() ? flags.ranks
-                                                         : 1;
-  std::vector<pb::RankReport> reports(flags.ranks, here);
-  for (int i = on_each; i < flags.ranks; ++i)
-    reports[i].set_host(absl::StrCat("host ", i / on_each));
-  return AssignDevices(std::move(reports), placement);
-}
-
 // The layers that share a device and a reason, a line each.
 std::vector<std::vector<std::string>> PlacementRows(const std::vector<LayerPlace>& places) {
   std::map<std::string, std::vector<std::string>> groups;
@@ -53,7 +33,8 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
   ASSIGN_OR_RETURN(Workload w, BeginWorkload(std::move(input), std::move(from)));
   const pb::Placement& placement = w.spec().placement();
   const GpuSurvey survey = placement.device() == pb::Placement::CPU ? GpuSurvey() : SurveyGpus();
-  const absl::StatusOr<pb::Cluster> imagined = Imagined(flags, survey, placement);
+  const absl::StatusOr<pb::Cluster> imagined =
+      ImaginedCluster(flags.ranks, flags.threads, survey, placement);
   RETURN_IF_ERROR(w.job.Locate(imagined.status()));
   const pb::Cluster& cluster = *imagined;
   ASSIGN_OR_RETURN(Preflight preflight,
@@ -78,7 +59,7 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
                       {"precision", precision},
                       {"ranks", flags.ranks},
                       {"threads", cluster.threads()},
-                      {"memory_bytes", preflight.memory_bytes},
+                      {"memory_bytes", preflight.needs.memory_bytes},
                       {"memory_free_bytes", free},
                       {"device", OnGpus(cluster) ? "gpu" : "cpu"},
                       {"warnings", preflight.warnings}});
@@ -106,7 +87,7 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
                        w.manifest().micro_batch(), precision)},
       {"devices", Describe(cluster) + (several_hosts ? ", on hosts like this one" : "")},
       {"memory",
-       absl::StrFormat("%s a rank, of the %s that the %s", ByteSize(preflight.memory_bytes),
+       absl::StrFormat("%s a rank, of the %s that the %s", ByteSize(preflight.needs.memory_bytes),
                        ByteSize(free), OnGpus(cluster) ? "GPU has free" : "host has")}};
   std::ranges::move(PlacementRows(preflight.places), std::back_inserter(rows));
   report.json["notes"] = preflight.notes;

@@ -10,8 +10,6 @@
 namespace octavo {
 namespace {
 
-constexpr int kStopped = 75;
-
 std::atomic<bool> stop_requested = false;
 
 // A second interrupt ends the process at once.

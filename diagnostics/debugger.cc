@@ -46,15 +46,16 @@ std::tuple<int, double, double> Guilt(const Diagnosis& diagnosis, const LayerFin
   const TrialResult& trial = layer.alone;
   const double damage = Damage(diagnosis, trial);
   const bool harms = damage > 0 || trial.output.Decibels() < Diagnosis::kCloseDecibels;
-  // Features of unlike sizes upset the layers after them too.
-  if (harms && layer.name == kModelInput && trial.spread->LargestChannel().second > kUneven)
-    return {2, damage, trial.output.noise};
   // Clipping can be a gain, where the float model is too sure of rare samples.
   const bool gains = damage == 0 &&
                      trial.score.loss() < kClearGain * diagnosis.in_float.score.loss() &&
                      trial.spread && trial.spread->ShareClipped() > 0 &&
                      trial.spread->ShareClipped() < kFewClipped;
-  return {gains ? -1 : harms ? 1 : 0, damage, trial.output.noise};
+  if (gains) return {-1, 0, trial.output.noise};
+  // Features of unlike sizes upset the layers after them too.
+  if (harms && layer.name == kModelInput && trial.spread->LargestChannel().second > kUneven)
+    return {2, damage, trial.output.noise};
+  return {harms ? 1 : 0, damage, trial.output.noise};
 }
 
 // Tries one cure after the other on a suspect, from the cheapest on.

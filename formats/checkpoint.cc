@@ -46,7 +46,9 @@ absl::StatusOr<OpenFile> Open(const Path& path) {
   open.contents = *std::move(contents);
   Metadata& metadata = open.contents.metadata;
   if (!IsCheckpoint(metadata)) return Damaged(path, "it has no manifest");
-  if (metadata[kChecksumKey] != HeaderChecksum(open.contents)) {
+  // The checksum does not cover the spaces that pad the header.
+  if (metadata[kChecksumKey] != HeaderChecksum(open.contents) ||
+      open.contents.header.find_first_of("\t\n\r") != std::string_view::npos) {
     return Damaged(path, "its header does not match its checksum");
   }
   const auto manifest =

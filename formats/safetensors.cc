@@ -50,7 +50,10 @@ absl::StatusOr<Safetensors> ParseSafetensors(std::string_view file) {
   // The JSON parser would stop at a zero byte, where other readers fail.
   if (file.find('\0') < length) return BadInput("its header holds a zero byte");
   try {
-    return FromHeader(nlohmann::json::parse(file.substr(0, length)), file.substr(length));
+    ASSIGN_OR_RETURN(Safetensors contents, FromHeader(nlohmann::json::parse(file.substr(0, length)),
+                                                      file.substr(length)));
+    contents.header = file.substr(0, length);
+    return contents;
   } catch (const nlohmann::json::exception&) {
     return BadInput("its header is not that of a safetensors file");
   }

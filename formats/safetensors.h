@@ -19,6 +19,7 @@ struct Safetensors {
   };
   std::map<std::string, Entry> tensors;
   Metadata metadata;
+  std::string_view header;  // Of a file that has been parsed.
 };
 
 // An error's message is a clause that says what is wrong with the file. A sound file with a type

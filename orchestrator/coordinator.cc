@@ -1,5 +1,7 @@
 #include "orchestrator/coordinator.h"
 
+#include "absl/strings/str_cat.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "graph/serialize.h"
@@ -16,8 +18,16 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Create(
   world.SetTimeout(job->launch().timeout_seconds());
 
   absl::Status loaded;
-  for (const std::string& plugin : job->plugins()) loaded.Update(LoadPlugin(plugin));
+  uint64_t digest = Hash(job->SerializeAsString(), Hash(OCTAVO_VERSION));
+  for (const std::string& plugin : job->plugins()) {
+    loaded.Update(LoadPlugin(plugin));
+    digest = Hash(MappedFile::Open(plugin).value_or(MappedFile()).bytes(), digest);
+  }
   RETURN_IF_ERROR(world.Agree(loaded));
+  RETURN_IF_ERROR(world.CheckSame(
+      absl::StrCat(digest),
+      BadInput(
+          "octavo or a plug-in is not the same as on rank 0. Install one version on every host.")));
 
   ASSIGN_OR_RETURN(Assembly assembly, Assemble(world, threads, job->placement()));
   for (const std::string& warning : assembly.cluster.warnings()) {

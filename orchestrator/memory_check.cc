@@ -17,7 +17,7 @@ int64_t CacheBytes(const Workload& w) {
 
 // Per rank, in the stage that needs most.
 std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cluster& cluster,
-                                const PlacementRules& rules) {
+                                const PlacementRules& rules, int64_t& state_bytes) {
   std::vector<MemoryNeed> needs(cluster.ranks_size());
   std::set<std::tuple<bool, std::set<std::string>, size_t, const Graph*>> seen;
   for (int stage = w.manifest().progress().finished_size(); stage < w.spec().train().stages_size();
@@ -29,6 +29,7 @@ std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cl
     recipe.micro_batches = w.spec().train().batch() / micro_batch;
     const pb::Plan plan = MakePlan(TrainingStep(recipe, PrecisionOf(w.manifest())),
                                    recipe.micro_batches, cluster, rules);
+    state_bytes = std::max(state_bytes, plan.state_bytes());
     const int64_t sample_bytes =
         Loader::kDepth * w.train.source->facts().sample.bytes() * micro_batch;
     for (int rank = 0; rank < cluster.ranks_size(); ++rank) {
@@ -50,19 +51,21 @@ std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cl
 
 }  // namespace
 
-absl::StatusOr<int64_t> CheckMemory(const Workload& w, const pb::Cluster& cluster,
-                                    const PlacementRules& rules) {
-  const std::vector<MemoryNeed> needs = NeedsAt(w.manifest().micro_batch(), w, cluster, rules);
+absl::StatusOr<Needs> CheckMemory(const Workload& w, const pb::Cluster& cluster,
+                                  const PlacementRules& rules) {
+  int64_t state_bytes = 0;
+  const std::vector<MemoryNeed> needs =
+      NeedsAt(w.manifest().micro_batch(), w, cluster, rules, state_bytes);
   const std::string shortage = MemoryShortage(cluster, needs);
   if (shortage.empty()) {
     const auto on_device = [&](const MemoryNeed& need) {
       return need.device + (OnGpus(cluster) ? 0 : need.host);
     };
-    return on_device(std::ranges::max(needs, {}, on_device));
+    return Needs{on_device(std::ranges::max(needs, {}, on_device)), state_bytes};
   }
   for (int size = w.manifest().micro_batch() - 1; size > 0; --size) {
     if (w.spec().train().batch() % size != 0 ||
-        !MemoryShortage(cluster, NeedsAt(size, w, cluster, rules)).empty())
+        !MemoryShortage(cluster, NeedsAt(size, w, cluster, rules, state_bytes)).empty())
       continue;
     return BadInput("%s It fits with --set train.micro_batch=%d.", shortage, size);
   }

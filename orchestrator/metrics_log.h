@@ -15,7 +15,8 @@ struct StepRecord {
   double epoch;
   double loss, learning_rate;  // NaN in a stage without steps.
   std::optional<pb::Score> validation;
-  // For TensorBoard alone.
+  // Not for metrics.jsonl.
+  int64_t steps_left = 0;  // In the whole job.
   double samples_per_second = 0;
   TensorMap ranges;
 };

@@ -194,7 +194,7 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
       warnings.push_back(
           absl::StrCat("The run will end without an export. ", exportable.message()));
   }
-  ASSIGN_OR_RETURN(result.memory_bytes, CheckMemory(w, cluster, rules));
+  ASSIGN_OR_RETURN(result.needs, CheckMemory(w, cluster, rules));
   const std::string idle =
       IdleWarning(cluster, w.spec().train().batch(), w.manifest().micro_batch());
   if (!idle.empty()) warnings.push_back(idle);

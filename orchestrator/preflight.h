@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "orchestrator/memory_check.h"
 #include "orchestrator/workload.h"
 #include "placement/ops.h"
 
@@ -10,7 +11,7 @@ namespace octavo {
 
 struct Preflight {
   std::vector<std::string> warnings, notes;
-  int64_t memory_bytes = 0;  // Of the rank and the stage that need most.
+  Needs needs;
   std::vector<LayerPlace> places;
 };
 

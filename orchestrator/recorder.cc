@@ -1,9 +1,25 @@
 #include "orchestrator/recorder.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace octavo {
 
 absl::Status Recorder::Record(const StepRecord& record) {
   metrics_.Add(record);
+  constexpr int64_t kAveragedSteps = 100;
+  if (record.samples_per_second > 0)
+    step_seconds_ =
+        std::lerp(step_seconds_, batch_ / record.samples_per_second,
+                  1 / static_cast<double>(std::clamp<int64_t>(steps_++, 1, kAveragedSteps)));
+  heartbeat_.Update([&](pb::Pulse& pulse) {
+    pulse.set_step(record.step);
+    pulse.set_steps(record.step + record.steps_left);
+    if (record.validation) *pulse.mutable_validation() = *record.validation;
+    if (step_seconds_ == 0) return;
+    pulse.set_samples_per_second(batch_ / step_seconds_);
+    pulse.set_seconds_left(static_cast<double>(record.steps_left) * step_seconds_);
+  });
   if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
     RETURN_IF_ERROR(Settle(record.step));
   }

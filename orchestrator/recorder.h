@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/stopwatch.h"
+#include "orchestrator/heartbeat.h"
 #include "orchestrator/metrics_log.h"
 #include "orchestrator/run_folder.h"
 
@@ -12,8 +13,13 @@ namespace octavo {
 // time, and a failure there is reported by a later call.
 class Recorder {
  public:
-  Recorder(const RunFolder& folder, MetricsLog metrics, pb::Checkpointing settings)
-      : folder_(folder), metrics_(std::move(metrics)), settings_(std::move(settings)) {}
+  Recorder(const RunFolder& folder, MetricsLog metrics, Heartbeat& heartbeat,
+           const pb::JobSpec& job)
+      : folder_(folder),
+        metrics_(std::move(metrics)),
+        heartbeat_(heartbeat),
+        settings_(job.checkpoint()),
+        batch_(job.train().batch()) {}
 
   absl::Status Record(const StepRecord& record);
   bool CheckpointIsDue(int64_t step) const;
@@ -30,7 +36,11 @@ class Recorder {
 
   const RunFolder& folder_;
   MetricsLog metrics_;
+  Heartbeat& heartbeat_;
   pb::Checkpointing settings_;
+  int batch_;
+  int64_t steps_ = 0;        // Recorded by this process.
+  double step_seconds_ = 0;  // A moving average.
   Stopwatch since_flush_, since_checkpoint_;
   std::future<absl::Status> writing_;
   int64_t writing_step_ = 0;

@@ -135,7 +135,7 @@ absl::Status RunFolder::Clear(bool everything, const std::vector<Path>& inputs) 
   }
   if (everything) {
     Append(paths, Checkpoints());
-    Append(paths, {metrics(), log()});
+    Append(paths, {metrics(), log(), pulse()});
     Append(paths, EventsFiles());
   }
   for (const Path& path : paths) {
@@ -166,6 +166,19 @@ absl::Status RunFolder::PruneSteps(int64_t step, int keep) const {
     if (keep-- <= 0) RETURN_IF_ERROR(RemoveFile(entry->second));
   }
   return absl::OkStatus();
+}
+
+int64_t RunFolder::StepBytes() const {
+  int64_t bytes = 0;
+  for (const Path& path : Matching(checkpoints(), kStepPattern))
+    bytes += InputFile::Open(path).value_or(InputFile()).size();
+  return bytes;
+}
+
+absl::Status WriteState(const Path& path, const google::protobuf::Message& message) {
+  std::string json;
+  OCTAVO_CHECK(google::protobuf::util::MessageToJsonString(message, &json).ok());
+  return WriteFile(path, json);
 }
 
 }  // namespace octavo

@@ -1,12 +1,15 @@
 // The files of a run. Only the leader touches them.
 #pragma once
 
+#include <google/protobuf/util/json_util.h>
+
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "formats/checkpoint.h"
+#include "proto/run.pb.h"
 
 namespace octavo {
 
@@ -37,6 +40,15 @@ class RunFolder {
   // That of an earlier run, which may have had another target.
   Path EarlierModel() const;
   Path final_checkpoint() const { return path_ / kFinal; }
+  // What the launcher, the supervisor and the ranks print.
+  Path launch_log() const { return path_ / "launch.log"; }
+  // The state of a run: see proto/run.proto.
+  Path submission() const { return state() / "submission.json"; }
+  Path supervision() const { return state() / "supervision.json"; }
+  Path supervisor_lock() const { return state() / "supervisor.lock"; }
+  Path pulse() const { return state() / "pulse.json"; }
+  Path cancel_request() const { return state() / "cancelled"; }
+  Path state() const { return path_ / ".octavo"; }
   Path StepCheckpoint(int64_t step) const;
   Path StageCheckpoint(int stage) const;
   Path NewEventsFile() const;
@@ -51,6 +63,11 @@ class RunFolder {
   absl::Status Claim();
   // Whether a run has ever claimed it.
   bool WasClaimed() const { return Exists(path_ / kLock); }
+
+  // Whether a process has claimed it now.
+  bool IsInUse() const { return FileLock::IsHeld(path_ / kLock); }
+  // Of the step checkpoints.
+  int64_t StepBytes() const;
 
   // Removes what a start makes stale, or with `everything` all of the run's files. Those in
   // `inputs` stay.
@@ -72,5 +89,18 @@ class RunFolder {
   std::string extension_;
   std::unique_ptr<FileLock> lock_;
 };
+
+// A message of proto/run.proto. One that is missing or damaged is none.
+absl::Status WriteState(const Path& path, const google::protobuf::Message& message);
+template <class Message>
+std::optional<Message> ReadState(const Path& path) {
+  const absl::StatusOr<std::string> text = ReadFile(path, 1 << 20);
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  Message message;
+  if (text.ok() && google::protobuf::util::JsonStringToMessage(*text, &message, options).ok())
+    return message;
+  return std::nullopt;
+}
 
 }  // namespace octavo

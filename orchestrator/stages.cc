@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_cat.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "orchestrator/calibration.h"
 #include "orchestrator/loader_watch.h"
+#include "orchestrator/pace_watch.h"
 #include "orchestrator/pruning.h"
 #include "orchestrator/teachers.h"
 #include "quant/pruning.h"
@@ -120,17 +122,21 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
   const int64_t resumed_at = progress_.step(), end = current.first_step() + stage.steps;
   std::optional<Trainer> trainer;
   LoaderWatch watch;
+  PaceWatch paces(coordinator_.world());
   while (true) {
     const int64_t done = progress_.step() - current.first_step();
     if (!trainer || done == stage.spec.freeze_ranges_after())
       RETURN_IF_ERROR(StartTrainer(stage, trainer));
     const double rate = LearningRate(stage.spec, done, stage.steps);
     const Stopwatch stopwatch;
-    const absl::StatusOr<Trainer::Result> result = trainer->Train(rate, stop_.requested());
+    const absl::StatusOr<Trainer::Result> result = trainer->Train(
+        rate, {stop_.requested(),
+               recorder_ != nullptr && recorder_->CheckpointIsDue(progress_.step() + 1)});
     if (IsDivergence(result.status())) return coordinator_.world().Agree(result.status());
     RETURN_IF_ERROR(result.status());
     const double seconds = stopwatch.Seconds();
-    stop_requested_ = result->stop_requested;
+    stop_requested_ = result->requested.stop;
+    RETURN_IF_ERROR(paces.Add(result->own_pace));
     progress_.set_step(progress_.step() + 1);
     if (result->skipped > 0) progress_.set_skipped(progress_.skipped() + result->skipped);
     if (progress_.step() > resumed_at + kUntimedSteps || stage.steps <= kUntimedSteps) {
@@ -148,10 +154,7 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
     }
     if (progress_.step() == end || out_of_patience) return true;
     if (ShouldStop()) return false;
-    if (recorder_ != nullptr && recorder_->CheckpointIsDue(progress_.step())) {
-      ASSIGN_OR_RETURN(Checkpoint checkpoint, Snapshot());
-      RETURN_IF_ERROR(recorder_->SaveStep(std::move(checkpoint)));
-    }
+    if (result->requested.checkpoint) RETURN_IF_ERROR(SaveTogether(&Recorder::SaveStep));
   }
 }
 
@@ -168,6 +171,7 @@ absl::Status StageRunner::AfterStep(Stage& stage, StepRecord record, double seco
   }
   if (recorder_ == nullptr || !stage.display) return absl::OkStatus();
   stage.display->Show(record, seconds);
+  record.steps_left = workload_.StepsLeft();
   if (seconds > 0) record.samples_per_second = workload_.spec().train().batch() / seconds;
   if (workload_.manifest().quantized() && (due || done % kStepsBetweenRanges == 0)) {
     ASSIGN_OR_RETURN(record.ranges, state_.Save(IsRangeName));
@@ -241,6 +245,13 @@ absl::StatusOr<Checkpoint> StageRunner::Snapshot() const {
 }
 
 absl::Status StageRunner::SaveTogether(absl::Status (Recorder::*save)(Checkpoint)) {
+  if (World& world = coordinator_.world(); world.size() > 1) {
+    ASSIGN_OR_RETURN(const uint64_t digest, state_.Digest());
+    RETURN_IF_ERROR(world.CheckSame(
+        absl::StrCat(digest),
+        absl::InternalError("the weights are not those of rank 0, so no checkpoint is written. "
+                            "Check that host's memory. Run again to resume.")));
+  }
   const auto lead = [&]() -> absl::Status {
     ASSIGN_OR_RETURN(Checkpoint checkpoint, Snapshot());
     return (recorder_->*save)(std::move(checkpoint));

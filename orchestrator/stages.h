@@ -47,7 +47,7 @@ class StageRunner {
 
   bool ShouldStop() const;
   absl::StatusOr<Checkpoint> Snapshot() const;
-  // The leader saves a snapshot, and all ranks hear how that went.
+  // If all ranks have the same state, the leader saves a snapshot, and all hear how that went.
   absl::Status SaveTogether(absl::Status (Recorder::*save)(Checkpoint));
   StepRecord Record(const Stage& stage, double loss, double learning_rate) const;
 

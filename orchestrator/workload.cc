@@ -115,6 +115,14 @@ std::vector<pb::Stage> Workload::StagesLeft() const {
           stages.end()};
 }
 
+int64_t Workload::StepsLeft() const {
+  const pb::Progress& progress = manifest().progress();
+  int64_t steps = progress.has_current() ? progress.current().first_step() - progress.step() : 0;
+  for (int i = progress.finished_size(); i < spec().train().stages_size(); ++i)
+    steps += StepsOf(spec().train().stages(i));
+  return steps;
+}
+
 std::set<std::string> Workload::Frozen(const pb::Stage& stage) const {
   std::set<std::string> layers;
   for (const Node& node : model.nodes()) {

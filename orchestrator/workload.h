@@ -60,6 +60,7 @@ struct Workload {
   std::set<std::string> Frozen(const pb::Stage& stage = {}) const;
   int64_t StepsOf(const pb::Stage& stage) const;
   std::vector<pb::Stage> StagesLeft() const;
+  int64_t StepsLeft() const;
 };
 
 // A job that continues from `checkpoint`.

@@ -9,6 +9,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/process.h"
 #include "base/text.h"
 #include "graph/model.h"
 #include "kernels/cpu/isa.h"
@@ -49,9 +50,7 @@ int64_t UsableMemory() {
 
 pb::RankReport ReportThisRank(int threads) {
   pb::RankReport report;
-  char host[256] = {};
-  gethostname(host, sizeof host - 1);
-  report.set_host(host);
+  report.set_host(HostName());
   for (int core : CoresOf(0)) report.add_cores(core);
   // Only Open MPI binds by default. Under it, the parent process is the launcher.
   const bool bound = std::getenv("OMPI_COMM_WORLD_RANK") != nullptr;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "placement/cluster.h"
 
@@ -131,6 +132,23 @@ absl::StatusOr<pb::Cluster> AssignDevices(Ranks ranks, const pb::Placement& plac
   cluster.mutable_gpus()->Add(chosen.begin(), chosen.end());
   AddWarnings(ranks, cluster);
   return cluster;
+}
+
+absl::StatusOr<pb::Cluster> ImaginedCluster(int ranks, int threads, const GpuSurvey& survey,
+                                            const pb::Placement& placement) {
+  pb::RankReport here = ReportThisRank(threads);
+  AddGpus(survey, here);
+  for (int i = 0; i < here.gpus_size() && i < ranks; ++i) {
+    RETURN_IF_ERROR(survey.library->NewBackend(survey.gpus[i]).status());
+    ASSIGN_OR_RETURN(const int64_t free, survey.library->FreeBytes());
+    here.mutable_gpus(i)->set_free_bytes(free);
+  }
+  const int on_each = here.gpus_size() > 0         ? here.gpus_size()
+                      : ranks <= here.cores_size() ? ranks
+                                                   : 1;
+  std::vector<pb::RankReport> reports(ranks, here);
+  for (int i = on_each; i < ranks; ++i) reports[i].set_host(absl::StrCat("host ", i / on_each));
+  return AssignDevices(std::move(reports), placement);
 }
 
 }  // namespace octavo

@@ -17,6 +17,11 @@ void AddGpus(const GpuSurvey& survey, pb::RankReport& report);
 absl::StatusOr<pb::Cluster> AssignDevices(std::vector<pb::RankReport> ranks,
                                           const pb::Placement& placement);
 
+// So many ranks on hosts like this one. A host takes a rank for each GPU; without GPUs it takes
+// them all if it has the cores, and one otherwise.
+absl::StatusOr<pb::Cluster> ImaginedCluster(int ranks, int threads, const GpuSurvey& survey,
+                                            const pb::Placement& placement);
+
 inline bool OnGpus(const pb::Cluster& cluster) { return !cluster.gpus().empty(); }
 
 }  // namespace octavo

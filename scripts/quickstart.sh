@@ -5,8 +5,6 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/common.sh
 
-install_build_packages
-cmake --preset release -DBUILD_TESTING=OFF --log-level=WARNING
-cmake --build --preset release
+scripts/build.sh
 python3 scripts/example_data.py
 mpirun -np 2 --bind-to none --oversubscribe build/bin/octavo train configs/fashion-mnist.yaml "$@"

@@ -11,12 +11,10 @@ if [[ ${1:--} != -* ]]; then
   shift
 fi
 
-install_build_packages
-install_packages libgtest-dev libgmock-dev python3-venv
+install_packages libgtest-dev libgmock-dev python3-venv iproute2
 install_python_packages tests/requirements.txt &
 python_packages=$!
-cmake --preset "$preset" -DBUILD_TESTING=ON --log-level=WARNING
-cmake --build --preset "$preset"
+scripts/build.sh "$preset" -DBUILD_TESTING=ON
 python3 scripts/example_data.py
 wait "$python_packages"
 ctest --preset "$preset" "$@"

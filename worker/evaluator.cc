@@ -49,15 +49,6 @@ absl::Status Deliver(const std::string& packed, const Graph& step, const OutputS
   return absl::OkStatus();
 }
 
-absl::Status CheckAllRanksHave(const Source& source, World& world) {
-  const std::string own = absl::StrCat(source.size(), " ", source.facts().fingerprint);
-  std::string leaders = own;
-  RETURN_IF_ERROR(world.Broadcast(leaders));
-  return world.Agree(own == leaders ? absl::OkStatus()
-                                    : BadInput("The samples are not the same here as on rank 0. "
-                                               "Copy them to every host, or use a shared folder."));
-}
-
 absl::StatusOr<Tally> Merged(World& world, const Tally& own) {
   ASSIGN_OR_RETURN(const std::vector<std::string> parts, world.Gather(Bytes<int64_t>(own)));
   Tally total(own.size()), part = total;
@@ -94,7 +85,9 @@ absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
                                    const Evaluation& evaluation) {
   Worker& worker = executor.worker();
   World& world = worker.world;
-  RETURN_IF_ERROR(CheckAllRanksHave(*source, world));
+  RETURN_IF_ERROR(world.CheckSame(absl::StrCat(source->size(), " ", source->facts().fingerprint),
+                                  BadInput("the samples are not the same as on rank 0. Copy them "
+                                           "to every host, or use a shared folder.")));
   const Shard shard = executor.ShardOf(0, CeilDivide(source->size(), executor.ShardOf(0, 0).batch));
   Loader loader(source, shard, worker.pool.size(), world.timeout_seconds());
   Tally tally = evaluation.task != nullptr ? evaluation.task->NewTally() : Tally(kTaskItems);

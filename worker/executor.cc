@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/stopwatch.h"
 #include "graph/serialize.h"
 #include "placement/ops.h"
 
@@ -220,7 +221,10 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
 }
 
 absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
+  const Stopwatch stopwatch;
   OnLanes(share_.count(), [&](int i, Lane& lane) { RunMicroBatch(i, lane, batch, seed); });
+  if (worker_.gpu == nullptr && !lanes_.empty())
+    pace_ = stopwatch.Seconds() / static_cast<double>(CeilDivide(share_.count(), share_.lanes()));
   // A rank that has failed must add nothing, or the others would finish a wrong step.
   if (!main_.ok() || !std::ranges::all_of(lanes_, &Lane::ok)) return Finish();
   exchange_->Join(*main_.queue);

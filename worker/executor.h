@@ -32,6 +32,11 @@ class Executor {
   // Runs the other two, and waits. A plan that exchanges nothing may run again without Prepare.
   absl::Status Run(const Batch& batch, uint64_t seed);
 
+  // The seconds that a lane took for a micro-batch in the last Run. A GPU runs ahead of the host,
+  // so
+  // there it is 0.
+  double pace() const { return pace_; }
+
   // An output of the graph, after Run. That of a micro-batch has one for each of this rank's
   // micro-batches, along a new first axis.
   const Tensor& Output(ValueId id) const { return outputs_.at(id); }
@@ -92,6 +97,7 @@ class Executor {
   std::vector<std::array<int64_t, kContextSize>> contexts_;  // Per micro-batch.
   std::map<ValueId, Tensor> outputs_;
   int64_t runs_ = 0;
+  double pace_ = 0;
 };
 
 }  // namespace octavo

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
+
 namespace octavo {
 
 absl::StatusOr<DeviceMemory> State::Get(const std::string& name, const TensorType& type) {
@@ -38,6 +40,18 @@ absl::StatusOr<TensorMap> State::Save(const std::function<bool(const std::string
 
 void State::EraseIf(bool (*unwanted)(const std::string& name)) {
   std::erase_if(entries_, [&](const auto& entry) { return unwanted(entry.first); });
+}
+
+absl::StatusOr<uint64_t> State::Digest() const {
+  uint64_t digest = 0;
+  std::string bytes;
+  for (const auto& [name, entry] : entries_) {
+    bytes.resize(entry.type.bytes());
+    queue_->Download(bytes.data(), entry.memory.get(), entry.type.bytes());
+    RETURN_IF_ERROR(queue_->Finish());
+    digest = Hash(bytes, Hash(name, digest));
+  }
+  return digest;
 }
 
 }  // namespace octavo

@@ -23,6 +23,8 @@ class State {
   // All of them, or those with a `wanted` name.
   absl::StatusOr<TensorMap> Save(
       const std::function<bool(const std::string&)>& wanted = nullptr) const;
+  // Of all names and bytes.
+  absl::StatusOr<uint64_t> Digest() const;
   bool Has(const std::string& name) const { return entries_.contains(name); }
   void EraseIf(bool (*unwanted)(const std::string& name));
 

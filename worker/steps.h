@@ -30,7 +30,14 @@ inline constexpr char kLosses[] = "losses";
 
 // An output of every step but InferenceStep: int64 counts that each rank adds to.
 inline constexpr char kSignals[] = "signals";
-enum Signal { kStopRequests, kBrokenBatches, kSkippedSamples, kWaitedMicroseconds, kSignalCount };
+enum Signal {
+  kStopRequests,
+  kCheckpointRequests,
+  kBrokenBatches,
+  kSkippedSamples,
+  kWaitedMicroseconds,
+  kSignalCount
+};
 
 // A teacher's tensors are in the state under their own names, after this.
 inline constexpr char kTeacherPrefix[] = "teacher/";

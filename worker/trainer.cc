@@ -36,12 +36,13 @@ Trainer::Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t 
               executor_->worker().pool.size(), executor_->worker().world.timeout_seconds()) {}
 
 // A rank with a broken sample takes the step all the same, since that is how the others hear of it.
-absl::Status Trainer::Run(TensorMap settings, bool request_stop) {
+absl::Status Trainer::Run(TensorMap settings, Requests requests) {
   const Stopwatch wait;
   ASSIGN_OR_RETURN(const Batch* batch, loader_.Next());
-  const int64_t signals[kSignalCount] = {request_stop, !batch->status.ok(),
+  waited_seconds_ = wait.Seconds();
+  const int64_t signals[kSignalCount] = {requests.stop, requests.checkpoint, !batch->status.ok(),
                                          std::ssize(batch->skipped),
-                                         std::llround(wait.Seconds() * 1e6)};
+                                         std::llround(waited_seconds_ * 1e6)};
   settings[kSignals] = Tensor({DType::kInt64, {kSignalCount}}, signals);
   ++steps_taken_;
   executor_->Prepare(settings);
@@ -52,15 +53,18 @@ absl::Status Trainer::Run(TensorMap settings, bool request_stop) {
                                         : absl::OkStatus();
 }
 
-absl::StatusOr<Trainer::Result> Trainer::Train(double learning_rate, bool request_stop) {
+absl::StatusOr<Trainer::Result> Trainer::Train(double learning_rate, Requests requests) {
   RETURN_IF_ERROR(
-      Run({{kLearningRate, FloatVector({static_cast<float>(learning_rate)})}}, request_stop));
+      Run({{kLearningRate, FloatVector({static_cast<float>(learning_rate)})}}, requests));
   const std::span<const float> losses = Output(kLosses).values<float>();
   const double loss =
       std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(losses.size());
   RETURN_IF_ERROR(CheckFaults(loss));
-  return Result{loss, Signalled(kStopRequests) > 0, Signalled(kSkippedSamples),
-                Ratio(Signalled(kWaitedMicroseconds), executor_->worker().world.size()) / 1e6};
+  return Result{loss,
+                {Signalled(kStopRequests) > 0, Signalled(kCheckpointRequests) > 0},
+                Signalled(kSkippedSamples),
+                Ratio(Signalled(kWaitedMicroseconds), executor_->worker().world.size()) / 1e6,
+                executor_->pace() > 0 ? executor_->pace() + waited_seconds_ : 0};
 }
 
 absl::Status Trainer::CheckFaults(double loss) const {

@@ -14,11 +14,16 @@ bool IsDivergence(const absl::Status& status);
 // Runs steps [first_step, end_step) of a plan on the stream of shuffled epochs.
 class Trainer {
  public:
+  struct Requests {
+    bool stop = false, checkpoint = false;
+  };
   struct Result {
     double loss;
-    bool stop_requested;    // By any rank.
+    Requests requested;     // By any rank.
     int64_t skipped;        // Samples.
     double waited_seconds;  // For samples, by the average rank.
+    // What one micro-batch and the wait for samples took on this rank; 0 if that is not known.
+    double own_pace;
   };
 
   Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t seed, int64_t first_step,
@@ -26,20 +31,21 @@ class Trainer {
 
   // For a TrainingStep. All ranks get the same result; if the run has diverged,
   // the state is of no use. A broken sample is agreed on too; any other error is this rank's alone.
-  absl::StatusOr<Result> Train(double learning_rate, bool request_stop);
+  absl::StatusOr<Result> Train(double learning_rate, Requests requests);
   // For a step without settings.
-  absl::Status Run() { return Run({}, /*request_stop=*/false); }
+  absl::Status Run() { return Run({}, {}); }
 
   const Executor& executor() const { return *executor_; }
 
  private:
-  absl::Status Run(TensorMap settings, bool request_stop);
+  absl::Status Run(TensorMap settings, Requests requests);
   int64_t Signalled(Signal signal) const { return Output(kSignals).values<int64_t>()[signal]; }
   absl::Status CheckFaults(double loss) const;
   const Tensor& Output(const char* name) const;
 
   std::unique_ptr<Executor> executor_;
   uint64_t seed_;
+  double waited_seconds_ = 0;
   int64_t steps_taken_;  // In the whole job.
   Loader loader_;
 };

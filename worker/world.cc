@@ -4,16 +4,32 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
+#include <set>
 #include <thread>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/process.h"
 #include "base/stopwatch.h"
+#include "base/text.h"
 
 namespace octavo {
 namespace {
 
 // MPI counts in int.
 constexpr int64_t kMostBytes = int64_t{1} << 30;
+
+constexpr int kRollTag = 1;
+
+// The rank of a roll call that has come in.
+std::optional<int> NextCaller() {
+  int found = 0;
+  MPI_Status status;
+  MPI_Iprobe(MPI_ANY_SOURCE, kRollTag, MPI_COMM_WORLD, &found, &status);
+  return found != 0 ? std::optional(status.MPI_SOURCE) : std::nullopt;
+}
 
 // Requests, and how long they may take.
 class Requests {
@@ -35,7 +51,8 @@ class Requests {
     const Stopwatch stopwatch;
     while (!Poll()) {
       const double waited = stopwatch.Seconds();
-      if (waited > timeout_seconds_) {
+      // A roll call means that another rank has passed its deadline.
+      if (waited > timeout_seconds_ || (waited > kEagerSeconds && NextCaller())) {
         return absl::DeadlineExceededError(absl::StrFormat(
             "Another rank has not answered for %g seconds. Look for a rank or host that has hung; "
             "if it is only slow, raise launch.timeout_seconds. Run again to resume.",
@@ -125,7 +142,15 @@ absl::StatusOr<std::unique_ptr<World>> World::Join() {
         "library that octavo was built with.",
         expected, world->size_);
   }
+  ASSIGN_OR_RETURN(const std::vector<std::string> hosts, world->Gather(HostName()));
+  std::string all = absl::StrJoin(hosts, "\n");
+  RETURN_IF_ERROR(world->Broadcast(all));
+  world->hosts_ = absl::StrSplit(all, '\n');
   return world;
+}
+
+std::string World::NameOf(int rank) const {
+  return absl::StrCat("rank ", rank, " on ", mpi_ ? hosts_[rank] : HostName());
 }
 
 std::string World::Library() {
@@ -187,6 +212,42 @@ absl::Status World::Agree(const absl::Status& status) {
   failed_together_ = true;
   const absl::Status agreed(static_cast<absl::StatusCode>(error[0]), error.substr(1));
   return first == 0 ? agreed : At(absl::StrCat("rank ", first), agreed);
+}
+
+absl::Status World::CheckSame(const std::string& bytes, const absl::Status& otherwise) {
+  std::string leaders = bytes;
+  RETURN_IF_ERROR(Broadcast(leaders));
+  return Agree(bytes == leaders
+                   ? absl::OkStatus()
+                   : absl::Status(otherwise.code(),
+                                  absl::StrCat("On ", hosts_[rank_], ", ", otherwise.message())));
+}
+
+absl::Status World::WithSilentRanks(const absl::Status& status) {
+  constexpr double kRollSeconds = 2, kLeaderSeconds = 5;
+  if (size_ == 1 || !absl::IsDeadlineExceeded(status) || std::exchange(roll_called_, true))
+    return status;
+  Requests calls(kRollSeconds);
+  std::set<int> silent;
+  for (int rank = 0; rank < size_; ++rank) {
+    if (rank == rank_) continue;
+    silent.insert(rank);
+    MPI_Isend(nullptr, 0, MPI_BYTE, rank, kRollTag, MPI_COMM_WORLD, calls.Add());
+  }
+  for (const Stopwatch waited; waited.Seconds() < kRollSeconds; SleepFor(0.001)) {
+    const std::optional<int> caller = NextCaller();
+    if (!caller) continue;
+    MPI_Recv(nullptr, 0, MPI_BYTE, *caller, kRollTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    silent.erase(*caller);
+  }
+  // The first rank to leave ends all, so the leader gets time to record the error and to say it
+  // once.
+  if (!leads() && !silent.contains(0)) SleepFor(kLeaderSeconds);
+  std::vector<std::string> names;
+  for (const int rank : silent) names.push_back(NameOf(rank));
+  return names.empty() ? status
+                       : absl::DeadlineExceededError(
+                             absl::StrCat("No word from ", Listed(names), ". ", status.message()));
 }
 
 std::unique_ptr<Collective> World::NewCollective() {

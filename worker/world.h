@@ -27,6 +27,8 @@ class World {
 
   int rank() const { return rank_; }
   int size() const { return size_; }
+  // "rank 2 on node-b"
+  std::string NameOf(int rank) const;
   bool leads() const { return rank_ == 0; }
   double timeout_seconds() const { return timeout_seconds_; }
   void SetTimeout(double seconds) { timeout_seconds_ = seconds; }
@@ -42,6 +44,12 @@ class World {
   // Whether Agree has failed, so that all ranks are on their way out.
   bool failed_together() const { return failed_together_; }
 
+  // Gives every rank `otherwise`, with a rank and its host, if that rank's bytes are not the
+  // leader's.
+  absl::Status CheckSame(const std::string& bytes, const absl::Status& otherwise);
+  // After a missed deadline, calls the roll and adds the ranks that are silent to the error.
+  absl::Status WithSilentRanks(const absl::Status& status);
+
   // Sums host memory.
   std::unique_ptr<Collective> NewCollective();
 
@@ -52,7 +60,8 @@ class World {
   bool mpi_ = false;
   int rank_ = 0, size_ = 1;
   double timeout_seconds_ = 600;
-  bool failed_together_ = false;
+  bool failed_together_ = false, roll_called_ = false;
+  std::vector<std::string> hosts_;  // Per rank.
 };
 
 }  // namespace octavo

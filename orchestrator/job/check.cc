@@ -1,9 +1,11 @@
 #include "orchestrator/job/check.h"
 
+#include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "graph/assemble.h"
 #include "graph/lower.h"
 #include "orchestrator/job/scalars.h"
+#include "orchestrator/launch/hosts.h"
 #include "quant/target.h"
 
 namespace octavo {
@@ -67,6 +69,32 @@ void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
   }
 }
 
+void CheckLaunch(Job& job) {
+  const pb::Launch& launch = job.spec.launch();
+  for (const std::string& host : launch.hosts()) {
+    if (!ParseHost(host))
+      job.Complain("launch.hosts", "has '%s', which is not HOST or HOST:RANKS.", Shown(host));
+  }
+  int placed = 0;
+  for (const Host& host : HostsOf(launch)) placed += host.ranks;
+  if (launch.has_ranks() && !launch.hosts().empty() && placed != launch.ranks())
+    job.Complain("launch.ranks", "is %d, but launch.hosts has %d. Remove it, or make them agree.",
+                 launch.ranks(), placed);
+  for (const pb::Launch::Entry& entry : launch.env()) {
+    if (!IsWord(entry.key(), "_") || absl::ascii_isdigit(entry.key()[0]))
+      job.Complain("launch.env", "has '%s', but a name is letters, digits and '_'.",
+                   Shown(entry.key()));
+  }
+  for (const pb::Launch::Entry& entry : launch.slurm()) {
+    if (!IsWord(entry.key(), "-_"))
+      job.Complain("launch.slurm",
+                   "has '%s', which is no long option of sbatch. Leave out the dashes before it.",
+                   Shown(entry.key()));
+    if (std::ranges::any_of(entry.value(), absl::ascii_iscntrl))
+      job.Complain("launch.slurm." + entry.key(), "has a line break. Keep it on one line.");
+  }
+}
+
 void CheckClassNames(Job& job) {
   const pb::Model::Classes& classes = job.spec.model().classes();
   if (job.spec.train().loss().has_mse()) {
@@ -113,6 +141,7 @@ void CheckJob(Job& job) {
   }
   job.Complain(FindTarget(spec.target()).status());
   CheckMicroBatch(job);
+  CheckLaunch(job);
   for (int i = 0; i < spec.train().stages_size(); ++i) {
     CheckStage(job, spec.train().stages(i), absl::StrCat("train.stages.", i));
   }

@@ -200,6 +200,11 @@ void JobReader::ReadItem(const YamlValue& value, Slot slot, int index) {
 
 void JobReader::ReadScalar(const YamlValue& value, Slot slot, int index, const std::string& key) {
   const Field& field = *slot.field;
+  if (RuleOf(field).tree()) {
+    if (value.kind != YamlValue::kMap)
+      return job_.Complain(key, "is %s, but must be a map.", Mentioned(value));
+    return SetScalar(*slot.scope->message, field, index, JsonText(ToJson(value)));
+  }
   absl::StatusOr<Scalar> scalar = value.kind == YamlValue::kScalar
                                       ? ParseScalar(value.text, field)
                                       : BadInput("but must be %s.", Expected(field));

@@ -2,6 +2,8 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <climits>
+
 #include "orchestrator/job/job.h"
 #include "orchestrator/job/scalars.h"
 
@@ -10,8 +12,10 @@ namespace {
 
 constexpr int kBlockLevels = 4;  // Deeper values go on one line.
 
-void Emit(const Json& json, int depth, YAML::Emitter& out) {
+void Emit(const Json& json, int depth, YAML::Emitter& out, bool quote_all = false) {
   if (json.is_string()) {
+    // Inside a tree, "1" and 1 differ.
+    if (quote_all || Json::accept(json.get<std::string>())) out << YAML::DoubleQuoted;
     out << json.get<std::string>();
     return;
   }
@@ -25,7 +29,7 @@ void Emit(const Json& json, int depth, YAML::Emitter& out) {
   out << (json.is_array() ? YAML::BeginSeq : YAML::BeginMap);
   for (const auto& [key, item] : json.items()) {
     if (json.is_object()) out << YAML::Key << key << YAML::Value;
-    Emit(item, depth + 1, out);
+    Emit(item, depth + 1, out, quote_all);
   }
   out << (json.is_array() ? YAML::EndSeq : YAML::EndMap);
 }
@@ -74,6 +78,8 @@ Json JobTree(const google::protobuf::Message& message) {
   const auto item = [&](const Field* field, int index) {
     if (RuleOf(*field).has_zero() && GetScalar(message, *field, index) == Scalar(int64_t{0}))
       return Json(RuleOf(*field).zero());
+    if (RuleOf(*field).tree())
+      return Json::parse(reflection.GetString(message, field), nullptr, /*allow_exceptions=*/false);
     if (field->message_type() == nullptr) {
       return std::visit([](const auto& value) { return Json(value); },
                         GetScalar(message, *field, index));
@@ -102,6 +108,12 @@ Json JobTree(const google::protobuf::Message& message) {
 std::string JobYaml(const pb::JobSpec& job) {
   YAML::Emitter out;
   Emit(JobTree(job), 0, out);
+  return std::string(out.c_str()) + "\n";
+}
+
+std::string QuotedYaml(const Json& tree) {
+  YAML::Emitter out;
+  Emit(tree, INT_MIN, out, /*quote_all=*/true);
   return std::string(out.c_str()) + "\n";
 }
 

@@ -17,6 +17,9 @@ Json JobTree(const google::protobuf::Message& message);
 // Reading this gives the same job.
 std::string JobYaml(const pb::JobSpec& job);
 
+// For other programs, whose YAML may take more words for numbers or truth values.
+std::string QuotedYaml(const Json& tree);
+
 // A part of a JobTree on one line.
 std::string FlowYaml(const Json& tree);
 

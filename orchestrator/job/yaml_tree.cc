@@ -36,6 +36,7 @@ class Expander {
     if (node.IsScalar()) {
       value.kind = YamlValue::kScalar;
       value.text = node.Scalar();
+      value.quoted = node.Tag() == "!";
     } else if (node.IsSequence()) {
       value.kind = YamlValue::kList;
       for (const YAML::Node& item : node) {
@@ -157,6 +158,18 @@ absl::StatusOr<YamlValue> ParseYaml(std::string text, const LineNamer& place) {
     return BadInput("%s: this is not valid YAML (%s). %s", place(error.mark.line + 1), error.msg,
                     CureNear(text, error.mark.line));
   }
+}
+
+Json ToJson(const YamlValue& value) {
+  if (value.kind == YamlValue::kNull) return nullptr;
+  if (value.kind == YamlValue::kScalar) {
+    const Json plain = Json::parse(value.text, nullptr, /*allow_exceptions=*/false);
+    return !value.quoted && (plain.is_number() || plain.is_boolean()) ? plain : Json(value.text);
+  }
+  Json json = value.kind == YamlValue::kList ? Json::array() : Json::object();
+  for (const YamlValue& item : value.items)
+    (json.is_array() ? json.emplace_back() : json[item.key]) = ToJson(item);
+  return json;
 }
 
 }  // namespace octavo

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "formats/json.h"
 
 namespace octavo {
 
@@ -17,7 +18,11 @@ struct YamlValue {
   std::vector<YamlValue> items;  // Of a list or a map. A key written twice is there twice.
   std::string key;               // In its map.
   int line = 0;                  // From 1; that of its key if it has one.
+  bool quoted = false;
 };
+
+// A scalar without quotes is a number or a truth value if it looks like one.
+Json ToJson(const YamlValue& value);
 
 // Names a line of the text in messages.
 using LineNamer = std::function<std::string(int line)>;

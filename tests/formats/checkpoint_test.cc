@@ -42,6 +42,20 @@ TEST_F(CheckpointTest, EveryTruncationIsDamage) {
   EXPECT_TRUE(absl::IsDataLoss(Read(bytes_ + "x")));
 }
 
+// JSON would take these for the spaces that pad the header.
+TEST_F(CheckpointTest, OtherWhiteSpaceIsDamage) {
+  for (int spare = 0; spare < 8; ++spare) {
+    written_.manifest.mutable_job()->set_name(std::string(spare, 'x'));
+    Must(WriteCheckpoint(folder_ / "good", written_));
+    const std::string good = Must(ReadFile(folder_ / "good", 1 << 20));
+    for (size_t at = good.find(' '); at != std::string::npos; at = good.find(' ', at + 1)) {
+      for (const char other : {'\t', '\n', '\r'})
+        EXPECT_THAT(std::string(Read(std::string(good).replace(at, 1, 1, other)).message()),
+                    HasSubstr("bad is damaged"));
+    }
+  }
+}
+
 TEST_F(CheckpointTest, EveryFlippedBitIsDamage) {
   for (size_t bit = 0; bit < 8 * bytes_.size(); ++bit) {
     std::string flipped = bytes_;

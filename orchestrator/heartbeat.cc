@@ -1,0 +1,44 @@
+#include "orchestrator/heartbeat.h"
+
+#include <condition_variable>
+
+#include "base/process.h"
+
+namespace octavo {
+
+Heartbeat::Heartbeat(const RunFolder& folder)
+    : folder_(folder),
+      pulse_(ReadState<pb::Pulse>(folder.pulse()).value_or(pb::Pulse())),
+      cancelled_(Exists(folder.cancel_request())) {
+  pulse_.set_host(HostName());
+  thread_ = std::jthread([this](const std::stop_token& stop) {
+    constexpr int kLooksPerBeat = 5;
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any never;
+    for (int look = 0; !stop.stop_requested(); ++look) {
+      if (look % kLooksPerBeat == 0) Beat();
+      cancelled_ = Exists(folder_.cancel_request());
+      never.wait_for(lock, stop, std::chrono::milliseconds(1000 / kLooksPerBeat),
+                     [] { return false; });
+    }
+    Beat();
+  });
+}
+
+void Heartbeat::Update(const std::function<void(pb::Pulse&)>& change) {
+  const std::lock_guard lock(mutex_);
+  change(pulse_);
+}
+
+// Trouble with the disk is for the checkpoints to report.
+void Heartbeat::Beat() {
+  pb::Pulse copy;
+  Update([&](pb::Pulse& pulse) {
+    pulse.set_beat(pulse.beat() + 1);
+    copy = pulse;
+  });
+  WriteState(folder_.pulse(), copy).IgnoreError();
+}
+
+}  // namespace octavo

@@ -1,0 +1,140 @@
+#include "orchestrator/launch/run_status.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/text.h"
+#include "orchestrator/launch/launcher.h"
+#include "orchestrator/train.h"
+#include "worker/tasks/tally.h"
+
+namespace octavo {
+namespace {
+
+// The last line of a log that holds an error.
+std::string LastError(const Path& log) {
+  constexpr std::string_view kMark = "error: ";
+  const MappedFile file = MappedFile::Open(log).value_or(MappedFile());
+  const std::string_view text = file.bytes().substr(0, file.bytes().find_last_not_of('\n') + 1),
+                         line = text.substr(text.rfind('\n') + 1);
+  return line.starts_with(kMark) ? Shown(std::string(line.substr(kMark.size())), 1000) : "";
+}
+
+// A summary is newer than any pulse, and all that a run of an earlier release has.
+void TakeSummary(const Json& summary, pb::Pulse& pulse) {
+  pulse.set_step(summary.value("step", pulse.step()));
+  if (summary.value("status", "") != "finished") return;
+  pulse.set_steps(pulse.step());
+  const Json score = summary.at("stages").back().at("validation");
+  pulse.clear_validation();
+  for (const auto& [name, value] : score.items()) {
+    pb::Score& last = *pulse.mutable_validation();
+    const double number = value.is_number() ? value.get<double>() : NAN;
+    if (name == "samples") {
+      last.set_samples(value);
+    } else if (name == "skipped") {
+      last.set_skipped(value);
+    } else if (name == "loss") {
+      last.set_loss(number);
+    } else {
+      AddMetric(name, number, last);
+    }
+  }
+}
+
+void Conclude(const RunFolder& folder, const pb::Supervision& supervision, RunStatus& status) {
+  const Json summary =
+      Exists(folder.summary()) ? Json::parse(std::ifstream(folder.summary())) : Json::object();
+  TakeSummary(summary, status.pulse);
+  const std::string outcome = summary.value("status", "");
+  const bool failed =
+      supervision.has_exit() ? supervision.exit() != kStopped : outcome != "stopped";
+  status.state = outcome == "finished"             ? "finished"
+                 : Exists(folder.cancel_request()) ? "cancelled"
+                 : failed                          ? "failed"
+                                                   : "stopped";
+  status.exit = status.state == "finished" ? 0 : kStopped;
+  if (status.state != "failed") return status.detail.clear();
+  const std::string said =
+      supervision.has_exit()
+          ? supervision.detail()
+          : summary.value("error", status.submission ? LastError(folder.launch_log()) : "");
+  status.exit = supervision.exit() > 0
+                    ? supervision.exit()
+                    : summary.value("exit", said.starts_with("launch.setup") ? 2 : 1);
+  if (said.empty() && status.detail.empty())
+    status.detail =
+        "It ended without a word: it was killed, or its machine went down. Submit or train it "
+        "again to resume.";
+  if (!said.empty()) status.detail = said;
+}
+
+}  // namespace
+
+bool IsRunFolder(const Path& path) {
+  return RunFolder(path).WasClaimed() ||
+         (Exists(RunFolder(path).job()) && Exists(RunFolder(path).summary()));
+}
+
+std::vector<Path> RunsIn(const Path& folder) {
+  std::vector<Path> runs;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    if (IsRunFolder(*entry)) runs.push_back(*entry);
+  }
+  std::ranges::sort(runs);
+  return runs;
+}
+
+absl::StatusOr<RunStatus> StatusOf(const Path& run) {
+  if (!IsRunFolder(run))
+    return BadInput("%s is not a run folder. octavo status lists the runs in a folder.",
+                    run.string());
+  const RunFolder folder(run);
+  RunStatus status = {.folder = run, .submission = ReadState<pb::Submission>(folder.submission())};
+  const auto supervision = [&] {
+    return ReadState<pb::Supervision>(folder.supervision()).value_or(pb::Supervision());
+  };
+  // After its last word, a scheduler that has forgotten the job, or does not answer, is of no
+  // account.
+  const pb::Supervision before = supervision();
+  const pb::Submission submission = before.has_exit() && before.exit() != kStopped
+                                        ? pb::Submission()
+                                        : status.submission.value_or(pb::Submission());
+  ASSIGN_OR_RETURN(Presence presence, LauncherOf(submission.launcher()).Find(submission, folder));
+  if (presence.state == Presence::kGone && folder.IsInUse()) presence = {Presence::kRunning};
+
+  const pb::Supervision now = supervision();
+  status.restarts = now.restarts();
+  status.pulse = ReadState<pb::Pulse>(folder.pulse()).value_or(pb::Pulse());
+  status.state = presence.state == Presence::kQueued ? "queued" : "running";
+  status.detail =
+      presence.detail.empty() && presence.state != Presence::kGone ? now.detail() : presence.detail;
+  if (presence.state != Presence::kRunning) status.pulse.clear_seconds_left();
+  try {
+    if (presence.state == Presence::kGone) Conclude(folder, now, status);
+  } catch (const Json::exception&) {
+    return BadInput("%s is damaged. Train the run again to have it written anew.",
+                    folder.summary().string());
+  }
+  return status;
+}
+
+Json ToJson(const RunStatus& status) {
+  const pb::Pulse& pulse = status.pulse;
+  const auto when = [](bool known, const Json& value) { return known ? value : Json(); };
+  return {{"run", status.folder.string()},
+          {"state", status.state},
+          {"step", pulse.step()},
+          {"steps", when(pulse.has_steps(), pulse.steps())},
+          {"restarts", status.restarts},
+          {"validation", when(pulse.has_validation(), ToJson(pulse.validation()))},
+          {"samples_per_second", when(pulse.has_samples_per_second(), pulse.samples_per_second())},
+          {"seconds_left", when(pulse.has_seconds_left(), pulse.seconds_left())},
+          {"devices", when(pulse.has_devices(), pulse.devices())},
+          {"detail", when(!status.detail.empty(), status.detail)},
+          {"exit", when(!status.active(), status.exit)}};
+}
+
+}  // namespace octavo

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/json.h"
+#include "orchestrator/run_folder.h"
+
+namespace octavo {
+
+struct RunStatus {
+  bool active() const { return state == "queued" || state == "running"; }
+
+  Path folder;
+  std::string state;   // Or "stopped", "finished", "failed" or "cancelled".
+  std::string detail;  // What it waits for, or why it failed.
+  int exit = 0, restarts = 0;
+  pb::Pulse pulse;
+  std::optional<pb::Submission> submission;
+};
+
+bool IsRunFolder(const Path& path);
+
+// The run folders in a folder, by name.
+std::vector<Path> RunsIn(const Path& folder);
+
+// Goes by locks and by the scheduler, which are true after any crash, and only then by files.
+absl::StatusOr<RunStatus> StatusOf(const Path& run);
+
+Json ToJson(const RunStatus& status);
+
+}  // namespace octavo

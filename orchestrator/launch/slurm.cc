@@ -1,0 +1,112 @@
+// A batch job, whose script becomes the supervisor.
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "formats/json.h"
+#include "orchestrator/launch/hosts.h"
+#include "orchestrator/launch/launcher.h"
+
+namespace octavo {
+namespace {
+
+// As sbatch reads a value in its script.
+std::string SbatchQuoted(const std::string& value) {
+  return ShellQuoted(value) == value
+             ? value
+             : "\"" + absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}}) + "\"";
+}
+
+// Ours, and then the job's, which replace them. "true" is a flag, and "false" none.
+Json SbatchOptions(const pb::JobSpec& job) {
+  const pb::Launch& launch = job.launch();
+  Json given = Json::object();
+  for (const pb::Launch::Entry& entry : launch.slurm())
+    given[absl::StrReplaceAll(entry.key(), {{"_", "-"}})] = entry.value();
+  Json options = {
+      {"job-name", PlainName(job)},
+      {"output", absl::StrReplaceAll(RunFolder(job.output()).launch_log().string(), {{"%", "%%"}})},
+      {"open-mode", "append"},
+      {"requeue", "true"},
+      {"signal", "B:USR1@120"}};
+  if (launch.has_ranks()) options["ntasks"] = absl::StrCat(launch.ranks());
+  if (launch.has_threads()) options["cpus-per-task"] = absl::StrCat(launch.threads());
+  const bool asks_for_gpus =
+      std::ranges::any_of(launch.slurm(), [](const pb::Launch::Entry& entry) {
+        return entry.key().starts_with("gpus") || entry.key() == "gres";
+      });
+  if (job.placement().device() == pb::Placement::GPU && !asks_for_gpus)
+    options["gpus"] = absl::StrCat(std::max(launch.ranks(), 1));
+  options.update(given);
+  return options;
+}
+
+class Slurm final : public Launcher {
+ public:
+  absl::StatusOr<std::string> Describe(const pb::JobSpec& job) const override {
+    if (job.output().find_first_of("\\\n\r") != std::string::npos)
+      return BadInput(
+          "output has a backslash or a line break, which Slurm cannot write its log under. Choose "
+          "another.");
+    std::string script = "#!/bin/bash\n";
+    const Json options = SbatchOptions(job);
+    for (const auto& [name, value] : options.items()) {
+      if (value != "false")
+        absl::StrAppend(&script, "#SBATCH --", name,
+                        value == "true" ? "" : "=" + SbatchQuoted(value.get<std::string>()), "\n");
+    }
+    return script +
+           "\n# On SIGUSR1 the supervisor has the ranks write a checkpoint, and runs scontrol "
+           "requeue.\n" +
+           SupervisorScript(job, TrainingCommand(job, Mpirun(job.launch(), job.launch().ranks())));
+  }
+
+  absl::Status Start(const pb::JobSpec& job, const RunFolder& folder,
+                     pb::Submission& submission) const override {
+    const Path file = folder.state() / "job.sbatch";
+    ASSIGN_OR_RETURN(const std::string script, Describe(job));
+    RETURN_IF_ERROR(WriteFile(file, script));
+    ASSIGN_OR_RETURN(const std::string answer, OutputOf({"sbatch", "--parsable", file}));
+    submission.set_id(answer.substr(0, answer.find_first_of(";\n")));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Presence> Find(const pb::Submission& submission,
+                                const RunFolder& /*folder*/) const override {
+    static const std::set<std::string> kEnded = {
+        "",          "BOOT_FAIL",     "CANCELLED", "COMPLETED", "DEADLINE", "FAILED",
+        "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED",   "TIMEOUT"};
+    const absl::StatusOr<std::string> line =
+        OutputOf({"squeue", "-h", "--states=all", "-j", submission.id(), "-o", "%T|%r"});
+    if (absl::StrContains(line.status().message(), "Invalid job id"))
+      return Presence{Presence::kGone};
+    RETURN_IF_ERROR(line.status());
+    const auto [state, reason] =
+        std::pair<std::string, std::string>(absl::StrSplit(absl::StripAsciiWhitespace(*line), '|'));
+    const std::string detail = absl::StrCat("Slurm's job ", submission.id(), " is ", state,
+                                            reason == "None" ? "" : " (" + reason + ")", ".");
+    if (kEnded.contains(state)) return Presence{Presence::kGone, state.empty() ? "" : detail};
+    return state == "PENDING" || state.starts_with("REQUEUE") ? Presence{Presence::kQueued, detail}
+                                                              : Presence{Presence::kRunning};
+  }
+
+  absl::Status Interrupt(const pb::Submission& submission) const override {
+    return OutputOf({"scancel", "--quiet", "--batch", "--signal=USR1", submission.id()}).status();
+  }
+  absl::Status Remove(const pb::Submission& submission) const override {
+    return OutputOf({"scancel", "--quiet", submission.id()}).status();
+  }
+};
+
+}  // namespace
+
+const Launcher& SlurmLauncher() {
+  static const Slurm kSlurm;
+  return kSlurm;
+}
+
+}  // namespace octavo

@@ -1,0 +1,60 @@
+#include "orchestrator/launch/submit.h"
+
+#include "base/log.h"
+#include "orchestrator/launch/launcher.h"
+#include "orchestrator/launch/run_status.h"
+#include "orchestrator/leader.h"
+#include "placement/cluster.h"
+
+namespace octavo {
+namespace {
+
+// Devices elsewhere are not known, and those here may be busy, so the ranks check those again.
+absl::StatusOr<Workload> CheckWithoutDevices(Leader& leader, const pb::JobSpec& job) {
+  pb::RankReport anywhere = ReportThisRank(/*threads=*/1);
+  anywhere.set_host_memory_bytes(INT64_MAX);
+  anywhere.set_host_cores(anywhere.cores_size());
+  anywhere.set_bf16(job.train().precision() == pb::Train::BF16 || anywhere.bf16());
+  PlacementRules rules = {job.placement()};
+  for (pb::Placement::Pin& pin : *rules.job.mutable_pin()) pin.set_value(pb::Placement::Pin::CPU);
+  return leader.Check(AssignThreads({anywhere}), rules);
+}
+
+}  // namespace
+
+absl::StatusOr<Submitted> Submit(const TrainRequest& request, bool dry_run) {
+  auto leader = std::make_unique<Leader>(request);
+  ASSIGN_OR_RETURN(const pb::JobSpec job, leader->ReadJob());
+  const RunFolder folder(job.output());
+  if (IsRunFolder(folder.path())) {
+    ASSIGN_OR_RETURN(const RunStatus status, StatusOf(folder.path()));
+    if (status.active())
+      return BadInput("%s is %s. Wait for it, cancel it, or choose another --output.",
+                      folder.path().string(), status.state);
+  }
+  ASSIGN_OR_RETURN(const Workload workload, CheckWithoutDevices(*leader, job));
+  for (const std::string& warning : leader->warnings()) Warn("%s", warning);
+  const pb::Launch& launch = job.launch();
+  if (!launch.hosts().empty() && launch.launcher() != pb::Launch::LOCAL)
+    Warn("launch.hosts is for the local launcher, and has no effect here.");
+  const Launcher& launcher = LauncherOf(launch.launcher());
+  const absl::StatusOr<std::string> description = launcher.Describe(workload.spec());
+  RETURN_IF_ERROR(workload.job.Locate(description.status()));
+  Submitted result = {
+      folder.path(),
+      workload.finished() && Exists(folder.final_checkpoint()) && Exists(folder.summary()),
+      *description};
+  if (dry_run || result.finished) return result;
+
+  RETURN_IF_ERROR(leader->Freeze(workload));
+  RETURN_IF_ERROR(MakeFolders(folder.state()));
+  if (request.overwrite) RETURN_IF_ERROR(RemoveFile(folder.launch_log()));
+  leader.reset();  // Lets go of the folder.
+  result.submission.set_launcher(launch.launcher());
+  result.submission.set_timeout_seconds(launch.timeout_seconds());
+  RETURN_IF_ERROR(launcher.Start(workload.spec(), folder, result.submission));
+  RETURN_IF_ERROR(WriteState(folder.submission(), result.submission));
+  return result;
+}
+
+}  // namespace octavo

@@ -1,0 +1,173 @@
+#include "orchestrator/launch/supervisor.h"
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+
+#include "absl/strings/numbers.h"
+#include "base/log.h"
+#include "base/stopwatch.h"
+#include "base/text.h"
+#include "orchestrator/job/load.h"
+#include "orchestrator/launch/attempt.h"
+#include "orchestrator/launch/hosts.h"
+#include "orchestrator/launch/lease.h"
+#include "orchestrator/leader.h"
+
+namespace octavo {
+namespace {
+
+std::atomic<int> last_signal = 0;
+
+// Whether a restart would fail in the same way: after a bad job, divergence, or a missing program.
+bool IsLasting(int exit) { return exit == 2 || exit == 3 || exit == 127; }
+
+class Supervisor {
+ public:
+  Supervisor(const RunFolder& folder, Words command)
+      : folder_(folder),
+        command_(std::move(command)),
+        state_(ReadState<pb::Supervision>(folder.supervision()).value_or(pb::Supervision())) {}
+
+  // A scheduler may start it again. That is no restart, and no second chance after a failure.
+  int Run() {
+    if (state_.has_exit() && state_.exit() != kStopped) return state_.exit();
+    state_.clear_exit();
+    const absl::StatusOr<int> exit = Attempts();
+    if (!exit.ok()) Say(std::string(exit.status().message()));
+    state_.set_exit(exit.value_or(ExitCode(exit.status())));
+    Record();
+    return state_.exit();
+  }
+
+ private:
+  bool ShouldStop() const { return last_signal != 0 || Exists(folder_.cancel_request()); }
+
+  // A full disk must not end the supervision.
+  void Record() const { WriteState(folder_.supervision(), state_).IgnoreError(); }
+
+  void Say(const std::string& detail) {
+    if (detail == state_.detail()) return;
+    LogLine(detail);
+    state_.set_detail(detail);
+    Record();
+  }
+
+  int64_t Step() const {
+    return ReadState<pb::Pulse>(folder_.pulse()).value_or(pb::Pulse()).step();
+  }
+
+  absl::StatusOr<int> Attempts() {
+    constexpr double kFirstDelay = 1, kLongestDelay = 60;
+    ASSIGN_OR_RETURN(const Job job, LoadJob(folder_.job(), {}));
+    job_ = job.spec;
+    job_.set_output(folder_.path());
+    ASSIGN_OR_RETURN(const bool leased, LeaseDevices());
+    for (double delay = kFirstDelay / 2; leased && !ShouldStop();) {
+      const int64_t step = Step();
+      const AttemptResult result = Attempt();
+      if (result.exit == 0 || result.exit == kStopped) return result.exit;
+      if (ShouldStop()) break;
+      if (IsLasting(result.exit) || state_.restarts() >= job_.launch().max_restarts()) {
+        Say(result.cause + (IsLasting(result.exit) ? "" : " There are no restarts left."));
+        return result.exit == 2 || result.exit == 3 ? result.exit : 1;
+      }
+      delay = Step() > step ? kFirstDelay : std::min(2 * delay, kLongestDelay);
+      state_.set_restarts(state_.restarts() + 1);
+      Say(absl::StrFormat("%s Restart %d of %d comes in %s.", result.cause, state_.restarts(),
+                          job_.launch().max_restarts(), Duration(delay)));
+      // A rank 0 on another host may still be on its way out.
+      const Stopwatch waited;
+      while (!ShouldStop() &&
+             waited.Seconds() < (folder_.IsInUse() ? job_.launch().timeout_seconds() : delay))
+        SleepFor(0.05);
+    }
+    return kStopped;
+  }
+
+  // Returns false if it is asked to stop first.
+  absl::StatusOr<bool> LeaseDevices() {
+    if (!command_.empty()) return true;
+    const std::vector<Host> hosts = HostsOf(job_.launch());
+    const auto here = std::ranges::find_if(hosts, [](const Host& host) {
+      return host.name == "localhost" || host.name == HostName();
+    });
+    if (!hosts.empty() && here == hosts.end()) return true;
+    pb::JobSpec local = job_;
+    if (here != hosts.end() && here->ranks > 0) local.mutable_launch()->set_ranks(here->ranks);
+    const Demand demand = DemandOf(local);
+    if (hosts.empty()) command_ = TrainingCommand(job_, Mpirun(job_.launch(), demand.ranks));
+    return Lease(demand, [&](const std::string& reason) {
+      Say(reason);
+      return !ShouldStop();
+    });
+  }
+
+  // Those that answer, each with its ranks. The question goes the way that the ranks will.
+  std::vector<Host> LiveHosts() const {
+    std::vector<Host> live;
+    for (Host host : HostsOf(job_.launch())) {
+      Words probe = Mpirun(job_.launch(), 0, {{host.name}});
+      probe.insert(probe.end(), {ThisProgram(), "count-gpus"});
+      const absl::StatusOr<std::string> answer =
+          OutputOf(probe, std::clamp(job_.launch().timeout_seconds(), 5.0, 30.0));
+      KillChildren();
+      if (!answer.ok()) {
+        Warn("The host %s is left out. %s", host.name,
+             answer.status().message().substr(0, answer.status().message().find("\n---")));
+        continue;
+      }
+      int gpus = 0;
+      if (job_.placement().device() != pb::Placement::CPU)
+        std::ignore = absl::SimpleAtoi(*answer, &gpus);
+      if (host.ranks == 0) host.ranks = gpus;
+      live.push_back(host);
+    }
+    return live;
+  }
+
+  AttemptResult Attempt() {
+    state_.set_launched(true);
+    state_.clear_detail();
+    Record();
+    Words command = command_;
+    if (command.empty()) {
+      const std::vector<Host> hosts = LiveHosts();
+      if (hosts.empty())
+        return {1,
+                "None of launch.hosts answers. Each needs ssh without a password, and octavo at "
+                "the same path."};
+      command = TrainingCommand(job_, Mpirun(job_.launch(), 0, hosts));
+    }
+    Log("Starting: %s", ShellCommand(command));
+    // Rank 0 sees a request to cancel by itself, even while it is starting.
+    return RunAttempt(command, folder_, job_.launch().timeout_seconds(),
+                      [] { return last_signal != 0; });
+  }
+
+  const RunFolder& folder_;
+  Words command_;
+  pb::Supervision state_;
+  pb::JobSpec job_;
+};
+
+}  // namespace
+
+absl::StatusOr<int> Supervise(const Path& run, const Words& command) {
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1})
+    std::signal(signal, [](int number) { last_signal = number; });
+  AdoptOrphans();
+  setenv(kSupervisedVariable, "1", /*replace=*/1);
+  const RunFolder folder(run);
+  LogToFile(folder.log());
+  const int exit = Supervisor(folder, command).Run();
+  const char* slurm_job = std::getenv("SLURM_JOB_ID");
+  if (exit == kStopped && last_signal == SIGUSR1 && slurm_job != nullptr && !command.empty() &&
+      !Exists(folder.cancel_request())) {
+    Log("The time limit is near, so the job goes back into the queue.");
+    RETURN_IF_ERROR(OutputOf({"scontrol", "requeue", slurm_job}).status());
+  }
+  return exit;
+}
+
+}  // namespace octavo

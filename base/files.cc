@@ -1,6 +1,7 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -29,7 +30,7 @@ absl::Status CannotRead(const Path& path, int error = errno) {
 absl::Status CannotWrite(const Path& path, int error = errno) {
   const std::string cause = absl::StrFormat("Cannot write %s: %s.", path.string(),
                                             std::generic_category().message(error));
-  if (error == ENOSPC || error == EDQUOT || error == EIO || error == EFBIG) {
+  if (error == ENOSPC || error == EDQUOT || error == EIO || error == EFBIG || error == ESTALE) {
     return absl::UnavailableError(cause + " Free some space, or choose another disk.");
   }
   return BadInput("%s Choose another path.", cause);
@@ -195,29 +196,22 @@ absl::Status AppendToFile(const Path& path, std::string_view bytes) {
   return WriteAll(descriptor, bytes, path);
 }
 
-bool TryLockBytes(int descriptor, int64_t first, int64_t count) {
-  const struct flock lock = {
-      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
-  return fcntl(descriptor, F_OFD_SETLK, &lock) == 0;
-}
-
-bool AreBytesLocked(int descriptor, int64_t first, int64_t count) {
-  struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
-  return fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
 bool FileLock::IsHeld(const Path& path) {
   const FileLock file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  return AreBytesLocked(file.descriptor_, 0, 0);
+  return flock(file.descriptor_, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 absl::StatusOr<std::unique_ptr<FileLock>> FileLock::TryAcquire(const Path& path) {
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, kFileMode);
   if (descriptor < 0) return CannotWrite(path);
   std::unique_ptr<FileLock> lock(new FileLock(descriptor));
-  if (TryLockBytes(descriptor, 0, 0)) return lock;
-  if (errno == EAGAIN || errno == EACCES) return std::unique_ptr<FileLock>();
-  return CannotWrite(path);
+  // IsHeld holds it for a moment.
+  for (int tries = 0; tries < 20; ++tries) {
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) return lock;
+    if (errno != EWOULDBLOCK) return CannotWrite(path);
+    usleep(10'000);
+  }
+  return std::unique_ptr<FileLock>();
 }
 
 FileLock::~FileLock() { close(descriptor_); }

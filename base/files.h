@@ -83,17 +83,12 @@ class AtomicFile {
 absl::Status WriteFile(const Path& path, std::string_view bytes);
 absl::Status AppendToFile(const Path& path, std::string_view bytes);
 
-// Takes an exclusive lock on so many bytes of an open file, all if 0, for as long as it is open.
-bool TryLockBytes(int descriptor, int64_t first, int64_t count);
-// Whether any of them is locked through another opening of the file.
-bool AreBytesLocked(int descriptor, int64_t first, int64_t count);
-
 // An exclusive lock on a file, which ends with the object or the process.
 class FileLock {
  public:
   // Null if another process holds it.
   static absl::StatusOr<std::unique_ptr<FileLock>> TryAcquire(const Path& path);
-  // Asks without taking it.
+
   static bool IsHeld(const Path& path);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;

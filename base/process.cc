@@ -20,6 +20,7 @@ namespace octavo {
 namespace {
 
 constexpr int kNotFound = 127;
+constexpr double kSecondsToDie = 30;  // One that is stuck in a driver never does.
 
 struct Streams {
   int input = -1, output, errors;
@@ -69,7 +70,11 @@ std::string HostName() {
   return name;
 }
 
-Path ThisProgram() { return std::filesystem::read_symlink("/proc/self/exe"); }
+// Once the file is replaced, the link has another name.
+Path ThisProgram() {
+  static const Path kPath = std::filesystem::read_symlink("/proc/self/exe");
+  return kPath;
+}
 
 void SleepFor(double seconds) {
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
@@ -88,7 +93,7 @@ absl::StatusOr<std::unique_ptr<Child>> Child::Start(const Words& command, int or
 
 Child::~Child() {
   Signal(SIGKILL);
-  if (!status_) waitpid(pid_, nullptr, 0);
+  for (const Stopwatch waited; !ExitStatus() && waited.Seconds() < kSecondsToDie;) SleepFor(0.001);
   close(output_);
 }
 
@@ -111,16 +116,21 @@ void Child::Signal(int signal) {
   if (!ExitStatus()) kill(pid_, signal);
 }
 
-absl::StatusOr<std::string> OutputOf(const Words& command, double timeout_seconds) {
-  const Streams files = {.output = memfd_create("output", MFD_CLOEXEC),
+absl::StatusOr<std::string> OutputOf(const Words& command, const std::string& input,
+                                     double timeout_seconds) {
+  const Streams files = {.input = memfd_create("input", MFD_CLOEXEC),
+                         .output = memfd_create("output", MFD_CLOEXEC),
                          .errors = memfd_create("errors", MFD_CLOEXEC)};
   const absl::Cleanup closer = [&] {
+    close(files.input);
     close(files.output);
     close(files.errors);
   };
   const auto text = [](int file) {
     return ReadFile(absl::StrCat("/proc/self/fd/", file), INT32_MAX).value_or("");
   };
+  if (pwrite(files.input, input.data(), input.size(), 0) != std::ssize(input))
+    return CannotStart(command);
   ASSIGN_OR_RETURN(const pid_t pid, Spawn(command, files, SIGKILL));
   Child child(pid, -1);
   for (const Stopwatch waited; !child.ExitStatus(); SleepFor(0.01)) {
@@ -144,9 +154,12 @@ absl::Status StartDetached(const Words& command, int input, const Path& log) {
 void AdoptOrphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
 void KillChildren() {
-  for (std::vector<pid_t> children; !(children = Children()).empty();) {
-    for (const pid_t child : children) kill(child, SIGKILL);
-    for (const pid_t child : children) waitpid(child, nullptr, 0);
+  for (const Stopwatch waited; !Children().empty() && waited.Seconds() < kSecondsToDie;
+       SleepFor(0.001)) {
+    for (const pid_t child : Children()) {
+      kill(child, SIGKILL);
+      waitpid(child, nullptr, WNOHANG);
+    }
   }
 }
 

@@ -35,7 +35,8 @@ class Child {
   void Signal(int signal);
 
  private:
-  friend absl::StatusOr<std::string> OutputOf(const Words& command, double timeout_seconds);
+  friend absl::StatusOr<std::string> OutputOf(const Words& command, const std::string& input,
+                                              double timeout_seconds);
   Child(pid_t pid, int output) : pid_(pid), output_(output) {}
 
   pid_t pid_;
@@ -43,8 +44,9 @@ class Child {
   std::optional<int> status_;
 };
 
-// Its standard output. If it fails, the error holds what it said.
-absl::StatusOr<std::string> OutputOf(const Words& command, double timeout_seconds = 60);
+// Its standard output, given that input. If it fails, the error holds what it said.
+absl::StatusOr<std::string> OutputOf(const Words& command, const std::string& input = "",
+                                     double timeout_seconds = 60);
 
 // Starts a program that outlives this one and its terminal, with `input` as its standard input.
 absl::Status StartDetached(const Words& command, int input, const Path& log);

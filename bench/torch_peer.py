@@ -10,7 +10,7 @@ import time
 import warnings
 
 import torch
-import torchvision  # type: ignore[import-untyped]
+import torchvision
 from torch import nn
 from torch.ao.quantization import get_default_qat_qconfig_mapping
 from torch.ao.quantization.quantize_fx import prepare_qat_fx

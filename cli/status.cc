@@ -41,13 +41,15 @@ Report ReportOf(const RunStatus& status) { return {ToJson(status), StatusTable({
 
 absl::StatusOr<Report> StatusCommand(const Flags& flags) {
   const Path path = flags.path.empty() ? "runs" : flags.path;
-  if (IsRunFolder(path) || (!IsFolder(path) && !flags.path.empty())) {
+  if (!flags.path.empty() && (IsRunFolder(path) || !IsFolder(path))) {
     ASSIGN_OR_RETURN(const RunStatus status, StatusOf(path));
     return ReportOf(status);
   }
   std::vector<RunStatus> runs;
   Json list = Json::array();
-  for (const Path& run : RunsIn(path)) {
+  std::vector<Path> found = RunsIn(path);
+  if (IsRunFolder(path)) found.push_back(path);
+  for (const Path& run : found) {
     const absl::StatusOr<RunStatus> status = StatusOf(run);
     list.push_back(ToJson(runs.emplace_back(
         status.value_or(RunStatus{run, "unknown", std::string(status.status().message()), 1}))));

@@ -177,7 +177,7 @@ absl::Status CheckFramable(const Dataset::Facts& stored, const Pipeline& pipelin
 
 }  // namespace
 
-absl::StatusOr<SourcePtr> NewSource(DatasetPtr dataset, const Pipeline& pipeline) {
+absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& pipeline) {
   const Dataset::Facts& stored = dataset->facts();
   Source::Facts facts = {
       .size = stored.size,

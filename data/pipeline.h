@@ -23,6 +23,6 @@ struct Pipeline {
   CacheBudget budget;
 };
 
-absl::StatusOr<SourcePtr> NewSource(DatasetPtr dataset, const Pipeline& pipeline);
+absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& pipeline);
 
 }  // namespace octavo

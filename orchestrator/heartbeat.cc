@@ -3,6 +3,7 @@
 #include <condition_variable>
 
 #include "base/process.h"
+#include "worker/executor.h"
 
 namespace octavo {
 
@@ -16,8 +17,13 @@ Heartbeat::Heartbeat(const RunFolder& folder)
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any never;
+    int64_t turns = 0;
     for (int look = 0; !stop.stop_requested(); ++look) {
-      if (look % kLooksPerBeat == 0) Beat();
+      // A step that does not end stops the pulse.
+      if (look % kLooksPerBeat == 0) {
+        const int64_t before = std::exchange(turns, executor_turns);
+        if (turns != before || turns % 2 == 0) Beat();
+      }
       cancelled_ = Exists(folder_.cancel_request());
       never.wait_for(lock, stop, std::chrono::milliseconds(1000 / kLooksPerBeat),
                      [] { return false; });

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/export.h"
 #include "graph/model.h"
+#include "orchestrator/launch/run_status.h"
 #include "orchestrator/resume.h"
 #include "worker/trainer.h"
 
@@ -42,10 +43,14 @@ absl::StatusOr<Workload> Leader::Check(const pb::Cluster& cluster, const Placeme
                           [&](const Path& file) { return IsSameFile(file, folder_.model()); }))
     return BadInput("The export would replace %s, which the job reads. Choose another --output.",
                     folder_.model().string());
-  if (!supervised_ && FileLock::IsHeld(folder_.supervisor_lock()))
-    return BadInput(
-        "Another run is writing to %s. Wait for it, cancel it, or choose another --output.",
-        folder_.path().string());
+  if (!supervised_ && IsRunFolder(folder_.path())) {
+    const absl::StatusOr<RunStatus> other = StatusOf(folder_.path());
+    if (other.ok() && other->active())
+      return BadInput(
+          "Another run is writing to %s, and is %s. Wait for it, cancel it, or choose another "
+          "--output.",
+          folder_.path().string(), other->state);
+  }
   if (folder_.WasClaimed()) RETURN_IF_ERROR(folder_.Claim());
   if (supervised_) heartbeat_.emplace(folder_);
   ASSIGN_OR_RETURN(std::optional<FoundCheckpoint> from, StartingPoint(input));

@@ -3,6 +3,7 @@
 # a fresh image or host, and a folder from scripts/stage.sh.
 #   scripts/install-runtime.sh STAGED_FOLDER
 set -euo pipefail
+# shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
 mapfile -t libraries < "$1/share/octavo-packages.txt"

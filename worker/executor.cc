@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/stopwatch.h"
 #include "graph/serialize.h"
 #include "placement/ops.h"
@@ -221,6 +222,8 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
 }
 
 absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
+  ++executor_turns;
+  const absl::Cleanup ended = [] { ++executor_turns; };
   const Stopwatch stopwatch;
   OnLanes(share_.count(), [&](int i, Lane& lane) { RunMicroBatch(i, lane, batch, seed); });
   if (worker_.gpu == nullptr && !lanes_.empty())

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -15,6 +16,9 @@ namespace octavo {
 // The names of a step graph's inputs.
 inline constexpr char kSamples[] = "samples";
 inline constexpr char kLabels[] = "labels";
+
+// Counts each start and each end of Executor::Run in this process, so it is odd during one.
+inline std::atomic<int64_t> executor_turns = 0;
 
 // Runs this rank's share of a plan, step after step.
 class Executor {

@@ -31,6 +31,31 @@ std::optional<int> NextCaller() {
   return found != 0 ? std::optional(status.MPI_SOURCE) : std::nullopt;
 }
 
+// Calls the roll, once in a process's life.
+const std::set<int>& SilentRanks() {
+  static const std::set<int> kSilent = [] {
+    constexpr double kRollSeconds = 2;
+    int own = 0, size = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &own);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    std::set<int> silent;
+    std::vector<MPI_Request> calls(size);
+    for (int rank = 0; rank < size; ++rank) {
+      if (rank == own) continue;
+      silent.insert(rank);
+      MPI_Isend(nullptr, 0, MPI_BYTE, rank, kRollTag, MPI_COMM_WORLD, &calls[rank]);
+    }
+    for (const Stopwatch waited; waited.Seconds() < kRollSeconds; SleepFor(0.001)) {
+      const std::optional<int> caller = NextCaller();
+      if (!caller) continue;
+      MPI_Recv(nullptr, 0, MPI_BYTE, *caller, kRollTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+      silent.erase(*caller);
+    }
+    return silent;
+  }();
+  return kSilent;
+}
+
 // Requests, and how long they may take.
 class Requests {
  public:
@@ -53,6 +78,7 @@ class Requests {
       const double waited = stopwatch.Seconds();
       // A roll call means that another rank has passed its deadline.
       if (waited > timeout_seconds_ || (waited > kEagerSeconds && NextCaller())) {
+        SilentRanks();  // Now, while the memory of these requests is still theirs.
         return absl::DeadlineExceededError(absl::StrFormat(
             "Another rank has not answered for %g seconds. Look for a rank or host that has hung; "
             "if it is only slow, raise launch.timeout_seconds. Run again to resume.",
@@ -224,26 +250,15 @@ absl::Status World::CheckSame(const std::string& bytes, const absl::Status& othe
 }
 
 absl::Status World::WithSilentRanks(const absl::Status& status) {
-  constexpr double kRollSeconds = 2, kLeaderSeconds = 5;
+  constexpr double kLeaderSeconds = 5;
   if (size_ == 1 || !absl::IsDeadlineExceeded(status) || std::exchange(roll_called_, true))
     return status;
-  Requests calls(kRollSeconds);
-  std::set<int> silent;
-  for (int rank = 0; rank < size_; ++rank) {
-    if (rank == rank_) continue;
-    silent.insert(rank);
-    MPI_Isend(nullptr, 0, MPI_BYTE, rank, kRollTag, MPI_COMM_WORLD, calls.Add());
-  }
-  for (const Stopwatch waited; waited.Seconds() < kRollSeconds; SleepFor(0.001)) {
-    const std::optional<int> caller = NextCaller();
-    if (!caller) continue;
-    MPI_Recv(nullptr, 0, MPI_BYTE, *caller, kRollTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    silent.erase(*caller);
-  }
+  const std::set<int>& silent = SilentRanks();
   // The first rank to leave ends all, so the leader gets time to record the error and to say it
   // once.
   if (!leads() && !silent.contains(0)) SleepFor(kLeaderSeconds);
   std::vector<std::string> names;
+  names.reserve(silent.size());
   for (const int rank : silent) names.push_back(NameOf(rank));
   return names.empty() ? status
                        : absl::DeadlineExceededError(

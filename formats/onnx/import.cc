@@ -1,7 +1,6 @@
 #include "formats/onnx/import.h"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -194,7 +193,8 @@ class GraphImporter {
   // The output of the last node that the pattern covers, whether or not it has been imported.
   absl::StatusOr<std::string> OutputAt(const std::string& cut) const {
     std::vector<std::string> names;
-    for (const auto& [layer, node] : steps_ | std::views::reverse) {
+    for (int64_t i = std::ssize(steps_) - 1; i >= 0; --i) {
+      const auto& [layer, node] = steps_[i];
       if (Covers(cut, layer) || cut == node->name()) return node->output(0);
       if (activations_.contains(node->output(0))) names.push_back(layer);
     }

@@ -21,7 +21,7 @@ absl::StatusOr<const Constant*> Weights(const Importing& n, size_t input, size_t
 
 // `count` numbers from `least` to 1000.
 absl::StatusOr<std::vector<double>> Sizes(const Importing& n, const std::string& name, size_t count,
-                                          int64_t least, Shape otherwise = {}) {
+                                          int64_t least, const Shape& otherwise = {}) {
   const Shape sizes = n.attributes.Ints(name, otherwise.empty() ? Shape(count, least) : otherwise);
   if (sizes.size() == count && std::ranges::min(sizes) >= least && std::ranges::max(sizes) <= 180)
     return std::vector<double>(sizes.begin(), sizes.end());

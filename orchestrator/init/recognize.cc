@@ -14,14 +14,14 @@ namespace octavo {
 namespace {
 
 using Paths = std::vector<Path>;
-using Words = std::initializer_list<std::string_view>;
+using Keywords = std::initializer_list<std::string_view>;
 
-const Words kTrainWords = {"train", "training"};
-const Words kValidationWords = {"val", "valid", "validation", "dev", "test", "testing", "t10k"};
-const Words kLabelWords = {"y", "label", "labels", "target", "targets"};
+const Keywords kTrainWords = {"train", "training"};
+const Keywords kValidationWords = {"val", "valid", "validation", "dev", "test", "testing", "t10k"};
+const Keywords kLabelWords = {"y", "label", "labels", "target", "targets"};
 
 // The place in `words` of the first that is a word of the file's name; past the end if none is.
-size_t WordOf(const Path& path, Words words) {
+size_t WordOf(const Path& path, Keywords words) {
   const std::set<std::string> parts =
       absl::StrSplit(absl::AsciiStrToLower(path.filename().string()), absl::ByAnyChar("._- "));
   return std::ranges::find_if(
@@ -29,7 +29,7 @@ size_t WordOf(const Path& path, Words words) {
          words.begin();
 }
 
-bool HasWord(const Path& path, Words words) { return WordOf(path, words) < words.size(); }
+bool HasWord(const Path& path, Keywords words) { return WordOf(path, words) < words.size(); }
 
 bool IsTable(const Path& path) {
   return !IsFolder(path) && HasWord(path.extension(), {"csv", "tsv"});

@@ -27,6 +27,7 @@ class CauseFinder {
       }
     }
   }
+  void Forget() { cause_.clear(); }
   const std::string& cause() const { return cause_; }
   double SecondsSince() const { return cause_.empty() ? 0 : since_.Seconds(); }
 
@@ -56,6 +57,8 @@ class PulseWatch {
         since_.Seconds());
   }
 
+  double SilentSeconds() const { return since_.Seconds(); }
+
  private:
   pb::Pulse Read() const { return ReadState<pb::Pulse>(folder_.pulse()).value_or(pb::Pulse()); }
 
@@ -70,7 +73,7 @@ AttemptResult Watch(Child& ranks, PulseWatch pulse, const std::function<bool()>&
   // mpirun may never end once a host is gone.
   constexpr double kSecondsToEnd = 10;
   CauseFinder finder;
-  for (bool asked = false;;) {
+  for (std::optional<Stopwatch> asked;;) {
     const std::optional<int> exit = ranks.ExitStatus();
     const std::string text = ranks.Read(exit ? 0 : 0.1);
     std::fwrite(text.data(), 1, text.size(), stderr);
@@ -78,10 +81,17 @@ AttemptResult Watch(Child& ranks, PulseWatch pulse, const std::function<bool()>&
     if (exit && text.empty())
       return {*exit, finder.cause().empty() ? absl::StrCat("mpirun ended with status ", *exit, ".")
                                             : finder.cause()};
-    if (finder.SecondsSince() > kSecondsToEnd) return {1, finder.cause()};
+    if (finder.SecondsSince() > kSecondsToEnd) {
+      if (pulse.SilentSeconds() > kSecondsToEnd / 4) return {1, finder.cause()};
+      finder.Forget();
+    }
     if (const std::string trouble = pulse.Trouble(); !trouble.empty() && finder.cause().empty())
       return {1, trouble};
-    if (stop() && !std::exchange(asked, true)) ranks.Signal(SIGUSR1);
+    // Ranks that are not yet started miss it.
+    if (stop() && (!asked || asked->Seconds() > kSecondsToEnd)) {
+      ranks.Signal(SIGUSR1);
+      asked.emplace();
+    }
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <fstream>
 
+#include "base/log.h"
 #include "base/stopwatch.h"
+#include "base/text.h"
 #include "orchestrator/launch/launcher.h"
 
 namespace octavo {
@@ -43,6 +45,7 @@ absl::StatusOr<RunStatus> Cancel(const Path& run) {
   // By then a hung run has been ended by its own deadlines.
   const double patience =
       (submission.has_timeout_seconds() ? submission.timeout_seconds() : kDefaultTimeout) + 30;
+  Log("Waiting for %s to stop, for %s at most.", run.string(), Duration(patience));
   Stopwatch waited;
   const auto has_stopped = [&](const RunStatus& status) {
     return status.state != "running" || waited.Seconds() > patience ||

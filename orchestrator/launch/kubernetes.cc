@@ -2,6 +2,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "orchestrator/job/writer.h"
 #include "orchestrator/launch/hosts.h"
@@ -57,6 +58,15 @@ absl::StatusOr<Json> MpiJob(const pb::JobSpec& job) {
   if (ranks % slots != 0)
     return BadInput("launch.ranks is %d, but each pod has %d GPUs. Make it a multiple of that.",
                     ranks, slots);
+  const Json& mounts = worker["containers"][0]["volumeMounts"];
+  if (std::none_of(mounts.begin(), mounts.end(), [&](const Json& mount) {
+        return !Path(job.output())
+                    .lexically_relative(mount.value("mountPath", ""))
+                    .string()
+                    .starts_with("..");
+      }))
+    Warn("%s is on none of the volumes of launch.kubernetes.pod, so the pods will not find it.",
+         job.output());
   Json supervisor = worker;
   supervisor["containers"] = Json::array({worker["containers"][0]});
   Json& container = supervisor["containers"][0];
@@ -101,7 +111,11 @@ class Kubernetes final : public Launcher {
     }
   }
 
-  absl::Status Start(const pb::JobSpec& job, const RunFolder& folder,
+  absl::Status Rehearse(const std::string& manifest) const override {
+    return OutputOf({"kubectl", "apply", "--dry-run=server", "-f", "-"}, manifest).status();
+  }
+
+  absl::Status Start(const pb::JobSpec& job, const RunFolder& folder, const FileLock& /*lock*/,
                      pb::Submission& submission) const override {
     const Path file = folder.state() / "mpijob.yaml";
     ASSIGN_OR_RETURN(const std::string manifest, Describe(job));
@@ -110,12 +124,11 @@ class Kubernetes final : public Launcher {
     if (job.launch().kubernetes().has_namespace_())
       submission.set_namespace_(job.launch().kubernetes().namespace_());
     RETURN_IF_ERROR(Remove(submission));
-    // It reads the names of files as a line of CSV. The answer is the namespace that the context
-    // has chosen.
-    ASSIGN_OR_RETURN(*submission.mutable_namespace_(),
-                     OutputOf({"kubectl", "apply", "-f",
-                               "\"" + absl::StrReplaceAll(file.string(), {{"\"", "\"\""}}) + "\"",
-                               "-o", "jsonpath={.metadata.namespace}"}));
+    // The answer is the namespace that the context has chosen.
+    ASSIGN_OR_RETURN(
+        *submission.mutable_namespace_(),
+        OutputOf({"kubectl", "apply", "-f", "-", "-o", "jsonpath={.metadata.namespace}"},
+                 manifest));
     return absl::OkStatus();
   }
 

@@ -20,8 +20,12 @@ class Launcher {
 
   // The script or the manifest that Start would hand over. An error begins with a job key.
   virtual absl::StatusOr<std::string> Describe(const pb::JobSpec& job) const = 0;
-  // Fills in how it is to be found again.
-  virtual absl::Status Start(const pb::JobSpec& job, const RunFolder& folder,
+  // Asks whether that would be accepted, before anything in the run folder changes.
+  virtual absl::Status Rehearse(const std::string& /*description*/) const {
+    return absl::OkStatus();
+  }
+  // Fills in how it is to be found again. The caller holds the folder's supervisor lock.
+  virtual absl::Status Start(const pb::JobSpec& job, const RunFolder& folder, const FileLock& lock,
                              pb::Submission& submission) const = 0;
   virtual absl::StatusOr<Presence> Find(const pb::Submission& submission,
                                         const RunFolder& folder) const = 0;

@@ -25,6 +25,18 @@ namespace {
 constexpr int64_t kFirstGpu = int64_t{1} << 32, kCoreQueue = int64_t{1} << 60,
                   kGpuQueue = int64_t{2} << 60;
 
+// A lock lasts as long as the file is open, and shuts out every other opening.
+bool TryLockBytes(int descriptor, int64_t first, int64_t count) {
+  const struct flock lock = {
+      .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
+  return fcntl(descriptor, F_OFD_SETLK, &lock) == 0;
+}
+
+bool AreBytesLocked(int descriptor, int64_t first, int64_t count) {
+  struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = first, .l_len = count};
+  return fcntl(descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 absl::StatusOr<int> OpenLeases() {
   constexpr mode_t kEveryone = 0666;
   const char* given = std::getenv("OCTAVO_LEASES");

@@ -21,21 +21,19 @@ class Local final : public Launcher {
   }
 
   // The supervisor inherits its lock as its standard input, so there is no moment without one.
-  absl::Status Start(const pb::JobSpec& job, const RunFolder& folder,
+  absl::Status Start(const pb::JobSpec& job, const RunFolder& folder, const FileLock& lock,
                      pb::Submission& /*submission*/) const override {
-    ASSIGN_OR_RETURN(const auto lock, FileLock::TryAcquire(folder.supervisor_lock()));
-    if (lock == nullptr)
-      return BadInput("%s has just been submitted by another command.", folder.path().string());
-    return StartDetached({"bash", "-c", SupervisorScript(job, {})}, lock->descriptor(),
+    return StartDetached({"bash", "-c", SupervisorScript(job, {})}, lock.descriptor(),
                          folder.launch_log());
   }
 
   absl::StatusOr<Presence> Find(const pb::Submission& /*submission*/,
                                 const RunFolder& folder) const override {
     if (!FileLock::IsHeld(folder.supervisor_lock())) return Presence{Presence::kGone};
-    const bool launched =
-        ReadState<pb::Supervision>(folder.supervision()).value_or(pb::Supervision()).launched();
-    return Presence{launched ? Presence::kRunning : Presence::kQueued};
+    const std::optional<pb::Supervision> supervision =
+        ReadState<pb::Supervision>(folder.supervision());
+    if (!supervision) return Presence{Presence::kQueued, "It is being set up."};
+    return Presence{supervision->launched() ? Presence::kRunning : Presence::kQueued};
   }
 };
 

@@ -54,7 +54,10 @@ void Conclude(const RunFolder& folder, const pb::Supervision& supervision, RunSt
                  : failed                          ? "failed"
                                                    : "stopped";
   status.exit = status.state == "finished" ? 0 : kStopped;
-  if (status.state != "failed") return status.detail.clear();
+  if (status.state != "failed") {
+    status.detail = supervision.exit() == kStopped ? supervision.detail() : "";
+    return;
+  }
   const std::string said =
       supervision.has_exit()
           ? supervision.detail()
@@ -93,6 +96,8 @@ absl::StatusOr<RunStatus> StatusOf(const Path& run) {
                     run.string());
   const RunFolder folder(run);
   RunStatus status = {.folder = run, .submission = ReadState<pb::Submission>(folder.submission())};
+  if (status.submission && !IsSameFile(status.submission->folder(), run))
+    status.submission->set_launcher(pb::Launch::LOCAL);
   const auto supervision = [&] {
     return ReadState<pb::Supervision>(folder.supervision()).value_or(pb::Supervision());
   };

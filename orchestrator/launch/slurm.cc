@@ -41,8 +41,34 @@ Json SbatchOptions(const pb::JobSpec& job) {
       });
   if (job.placement().device() == pb::Placement::GPU && !asks_for_gpus)
     options["gpus"] = absl::StrCat(std::max(launch.ranks(), 1));
+  // Slurm would start one task on each node. A count of GPUs ends its option, as in "gpu:a100:4".
+  const bool counts_tasks =
+      launch.has_ranks() || given.contains("ntasks") || given.contains("ntasks-per-node");
+  for (const auto& [gpus, tasks] : {std::pair("gpus", "ntasks"),
+                                    {"gpus-per-node", "ntasks-per-node"},
+                                    {"gres", "ntasks-per-node"}}) {
+    const std::string value = given.value(gpus, ""), count = value.substr(value.rfind(':') + 1);
+    const bool of_gpus = gpus != std::string_view("gres") ||
+                         (value.starts_with("gpu:") && !absl::StrContains(value, ","));
+    if (!counts_tasks && of_gpus && !count.empty() &&
+        std::ranges::all_of(count, absl::ascii_isdigit))
+      options[tasks] = count;
+  }
   options.update(given);
   return options;
+}
+
+// Runs the command with the job's id after it.
+absl::StatusOr<std::string> Ask(const pb::Submission& submission, Words command) {
+  command.push_back(submission.id());
+  if (submission.has_cluster()) command.push_back("--clusters=" + submission.cluster());
+  return OutputOf(command);
+}
+
+// A line with the cluster's name may come first.
+std::string LastLine(const std::string& output) {
+  const std::string text(absl::StripAsciiWhitespace(output));
+  return absl::StrContains(text, "|") ? text.substr(text.rfind('\n') + 1) : "";
 }
 
 class Slurm final : public Launcher {
@@ -54,6 +80,8 @@ class Slurm final : public Launcher {
           "another.");
     std::string script = "#!/bin/bash\n";
     const Json options = SbatchOptions(job);
+    if (job.launch().has_ranks() && options.at("ntasks") != absl::StrCat(job.launch().ranks()))
+      return BadInput("launch.ranks differs from launch.slurm.ntasks. Leave one of them out.");
     for (const auto& [name, value] : options.items()) {
       if (value != "false")
         absl::StrAppend(&script, "#SBATCH --", name,
@@ -65,13 +93,20 @@ class Slurm final : public Launcher {
            SupervisorScript(job, TrainingCommand(job, Mpirun(job.launch(), job.launch().ranks())));
   }
 
-  absl::Status Start(const pb::JobSpec& job, const RunFolder& folder,
+  absl::Status Rehearse(const std::string& script) const override {
+    return OutputOf({"sbatch", "--test-only"}, script).status();
+  }
+
+  absl::Status Start(const pb::JobSpec& job, const RunFolder& folder, const FileLock& /*lock*/,
                      pb::Submission& submission) const override {
     const Path file = folder.state() / "job.sbatch";
     ASSIGN_OR_RETURN(const std::string script, Describe(job));
     RETURN_IF_ERROR(WriteFile(file, script));
     ASSIGN_OR_RETURN(const std::string answer, OutputOf({"sbatch", "--parsable", file}));
-    submission.set_id(answer.substr(0, answer.find_first_of(";\n")));
+    const std::pair<std::string, std::string> parts =
+        absl::StrSplit(absl::StripAsciiWhitespace(answer), ';');
+    submission.set_id(parts.first);
+    if (!parts.second.empty()) submission.set_cluster(parts.second);
     return absl::OkStatus();
   }
 
@@ -81,12 +116,12 @@ class Slurm final : public Launcher {
         "",          "BOOT_FAIL",     "CANCELLED", "COMPLETED", "DEADLINE", "FAILED",
         "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "REVOKED",   "TIMEOUT"};
     const absl::StatusOr<std::string> line =
-        OutputOf({"squeue", "-h", "--states=all", "-j", submission.id(), "-o", "%T|%r"});
+        Ask(submission, {"squeue", "-h", "--states=all", "-o", "%T|%r", "-j"});
     if (absl::StrContains(line.status().message(), "Invalid job id"))
       return Presence{Presence::kGone};
     RETURN_IF_ERROR(line.status());
     const auto [state, reason] =
-        std::pair<std::string, std::string>(absl::StrSplit(absl::StripAsciiWhitespace(*line), '|'));
+        std::pair<std::string, std::string>(absl::StrSplit(LastLine(*line), '|'));
     const std::string detail = absl::StrCat("Slurm's job ", submission.id(), " is ", state,
                                             reason == "None" ? "" : " (" + reason + ")", ".");
     if (kEnded.contains(state)) return Presence{Presence::kGone, state.empty() ? "" : detail};
@@ -95,10 +130,10 @@ class Slurm final : public Launcher {
   }
 
   absl::Status Interrupt(const pb::Submission& submission) const override {
-    return OutputOf({"scancel", "--quiet", "--batch", "--signal=USR1", submission.id()}).status();
+    return Ask(submission, {"scancel", "--quiet", "--batch", "--signal=USR1"}).status();
   }
   absl::Status Remove(const pb::Submission& submission) const override {
-    return OutputOf({"scancel", "--quiet", submission.id()}).status();
+    return Ask(submission, {"scancel", "--quiet"}).status();
   }
 };
 

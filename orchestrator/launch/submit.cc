@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "orchestrator/launch/launcher.h"
-#include "orchestrator/launch/run_status.h"
 #include "orchestrator/leader.h"
 #include "placement/cluster.h"
 
@@ -26,12 +25,6 @@ absl::StatusOr<Submitted> Submit(const TrainRequest& request, bool dry_run) {
   auto leader = std::make_unique<Leader>(request);
   ASSIGN_OR_RETURN(const pb::JobSpec job, leader->ReadJob());
   const RunFolder folder(job.output());
-  if (IsRunFolder(folder.path())) {
-    ASSIGN_OR_RETURN(const RunStatus status, StatusOf(folder.path()));
-    if (status.active())
-      return BadInput("%s is %s. Wait for it, cancel it, or choose another --output.",
-                      folder.path().string(), status.state);
-  }
   ASSIGN_OR_RETURN(const Workload workload, CheckWithoutDevices(*leader, job));
   for (const std::string& warning : leader->warnings()) Warn("%s", warning);
   const pb::Launch& launch = job.launch();
@@ -46,13 +39,18 @@ absl::StatusOr<Submitted> Submit(const TrainRequest& request, bool dry_run) {
       *description};
   if (dry_run || result.finished) return result;
 
+  RETURN_IF_ERROR(launcher.Rehearse(*description));
   RETURN_IF_ERROR(leader->Freeze(workload));
   RETURN_IF_ERROR(MakeFolders(folder.state()));
   if (request.overwrite) RETURN_IF_ERROR(RemoveFile(folder.launch_log()));
+  ASSIGN_OR_RETURN(const auto lock, FileLock::TryAcquire(folder.supervisor_lock()));
+  if (lock == nullptr)
+    return BadInput("%s has just been submitted by another command.", folder.path().string());
   leader.reset();  // Lets go of the folder.
+  result.submission.set_folder(folder.path());
   result.submission.set_launcher(launch.launcher());
   result.submission.set_timeout_seconds(launch.timeout_seconds());
-  RETURN_IF_ERROR(launcher.Start(workload.spec(), folder, result.submission));
+  RETURN_IF_ERROR(launcher.Start(workload.spec(), folder, *lock, result.submission));
   RETURN_IF_ERROR(WriteState(folder.submission(), result.submission));
   return result;
 }

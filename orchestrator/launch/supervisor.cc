@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
@@ -33,22 +34,36 @@ class Supervisor {
   int Run() {
     if (state_.has_exit() && state_.exit() != kStopped) return state_.exit();
     state_.clear_exit();
-    const absl::StatusOr<int> exit = Attempts();
+    constexpr int kMostIdleStops = 3;
+    const int64_t step = Step();
+    absl::StatusOr<int> exit = Attempts();
+    state_.set_idle_stops(last_signal == SIGUSR1 && Step() == step ? state_.idle_stops() + 1 : 0);
+    if (state_.idle_stops() > kMostIdleStops)
+      exit = WouldRepeat(
+          "The job keeps meeting its time limit before it takes a step. Raise the limit.");
     if (!exit.ok()) Say(std::string(exit.status().message()));
+    // The log has gone with the folder, so this is found under its new name.
+    if (IsGone())
+      Log("error: %s was moved or removed while its job was active, so the job has stopped. Any "
+          "last checkpoint is under that name.",
+          folder_.path().string());
     state_.set_exit(exit.value_or(ExitCode(exit.status())));
     Record();
     return state_.exit();
   }
 
  private:
-  bool ShouldStop() const { return last_signal != 0 || Exists(folder_.cancel_request()); }
+  bool IsGone() const { return !Exists(folder_.job()); }
+  bool ShouldStop() const {
+    return last_signal != 0 || IsGone() || Exists(folder_.cancel_request());
+  }
 
   // A full disk must not end the supervision.
   void Record() const { WriteState(folder_.supervision(), state_).IgnoreError(); }
 
   void Say(const std::string& detail) {
     if (detail == state_.detail()) return;
-    LogLine(detail);
+    if (!detail.empty()) LogLine(detail);
     state_.set_detail(detail);
     Record();
   }
@@ -63,10 +78,12 @@ class Supervisor {
     job_ = job.spec;
     job_.set_output(folder_.path());
     ASSIGN_OR_RETURN(const bool leased, LeaseDevices());
+    std::string loss;
     for (double delay = kFirstDelay / 2; leased && !ShouldStop();) {
       const int64_t step = Step();
       const AttemptResult result = Attempt();
       if (result.exit == 0 || result.exit == kStopped) return result.exit;
+      if (Step() > step) loss = "It has lost the steps since its last checkpoint. " + result.cause;
       if (ShouldStop()) break;
       if (IsLasting(result.exit) || state_.restarts() >= job_.launch().max_restarts()) {
         Say(result.cause + (IsLasting(result.exit) ? "" : " There are no restarts left."));
@@ -74,14 +91,12 @@ class Supervisor {
       }
       delay = Step() > step ? kFirstDelay : std::min(2 * delay, kLongestDelay);
       state_.set_restarts(state_.restarts() + 1);
-      Say(absl::StrFormat("%s Restart %d of %d comes in %s.", result.cause, state_.restarts(),
-                          job_.launch().max_restarts(), Duration(delay)));
-      // A rank 0 on another host may still be on its way out.
-      const Stopwatch waited;
-      while (!ShouldStop() &&
-             waited.Seconds() < (folder_.IsInUse() ? job_.launch().timeout_seconds() : delay))
-        SleepFor(0.05);
+      Say(absl::StrFormat("%s Restart %d of %d comes in %s.",
+                          absl::StripSuffix(result.cause, " Run again to resume."),
+                          state_.restarts(), job_.launch().max_restarts(), Duration(delay)));
+      for (const Stopwatch waited; !ShouldStop() && waited.Seconds() < delay;) SleepFor(0.05);
     }
+    Say(loss);
     return kStopped;
   }
 
@@ -110,7 +125,7 @@ class Supervisor {
       Words probe = Mpirun(job_.launch(), 0, {{host.name}});
       probe.insert(probe.end(), {ThisProgram(), "count-gpus"});
       const absl::StatusOr<std::string> answer =
-          OutputOf(probe, std::clamp(job_.launch().timeout_seconds(), 5.0, 30.0));
+          OutputOf(probe, "", std::clamp(job_.launch().timeout_seconds(), 5.0, 30.0));
       KillChildren();
       if (!answer.ok()) {
         Warn("The host %s is left out. %s", host.name,
@@ -127,6 +142,11 @@ class Supervisor {
   }
 
   AttemptResult Attempt() {
+    // An earlier rank 0 on another host may still be on its way out.
+    for (const Stopwatch waited; folder_.IsInUse() && !ShouldStop(); SleepFor(0.1)) {
+      if (waited.Seconds() > job_.launch().timeout_seconds())
+        return {1, "Another process still holds the run folder."};
+    }
     state_.set_launched(true);
     state_.clear_detail();
     Record();
@@ -142,7 +162,7 @@ class Supervisor {
     Log("Starting: %s", ShellCommand(command));
     // Rank 0 sees a request to cancel by itself, even while it is starting.
     return RunAttempt(command, folder_, job_.launch().timeout_seconds(),
-                      [] { return last_signal != 0; });
+                      [&] { return last_signal != 0 || IsGone(); });
   }
 
   const RunFolder& folder_;
@@ -156,6 +176,7 @@ class Supervisor {
 absl::StatusOr<int> Supervise(const Path& run, const Words& command) {
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1})
     std::signal(signal, [](int number) { last_signal = number; });
+  ThisProgram();
   AdoptOrphans();
   setenv(kSupervisedVariable, "1", /*replace=*/1);
   const RunFolder folder(run);

@@ -67,6 +67,12 @@ def test_the_example_gives_a_script(run):
         "--signal=B:USR1@120",
     }
     assert options < {line.removeprefix("#SBATCH ") for line in script.splitlines()}
+    assert (
+        "--ntasks-per-node=4"
+        in octavo(
+            "submit", ROOT / "deploy/slurm.yaml", "-o", run, "--dry-run", sets=["launch.ranks=null"]
+        ).stdout
+    )
     assert script.index("module load") < script.index("mpirun -np 8")
 
 
@@ -85,6 +91,10 @@ def test_a_job_that_waits_says_why_and_can_be_cancelled(env, job, run):
     with submitted(job, run, sets=[SLURM, "launch.slurm.hold=true"], env=env):
         now = status(run, env)
         assert now["state"] == "queued" and "JobHeld" in now["detail"]
+        assert "is queued" in octavo("train", job, env=env, status=2).stderr
+        shutil.copytree(run, run.with_name("copy"))
+        assert report("cancel", run.with_name("copy"), env=env)["state"] == "failed"
+        assert status(run, env)["state"] == "queued"
     assert status(run, env)["state"] == "cancelled"
     assert (
         "partition"
@@ -116,3 +126,11 @@ def test_the_time_limit_requeues_a_job_that_resumes_until_it_is_cancelled(env, j
         report("inspect", run)["step"],
     )
     assert not slurm(env, "squeue", "-h")
+
+
+def test_a_job_that_slurm_refuses_costs_the_folder_nothing(env, job, run):
+    octavo("train", job)
+    octavo(
+        "submit", job, "--overwrite", sets=[SLURM, "launch.slurm.partition=none"], env=env, status=1
+    )
+    assert status(run, env)["state"] == "finished" and (run / "model.tflite").exists()

@@ -74,6 +74,22 @@ def test_cancel_checkpoints_first_and_a_new_submission_resumes(job, run):
     assert f"Resuming at step {step}," in octavo("logs", run).stdout
 
 
+def test_cancel_says_when_no_checkpoint_could_be_written(job, run):
+    with submitted(job, run, sets=[ENDLESS, "launch={ranks: 2, timeout_seconds: 3}"]):
+        until(lambda: is_training(run))
+        os.kill(ranks(run)[1], signal.SIGSTOP)
+        now = report("cancel", run)
+    assert now["state"] == "cancelled" and "lost the steps" in now["detail"]
+
+
+def test_a_job_whose_folder_is_moved_stops_and_says_so(job, run, tmp_path):
+    octavo("submit", job, sets=[ENDLESS, "checkpoint.every_steps=null"])
+    until(lambda: is_training(run))
+    moved = run.rename(tmp_path / "moved")
+    assert "was moved" in report("wait", moved, status=1)["detail"]
+    assert not ranks(run) and list(run.glob("checkpoints/*"))
+
+
 def test_a_checkpoint_is_submitted_as_it_is_trained(run, finished):
     with submitted(finished / "checkpoints/step-00000020.safetensors", run):
         octavo("wait", run)

@@ -14,11 +14,21 @@ ROOT = Path(__file__).resolve().parents[1]
 OCTAVO = ROOT / "build/bin/octavo"
 
 
+def output_and_peak(*command: object, status: int = 0) -> tuple[str, float]:
+    """What it prints, and the most resident memory of any of its processes, in MiB."""
+    with tempfile.TemporaryFile("w+") as errors:
+        words = [str(part) for part in command]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=errors, text=True) as process:
+            output = "".join(process.stdout or [])
+            _, ending, usage = os.wait4(process.pid, 0)
+        if os.waitstatus_to_exitcode(ending) != status:
+            errors.seek(0)
+            sys.exit(errors.read())
+    return output, usage.ru_maxrss / 1024
+
+
 def output_of(*command: object) -> str:
-    result = subprocess.run([str(part) for part in command], capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(result.stderr)
-    return result.stdout
+    return output_and_peak(*command)[0]
 
 
 def octavo(*args: object, **keys: object) -> Any:

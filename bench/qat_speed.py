@@ -1,59 +1,124 @@
-"""Times octavo and PyTorch in turn on the Fashion-MNIST CNN, and prints a table of ratios.
+"""Times octavo and its peers in turn, and prints medians, spread and ratios.
 
-Both get every core that this process may use; choose them with taskset.
+All get every core that this process may use; choose them with taskset.
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import statistics
 import sys
 import tempfile
 from collections import defaultdict
+from functools import partial
+from pathlib import Path
 
-from commands import OCTAVO, ROOT, output_of
+from commands import OCTAVO, ROOT, output_and_peak
 
-STAGES = (
-    "[{mode: float, steps: 150, learning_rate: 2e-3}, {mode: qat, steps: 150, learning_rate: 1e-4}]"
-)
+CORES = len(os.sched_getaffinity(0))
+# Each model's job, and its steps.
+JOBS = {
+    "mlp": ("tabular.yaml", 3000),
+    "cnn": ("fashion-mnist.yaml", 100),
+    "resnet18": ("speed.yaml", 9),
+    "mobilenet_v2": ("speed.yaml", 13),
+}
+# Each with its script, and the package that it needs.
+QAT_PEERS = {
+    "PyTorch QAT": (["torch_peer.py", "qat"], "torch"),
+    "PyTorch QAT, folded": (["torch_peer.py", "qat-folded"], "torch"),
+    "torchao QAT": (["torch_peer.py", "torchao"], "torchao"),
+    "TensorFlow QAT": (["tf_peer.py"], "tensorflow_model_optimization"),
+}
+PEERS = QAT_PEERS | {"PyTorch float, bf16": (["torch_peer.py", "bf16"], "torch")}
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"} | {
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2"
+}
+
+Trial = tuple[float, float]  # Samples per second, and peak memory in MiB.
 
 
-def time_octavo(ranks: int, cores: int) -> dict[str, float]:
-    launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", str(ranks)]
+def time_octavo(jobs: Path, model: str, mode: str, ranks: int) -> Trial:
+    job, steps = JOBS[model]
+    sets = [f"train.stages=[{{mode: {mode}, steps: {steps}, learning_rate: 1e-3}}]"]
+    sets += ["data.validation=null"] + [f"model.zoo.name={model}"] * (job == "speed.yaml")
+    launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", ranks] * (ranks > 1)
     with tempfile.TemporaryDirectory() as folder:
-        train = [OCTAVO, "train", ROOT / "configs/fashion-mnist.yaml"]
-        flags = ["--json", "--device", "cpu", "--output", folder, "--threads", str(cores // ranks)]
-        sets = ["--set", f"train.stages={STAGES}", "--set", "data.validation=null"]
-        summary = json.loads(output_of(*(launcher if ranks > 1 else []), *train, *flags, *sets))
-    how = f", {ranks} ranks" if ranks > 1 else ""
-    return {f"octavo {s['mode']}{how}": s["samples_per_second"] for s in summary["stages"]}
+        flags = ["--json", "--device", "cpu", "--output", folder, "--threads", CORES // ranks]
+        flags += [f"--set={key}" for key in sets]
+        output, peak = output_and_peak(*launcher, OCTAVO, "train", jobs / job, *flags)
+    return json.loads(output)["stages"][0]["samples_per_second"], peak
 
 
-def time_pytorch(mode: str, cores: int) -> dict[str, float]:
-    peer = [sys.executable, str(ROOT / "bench/torch_peer.py"), mode, "--threads", str(cores)]
-    return {f"PyTorch {mode}": float(output_of(*peer))}
+def time_peer(model: str, script: str, *mode: str) -> Trial:
+    peer = [sys.executable, ROOT / "bench" / script, *mode]
+    output, peak = output_and_peak(*peer, "--model", model, "--threads", CORES)
+    return float(output), peak
+
+
+def median_speed(trials: list[Trial]) -> float:
+    return statistics.median(speed for speed, _ in trials)
+
+
+def fastest_peer(trials: dict[str, list[Trial]]) -> float:
+    return max(median_speed(trials[name]) for name in trials if name in QAT_PEERS)
+
+
+def measure(jobs: Path, model: str, rounds: int, peers: list[str]) -> dict[str, list[Trial]]:
+    runners = {
+        "octavo QAT": partial(time_octavo, jobs, model, "qat", 1),
+        "octavo QAT, 2 ranks": partial(time_octavo, jobs, model, "qat", 2),
+        "octavo float": partial(time_octavo, jobs, model, "float", 1),
+    } | {name: partial(time_peer, model, *PEERS[name][0]) for name in peers}
+    if CORES < 2:
+        del runners["octavo QAT, 2 ranks"]
+    trials: dict[str, list[Trial]] = defaultdict(list)
+    for done in range(rounds):
+        for name, run in runners.items():
+            # A peer that is well behind the fastest is not timed again.
+            if (
+                done
+                and name in QAT_PEERS
+                and median_speed(trials[name]) < 0.8 * fastest_peer(trials)
+            ):
+                continue
+            trials[name].append(run())
+    return trials
+
+
+def table(model: str, trials: dict[str, list[Trial]]) -> str:
+    ratios = {name: median_speed(runs) / fastest_peer(trials) for name, runs in trials.items()}
+    lines = [f"| `{model}` | Samples/s | Range | Peak MiB | Over the fastest peer's QAT | |"]
+    lines.append("|---" * 6 + "|")
+    for name, runs in trials.items():
+        speeds, peaks = zip(*runs, strict=True)
+        digits = 1 if max(speeds) < 100 else 0
+        middle, low, high = (f"{f(speeds):,.{digits}f}" for f in (statistics.median, min, max))
+        spread = f"{low} to {high}" if len(runs) > 1 else "One run"
+        bar = "█" * round(20 * ratios[name] / max(ratios.values()))
+        lines.append(
+            f"| {name} | {middle} | {spread} | {max(peaks):,.0f} | {ratios[name]:.2f} | {bar} |"
+        )
+    return "\n".join(lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
-    cores = len(os.sched_getaffinity(0))
-    speeds: dict[str, list[float]] = defaultdict(list)
-    for _ in range(rounds):
-        results = [time_octavo(ranks, cores) for ranks in (1, 2) if ranks <= cores]
-        results += [time_pytorch(mode, cores) for mode in ("qat", "qat-folded", "float")]
-        for result in results:
-            for name, speed in result.items():
-                speeds[name].append(speed)
-
-    medians = {name: statistics.median(runs) for name, runs in speeds.items()}
-    baseline = max(medians["PyTorch qat"], medians["PyTorch qat-folded"])
-    print(f"{cores} cores, {rounds} rounds\n")
-    print("| Training | Samples/s | Range | Over PyTorch's faster QAT |\n|---|---|---|---|")
-    for name, runs in speeds.items():
-        spread = f"{min(runs):,.0f} to {max(runs):,.0f}"
-        print(f"| {name} | {medians[name]:,.0f} | {spread} | {medians[name] / baseline:.2f} |")
+    parser.add_argument("--models", nargs="+", choices=JOBS, default=JOBS)
+    parser.add_argument("--jobs", type=Path, default=ROOT / "bench/jobs")
+    parser.add_argument("--avx2", action="store_true", help="Hold octavo and PyTorch's QAT to AVX2")
+    args = parser.parse_args()
+    peers = [name for name, (_, package) in PEERS.items() if importlib.util.find_spec(package)]
+    if missing := sorted(PEERS.keys() - peers):
+        print(f"Left out: {', '.join(missing)}. See bench/requirements.txt.")
+    if args.avx2:
+        os.environ.update(AVX2)
+        peers = [name for name in peers if name.startswith("PyTorch QAT")]
+    print(f"{CORES} cores, {args.rounds} rounds")
+    for model in args.models:
+        print("\n" + table(model, measure(args.jobs, model, args.rounds, peers)), flush=True)
 
 
 if __name__ == "__main__":

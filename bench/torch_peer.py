@@ -1,23 +1,21 @@
 """PyTorch's side of the benchmark: prints the samples per second of its training steps.
 
-QAT is torch.ao's x86 recipe in channels-last memory, on one batch that stays in place.
+QAT is torch.ao's x86 recipe in channels-last memory. `qat-folded` folds batch norm first, and
+`torchao` is that package's flow over an exported graph. `bf16` is float training under autocast.
 """
 
 import argparse
-import ctypes
-import statistics
-import time
 import warnings
 
 import torch
 import torchvision
+from peers import BATCHES, keep_freed_memory, samples_per_second
 from torch import nn
 from torch.ao.quantization import get_default_qat_qconfig_mapping
 from torch.ao.quantization.quantize_fx import prepare_qat_fx
 from torch.fx.experimental.optimization import fuse
 
-MODES = ("qat", "qat-folded", "float")
-WARM_UP_STEPS = 3
+MODES = ("qat", "qat-folded", "torchao", "float", "bf16")
 
 
 def fashion_cnn() -> nn.Module:
@@ -31,42 +29,60 @@ def fashion_cnn() -> nn.Module:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(), nn.Linear(128, 10))
 
 
-# Each with the shape of its batch.
+def mlp() -> nn.Module:
+    hidden = [nn.Linear(52, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU()]
+    return nn.Sequential(*hidden, nn.Linear(256, 11))
+
+
 MODELS = {
-    "cnn": (fashion_cnn, (128, 1, 28, 28)),
-    "resnet18": (torchvision.models.resnet18, (32, 3, 224, 224)),
-    "mobilenet_v2": (torchvision.models.mobilenet_v2, (32, 3, 224, 224)),
+    "mlp": mlp,
+    "cnn": fashion_cnn,
+    "resnet18": torchvision.models.resnet18,
+    "mobilenet_v2": torchvision.models.mobilenet_v2,
 }
 
 
-def prepared(model: nn.Module, mode: str, images: torch.Tensor) -> nn.Module:
+def with_torchao(model: nn.Module, samples: torch.Tensor) -> nn.Module:
+    from torchao.quantization.pt2e.quantize_pt2e import prepare_qat_pt2e
+    from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
+
+    quantizer = x86.X86InductorQuantizer()
+    quantizer.set_global(x86.get_default_x86_inductor_quantization_config(is_qat=True))
+    model = prepare_qat_pt2e(torch.export.export(model, (samples,)).module(), quantizer)
+    return model
+
+
+def prepared(model: nn.Module, mode: str, samples: torch.Tensor) -> nn.Module:
     if mode == "qat-folded":
         for layer in model.modules():
             if isinstance(layer, nn.BatchNorm2d):
                 layer.momentum = None
-        model(images)  # Gives batch norm statistics to fold.
+        with torch.no_grad():
+            model(samples)  # Gives batch norm statistics to fold.
         model = fuse(model.eval()).train()
-    if mode != "float":
-        model = prepare_qat_fx(model, get_default_qat_qconfig_mapping("x86"), (images,))
-    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+    if mode.startswith("qat"):
+        model = prepare_qat_fx(model, get_default_qat_qconfig_mapping("x86"), (samples,))
+    model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return with_torchao(model, samples) if mode == "torchao" else model
 
 
-def samples_per_second(name: str, mode: str, device: str, steps: int) -> float:
-    build, shape = MODELS[name]
-    images = torch.randn(shape, device=device).contiguous(memory_format=torch.channels_last)
-    labels = torch.randint(10, (len(images),), device=device)
-    model = prepared(build().to(device), mode, images).to(device)
+def speed(name: str, mode: str, device: str) -> float:
+    samples = torch.randn(BATCHES[name], device=device)
+    if samples.dim() == 4:
+        samples = samples.contiguous(memory_format=torch.channels_last)
+    labels = torch.randint(10, (len(samples),), device=device)
+    model = prepared(MODELS[name]().to(device), mode, samples).to(device)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
-    ticks = []
-    for _ in range(WARM_UP_STEPS + steps):
+
+    def step() -> None:
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(images), labels)
+        with torch.autocast(device, torch.bfloat16, enabled=mode == "bf16"):
+            loss = nn.functional.cross_entropy(model(samples), labels)
         loss.backward()
         optimizer.step()
         loss.item()  # Waits for a GPU, as octavo's step does.
-        ticks.append(time.perf_counter())
-    timed = ticks[WARM_UP_STEPS - 1 :]
-    return len(images) / statistics.median(b - a for a, b in zip(timed, timed[1:], strict=False))
+
+    return samples_per_second(len(samples), step)
 
 
 def main() -> None:
@@ -75,15 +91,12 @@ def main() -> None:
     parser.add_argument("--model", choices=MODELS, default="cnn")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, required=True)
-    parser.add_argument("--steps", type=int, default=40)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    # PyTorch is much faster when glibc keeps freed memory: no trimming, and no mmap.
-    for setting, value in ((-1, 2**31 - 1), (-4, 0)):
-        ctypes.CDLL(None).mallopt(setting, value)
+    keep_freed_memory()
     torch.set_num_threads(args.threads)
     torch.backends.cudnn.benchmark = True
-    print(samples_per_second(args.model, args.mode, args.device, args.steps))
+    print(speed(args.model, args.mode, args.device))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ struct Flags {
   std::string device;    // Empty for the job's own.
   std::string launcher;  // Likewise.
   std::vector<std::string> command;
-  bool overwrite = false, dry_run = false, follow = false, json = false;
+  bool overwrite = false, profile = false, dry_run = false, follow = false, json = false;
 };
 
 struct Report {

@@ -30,6 +30,7 @@ class Parser {
         .add_option("--stop-at-step", flags_.stop_at_step,
                     "Checkpoint and stop after this step of the job")
         ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+    train.add_flag("--profile", flags_.profile, "Report the time in each phase and each op");
     AddLaunching();
 
     Computing(Add("plan", "Check a job and its data, and show what would run", "JOB",

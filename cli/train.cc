@@ -50,7 +50,8 @@ absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world) {
                                 .output = flags.output,
                                 .overwrite = flags.overwrite,
                                 .threads = flags.threads,
-                                .stop = {flags.stop_at_step, [] { return stop_requested.load(); }}};
+                                .stop = {flags.stop_at_step, [] { return stop_requested.load(); }},
+                                .profile = flags.profile};
   ASSIGN_OR_RETURN(const TrainResult result, Train(request, world));
   if (!world.leads()) return Report{.exit_code = result.finished ? 0 : kStopped};
   const std::string text = result.finished
@@ -58,7 +59,13 @@ absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world) {
                                : absl::StrFormat("Stopped at step %d. To resume: octavo train %s\n",
                                                  result.progress.step(), result.folder.string());
   LogQuietly("\n" + text);
-  return Report{result.summary, text, result.finished ? 0 : kStopped};
+  Report report = {result.summary, "", result.finished ? 0 : kStopped};
+  for (const StageProfile& profile : result.profiles) {
+    report.json["profile"].push_back(ToJson(profile));
+    report.text += ProfileText(profile);
+  }
+  report.text += text;
+  return report;
 }
 
 }  // namespace octavo

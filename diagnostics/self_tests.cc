@@ -46,7 +46,7 @@ absl::StatusOr<double> TimeSum(Backend& backend, Collective& collective, int ran
     RETURN_IF_ERROR(queue->Finish());
     const Stopwatch stopwatch;
     collective.Follow(*queue);
-    collective.StartSum(reinterpret_cast<int64_t*>(memory.get()), std::ssize(values));
+    collective.StartSum(memory.get(), std::ssize(values), DType::kInt64);
     collective.Join(*queue);
     RETURN_IF_ERROR(collective.Wait());
     fastest = std::min(fastest, stopwatch.Seconds());

@@ -104,6 +104,12 @@ ValueId Graph::SumOverBatch(ValueId x) {
   return Emit("collect", {sums}, type(x));
 }
 
+void Graph::AllowRoughSums() {
+  for (Node& node : nodes_) {
+    if (node.op == "accumulate") node.attributes.Set(kRough, {1});
+  }
+}
+
 void Graph::Prune() {
   std::vector<bool> needed(values_.size());
   for (ValueId id : outputs_) needed[id] = true;

@@ -115,6 +115,9 @@ class Graph {
   ValueId Gather(ValueId x, const std::string& name = "");
   // The exact sum of a float32 value over the step's micro-batches.
   ValueId SumOverBatch(ValueId x);
+  // Lets the ranks add those sums in bf16.
+  void AllowRoughSums();
+  static constexpr char kRough[] = "rough";
   // Holds a count for each SumOverBatch, which is not zero if an addend was out of range.
   static constexpr char kFaults[] = "faults";
 

@@ -6,7 +6,7 @@
 
 namespace octavo {
 
-// Sums integers in device memory over all ranks while other work goes on. Every rank starts the
+// Sums numbers in device memory over all ranks while other work goes on. Every rank starts the
 // same sums in the same order. Any thread may call, but only one at a time.
 class Collective {
  public:
@@ -14,8 +14,8 @@ class Collective {
 
   // Holds later sums back until all that `queue` has been given so far is done.
   virtual void Follow(Queue& queue) = 0;
-  // Starts to replace `values` by their sum over the ranks.
-  virtual void StartSum(int64_t* values, int64_t count) = 0;
+  // Starts to replace `values`, int64 or bf16, by their sum over the ranks.
+  virtual void StartSum(void* values, int64_t count, DType dtype) = 0;
   // Lets started sums advance. Never waits.
   virtual void Poll() = 0;
   // Holds later work on `queue` back until all started sums are done.

@@ -84,6 +84,8 @@ void MetricsLog::Add(const Json& line, Scalars scalars) {
 }
 
 absl::Status MetricsLog::Flush() {
+  // A run whose folder has been moved away must still get to its last checkpoint.
+  RETURN_IF_ERROR(MakeFolders(metrics_path_.parent_path()));
   RETURN_IF_ERROR(AppendToFile(metrics_path_, std::exchange(lines_, "")));
   return AppendToFile(events_path_, std::exchange(events_, ""));
 }

@@ -35,13 +35,14 @@ absl::Status CheckFinite(const TensorMap& tensors, int64_t step) {
 }  // namespace
 
 StageRunner::StageRunner(Coordinator& coordinator, Workload& workload, Recorder* recorder,
-                         StopRules stop)
+                         StopRules stop, bool profiles)
     : coordinator_(coordinator),
       workload_(workload),
       progress_(*workload.manifest().mutable_progress()),
       state_(coordinator.worker().state),
       recorder_(recorder),
-      stop_(std::move(stop)) {}
+      stop_(std::move(stop)),
+      profiling_(profiles) {}
 
 absl::Status StageRunner::Run() {
   TensorMap current;
@@ -77,6 +78,8 @@ absl::Status StageRunner::RunStage(Stage& stage) {
     return End(stage);
   }
   ASSIGN_OR_RETURN(const bool ended, TakeSteps(stage));
+  stage.profile.label = label;
+  if (profiling_) profiles_.push_back(stage.profile);
   return ended ? End(stage) : absl::OkStatus();
 }
 
@@ -128,6 +131,9 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
     if (!trainer || done == stage.spec.freeze_ranges_after())
       RETURN_IF_ERROR(StartTrainer(stage, trainer));
     const double rate = LearningRate(stage.spec, done, stage.steps);
+    const bool timed =
+        progress_.step() >= resumed_at + kUntimedSteps || stage.steps <= kUntimedSteps;
+    if (timed && profiling_) trainer->ProfileInto(&stage.profile.times);
     const Stopwatch stopwatch;
     const absl::StatusOr<Trainer::Result> result = trainer->Train(
         rate, {stop_.requested(),
@@ -139,7 +145,9 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
     RETURN_IF_ERROR(paces.Add(result->own_pace));
     progress_.set_step(progress_.step() + 1);
     if (result->skipped > 0) progress_.set_skipped(progress_.skipped() + result->skipped);
-    if (progress_.step() > resumed_at + kUntimedSteps || stage.steps <= kUntimedSteps) {
+    if (timed) {
+      ++stage.profile.steps;
+      stage.profile.seconds += seconds;
       current.set_timed_steps(current.timed_steps() + 1);
       current.set_timed_seconds(current.timed_seconds() + seconds);
       if (recorder_ != nullptr) watch.Add(seconds, result->waited_seconds, progress_.step() == end);
@@ -154,7 +162,9 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
     }
     if (progress_.step() == end || out_of_patience) return true;
     if (ShouldStop()) return false;
+    const Stopwatch saving;
     if (result->requested.checkpoint) RETURN_IF_ERROR(SaveTogether(&Recorder::SaveStep));
+    if (timed) stage.profile.checkpoint_seconds += saving.Seconds();
   }
 }
 

@@ -6,6 +6,7 @@
 #include "orchestrator/coordinator.h"
 #include "orchestrator/progress_display.h"
 #include "orchestrator/recorder.h"
+#include "orchestrator/stage_profile.h"
 #include "worker/trainer.h"
 
 namespace octavo {
@@ -19,10 +20,14 @@ struct StopRules {
 class StageRunner {
  public:
   // Only the leader has a recorder.
-  StageRunner(Coordinator& coordinator, Workload& workload, Recorder* recorder, StopRules stop);
+  StageRunner(Coordinator& coordinator, Workload& workload, Recorder* recorder, StopRules stop,
+              bool profiles);
 
   // Returns when the job is finished or stopped, with its tensors in the workload's checkpoint.
   absl::Status Run();
+
+  // Of the stages that it has taken steps in.
+  const std::vector<StageProfile>& profiles() const { return profiles_; }
 
  private:
   // What lives as long as this process works on one stage.
@@ -33,6 +38,7 @@ class StageRunner {
     std::unique_ptr<Executor> inference;
     std::optional<ProgressDisplay> display;
     std::optional<pb::Score> last_score;
+    StageProfile profile;
   };
 
   absl::Status RunStage(Stage& stage);
@@ -58,6 +64,8 @@ class StageRunner {
   Recorder* recorder_;
   StopRules stop_;
   bool stop_requested_ = false;
+  bool profiling_;
+  std::vector<StageProfile> profiles_;
   TensorMap best_;  // Under keep_best: the model that scored best in this stage.
 };
 

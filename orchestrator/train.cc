@@ -28,17 +28,21 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
     return checked;
   }));
   absl::Status outcome;
+  std::vector<StageProfile> profiles;
   if (!workload.finished()) {
     outcome = world.Agree(OpenSameData(workload));
     const StopRules stop = {request.stop.at_step,
                             [&] { return request.stop.requested() || leader.cancelled(); }};
-    if (outcome.ok()) outcome = StageRunner(*coordinator, workload, leader.recorder(), stop).Run();
+    StageRunner runner(*coordinator, workload, leader.recorder(), stop, request.profile);
+    if (outcome.ok()) outcome = runner.Run();
+    profiles = runner.profiles();
     outcome = world.WithSilentRanks(outcome);
   }
   absl::StatusOr<TrainResult> result = TrainResult{.finished = workload.finished()};
   if (world.leads()) result = leader.End(workload, outcome);
   if (!outcome.ok()) return world.leads() ? result.status() : outcome;
   RETURN_IF_ERROR(world.Agree(result.status()));
+  result->profiles = profiles;
   RETURN_IF_ERROR(coordinator->worker().collective->Close());
   return result;
 }

@@ -17,6 +17,7 @@ struct TrainRequest {
   bool overwrite = false;
   int threads = 0;
   StopRules stop;
+  bool profile = false;
 };
 
 // Only the leader's is complete.
@@ -28,6 +29,7 @@ struct TrainResult {
   Path model;  // Empty if none was exported.
   int64_t float_bytes = 0;
   ExportResult exported;
+  std::vector<StageProfile> profiles;
 };
 
 // Starts or resumes a run, and takes it to its end or to a stop. All ranks call this.

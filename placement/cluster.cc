@@ -137,7 +137,14 @@ int DefaultMicroBatch(const Graph& model, int batch, bool on_gpu) {
       on_gpu ? std::min(kGpuLargest,
                         CeilDivide(kGpuMultiplyAdds, std::max<int64_t>(1, total.multiply_adds)))
              : 1;
-  const int64_t least = std::max({std::min(for_speed, kLargest), for_statistics, for_gpu});
+  // Past the cache, passes over activations cost more than that one saves.
+  constexpr int64_t kCachedValues = 3 << 20, kFewestSamples = 4;
+  int64_t widest = 1;
+  for (const Node& node : model.nodes())
+    widest = std::max(widest, model.type(node.outputs[0]).elements());
+  const int64_t for_cache = std::max(kFewestSamples, kCachedValues / widest);
+  const int64_t least =
+      std::max({std::min({for_speed, for_cache, kLargest}), for_statistics, for_gpu});
   int size = static_cast<int>(std::min<int64_t>(least, batch));
   while (batch % size != 0) ++size;
   return size;

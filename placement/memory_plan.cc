@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <set>
 
 #include "graph/serialize.h"
 #include "kernels/backend.h"
@@ -41,7 +42,15 @@ int64_t Pack(std::vector<Buffer*> buffers) {
 }
 
 // Lays the buffers out in the order in which a micro-batch finishes them, and cuts buckets.
-void PackExchange(std::vector<Buffer*> buffers, pb::Plan& plan) {
+void PackExchange(const Graph& step, std::vector<Buffer*> buffers, pb::Plan& plan) {
+  std::set<ValueId> rough;
+  for (const Node& node : step.nodes()) {
+    if (node.attributes.Has(Graph::kRough)) rough.insert(node.outputs[0]);
+  }
+  const auto rest = std::ranges::stable_partition(
+      buffers, [&](const Buffer* buffer) { return !rough.contains(buffer->id); });
+  const std::vector<Buffer*> last(rest.begin(), rest.end());
+  buffers.erase(rest.begin(), rest.end());
   std::ranges::stable_sort(buffers, {}, &Buffer::last_write);
   int64_t size = 0, begin = 0;
   for (Buffer* buffer : buffers) {
@@ -53,6 +62,8 @@ void PackExchange(std::vector<Buffer*> buffers, pb::Plan& plan) {
     bucket.set_end(begin = size);
     bucket.set_ready(std::max(0, buffer->last_write + 1 - plan.prepare_size()));
   }
+  for (Buffer* buffer : last) buffer->offset = std::exchange(size, size + buffer->bytes);
+  plan.set_rough_bytes(size - begin);
   plan.set_exchange_bytes(size);
 }
 
@@ -127,7 +138,7 @@ pb::Plan PlanMemory(const Graph& step) {
   plan.set_lane_bytes(Pack(spaces[pb::Plan::LANE]));
   plan.set_host_step_bytes(Pack(on_host[pb::Plan::STEP]));
   plan.set_host_lane_bytes(Pack(on_host[pb::Plan::LANE]));
-  PackExchange(spaces[pb::Plan::EXCHANGE], plan);
+  PackExchange(step, spaces[pb::Plan::EXCHANGE], plan);
   for (const Buffer* buffer : spaces[pb::Plan::STATE]) {
     plan.set_state_bytes(plan.state_bytes() + buffer->bytes);
   }

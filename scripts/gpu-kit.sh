@@ -17,7 +17,7 @@ cp build/lib/lib{octavo_cuda,octavo_simulator,snake}.so $kit/lib
 strip $kit/bin/* $kit/lib/*
 cp -r build/op_cases.yaml configs scripts/gpu-kit/* $kit
 cp tests/cli/{conftest,harness,test_gpu}.py $kit/tests/cli
-cp bench/torch_peer.py $kit/bench
+cp bench/peers.py bench/torch_peer.py $kit/bench
 grep -Ei '^(pytest|pyyaml|safetensors)==' tests/requirements.txt |
   xargs .venv/bin/pip install --quiet --no-compile --disable-pip-version-check --target $kit/python
 

@@ -1,6 +1,7 @@
 #include "worker/exchange.h"
 
 #include <algorithm>
+#include <array>
 
 namespace octavo {
 
@@ -37,7 +38,30 @@ void Exchange::Join(Queue& queue) {
 
 void Exchange::StartNext() {
   const pb::Plan::Bucket& bucket = buckets_[started_++];
-  collective_.StartSum(memory_ + bucket.begin() / 8, (bucket.end() - bucket.begin()) / 8);
+  collective_.StartSum(memory_ + bucket.begin() / 8, (bucket.end() - bucket.begin()) / 8,
+                       DType::kInt64);
+}
+
+absl::StatusOr<RoughExchange> RoughExchange::Create(const pb::Plan& plan, char* memory,
+                                                    Backend& device) {
+  RoughExchange exchange;
+  exchange.sums_ = memory + plan.exchange_bytes() - plan.rough_bytes();
+  exchange.count_ = plan.rough_bytes() / SizeOf(DType::kInt64);
+  const TensorType exact = {DType::kInt64, {exchange.count_}}, rough = exact.As(DType::kBFloat16);
+  ASSIGN_OR_RETURN(exchange.packed_, device.Allocate(rough.bytes()));
+  ASSIGN_OR_RETURN(exchange.pack_, device.NewKernel({"pack_sums", {exact}, {rough}}));
+  ASSIGN_OR_RETURN(exchange.unpack_, device.NewKernel({"unpack_sums", {rough}, {exact}}));
+  return exchange;
+}
+
+absl::Status RoughExchange::Run(Queue& queue, Collective& collective, bool waits) const {
+  pack_->Launch(queue, std::array<void*, 2>{sums_, packed_.get()});
+  collective.Follow(queue);
+  collective.StartSum(packed_.get(), count_, DType::kBFloat16);
+  collective.Join(queue);
+  if (waits) RETURN_IF_ERROR(collective.Wait());
+  unpack_->Launch(queue, std::array<void*, 2>{packed_.get(), sums_});
+  return absl::OkStatus();
 }
 
 }  // namespace octavo

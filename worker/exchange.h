@@ -35,4 +35,19 @@ class Exchange {
   std::atomic<size_t> started_ = 0;
 };
 
+// Sums the plan's rough part over the ranks as bf16, once the buckets are through.
+class RoughExchange {
+ public:
+  static absl::StatusOr<RoughExchange> Create(const pb::Plan& plan, char* memory, Backend& device);
+
+  // Later work on `queue` sees the sums. With `waits`, no launch comes while a sum is under way.
+  absl::Status Run(Queue& queue, Collective& collective, bool waits) const;
+
+ private:
+  char* sums_ = nullptr;
+  int64_t count_ = 0;
+  DeviceMemory packed_;
+  std::unique_ptr<Kernel> pack_, unpack_;
+};
+
 }  // namespace octavo

@@ -5,6 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "base/stopwatch.h"
 #include "graph/serialize.h"
+#include "kernels/cpu/library_time.h"
 #include "placement/ops.h"
 
 namespace octavo {
@@ -30,6 +31,9 @@ Executor::Executor(const pb::Plan& plan, Graph graph, Worker& worker)
       lanes_(share_.lanes()),
       kernels_(graph_.nodes().size()),
       contexts_(share_.count()) {
+  const ValueId losses = graph_.Find(kLosses);
+  last_forward_ = static_cast<int>(
+      std::ranges::find(graph_.nodes(), Values{losses}, &Node::outputs) - graph_.nodes().begin());
   for (ValueId id : graph_.outputs()) {
     TensorType type = graph_.type(id);
     if (graph_.value(id).phase == Phase::kMicroBatch)
@@ -56,6 +60,10 @@ absl::Status Executor::Allocate() {
   ASSIGN_OR_RETURN(exchange_memory_, worker_.device().Allocate(plan_.exchange_bytes()));
   exchange_ = std::make_unique<Exchange>(plan_, share_.count(), exchange_memory_.get(),
                                          *worker_.collective);
+  if (plan_.rough_bytes() > 0 && worker_.world.size() > 1) {
+    ASSIGN_OR_RETURN(rough_exchange_,
+                     RoughExchange::Create(plan_, exchange_memory_.get(), worker_.device()));
+  }
   for (ValueId id = 0; id < plan_.locations_size(); ++id) {
     const Value& value = graph_.value(id);
     if (!plan_.locations(id).has_space()) continue;
@@ -126,13 +134,44 @@ Queue& Executor::QueueFor(ValueId id, Lane& lane) const {
   return graph_.value(id).on_host ? HostQueue(lane) : *lane.queue;
 }
 
+const char* Executor::PhaseOf(int node) const {
+  const Phase phase = graph_.nodes()[node].phase;
+  return phase == Phase::kPrepare  ? "prepare"
+         : phase == Phase::kUpdate ? "update"
+         : node <= last_forward_   ? "forward"
+                                   : "backward";
+}
+
+void Executor::Profiled(Lane& lane, Queue& queue, const char* phase, const std::string& op,
+                        absl::FunctionRef<void()> work) const {
+  if (profile_ == nullptr) return work();
+  const double before = library_seconds;
+  const Stopwatch stopwatch;
+  work();
+  lane.status.Update(queue.Finish());
+  const double seconds = stopwatch.Seconds();
+  lane.profile.phases[phase] += seconds;
+  if (!op.empty()) lane.profile.ops[op] += seconds;
+  lane.profile.in_library += library_seconds - before;
+}
+
+// A GPU's lanes have run one after the other.
+void Executor::CollectProfiles() {
+  profile_->Add(std::exchange(main_.profile, {}), 1);
+  for (Lane& lane : lanes_)
+    profile_->Add(std::exchange(lane.profile, {}),
+                  worker_.gpu != nullptr ? 1 : 1.0 / share_.lanes());
+}
+
 void Executor::RunStretch(const Stretch& stretch, Lane& lane) {
   const auto launch_on = [&](Queue& queue) {
     for (const int node : stretch.nodes) {
-      kernels_[node]->Launch(queue, lane.operands[node]);
+      Profiled(lane, queue, PhaseOf(node), graph_.nodes()[node].op,
+               [&] { kernels_[node]->Launch(queue, lane.operands[node]); });
       exchange_->Poll();
     }
   };
+  if (stretch.kind == Stretch::kDevice && profile_ != nullptr) return launch_on(*lane.queue);
   if (stretch.kind == Stretch::kDevice)
     return lane.queue->Replay(stretch.name, [&] { launch_on(*lane.queue); });
   if (stretch.kind == Stretch::kHost) {
@@ -166,7 +205,8 @@ void Executor::SetWeights() {
   if (worker_.gpu == nullptr) {
     return OnLanes(plan_.micro_batch_size(), [&](int i, Lane& lane) {
       const int node = plan_.micro_batch(i);
-      kernels_[node]->SetWeights(*lane.queue, lane.operands[node]);
+      Profiled(lane, *lane.queue, "prepare", "reorder_weights",
+               [&] { kernels_[node]->SetWeights(*lane.queue, lane.operands[node]); });
     });
   }
   const auto set_all = [&](Stretch::Kind kind, Queue& queue) {
@@ -181,7 +221,8 @@ void Executor::SetWeights() {
 }
 
 void Executor::Prepare(const TensorMap& settings) {
-  main_.queue->Zero(exchange_memory_.get(), plan_.exchange_bytes());
+  Profiled(main_, *main_.queue, "prepare", "clear_sums",
+           [&] { main_.queue->Zero(exchange_memory_.get(), plan_.exchange_bytes()); });
   for (const auto& [name, tensor] : settings) {
     main_.queue->Upload(Address(graph_.Find(name), main_), tensor.data(), tensor.type().bytes());
   }
@@ -207,7 +248,8 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
   upload(kLabels, batch.labels.data());
 
   const auto reached = [&](int nodes) {
-    if (!WarmingUp() && lane.ok() && main_.ok()) exchange_->Reached(nodes, *lane.queue);
+    if (!WarmingUp() && (profile_ == nullptr || worker_.gpu == nullptr) && lane.ok() && main_.ok())
+      exchange_->Reached(nodes, *lane.queue);
   };
   reached(0);
   for (const Stretch& stretch : micro_batch_) {
@@ -230,8 +272,14 @@ absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
     pace_ = stopwatch.Seconds() / static_cast<double>(CeilDivide(share_.count(), share_.lanes()));
   // A rank that has failed must add nothing, or the others would finish a wrong step.
   if (!main_.ok() || !std::ranges::all_of(lanes_, &Lane::ok)) return Finish();
+  const Stopwatch exchanging;
   exchange_->Join(*main_.queue);
-  if (WarmingUp()) RETURN_IF_ERROR(worker_.collective->Wait());
+  // A profile waits for each kernel, which must not wait for a sum.
+  const bool waits = WarmingUp() || profile_ != nullptr;
+  if (waits) RETURN_IF_ERROR(worker_.collective->Wait());
+  if (rough_exchange_)
+    RETURN_IF_ERROR(rough_exchange_->Run(*main_.queue, *worker_.collective, waits));
+  if (profile_ != nullptr) profile_->phases["exchange"] += exchanging.Seconds();
   ++runs_;
   for (const Stretch& stretch : update_) RunStretch(stretch, main_);
   // Only this wait has a deadline, so it comes before any other.
@@ -240,6 +288,7 @@ absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
     if (graph_.value(id).phase == Phase::kMicroBatch) continue;
     main_.queue->Download(tensor.data(), Address(id, main_), tensor.type().bytes());
   }
+  if (profile_ != nullptr) CollectProfiles();
   return Finish();
 }
 

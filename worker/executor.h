@@ -3,12 +3,14 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "data/loader.h"
 #include "graph/graph.h"
 #include "proto/plan.pb.h"
 #include "worker/exchange.h"
+#include "worker/profile.h"
 #include "worker/worker.h"
 
 namespace octavo {
@@ -16,6 +18,8 @@ namespace octavo {
 // The names of a step graph's inputs.
 inline constexpr char kSamples[] = "samples";
 inline constexpr char kLabels[] = "labels";
+// An output of a training step, beside Graph::kFaults: the loss of each sample of the batch.
+inline constexpr char kLosses[] = "losses";
 
 // Counts each start and each end of Executor::Run in this process, so it is odd during one.
 inline std::atomic<int64_t> executor_turns = 0;
@@ -41,6 +45,9 @@ class Executor {
   // there it is 0.
   double pace() const { return pace_; }
 
+  // From now on it adds its times to `profile`. On a GPU it then waits for every kernel.
+  void ProfileInto(Profile* profile) { profile_ = profile; }
+
   // An output of the graph, after Run. That of a micro-batch has one for each of this rank's
   // micro-batches, along a new first axis.
   const Tensor& Output(ValueId id) const { return outputs_.at(id); }
@@ -52,6 +59,7 @@ class Executor {
     DeviceMemory memory, host_memory;
     std::vector<std::vector<void*>> operands;
     absl::Status status;
+    Profile profile;  // Of this step.
 
     bool ok() const { return status.ok() && queue->ok(); }
   };
@@ -76,6 +84,10 @@ class Executor {
   static Queue& HostQueue(Lane& lane);
   Queue& QueueFor(ValueId id, Lane& lane) const;
   void RunStretch(const Stretch& stretch, Lane& lane);
+  void Profiled(Lane& lane, Queue& queue, const char* phase, const std::string& op,
+                absl::FunctionRef<void()> work) const;
+  const char* PhaseOf(int node) const;
+  void CollectProfiles();
   void SetWeights();
   // Has the lanes call work(i, lane) for each i below `count`, and the main queue follow them.
   void OnLanes(int count, absl::FunctionRef<void(int, Lane&)> work);
@@ -98,10 +110,13 @@ class Executor {
   std::vector<std::unique_ptr<Kernel>> kernels_;  // Per node.
   Program prepare_, micro_batch_, update_;
   std::unique_ptr<Exchange> exchange_;
+  std::optional<RoughExchange> rough_exchange_;
   std::vector<std::array<int64_t, kContextSize>> contexts_;  // Per micro-batch.
   std::map<ValueId, Tensor> outputs_;
   int64_t runs_ = 0;
   double pace_ = 0;
+  Profile* profile_ = nullptr;
+  int last_forward_ = 0;  // The node that stores the losses.
 };
 
 }  // namespace octavo

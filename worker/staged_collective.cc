@@ -13,11 +13,12 @@ class StagedCollective final : public Collective {
   void Follow(Queue& queue) override { queue_->Follow(queue); }
 
   // Only notes the sum: fetching it here would keep the host from launching the rest of the step.
-  void StartSum(int64_t* values, int64_t count) override {
+  void StartSum(void* values, int64_t count, DType dtype) override {
     if (started_ == sums_.size()) sums_.emplace_back();
     Sum& sum = sums_[started_++];
     sum.device = values;
-    sum.host.resize(count);
+    sum.dtype = dtype;
+    sum.host.resize(count * SizeOf(dtype));
   }
 
   void Poll() override {}
@@ -27,7 +28,7 @@ class StagedCollective final : public Collective {
     for (Sum& sum : sums) {
       queue_->Download(sum.host.data(), sum.device, sum.bytes());
       status_.Update(queue_->Finish());
-      on_host_->StartSum(sum.host.data(), std::ssize(sum.host));
+      on_host_->StartSum(sum.host.data(), sum.bytes() / SizeOf(sum.dtype), sum.dtype);
     }
     on_host_->Join(*queue_);
     status_.Update(on_host_->Wait());
@@ -42,9 +43,10 @@ class StagedCollective final : public Collective {
 
  private:
   struct Sum {
-    int64_t* device = nullptr;
-    std::vector<int64_t> host;
-    int64_t bytes() const { return std::ssize(host) * 8; }
+    void* device = nullptr;
+    DType dtype = DType::kInt64;
+    std::vector<char> host;
+    int64_t bytes() const { return std::ssize(host); }
   };
 
   std::unique_ptr<Queue> queue_;

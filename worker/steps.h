@@ -25,9 +25,6 @@ struct StepRecipe {
   pb::Distill distill;
 };
 
-// An output of a training step, beside Graph::kFaults: the loss of each sample of the batch.
-inline constexpr char kLosses[] = "losses";
-
 // An output of every step but InferenceStep: int64 counts that each rank adds to.
 inline constexpr char kSignals[] = "signals";
 enum Signal {

@@ -40,6 +40,7 @@ absl::Status Trainer::Run(TensorMap settings, Requests requests) {
   const Stopwatch wait;
   ASSIGN_OR_RETURN(const Batch* batch, loader_.Next());
   waited_seconds_ = wait.Seconds();
+  if (profile_ != nullptr) profile_->phases["data"] += waited_seconds_;
   const int64_t signals[kSignalCount] = {requests.stop, requests.checkpoint, !batch->status.ok(),
                                          std::ssize(batch->skipped),
                                          std::llround(waited_seconds_ * 1e6)};

@@ -37,6 +37,8 @@ class Trainer {
 
   const Executor& executor() const { return *executor_; }
 
+  void ProfileInto(Profile* profile) { executor_->ProfileInto(profile_ = profile); }
+
  private:
   absl::Status Run(TensorMap settings, Requests requests);
   int64_t Signalled(Signal signal) const { return Output(kSignals).values<int64_t>()[signal]; }
@@ -46,6 +48,7 @@ class Trainer {
   std::unique_ptr<Executor> executor_;
   uint64_t seed_;
   double waited_seconds_ = 0;
+  Profile* profile_ = nullptr;
   int64_t steps_taken_;  // In the whole job.
   Loader loader_;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
 #include <optional>
 #include <set>
 #include <thread>
@@ -14,6 +15,7 @@
 #include "base/process.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
+#include "kernels/portable/numbers.h"
 
 namespace octavo {
 namespace {
@@ -106,25 +108,50 @@ void InStretches(int64_t size, Start start) {
   }
 }
 
+MPI_Op BFloat16Sum() {
+  static auto* const kOp = [] {
+    auto* op = new MPI_Op;
+    MPI_Op_create(
+        [](void* from, void* into, int* count, MPI_Datatype*) {
+          const std::span sums(static_cast<BFloat16*>(into), *count);
+          std::transform(
+              sums.begin(), sums.end(), static_cast<const BFloat16*>(from), sums.begin(),
+              [](BFloat16 a, BFloat16 b) { return Narrow<BFloat16>(Widen(a) + Widen(b)); });
+        },
+        /*commute=*/1, op);
+    return op;
+  }();
+  return *kOp;
+}
+
 // For queues that have done their work when a call returns.
 class HostCollective final : public Collective {
  public:
-  HostCollective(bool alone, double timeout_seconds) : alone_(alone), requests_(timeout_seconds) {}
+  HostCollective(int ranks, double timeout_seconds) : ranks_(ranks), requests_(timeout_seconds) {}
 
   void Follow(Queue& /*queue*/) override {}
-  void StartSum(int64_t* values, int64_t count) override {
-    if (alone_) return;
-    InStretches(count * 8, [&](int64_t at, int bytes) {
-      MPI_Iallreduce(MPI_IN_PLACE, values + at / 8, bytes / 8, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD,
-                     requests_.Add());
+  void StartSum(void* values, int64_t count, DType dtype) override {
+    if (ranks_ == 1) return;
+    const bool exact = dtype == DType::kInt64;
+    InStretches(count * SizeOf(dtype), [&](int64_t at, int bytes) {
+      char* sums = static_cast<char*>(values) + at;
+      const auto items = static_cast<int>(bytes / SizeOf(dtype));
+      // With fewer values than ranks Open MPI falls back on a ring, which cannot work in place.
+      MPI_Iallreduce(items < ranks_ ? addends_.emplace_back(sums, bytes).data() : MPI_IN_PLACE,
+                     sums, items, exact ? MPI_INT64_T : MPI_UINT16_T,
+                     exact ? MPI_SUM : BFloat16Sum(), MPI_COMM_WORLD, requests_.Add());
     });
   }
   void Poll() override { requests_.Poll(); }
-  void Join(Queue& /*queue*/) override { status_.Update(requests_.Wait()); }
+  void Join(Queue& /*queue*/) override {
+    status_.Update(requests_.Wait());
+    if (status_.ok()) addends_.clear();
+  }
   absl::Status Wait() override { return status_; }
 
  private:
-  bool alone_;
+  int ranks_;
+  std::deque<std::string> addends_;
   Requests requests_;
   absl::Status status_;
 };
@@ -153,6 +180,9 @@ absl::StatusOr<std::unique_ptr<World>> World::Join() {
   if (launched == nullptr) launched = std::getenv("PMI_SIZE");
   if (launched == nullptr && std::getenv("PMIX_RANK") == nullptr) return world;
 
+  // Left to itself, Open MPI sums in place along a tree, which sends each value at least twice as
+  // often as this, Rabenseifner's way.
+  setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "3", /*replace=*/0);
   int threading = 0, expected = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
   world->mpi_ = true;
@@ -228,9 +258,10 @@ absl::Status World::Agree(const absl::Status& status) {
     failed_together_ = !status.ok();
     return status;
   }
-  int first = status.ok() ? size_ : rank_;
+  const int own = status.ok() ? size_ : rank_;
+  int first = size_;
   Requests requests(timeout_seconds_);
-  MPI_Iallreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD, requests.Add());
+  MPI_Iallreduce(&own, &first, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD, requests.Add());
   RETURN_IF_ERROR(requests.Wait());
   if (first == size_) return absl::OkStatus();
   std::string error = static_cast<char>(status.code()) + std::string(status.message());
@@ -266,7 +297,7 @@ absl::Status World::WithSilentRanks(const absl::Status& status) {
 }
 
 std::unique_ptr<Collective> World::NewCollective() {
-  return std::make_unique<HostCollective>(size_ == 1, timeout_seconds_);
+  return std::make_unique<HostCollective>(size_, timeout_seconds_);
 }
 
 void World::Leave(int exit_code, bool failed_alone) const {

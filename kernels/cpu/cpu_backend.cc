@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "kernels/conv_check.h"
+#include "kernels/cpu/avx512/avx512.h"
 #include "kernels/cpu/cpu_queue.h"
 #include "kernels/cpu/fast_conv.h"
 #include "kernels/cpu/launcher.h"
@@ -57,6 +58,10 @@ class CpuBackend final : public Backend {
       if (auto kernel = convolutions_.NewKernel(*this, spec)) {
         return SkippingZeros(*ConvPassOf(spec), spec, std::move(kernel));
       }
+    }
+    if (fast_ && ThisCpu().bf16) {
+      if (auto kernel = NewAvx512Requantization(spec)) return kernel;
+      if (auto kernel = NewAvx512Pooling(spec)) return kernel;
     }
     return std::make_unique<PortableKernel>(spec, function, fast_ ? ThisCpu() : CpuFeatures());
   }

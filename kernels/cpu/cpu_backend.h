@@ -8,7 +8,7 @@
 namespace octavo {
 
 enum class CpuKernels {
-  kFast,      // Vectorized loops, oneDNN and our own AVX2 convolutions.
+  kFast,      // Vectorized loops, oneDNN and our own kernels.
   kPortable,  // The definitions alone, in baseline instructions.
 };
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/mman.h>
+
+#include <algorithm>
 #include <cstring>
 #include <new>
 #include <vector>
@@ -10,9 +13,12 @@
 namespace octavo {
 
 inline DeviceMemory AllocateAligned(int64_t bytes) {
-  constexpr std::align_val_t kAlign{kAlignment};
-  return {static_cast<char*>(operator new(bytes, kAlign)),
-          [](char* p) { operator delete(p, kAlign); }};
+  constexpr int64_t kHugePage = 2 << 20;
+  const bool huge = bytes >= 2 * kHugePage;
+  const auto align = static_cast<std::align_val_t>(huge ? kHugePage : kAlignment);
+  auto* memory = static_cast<char*>(operator new(bytes, align));
+  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+  return {memory, [align](char* p) { operator delete(p, align); }};
 }
 
 // Does its work at once, on the calling thread.
@@ -26,7 +32,19 @@ class CpuQueue final : public Queue {
   void Download(void* host, const void* device, int64_t bytes) override {
     std::memcpy(host, device, bytes);
   }
-  void Zero(void* device, int64_t bytes) override { std::memset(device, 0, bytes); }
+  void Zero(void* device, int64_t bytes) override {
+    constexpr int64_t kWorthSharing = 1 << 18;
+    const int parts =
+        pool_ == nullptr
+            ? 1
+            : static_cast<int>(std::min<int64_t>(pool_->size(), 1 + bytes / kWorthSharing));
+    const auto clear = [=](int i) {
+      std::memset(static_cast<char*>(device) + bytes * i / parts, 0,
+                  bytes * (i + 1) / parts - bytes * i / parts);
+    };
+    if (parts == 1) return clear(0);
+    pool_->Run(parts, clear);
+  }
   void Follow(Queue& /*other*/) override {}
   absl::Status Finish() override { return TakeStatus(); }
 

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "kernels/conv_check.h"
 #include "kernels/cpu/avx2_conv.h"
+#include "kernels/cpu/avx512/avx512.h"
 #include "kernels/cpu/cpu_queue.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/onednn_conv.h"
@@ -58,27 +59,36 @@ class WidenedConv final : public Kernel {
   std::vector<float> rounded_;
 };
 
-constexpr int kCandidates = 2;
+constexpr int kCandidates = 3;
+
+// With AMX, which these do not use, oneDNN has the faster instructions.
+std::unique_ptr<Kernel> Avx512Candidate(ConvPass pass, const KernelSpec& spec) {
+  if (!ThisCpu().bf16 || spec.inputs[0].dtype == DType::kFloat32) return nullptr;
+  const ConvShape shape = ConvShapeOf(pass, spec);
+  if (shape.depthwise() && pass != ConvPass::kSums) return NewAvx512Depthwise(pass, shape);
+  if (shape.groups > 1 || ThisCpu().amx) return nullptr;
+  return pass == ConvPass::kWeightGradient ? NewAvx512WeightGradient(shape)
+                                           : NewAvx512Products(pass, spec);
+}
 
 // The kernels worth trying, best first. Any may be null.
 std::unique_ptr<Kernel> Candidate(int choice, ConvPass pass, KernelSpec spec) {
+  if (choice == 0) return Avx512Candidate(pass, spec);
   const CpuFeatures& cpu = ThisCpu();
   if (pass == ConvPass::kSums) {
-    const ConvShape shape = ConvShapeOf(pass, spec);
-    const bool depthwise =
-        shape.groups > 1 && shape.groups == shape.outputs && shape.groups == shape.inputs;
-    if (choice == 0) return cpu.vnni || depthwise ? NewOneDnnConv(pass, spec) : nullptr;
+    if (choice == 1)
+      return cpu.vnni || ConvShapeOf(pass, spec).depthwise() ? NewOneDnnConv(pass, spec) : nullptr;
     return cpu.avx2 ? NewAvx2Sums(spec) : nullptr;
   }
   if (spec.inputs[0].dtype == DType::kBFloat16) {
-    if (choice == 0) return cpu.bf16 ? NewOneDnnConv(pass, spec) : nullptr;
+    if (choice == 1) return cpu.bf16 ? NewOneDnnConv(pass, spec) : nullptr;
     KernelSpec wide = spec;
     wide.inputs[0].dtype = wide.inputs[1].dtype = wide.outputs[0].dtype = DType::kFloat32;
     std::unique_ptr<Kernel> kernel = NewOneDnnConv(pass, wide);
     if (kernel == nullptr) return nullptr;
     return std::make_unique<WidenedConv>(pass, std::move(spec), std::move(kernel));
   }
-  if (choice == 1) return NewOneDnnConv(pass, spec);
+  if (choice == 2) return NewOneDnnConv(pass, spec);
   const bool ours = pass == ConvPass::kWeightGradient && cpu.avx2 && !cpu.avx512;
   return ours ? NewAvx2WeightGradient(spec) : nullptr;
 }

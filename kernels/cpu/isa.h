@@ -10,6 +10,7 @@ struct CpuFeatures {
   bool avx512 = false;
   bool vnni = false;  // Exact u8 x s8 dot products.
   bool bf16 = false;
+  bool amx = false;
 
   std::string Name() const {
     return std::string(avx512 ? "AVX-512"

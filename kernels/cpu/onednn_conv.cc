@@ -5,8 +5,10 @@
 
 #include <dnnl.hpp>
 
+#include "base/stopwatch.h"
 #include "kernels/cpu/cpu_queue.h"
 #include "kernels/cpu/isa.h"
+#include "kernels/cpu/library_time.h"
 #include "kernels/cpu/padding.h"
 
 namespace octavo {
@@ -122,8 +124,10 @@ class Runnable {
     if (const auto bytes = static_cast<int64_t>(scratchpad_.get_size())) {
       arguments[DNNL_ARG_SCRATCHPAD] = memory(scratchpad_, Engine(), queue.Scratch<char>(bytes));
     }
+    const Stopwatch stopwatch;
     primitive_.execute(ThisThreadsStream(), arguments);
     ThisThreadsStream().wait();
+    library_seconds += stopwatch.Seconds();
   }
 
  private:
@@ -281,7 +285,8 @@ const CpuFeatures& ThisCpu() {
     return CpuFeatures{.avx2 = has(Isa::avx2),
                        .avx512 = has(Isa::avx512_core),
                        .vnni = has(Isa::avx512_core_vnni) || has(Isa::avx2_vnni),
-                       .bf16 = has(Isa::avx512_core_bf16)};
+                       .bf16 = has(Isa::avx512_core_bf16),
+                       .amx = has(Isa::avx512_core_amx)};
   }();
   return kFeatures;
 }

@@ -151,8 +151,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, En
 }
 
 bool IsDepthwise(const KernelSpec& spec) {
-  const ConvShape s = ConvShapeOf(*ConvPassOf(spec), spec);
-  return s.groups > 1 && s.groups == s.inputs && s.groups == s.outputs;
+  return ConvShapeOf(*ConvPassOf(spec), spec).depthwise();
 }
 
 }  // namespace octavo

@@ -46,11 +46,12 @@ class NcclCollective final : public Collective {
 
   void Follow(Queue& queue) override { queue_.Follow(queue); }
 
-  void StartSum(int64_t* values, int64_t count) override {
+  void StartSum(void* values, int64_t count, DType dtype) override {
     if (!status_.ok()) return;
     unfinished_ = true;
     // Until the call is no longer in progress, its kernel may not be on the stream.
-    Await(ncclAllReduce(values, values, count, ncclInt64, ncclSum, communicator_, queue_.stream()),
+    Await(ncclAllReduce(values, values, count, dtype == DType::kInt64 ? ncclInt64 : ncclBfloat16,
+                        ncclSum, communicator_, queue_.stream()),
           "starting a sum");
   }
 

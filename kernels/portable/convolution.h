@@ -22,6 +22,7 @@ struct ConvShape {
   Window window;
   int inputs, outputs, groups;  // Channels in all.
 
+  bool depthwise() const { return groups > 1 && groups == inputs && groups == outputs; }
   OCTAVO_PORTABLE int group_inputs() const { return inputs / groups; }
   OCTAVO_PORTABLE int group_outputs() const { return outputs / groups; }
   OCTAVO_PORTABLE int64_t filter_size() const { return int64_t{window.taps()} * group_inputs(); }

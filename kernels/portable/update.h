@@ -22,6 +22,26 @@ void Collect(L& launch, const Call& call) {
              [=] OCTAVO_PORTABLE(int64_t, int64_t i) { gradient[i] = FromFixedPoint(sums[i]); });
 }
 
+// fixed-point sums -> bf16
+template <class L>
+void PackSums(L& launch, const Call& call) {
+  const int64_t* sums = call.In<int64_t>(0);
+  BFloat16* packed = call.Out<BFloat16>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    packed[i] = Narrow<BFloat16>(FromFixedPoint(sums[i]));
+  });
+}
+
+// bf16 -> fixed-point sums. Rounding may have taken one past the limit.
+template <class L>
+void UnpackSums(L& launch, const Call& call) {
+  const BFloat16* packed = call.In<BFloat16>(0);
+  int64_t* sums = call.Out<int64_t>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    sums[i] = ToFixedPoint(Clamp(Widen(packed[i]), 1 - kFixedPointLimit, kFixedPointLimit - 1));
+  });
+}
+
 // x, context -> slots[micro-batches, ...], of which this micro-batch writes its own.
 template <class L>
 void Stash(L& launch, const Call& call) {
@@ -125,6 +145,8 @@ void AddUpdateKernels(KernelTable<L>& table) {
   table.template Add<uint8_t>("keep_pruned", KeepPruned<L>);
   table.template Add<float>("accumulate", Accumulate<L>);
   table.template Add<int64_t>("collect", Collect<L>);
+  table.template Add<int64_t>("pack_sums", PackSums<L>);
+  table.template Add<BFloat16>("unpack_sums", UnpackSums<L>);
   table.template Add<float>("stash", Stash<L>);
   table.template Add<float>("square_sums", SquareSums<L>);
   table.template Add<float>("clip_factor", ClipFactor<L>);

@@ -4,7 +4,18 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import LIB, ROOT, octavo, report, snake_job, summary, tensor_bytes
+from harness import (
+    LIB,
+    ROOT,
+    assert_near,
+    octavo,
+    predict,
+    report,
+    snake_job,
+    summary,
+    tensor_bytes,
+)
+from litert import run_litert
 from safetensors.numpy import load_file
 
 PLUGIN = f"plugins={LIB}/libsnake.so"
@@ -62,10 +73,8 @@ def test_any_layer_may_be_left_in_float_and_the_last_match_wins(job, run, tmp_pa
         "dense_2.range",
     }
     assert summary(run)["stages"][1]["validation"]["accuracy"] > 0.8
-    assert (
-        "conv_1 is left in float"
-        in octavo("export", run, "-o", tmp_path / "m.tflite", status=2).stderr
-    )
+    inputs = np.random.default_rng(0).random((8, 12, 12, 1), np.float32)
+    assert_near(run_litert(run / "model.tflite", inputs), predict(run, inputs, tmp_path), 0.02)
 
 
 @pytest.mark.parametrize(

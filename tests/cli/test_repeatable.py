@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import metrics, octavo, predict, report, summary, tensor_bytes
+from harness import assert_close_runs, metrics, octavo, predict, report, summary, tensor_bytes
 
 pytestmark = pytest.mark.exactness
 
@@ -32,6 +32,24 @@ def test_a_stop_and_a_resume_on_other_ranks(step, job, run, finished):
     assert (summary(run)["status"], summary(run)["step"]) == ("stopped", step)
     octavo("train", job, ranks=3)
     assert_same_run(run, finished)
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_the_fast_exchange_is_close_to_the_exact_one(ranks, job, run, tmp_path):
+    sets = ["train.optimizer=sgd", "train.precision=fp32", "train.stages.1={mode: ptq}"]
+    octavo("train", job, "-o", tmp_path / "exact", sets=sets)
+    octavo("train", job, ranks=ranks, sets=[*sets, "train.exchange=fast"])
+    assert tensor_bytes(run) != tensor_bytes(tmp_path / "exact")
+    assert_close_runs(run, tmp_path / "exact", 0.01)
+
+
+def test_a_profile_accounts_for_the_time_and_changes_no_bit(job, run, finished):
+    stages = report("train", job, "--profile")["profile"]
+    assert_same_run(run, finished)
+    assert ["conv_sums" in stage["ops"] for stage in stages] == [False, True]
+    for stage in stages:
+        assert sum(stage["phases"].values()) == pytest.approx(stage["seconds"], rel=0.02)
+        assert all(stage["phases"][name] > 0 for name in ("forward", "backward", "checkpoint"))
 
 
 def test_bf16_repeats_too(job, run, tmp_path):

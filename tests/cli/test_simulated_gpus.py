@@ -1,5 +1,6 @@
 """Several GPUs, faults, and machines that are set up wrongly, all simulated."""
 
+import socket
 import subprocess
 
 import numpy as np
@@ -194,5 +195,5 @@ def test_the_program_itself_needs_no_cuda_library():
 def test_a_rank_that_runs_out_of_memory_in_a_step_says_so_at_once(job, run):
     result = mpirun_each(job, ["SIM_GPUS=2", "SIM_NO_SCRATCH=1"], simulated(gpus=2))
     assert result.returncode == 3
-    assert "rank 1: The GPU has no room" in result.stderr
+    assert f"rank 1 on {socket.gethostname()}: The GPU has no room" in result.stderr
     assert not list(run.glob("checkpoints/*"))

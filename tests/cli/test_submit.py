@@ -216,6 +216,7 @@ def test_a_rank_whose_weights_have_changed_writes_no_checkpoint(job, run):
         process = Path(f"/proc/{ranks(run)[1]}")
         if not os.access(process / "mem", os.W_OK) or os.geteuid() != 0:
             pytest.skip("needs root, to change a rank's memory")
+        os.kill(int(process.name), signal.SIGSTOP)  # So that its memory stays where it is.
         with open(process / "mem", "r+b", buffering=0) as memory:
             for line in (process / "maps").read_text().splitlines():
                 begin, end = (int(address, 16) for address in line.split()[0].split("-"))
@@ -223,6 +224,7 @@ def test_a_rank_whose_weights_have_changed_writes_no_checkpoint(job, run):
                     content, at = os.pread(memory.fileno(), end - begin, begin), -1
                     while (at := content.find(frozen, at + 1)) >= 0:
                         os.pwrite(memory.fileno(), bytes([frozen[0] ^ 1]), begin + at)
+        os.kill(int(process.name), signal.SIGCONT)
         assert "the weights are not those of rank 0" in report("wait", run, status=1)["detail"]
     assert load_file(max(run.glob("checkpoints/step-*")))["dense_2.weight"].tobytes() == frozen
 

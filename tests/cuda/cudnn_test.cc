@@ -32,9 +32,11 @@ struct Card {
 void PrintTo(const Card& card, std::ostream* out) { *out << card.name; }
 
 void AddConvolutions(const pb::JobSpec& job, std::map<std::string, KernelSpec>& specs) {
-  const Graph model = Must(BuildModel(job.model(), job.model().classes().count())).graph;
   pb::Manifest manifest;
   *manifest.mutable_job() = job;
+  while (manifest.classes_size() < std::max(10, job.model().classes().count()))
+    manifest.add_classes();
+  const Graph model = Must(BuildModel(job.model(), OutputsFor(manifest))).graph;
   const auto task = NewTask(manifest);
   const int batch = job.train().batch();
   const int micro_batch = job.train().has_micro_batch()

@@ -4,6 +4,7 @@
 #include <nccl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <memory>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "cuda/simulator.h"
+#include "kernels/portable/numbers.h"
 
 struct ncclComm {
   MPI_Comm ranks = MPI_COMM_NULL;  // Null for one rank.
@@ -41,8 +43,9 @@ ncclResult_t Begin(ncclComm& comm, std::function<void()> pending) {
 // One sum: first the ranks compare its size, and then they add.
 struct Allreduce {
   ncclComm& comm;
-  int64_t* values;
+  void* values;
   int64_t count;
+  bool exact;
   bool hangs;
   std::array<int64_t, 2> extremes = {count, -count};
   std::vector<int64_t> copy;
@@ -58,11 +61,17 @@ struct Allreduce {
       MPI_Iallreduce(MPI_IN_PLACE, extremes.data(), 2, MPI_INT64_T, MPI_MAX, comm.ranks, &request);
     if (phase == 1) {
       Require(extremes[0] == -extremes[1], "all ranks make the same calls in the same order");
-      copy.assign(values, values + count);
+      copy.resize(count);
+      for (int64_t i = 0; i < count; ++i)
+        copy[i] = exact ? static_cast<int64_t*>(values)[i]
+                        : ToFixedPoint(Widen(static_cast<BFloat16*>(values)[i]));
       MPI_Iallreduce(MPI_IN_PLACE, copy.data(), static_cast<int>(count), MPI_INT64_T, MPI_SUM,
                      comm.ranks, &request);
     }
-    if (phase == 2) std::copy(copy.begin(), copy.end(), values);
+    if (phase == 2 && exact) std::ranges::copy(copy, static_cast<int64_t*>(values));
+    if (phase == 2 && !exact)
+      std::ranges::transform(copy, static_cast<BFloat16*>(values),
+                             [](int64_t sum) { return Narrow<BFloat16>(FromFixedPoint(sum)); });
     return ++phase > 2;
   }
 };
@@ -117,11 +126,12 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* result) {
 
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
-  Require(from == to && IsDeviceMemory(to) && type == ncclInt64 && op == ncclSum,
-          "integers on the device are summed in place");
+  Require(from == to && IsDeviceMemory(to) && (type == ncclInt64 || type == ncclBfloat16) &&
+              op == ncclSum,
+          "numbers on the device are summed in place");
   return Begin(*comm, [=] {
     const auto sum = std::make_shared<Allreduce>(Allreduce{
-        *comm, static_cast<int64_t*>(to), static_cast<int64_t>(count), Strikes("HANG_AT", *comm)});
+        *comm, to, static_cast<int64_t>(count), type == ncclInt64, Strikes("HANG_AT", *comm)});
     Enqueue(stream, [sum] { return sum->Advance(); });
   });
 }

@@ -17,10 +17,12 @@ class Dice {
   Tensor Fill(const TensorType& type, int percent_set = 100) {
     Tensor tensor(type);
     for (int64_t i = 0; i < type.elements(); ++i) {
-      if (type.dtype != DType::kFloat32) {
+      if (SizeOf(type.dtype) == 1) {
         tensor.data()[i] = static_cast<char>(Bits() % 255 - 127);
       } else if (static_cast<int>(Bits() % 100) < percent_set) {
-        tensor.values<float>()[i] = Widen(Bits() % 9) - 4;
+        const float value = Widen(Bits() % 9) - 4;
+        if (type.dtype == DType::kFloat32) tensor.values<float>()[i] = value;
+        if (type.dtype == DType::kBFloat16) tensor.values<BFloat16>()[i] = Narrow<BFloat16>(value);
       }
     }
     return tensor;
@@ -62,33 +64,35 @@ void ExpectAgreement(Kernels kernels, const std::string& name, const Attributes&
   for (const Tensor& input : inputs) spec.inputs.push_back(input.type());
   const Tensor fast = Convolved(kernels, spec, inputs),
                plain = Convolved(Kernels::kPortable, spec, inputs);
-  const bool same = output.dtype == DType::kInt32
+  const bool same = output.dtype != DType::kFloat32
                         ? fast == plain
                         : std::ranges::equal(fast.values<float>(), plain.values<float>());
   EXPECT_TRUE(same) << DescribeConv(spec);
 }
 
-void ExpectAgreementOnRandomShapes(Kernels kernels, int trials) {
+void ExpectAgreementOnRandomShapes(Kernels kernels, int trials, DType dtype = DType::kFloat32) {
   Dice dice;
   for (int trial = 0; trial < trials; ++trial) {
     const auto two = [&](const std::vector<int>& choices) {
       return std::vector<double>{1.0 * dice.OneOf(choices), 1.0 * dice.OneOf(choices)};
     };
-    const int groups = dice.OneOf({1, 1, 1, 2, 8});
+    const bool depthwise = trial % 6 == 5;
+    const int groups = depthwise ? dice.OneOf({3, 16, 40, 64}) : dice.OneOf({1, 1, 1, 2, 8});
     const std::vector<double> pads = two({0, 1, 1, 3});
     const Attributes attributes = {{"kernel", two({3, 3, 3, 3, 1, 2})},
                                    {"stride", two({1, 1, 1, 2})},
                                    {"dilation", two({1, 1, 1, 2})},
                                    {"pads", {pads[0], pads[1], pads[1], pads[0]}},
                                    {"groups", {1.0 * groups}}};
-    const int inputs = dice.OneOf({1, 3, 8, 16, 32}),
-              outputs = groups * dice.OneOf({1, 5, 8, 16, groups == 1 ? 72 : 1});
-    const TensorType x = {DType::kFloat32,
+    const int inputs = depthwise ? 1 : dice.OneOf({1, 3, 8, 16, 32}),
+              outputs =
+                  depthwise ? groups : groups * dice.OneOf({1, 5, 8, 16, groups == 1 ? 72 : 1});
+    const TensorType x = {dtype,
                           {dice.OneOf({1, 2}), dice.OneOf({5, 12, 23}), dice.OneOf({11, 20}),
                            int64_t{groups} * inputs}};
     const Window window = WindowOf(x.shape, attributes);
     const TensorType w = {DType::kFloat32, {outputs, window.y.kernel, window.x.kernel, inputs}};
-    const TensorType y = {DType::kFloat32, {x.shape[0], window.y.out, window.x.out, outputs}};
+    const TensorType y = {dtype, {x.shape[0], window.y.out, window.x.out, outputs}};
     const Tensor dy = dice.Fill(y, dice.OneOf({15, 15, 100}));
     ExpectAgreement(kernels, "conv", attributes, {dice.Fill(x), dice.Fill(w)}, y);
     ExpectAgreement(kernels, "conv_input_gradient", attributes, {dy, dice.Fill(w)}, x);
@@ -102,6 +106,10 @@ void ExpectAgreementOnRandomShapes(Kernels kernels, int trials) {
 
 TEST(ConvolutionTest, FastKernelsMatchTheDefinitionOnRandomShapes) {
   ExpectAgreementOnRandomShapes(Kernels::kFast, 120);
+}
+
+TEST(ConvolutionTest, FastKernelsMatchItInBf16) {
+  ExpectAgreementOnRandomShapes(Kernels::kFast, 120, DType::kBFloat16);
 }
 
 TEST(ConvolutionTest, GpuKernelsMatchTheDefinitionOnRandomShapes) {

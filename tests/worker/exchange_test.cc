@@ -13,7 +13,9 @@ class Listener final : public Collective {
  public:
   explicit Listener(std::vector<int64_t>& sums) : sums_(sums) {}
   void Follow(Queue& /*queue*/) override { sums_.push_back(kFollow); }
-  void StartSum(int64_t* /*values*/, int64_t count) override { sums_.push_back(count); }
+  void StartSum(void* /*values*/, int64_t count, DType /*dtype*/) override {
+    sums_.push_back(count);
+  }
   void Poll() override {}
   void Join(Queue& /*queue*/) override {}
   absl::Status Wait() override { return absl::OkStatus(); }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <span>
 
 namespace octavo {
 
@@ -14,5 +15,8 @@ inline float FromFloat16(uint16_t bits) {
                                       : std::ldexp(fraction + 1024, exponent - 25);
   return bits >> 15 != 0 ? -size : size;
 }
+
+// Many times faster than std::isfinite on each.
+bool AllFinite(std::span<const float> values);
 
 }  // namespace octavo

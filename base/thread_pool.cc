@@ -41,6 +41,13 @@ void ThreadPool::Run(int count, absl::FunctionRef<void(int)> work) {
   while (const int running = running_) AwaitChange(running_, running);
 }
 
+void ThreadPool::ForEach(int64_t count, absl::FunctionRef<void(int64_t)> work) {
+  std::atomic<int64_t> next = 0;
+  Run(static_cast<int>(std::min<int64_t>(size(), count)), [&](int) {
+    for (int64_t i = next++; i < count; i = next++) work(i);
+  });
+}
+
 void ThreadPool::Serve(int index) {
   for (uint32_t served = 0;; ++served) {
     AwaitChange(orders_[index], served);

@@ -22,6 +22,9 @@ class ThreadPool {
   // Calls work(i) on thread i for each i below `count`, which is at most size(), and waits.
   void Run(int count, absl::FunctionRef<void(int)> work);
 
+  // Calls work(i) for each i below `count`, on whichever thread is free, and waits.
+  void ForEach(int64_t count, absl::FunctionRef<void(int64_t)> work);
+
  private:
   void Serve(int index);
 

@@ -38,9 +38,7 @@ def tenfold(folder: Path) -> None:
         "samples": cost(600_000, 50),
         "steps": cost(60_000, 500),
     }.items():
-        print(
-            f"Ten times the {what}: time x{more_seconds / seconds:.1f}, memory x{more_peak / peak:.2f}"
-        )
+        print(f"10 x {what}: {more_seconds / seconds:.1f} x time, {more_peak / peak:.2f} x memory")
 
 
 def checkpoints(folder: Path) -> None:

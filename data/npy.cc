@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/hash.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "data/classes.h"
 #include "data/dataset.h"
@@ -22,8 +23,7 @@ struct NpySamples {
     }
     const std::span values(reinterpret_cast<float*>(out), count);
     array.Read(index * count, count, values.data());
-    if (std::ranges::all_of(values, [](float x) { return std::isfinite(x); }))
-      return absl::OkStatus();
+    if (AllFinite(values)) return absl::OkStatus();
     return BadInput("%s: sample %d (from 0) holds NaN or infinity. Replace those values.", path,
                     index);
   }

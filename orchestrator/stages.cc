@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/log.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "orchestrator/calibration.h"
 #include "orchestrator/loader_watch.h"
@@ -22,14 +23,18 @@ namespace {
 constexpr std::string_view kBestPrefix = "best/";
 constexpr int64_t kUntimedSteps = 3, kStepsBetweenRanges = 100;
 
-absl::Status CheckFinite(const TensorMap& tensors, int64_t step) {
-  for (const auto& [name, tensor] : tensors) {
-    if (tensor.type().dtype != DType::kFloat32) continue;
-    if (std::ranges::all_of(tensor.values<float>(), [](float x) { return std::isfinite(x); }))
-      continue;
-    return Diverged(step, "the tensor " + name + " is not finite");
-  }
-  return absl::OkStatus();
+absl::Status CheckFinite(const TensorMap& tensors, int64_t step, ThreadPool& pool) {
+  const std::vector<std::string> names = Keys(tensors);
+  std::vector<char> sound(names.size());
+  pool.ForEach(std::ssize(names), [&](int64_t i) {
+    const Tensor& tensor = tensors.at(names[i]);
+    sound[i] = static_cast<char>(tensor.type().dtype != DType::kFloat32 ||
+                                 AllFinite(tensor.values<float>()));
+  });
+  const auto first = std::ranges::find(sound, 0);
+  return first == sound.end()
+             ? absl::OkStatus()
+             : Diverged(step, "the tensor " + names[first - sound.begin()] + " is not finite");
 }
 
 }  // namespace
@@ -248,7 +253,7 @@ bool StageRunner::ShouldStop() const {
 absl::StatusOr<Checkpoint> StageRunner::Snapshot() const {
   Checkpoint checkpoint = {workload_.manifest()};
   ASSIGN_OR_RETURN(checkpoint.tensors, state_.Save());
-  RETURN_IF_ERROR(CheckFinite(checkpoint.tensors, progress_.step()));
+  RETURN_IF_ERROR(CheckFinite(checkpoint.tensors, progress_.step(), coordinator_.worker().pool));
   for (const auto& [name, tensor] : best_)
     checkpoint.tensors[std::string(kBestPrefix) + name] = tensor;
   return checkpoint;

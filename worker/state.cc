@@ -29,11 +29,15 @@ absl::Status State::Load(const TensorMap& tensors) {
 
 absl::StatusOr<TensorMap> State::Save(const std::function<bool(const std::string&)>& wanted) const {
   TensorMap tensors;
+  std::vector<std::pair<Tensor*, const Entry*>> copies;
   for (const auto& [name, entry] : entries_) {
-    if (wanted && !wanted(name)) continue;
-    Tensor& tensor = tensors[name] = Tensor(entry.type);
-    queue_->Download(tensor.data(), entry.memory.get(), entry.type.bytes());
+    if (!wanted || wanted(name)) copies.emplace_back(&tensors[name], &entry);
   }
+  // Touching new memory takes longer than copying into it.
+  pool_.ForEach(std::ssize(copies),
+                [&](int64_t i) { *copies[i].first = Tensor(copies[i].second->type); });
+  for (const auto& [tensor, entry] : copies)
+    queue_->Download(tensor->data(), entry->memory.get(), entry->type.bytes());
   RETURN_IF_ERROR(queue_->Finish());
   return tensors;
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/tensor.h"
+#include "base/thread_pool.h"
 #include "kernels/backend.h"
 
 namespace octavo {
@@ -13,8 +14,8 @@ namespace octavo {
 // The named tensors that last from step to step, on the device. Every rank holds the same bytes.
 class State {
  public:
-  explicit State(Backend& backend)
-      : backend_(backend), queue_(backend.NewQueue(Backend::QueueKind::kMain)) {}
+  State(Backend& backend, ThreadPool& pool)
+      : backend_(backend), pool_(pool), queue_(backend.NewQueue(Backend::QueueKind::kMain)) {}
 
   // The tensor of that name, which starts as zeros if it is new.
   absl::StatusOr<DeviceMemory> Get(const std::string& name, const TensorType& type);
@@ -35,6 +36,7 @@ class State {
   };
 
   Backend& backend_;
+  ThreadPool& pool_;
   std::unique_ptr<Queue> queue_;
   std::map<std::string, Entry> entries_;
 };

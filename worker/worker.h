@@ -20,7 +20,7 @@ struct Worker {
         host(NewCpuBackend(&pool, kernels)),
         gpu(std::move(own_gpu)),
         collective(ranks.NewCollective()),
-        state(device()) {}
+        state(device(), pool) {}
 
   Backend& device() const { return gpu != nullptr ? *gpu : *host; }
 

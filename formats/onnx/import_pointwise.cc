@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/numbers.h"
 #include "formats/onnx/fold.h"
 #include "formats/onnx/importing.h"
 #include "graph/op.h"
@@ -25,8 +26,7 @@ Importer Named(const std::string& op) {
 absl::StatusOr<Activation> AlongConstant(Importing& n, const Activation& t, const Constant& c) {
   const auto varying = std::ranges::find_if(c.shape, [](int64_t size) { return size != 1; });
   const int64_t axis = std::ssize(t.shape) - (c.shape.end() - varying);
-  if (!std::ranges::all_of(c.Floats(), [](float value) { return std::isfinite(value); }))
-    return BadInput("its constant is not finite.");
+  if (!AllFinite(c.Floats())) return BadInput("its constant is not finite.");
   if (c.shape.size() <= t.rank() && varying == c.shape.end()) return n.Operand(t);
   if (c.shape.size() <= t.rank() && axis > 0 && *varying == t.shape[axis] &&
       *varying == Elements(c.shape))

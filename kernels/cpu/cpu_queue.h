@@ -30,20 +30,14 @@ class CpuQueue final : public Queue {
     std::memcpy(device, host, bytes);
   }
   void Download(void* host, const void* device, int64_t bytes) override {
-    std::memcpy(host, device, bytes);
+    InParts(bytes, [=](int64_t at, int64_t count) {
+      std::memcpy(static_cast<char*>(host) + at, static_cast<const char*>(device) + at, count);
+    });
   }
   void Zero(void* device, int64_t bytes) override {
-    constexpr int64_t kWorthSharing = 1 << 18;
-    const int parts =
-        pool_ == nullptr
-            ? 1
-            : static_cast<int>(std::min<int64_t>(pool_->size(), 1 + bytes / kWorthSharing));
-    const auto clear = [=](int i) {
-      std::memset(static_cast<char*>(device) + bytes * i / parts, 0,
-                  bytes * (i + 1) / parts - bytes * i / parts);
-    };
-    if (parts == 1) return clear(0);
-    pool_->Run(parts, clear);
+    InParts(bytes, [=](int64_t at, int64_t count) {
+      std::memset(static_cast<char*>(device) + at, 0, count);
+    });
   }
   void Follow(Queue& /*other*/) override {}
   absl::Status Finish() override { return TakeStatus(); }
@@ -68,6 +62,19 @@ class CpuQueue final : public Queue {
     DeviceMemory memory;
     int64_t bytes = -1;
   };
+
+  template <class Work>
+  void InParts(int64_t bytes, Work work) {
+    constexpr int64_t kWorthSharing = 1 << 18;
+    const int parts =
+        pool_ == nullptr
+            ? 1
+            : static_cast<int>(std::min<int64_t>(pool_->size(), 1 + bytes / kWorthSharing));
+    if (parts == 1) return work(0, bytes);
+    pool_->Run(parts, [&](int i) {
+      work(bytes * i / parts, bytes * (i + 1) / parts - bytes * i / parts);
+    });
+  }
 
   ThreadPool* pool_;
   std::vector<Piece> pieces_;

@@ -10,10 +10,6 @@
 namespace octavo {
 namespace {
 
-// These passes go down eight rows at a time, which the CPU does not foresee. So they ask for the
-// value that is so many further on.
-constexpr int64_t kAhead = 4096;
-
 // RescaleRoundingTwice, with a multiplier for each word.
 class RoundingTwice {
  public:

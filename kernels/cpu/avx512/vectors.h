@@ -21,6 +21,10 @@ namespace octavo {
 // 32-bit words in a vector.
 inline constexpr int64_t kWords = 16;
 
+// The CPU does not foresee a pass that goes through memory in strips, so that asks for the value so
+// many further on.
+inline constexpr int64_t kAhead = 4096;
+
 // Selects the first `count` of up to 32 items.
 OCTAVO_AVX512 inline uint32_t First(int64_t count) {
   return _bzhi_u32(~0U, static_cast<uint32_t>(Clamp<int64_t>(count, 0, 32)));

@@ -83,6 +83,7 @@ class WeightGradient final : public Kernel {
         const __m512i both =
             Interleave(_mm256_maskz_loadu_epi16(mask, dy + p * n + o),
                        _mm256_maskz_loadu_epi16(p + 1 < count ? mask : 0, dy + (p + 1) * n + o));
+        __builtin_prefetch(dy + (count + p + o / kWords % 2) * n + o);
         to[0] = _mm512_castsi512_si256(both);
         to[pairs] = _mm512_extracti64x4_epi64(both, 1);
         set += std::popcount(_mm512_test_epi32_mask(both, both));

@@ -52,7 +52,7 @@ octavo_folder(quant USES graph)
 octavo_folder(placement USES graph)
 octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json PNG::PNG ${CSV_LIBRARY})
 octavo_folder(data USES base proto LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CSV_LIBRARY}
-              ${EXIF_LIBRARY})
+              ${EXIF_LIBRARY} nlohmann_json::nlohmann_json)
 octavo_folder(worker USES data placement quant LIBRARIES MPI::MPI_CXX)
 octavo_folder(diagnostics USES formats worker)
 octavo_folder(orchestrator USES diagnostics LIBRARIES ${YAML_CPP_LIBRARIES})
@@ -62,7 +62,7 @@ octavo_flatbuffer(formats tflite)
 octavo_outside_proto(formats ${ONNX_PROTO})
 # These let loops vectorize, and change no result.
 target_compile_options(octavo_kernels PRIVATE -fno-math-errno -fno-trapping-math -O3)
-set_source_files_properties(data/images/resample.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(base/numbers.cc data/images/resample.cc PROPERTIES COMPILE_OPTIONS -O3)
 # Like the libraries' convolutions, these may differ between instruction sets.
 set_source_files_properties(kernels/cpu/sparse_conv.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_compile_definitions(octavo_kernels PUBLIC OCTAVO_VERSION="${PROJECT_VERSION}")

@@ -65,7 +65,8 @@ class Parser {
     CLI::App& init =
         Add("init", "Look at a data set, and write a job for it", OnLeader(InitCommand));
     init.add_option("DATA", flags_.path,
-                    "A folder of class folders, one of images and masks, a CSV file, or a folder "
+                    "A folder of class folders, one of images and masks, a COCO file, a CSV file, "
+                    "or a folder "
                     "with .npy or IDX files")
         ->required()
         ->check(NotEmpty);
@@ -174,8 +175,9 @@ class Parser {
     app.add_option("--top", flags_.top, "The likeliest classes to write for each sample")
         ->type_name("K")
         ->check(CLI::Range(1, 1'000'000).description(""));
-    return Output(
-        app, "A .csv file for answers, a folder for masks, or a .npy file for the model's outputs");
+    return Output(app,
+                  "A .csv file for answers, a .json file for boxes, a folder for masks or pictures "
+                  "with boxes, or a .npy file for the model's outputs");
   }
 
   absl::Status Explain(const CLI::ParseError& error, const std::string& first) const {

@@ -1,5 +1,7 @@
 #include "data/dataset.h"
 
+#include <utility>
+
 #include "base/hash.h"
 #include "data/subset.h"
 
@@ -11,6 +13,10 @@ Dataset::Facts Completed(Dataset::Facts facts, const pb::Index& index) {
   facts.classes = {index.classes().begin(), index.classes().end()};
   facts.mask_values = {index.mask_values().begin(), index.mask_values().end()};
   facts.class_counts = {index.class_counts().begin(), index.class_counts().end()};
+  facts.category_ids = {index.boxes().category_ids().begin(), index.boxes().category_ids().end()};
+  int64_t begin = 0;
+  for (const int64_t end : index.boxes().ends())
+    facts.most_boxes = std::max(facts.most_boxes, end - std::exchange(begin, end));
   facts.fingerprint = index.fingerprint();
   facts.notices = {index.notices().begin(), index.notices().end()};
   return facts;
@@ -36,6 +42,8 @@ absl::StatusOr<DatasetPtr> OpenWhole(const pb::Source& spec, const DataContext& 
       return OpenNpy(spec.npy(), context);
     case pb::Source::kSegmentation:
       return OpenSegmentation(spec.segmentation(), context);
+    case pb::Source::kCoco:
+      return OpenCoco(spec.coco(), context);
     case pb::Source::KIND_NOT_SET:
       break;
   }

@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "base/boxes.h"
 #include "base/files.h"
 #include "base/tensor.h"
 #include "proto/index.pb.h"
@@ -32,12 +33,21 @@ class Dataset {
     // If the samples have masks: each class's value in them, and its count of pixels.
     std::vector<int32_t> mask_values;
     std::vector<int64_t> class_counts;
+    // If they have boxes: each class's id as JSON text, and the most boxes of one sample.
+    std::vector<std::string> category_ids;
+    int64_t most_boxes = 0;
     bool made_up = false;  // Its labels suit any task.
     // Changes with the samples, but not with where or when they were stored.
     uint64_t fingerprint = 0;
     std::vector<std::string> notices;
 
     bool pixels() const { return !array || array->dtype == DType::kUint8; }
+  };
+
+  struct Annotated {
+    std::string image_id;       // As JSON text.
+    int width = 0, height = 0;  // As the annotations state them, or 0.
+    std::vector<Annotation> annotations;
   };
 
   explicit Dataset(Facts facts) : facts_(std::move(facts)) {}
@@ -62,6 +72,7 @@ class Dataset {
   // The image file, or the file that holds the array.
   virtual Path File(int64_t /*index*/) const { return {}; }
   virtual Path MaskFile(int64_t /*index*/) const { return {}; }
+  virtual Annotated Boxes(int64_t /*index*/) const { return {}; }
   // For messages.
   std::string Where(int64_t index) const;
 
@@ -132,6 +143,7 @@ absl::StatusOr<DatasetPtr> OpenCsv(const pb::Source::Csv& spec, const DataContex
 absl::StatusOr<DatasetPtr> OpenNpy(const pb::Source::Npy& spec, const DataContext& context);
 absl::StatusOr<DatasetPtr> OpenSegmentation(const pb::Source::Segmentation& spec,
                                             const DataContext& context);
+absl::StatusOr<DatasetPtr> OpenCoco(const pb::Source::Coco& spec, const DataContext& context);
 // One image, or all under a folder, without labels.
 absl::StatusOr<DatasetPtr> OpenImages(const Path& path, const DataContext& context);
 

@@ -24,6 +24,11 @@ absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
                                                            const Pipeline& pipeline,
                                                            const Shape& sample) {
   const Dataset::Facts& stored = dataset->facts();
+  if (pipeline.labelled && !stored.made_up && pipeline.boxes == stored.category_ids.empty()) {
+    return BadInput(
+        "%s has %s. The source coco and the loss detection go together.", pipeline.key,
+        pipeline.boxes ? "no boxes, but the model finds them" : "boxes, but the model finds none");
+  }
   if (pipeline.labelled && !stored.made_up && pipeline.per_pixel == stored.mask_values.empty()) {
     return BadInput(
         "%s has %s, but the model gives a class for each %s. Give it the same kind of data.",
@@ -37,10 +42,15 @@ absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
   std::unique_ptr<Labeller> labeller(new Labeller(std::move(dataset), pipeline, std::move(places)));
   if (pipeline.per_pixel && pipeline.labelled)
     labeller->type_.shape = {sample.begin(), sample.end() - 1};
+  if (pipeline.boxes && pipeline.labelled && sample.size() == 3) {
+    labeller->type_.shape = {BoxLabel::Words(std::max<int64_t>(stored.most_boxes, 1))};
+    labeller->boxed_ = {static_cast<int>(sample[1]), static_cast<int>(sample[0])};
+  }
   return labeller;
 }
 
 absl::Status Labeller::Write(int64_t index, const View& view, char* label) const {
+  if (boxed_) return WriteBoxes(index, view.image == Size() ? View::Whole(*boxed_) : view, label);
   if (!by_mask_value_.empty()) return WriteMask(index, view, reinterpret_cast<int32_t*>(label));
   double value = labelled_ ? dataset_->Label(index) : 0;
   if (std::isnan(value)) return BadInput("%s has no label. Remove it.", dataset_->Where(index));
@@ -62,6 +72,30 @@ absl::Status Labeller::WriteMask(int64_t index, const View& view, int32_t* label
     mask = masks_.Reserve(2 * fresh.size.pixels()) ? &masks_.Keep(index, std::move(fresh)) : &fresh;
   }
   SampleMask(*mask, view, by_mask_value_, labels);
+  return absl::OkStatus();
+}
+
+absl::Status Labeller::WriteBoxes(int64_t index, const View& view, char* label) const {
+  auto [id, width, height, annotations] = dataset_->Boxes(index);
+  if (width > 0 && height > 0 && view.image != Size{width, height}) {
+    return BadInput(
+        "%s is %d wide and %d high%s, but its annotations are for %d and %d. Scale or turn the one "
+        "to fit the other.",
+        dataset_->Where(index), view.image.width, view.image.height,
+        view.image == Size{height, width} ? " once it is upright" : "", width, height);
+  }
+  const Frame frame = view.frame();
+  if (dataset_->facts().made_up) {
+    const Box& all = frame.image;
+    annotations = {{{all.width / 4, all.height / 4, all.width / 2, all.height / 2},
+                    static_cast<int32_t>(dataset_->Label(index))}};
+  }
+  for (Annotation& annotation : annotations)
+    annotation.label = static_cast<int32_t>(places_[annotation.label]);
+  new (label) BoxLabel{index, std::ssize(annotations), frame};
+  std::ranges::uninitialized_copy(
+      annotations,
+      std::span(reinterpret_cast<Annotation*>(label + sizeof(BoxLabel)), annotations.size()));
   return absl::OkStatus();
 }
 

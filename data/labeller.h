@@ -6,7 +6,7 @@
 namespace octavo {
 
 // Gives samples their labels as a task takes them: an int32 class, a standardized float32 value,
-// or an int32 class for each pixel, where -1 is ignored.
+// an int32 class for each pixel, where -1 is ignored, or a BoxLabel.
 class Labeller {
  public:
   // `sample` is the shape of the samples.
@@ -22,11 +22,14 @@ class Labeller {
   Labeller(DatasetPtr dataset, const Pipeline& pipeline, std::vector<double> places);
   absl::Status WriteMask(int64_t index, const View& view, int32_t* labels) const;
 
+  absl::Status WriteBoxes(int64_t index, const View& view, char* label) const;
+
   DatasetPtr dataset_;
   std::vector<double> places_;  // The label for each of the data set's classes.
   std::vector<int32_t> by_mask_value_;
   TensorType type_;
   bool labelled_;
+  std::optional<Size> boxed_;  // The size of samples, if their labels are boxes.
   double mean_, deviation_;
   Cache<Mask> masks_;
 };

@@ -19,6 +19,7 @@ struct Pipeline {
   bool classes_listed = true;  // By the job: see PlacesAmong.
   bool labelled = true;
   bool per_pixel = false;
+  bool boxes = false;
   uint64_t seed = 0;
   CacheBudget budget;
 };

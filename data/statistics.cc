@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "base/text.h"
 #include "data/classes.h"
@@ -96,6 +97,20 @@ absl::Status LearnMaskValues(const Dataset::Facts& training, const Pipeline& pip
   return absl::OkStatus();
 }
 
+// A class that the data has no id for gets one that the data does not use.
+absl::Status LearnCategoryIds(const Dataset::Facts& training, const Pipeline& pipeline,
+                              pb::Preprocessing& learned) {
+  ASSIGN_OR_RETURN(
+      const std::vector<double> places,
+      PlacesAmong(training.classes, pipeline.classes, pipeline.key, pipeline.classes_listed));
+  const std::set<std::string> taken(training.category_ids.begin(), training.category_ids.end());
+  for (int i = 0; i < std::ssize(pipeline.classes); ++i)
+    learned.add_category_ids(absl::StrCat(taken.contains(absl::StrCat(i)) ? -1 - i : i));
+  for (size_t i = 0; i < training.category_ids.size(); ++i)
+    learned.set_category_ids(static_cast<int>(places[i]), training.category_ids[i]);
+  return absl::OkStatus();
+}
+
 // Each class that occurs weighs as much in all as any other, and the samples' mean weight is 1.
 absl::StatusOr<std::vector<double>> Balanced(const Dataset& training,
                                              const std::vector<std::string>& classes) {
@@ -129,6 +144,7 @@ absl::StatusOr<pb::Preprocessing> LearnPreprocessing(const DatasetPtr& training,
   *learned.mutable_std() = pipeline.data.normalize().std();
   RETURN_IF_ERROR(LearnInputs(training, pipeline, learned));
   if (pipeline.per_pixel) RETURN_IF_ERROR(LearnMaskValues(training->facts(), pipeline, learned));
+  if (pipeline.boxes) RETURN_IF_ERROR(LearnCategoryIds(training->facts(), pipeline, learned));
   if (pipeline.classes.empty()) RETURN_IF_ERROR(LearnLabels(*training, pipeline.key, learned));
   return learned;
 }

@@ -26,6 +26,7 @@ class Subset final : public Dataset {
   }
   absl::Status CheckFile(int64_t i) const override { return whole_->CheckFile(pick_(i)); }
   Path MaskFile(int64_t i) const override { return whole_->MaskFile(pick_(i)); }
+  Annotated Boxes(int64_t i) const override { return whole_->Boxes(pick_(i)); }
   Path File(int64_t i) const override { return whole_->File(pick_(i)); }
 
  private:

@@ -4,8 +4,11 @@
 #include "formats/onnx/export.h"
 #include "formats/read_back.h"
 #include "formats/tflite.h"
+#include "graph/anchors.h"
+#include "graph/lower.h"
 #include "graph/model.h"
 #include "graph/op.h"
+#include "kernels/cpu/anchor_ops.h"
 #include "quant/target_rules.h"
 #include "quant/units.h"
 
@@ -30,7 +33,30 @@ Json ToJson(const std::vector<Port>& ports) {
   return list;
 }
 
-Json Describe(const pb::Manifest& manifest, const Exported& exported) {
+Json DescribeDetection(const pb::Manifest& manifest, const Graph& model,
+                       const std::vector<Port>& outputs) {
+  const pb::Loss::Detection& loss = manifest.job().train().loss().detection();
+  Json json = {{"offset_scales", kOffsetScales},
+               {"max_log_ratio", kMostLogRatio},
+               {"min_score", loss.min_score()},
+               {"nms_iou", loss.nms_iou()},
+               {"max_boxes", loss.max_boxes()}};
+  for (const std::string& id : manifest.preprocessing().category_ids())
+    json["category_ids"].push_back(Json::parse(id, nullptr, /*allow_exceptions=*/false));
+  auto port = outputs.begin();
+  for (const AnchorLevel& level : AnchorLevels(model, model.Find(kModelInput), model.outputs(),
+                                               manifest.job().model().anchors())) {
+    json["levels"].push_back({{"boxes", port[0].name},
+                              {"classes", port[1].name},
+                              {"grid", {level.rows, level.columns}},
+                              {"stride", {level.row_stride, level.column_stride}},
+                              {"anchors", level.shapes}});
+    port += 2;
+  }
+  return json;
+}
+
+Json Describe(const pb::Manifest& manifest, const Graph& model, const Exported& exported) {
   Json json = {{"format_version", 1},
                {"producer", kProducer},
                {"target", manifest.quantized() ? manifest.job().target() : "float"},
@@ -40,6 +66,8 @@ Json Describe(const pb::Manifest& manifest, const Exported& exported) {
                {"classes", manifest.classes()}};
   const pb::Preprocessing& p = manifest.preprocessing();
   if (!p.mask_values().empty()) json["mask_values"] = p.mask_values();
+  if (!p.category_ids().empty())
+    json["detection"] = DescribeDetection(manifest, model, exported.outputs);
   if (p.has_label_mean()) json["regression"] = {{"mean", p.label_mean()}, {"std", p.label_std()}};
   return json;
 }
@@ -131,8 +159,8 @@ absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Pat
                                                 ? ExportInteger(checkpoint, model, path, notes)
                                                 : ExportFloat(checkpoint, model, path));
   RETURN_IF_ERROR(WriteFile(path, exported.bytes));
-  RETURN_IF_ERROR(
-      WriteFile(DescriptionPath(path), JsonText(Describe(checkpoint.manifest, exported), 2)));
+  RETURN_IF_ERROR(WriteFile(DescriptionPath(path),
+                            JsonText(Describe(checkpoint.manifest, model, exported), 2)));
   return ExportResult{std::ssize(exported.bytes), notes};
 }
 

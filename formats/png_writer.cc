@@ -17,24 +17,36 @@ std::vector<uint8_t> Palette() {
   return colours;
 }
 
+absl::Status WritePng(const Path& path, png_image image, const void* pixels) {
+  image.version = PNG_IMAGE_VERSION;
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string file(size, '\0');
+  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels, 0, Palette().data()) == 0)
+    return BadInput("Cannot write %s: %s.", path.string(), image.message);
+  return WriteFile(path, file.substr(0, size));
+}
+
 }  // namespace
 
 absl::Status WriteMask(const Path& path, int width, std::span<const uint16_t> values,
                        std::span<const int32_t> possible) {
   const bool wide = std::ranges::max(possible) > UINT8_MAX,
              grey = std::ranges::max(possible) == UINT8_MAX;
-  png_image image = {.version = PNG_IMAGE_VERSION,
-                     .width = static_cast<png_uint_32>(width),
+  png_image image = {.width = static_cast<png_uint_32>(width),
                      .height = static_cast<png_uint_32>(values.size() / width),
                      .colormap_entries = 256};
   image.format = wide ? PNG_FORMAT_LINEAR_Y : grey ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB_COLORMAP;
   const std::vector<uint8_t> narrow(values.begin(), values.end());
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string file(size, '\0');
-  const void* pixels = wide ? static_cast<const void*>(values.data()) : narrow.data();
-  if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels, 0, Palette().data()) == 0)
-    return BadInput("Cannot write %s: %s.", path.string(), image.message);
-  return WriteFile(path, file.substr(0, size));
+  return WritePng(path, image, wide ? static_cast<const void*>(values.data()) : narrow.data());
+}
+
+absl::Status WriteRgb(const Path& path, int width, int height, const uint8_t* pixels) {
+  return WritePng(path,
+                  {.width = static_cast<png_uint_32>(width),
+                   .height = static_cast<png_uint_32>(height),
+                   .format = PNG_FORMAT_RGB,
+                   .flags = PNG_IMAGE_FLAG_FAST},
+                  pixels);
 }
 
 }  // namespace octavo

@@ -11,4 +11,6 @@ namespace octavo {
 absl::Status WriteMask(const Path& path, int width, std::span<const uint16_t> values,
                        std::span<const int32_t> possible);
 
+absl::Status WriteRgb(const Path& path, int width, int height, const uint8_t* pixels);
+
 }  // namespace octavo

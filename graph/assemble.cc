@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "graph/anchors.h"
 #include "graph/layers.h"
 #include "graph/lower.h"
 #include "graph/model.h"
@@ -25,7 +26,6 @@ class LayerList {
     base_ = outputs_;
   }
 
-  ValueId output() const { return outputs_.at(last_); }
   bool IsOwn(const std::string& layer) const { return !base_.contains(layer); }
 
   absl::Status Add(const pb::Layer& layer, int index) {
@@ -41,13 +41,27 @@ class LayerList {
     return absl::OkStatus();
   }
 
-  absl::Status CheckAllAreRead() const {
-    for (const auto& [name, place] : unread_) {
-      if (name == last_) continue;
-      return BadInput("%s: no layer reads its output. Name it in a later 'from', or remove it.",
-                      place);
+  // The layers that `spec` names as outputs, or else the last.
+  absl::StatusOr<Values> Outputs(const pb::Model& spec) {
+    Values outputs;
+    for (const std::string& name : spec.outputs()) {
+      if (!outputs_.contains(name) || name == kModelInput)
+        return BadInput("model.outputs names '%s', which is no layer. %s", name,
+                        Suggestion(name, Keys(outputs_)));
+      if (std::ranges::count(outputs, outputs_[name]) > 0)
+        return BadInput("model.outputs names '%s' twice. Give each output its own layer.", name);
+      outputs.push_back(outputs_[name]);
+      unread_.erase(name);
     }
-    return absl::OkStatus();
+    if (outputs.empty()) {
+      outputs.push_back(outputs_[last_]);
+      unread_.erase(last_);
+    }
+    if (unread_.empty()) return outputs;
+    return BadInput(
+        "%s: no layer reads its output. Name it in a later 'from' or in model.outputs, or remove "
+        "it.",
+        unread_.begin()->second);
   }
 
  private:
@@ -95,7 +109,7 @@ absl::Status CheckSample(const Shape& sample) {
 absl::StatusOr<NewModel> AtCut(const NewModel& base, const pb::Model& spec) {
   if (!spec.has_cut()) return base;
   const ValueId output = OutputOf(base.graph, spec.cut());
-  if (output != kNone) return EndingAt(base, output);
+  if (output != kNone) return EndingAt(base, {output});
   std::vector<std::string> layers;
   for (const LayerSummary& layer : Layers(base.graph)) layers.push_back(layer.name);
   return BadInput(
@@ -112,13 +126,14 @@ absl::StatusOr<NewModel> FromZoo(const pb::Model& spec, const Shape& sample, int
     return BadInput("model.zoo.name is '%s', which the zoo does not have. %s", name,
                     Suggestion(name, Keys(zoo)));
   ModelBuilder b(sample);
-  const ValueId output = zoo.at(name)(b, {outputs, spec.zoo().width()});
+  const Values ends =
+      zoo.at(name)(b, {outputs, spec.zoo().width(), AnchorsPerPlace(spec.anchors())});
   const absl::Status status = b.TakeStatus();
   const bool after_cut = spec.has_cut() && !Covers(spec.cut(), b.graph().layer()) &&
                          OutputOf(b.graph(), spec.cut()) != kNone;
   if (!after_cut)
     RETURN_IF_ERROR(At(absl::StrFormat("model.zoo (layer %s)", b.graph().layer()), status));
-  ASSIGN_OR_RETURN(const NewModel whole, std::move(b).Finish(output));
+  ASSIGN_OR_RETURN(const NewModel whole, std::move(b).Finish(ends));
   return AtCut(whole, spec);
 }
 
@@ -158,16 +173,21 @@ absl::StatusOr<NewModel> BuildModel(const pb::Model& spec, int64_t outputs, cons
                            : Shape(spec.input().begin(), spec.input().end());
   RETURN_IF_ERROR(CheckSample(sample));
   ModelBuilder builder(sample);
+  Values ends;
   if (has_base) {
     ASSIGN_OR_RETURN(NewModel base, spec.has_zoo() ? FromZoo(spec, sample, outputs)
                                                    : FromImported(spec, sample, *imported));
+    ends = base.graph.outputs();
     builder = ModelBuilder(std::move(base));
   }
   LayerList list(builder);
   for (int i = 0; i < spec.layers_size(); ++i) RETURN_IF_ERROR(list.Add(spec.layers(i), i));
-  RETURN_IF_ERROR(list.CheckAllAreRead());
-  ASSIGN_OR_RETURN(const NewModel whole, std::move(builder).Finish(list.output()));
-  NewModel model = EndingAt(whole, list.output());
+  if (!spec.layers().empty() || !spec.outputs().empty()) {
+    ASSIGN_OR_RETURN(ends, list.Outputs(spec));
+  }
+  ASSIGN_OR_RETURN(const NewModel whole, std::move(builder).Finish(ends));
+  NewModel model = EndingAt(whole, ends);
+  ExpectFewObjects(model);
   if (model.graph.WithRole(Role::kParameter).empty())
     return BadInput("model.layers has nothing to train. Add a conv or dense layer.");
   for (const Node& node : model.graph.nodes()) {

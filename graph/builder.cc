@@ -157,9 +157,9 @@ ValueId ModelBuilder::Custom(const OctavoOp& op, Values inputs, Attributes setti
   return Op(kCustomPrefix + std::string(op.name), std::move(inputs), std::move(settings));
 }
 
-absl::StatusOr<NewModel> ModelBuilder::Finish(ValueId output) && {
+absl::StatusOr<NewModel> ModelBuilder::Finish(const Values& outputs) && {
   RETURN_IF_ERROR(status_);
-  model_.graph.AddOutput(output);
+  for (const ValueId output : outputs) model_.graph.AddOutput(output);
   return std::move(model_);
 }
 

@@ -83,7 +83,7 @@ class ModelBuilder {
   // An op of a plug-in, with its parameters.
   ValueId Custom(const OctavoOp& op, Values inputs, Attributes settings);
 
-  absl::StatusOr<NewModel> Finish(ValueId output) &&;
+  absl::StatusOr<NewModel> Finish(const Values& outputs) &&;
 
  private:
   ValueId Tensor(Role role, const std::string& name, const TensorType& type, Initializer first);

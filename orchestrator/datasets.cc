@@ -44,6 +44,7 @@ Pipeline PipelineFor(const Workload& w, const std::string& key) {
                        .classes_listed = !w.spec().model().classes().names().empty(),
                        .labelled = !key.empty(),
                        .per_pixel = IsSegmentation(w.manifest()),
+                       .boxes = IsDetection(w.spec()),
                        .seed = static_cast<uint64_t>(w.spec().seed()),
                        .budget = w.cache_budget};
   if (key != kTrainKey) pipeline.data.clear_augment();
@@ -92,6 +93,10 @@ absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const Mod
   const pb::Model& spec = w.spec().model();
   const std::vector<std::string>& found = w.train.set->facts().classes;
   const std::vector<std::string> own = model.StatedClasses();
+  if (IsDetection(w.spec()) && !spec.has_classes()) {
+    const bool was_detector = model.earlier() != nullptr && IsDetection(model.earlier()->job());
+    return was_detector && PlacesAmong(found, own, "", /*listed=*/false).ok() ? own : found;
+  }
   const bool brings_classes =
       !spec.has_classes() && (model.earlier() != nullptr || (spec.has_onnx() && !spec.has_cut())) &&
       !w.spec().train().loss().has_arcface();
@@ -110,8 +115,9 @@ absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const Mod
 absl::StatusOr<bool> HasMasks(const Workload& w) {
   const Dataset::Facts& facts = w.train.set->facts();
   const Shape output = w.model.shape(w.model.outputs()[0]);
-  const bool masks = !facts.mask_values.empty() ||
-                     (facts.made_up && output.size() == 4 && output[1] * output[2] > 1);
+  const bool masks =
+      !facts.mask_values.empty() ||
+      (facts.made_up && !IsDetection(w.spec()) && output.size() == 4 && output[1] * output[2] > 1);
   const pb::Loss& loss = w.spec().train().loss();
   if (masks && (loss.has_mse() || loss.has_arcface()))
     return BadInput("train.loss does not suit a class for each pixel. Use cross_entropy or dice.");

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "data/images/framing.h"
 #include "data/images/image_file.h"
@@ -11,11 +10,10 @@
 namespace octavo {
 namespace {
 
-class MaskFolder final : public Predictions {
+class MaskFolder final : public PngFolder {
  public:
   MaskFolder(Path folder, const Workload& w, const Dataset& samples)
-      : folder_(std::move(folder)),
-        samples_(samples),
+      : PngFolder(std::move(folder), samples),
         size_{static_cast<int>(InputShape(w.model)[1]), static_cast<int>(InputShape(w.model)[0])},
         framing_(size_, w.spec().data().resize()),
         values_(w.manifest().preprocessing().mask_values().begin(),
@@ -36,39 +34,26 @@ class MaskFolder final : public Predictions {
         mask.push_back(inside ? seen[static_cast<size_t>(row * size_.width + column)] : values_[0]);
       }
     }
-    std::string name = Path(samples_.Name(index)).replace_extension(".png");
-    if (!names_.insert(name).second) name = samples_.Name(index) + ".png";
-    return WriteMask(folder_ / name, view.image.width, mask, values_);
+    return WriteMask(PathFor(index), view.image.width, mask, values_);
   }
-
-  absl::Status Commit() override { return absl::OkStatus(); }
 
  private:
   absl::StatusOr<View> ViewOf(int64_t index) const {
-    if (samples_.facts().array) return View::Whole(size_);
+    if (samples().facts().array) return View::Whole(size_);
     std::string buffer;
-    ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples_.File(index), buffer));
+    ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples().File(index), buffer));
     return framing_.Choose(file.size(), Random(0, RandomUse::kAugment));
   }
 
-  Path folder_;
-  const Dataset& samples_;
   Size size_;
   Framing framing_;
   std::vector<int32_t> values_;  // Per class.
-  std::set<std::string> names_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Predictions>> BeginMasks(const Path& folder,
-                                                        const Workload& workload,
-                                                        const Dataset& samples) {
-  std::error_code error;
-  if (Exists(folder) && !std::filesystem::is_empty(folder, error))
-    return BadInput("%s is not empty, and masks could replace its files. Name a new folder.",
-                    folder.string());
-  RETURN_IF_ERROR(MakeFolders(folder));
+std::unique_ptr<Predictions> NewMasks(const Path& folder, const Workload& workload,
+                                      const Dataset& samples) {
   return std::make_unique<MaskFolder>(folder, workload, samples);
 }
 

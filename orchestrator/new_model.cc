@@ -2,19 +2,22 @@
 
 #include <algorithm>
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "data/classes.h"
 #include "formats/onnx/import.h"
+#include "graph/anchors.h"
 #include "graph/assemble.h"
 #include "graph/model.h"
 #include "graph/surgery.h"
+#include "graph/zoo/zoo.h"
 #include "quant/units.h"
 #include "worker/tasks/task.h"
 
 namespace octavo {
 namespace {
 
-int64_t OutputsOf(const Graph& model) { return model.type(model.outputs()[0]).columns(); }
+int64_t OutputsOf(const Graph& model) { return model.type(model.outputs().back()).columns(); }
 
 // Statistics that came without a count of their updates must not pass for a batch norm's first.
 void CountAsTrained(const Graph& model, TensorMap& tensors) {
@@ -29,9 +32,7 @@ void CountAsTrained(const Graph& model, TensorMap& tensors) {
 
 absl::Status CheckAllFinite(const TensorMap& tensors, const char* key) {
   for (const auto& [name, tensor] : tensors) {
-    if (tensor.type().dtype != DType::kFloat32 ||
-        std::ranges::all_of(tensor.values<float>(), [](float x) { return std::isfinite(x); }))
-      continue;
+    if (tensor.type().dtype != DType::kFloat32 || AllFinite(tensor.values<float>())) continue;
     return BadInput(
         "%s: the tensor %s holds NaN or infinity. Use weights from before they diverged.", key,
         Shown(name));
@@ -67,6 +68,26 @@ bool SharesModule(const std::string& tensor, const Graph& model) {
   const std::string module = tensor.substr(0, tensor.find('.'));
   return std::ranges::any_of(
       model.nodes(), [&](const Node& node) { return node.layer.starts_with(module + "."); });
+}
+
+// Takes `weights` for those of the zoo's whole network, or of its backbone. Those of layers that
+// `model` lacks are dropped, and the layers that it has on top of the backbone count as added.
+absl::Status FitToZoo(const pb::Model::Zoo& zoo, TensorMap& weights, NewModel& model) {
+  pb::Model spec;
+  *spec.mutable_zoo() = zoo;
+  spec.mutable_zoo()->set_name(BackboneOf(zoo.name()));
+  for (const int size : {224, 224, 3}) spec.add_input(size);
+  ASSIGN_OR_RETURN(const NewModel whole, BuildModel(spec, /*outputs=*/2));
+  RenameFromTimm(weights, whole.graph);
+  std::erase_if(weights, [&](const auto& entry) {
+    return whole.graph.Find(entry.first) != kNone && model.graph.Find(entry.first) == kNone;
+  });
+  for (const Node& node : model.graph.nodes()) {
+    if (spec.zoo().name() != zoo.name() && !weights.contains(node.layer + ".weight") &&
+        std::ranges::count(whole.graph.nodes(), node.layer, &Node::layer) == 0)
+      model.added_layers.insert(node.layer);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Mismatch(const std::vector<std::string>& missing,
@@ -132,8 +153,9 @@ std::vector<std::string> ModelSource::StatedClasses() const {
   if (classes.has_count()) return NumberedClasses(classes.count());
   if (earlier() != nullptr && !earlier()->classes().empty())
     return {earlier()->classes().begin(), earlier()->classes().end()};
-  return NumberedClasses(job_.model().has_zoo() && !job_.model().has_cut()
-                             ? 0
+  if (job_.model().has_zoo() && !job_.model().has_cut()) return {};
+  return NumberedClasses(IsDetection(job_)
+                             ? OutputsOf(draft_) / AnchorsPerPlace(job_.model().anchors())
                              : std::max<int64_t>(2, OutputsOf(draft_)));
 }
 
@@ -212,7 +234,7 @@ absl::Status ModelSource::Adopt(const NewModel& model, bool new_head, Start& sta
 
 absl::StatusOr<ModelSource::Start> ModelSource::Make(const pb::Manifest& manifest) {
   bool new_head = false;
-  ASSIGN_OR_RETURN(const NewModel model, Build(manifest, new_head));
+  ASSIGN_OR_RETURN(NewModel model, Build(manifest, new_head));
   Start start = {model.graph, model.InitialTensors(job_.seed()), onnx_.notices};
   const pb::Model& spec = job_.model();
   if (!spec.has_weights() && !spec.has_onnx()) {
@@ -221,16 +243,13 @@ absl::StatusOr<ModelSource::Start> ModelSource::Make(const pb::Manifest& manifes
           "model.freeze keeps layers at their random first weights. Name model.weights.");
     return start;
   }
-  if (spec.has_zoo() && earlier() == nullptr) {
-    pb::Model whole;
-    *whole.mutable_zoo() = spec.zoo();
-    for (const int size : {224, 224, 3}) whole.add_input(size);
-    ASSIGN_OR_RETURN(const NewModel zoo, BuildModel(whole, /*outputs=*/2));
-    RenameFromTimm(weights_.tensors, zoo.graph);
-    std::erase_if(weights_.tensors, [&](const auto& entry) {
-      return zoo.graph.Find(entry.first) != kNone && model.graph.Find(entry.first) == kNone;
-    });
-  }
+  const bool was_detector = earlier() != nullptr && IsDetection(earlier()->job());
+  if (spec.has_zoo() && (earlier() == nullptr || (IsDetection(job_) && !was_detector)))
+    RETURN_IF_ERROR(FitToZoo(spec.zoo(), weights_.tensors, model));
+  if (was_detector && !SameAnchors(earlier()->job(), job_))
+    start.notices.emplace_back(
+        "model.anchors is not that of model.weights, so the boxes must be learned again. To keep "
+        "them, copy it from that run's job.");
   RETURN_IF_ERROR(Adopt(model, new_head, start));
   CountAsTrained(start.model, start.tensors);
   if (earlier() == nullptr && manifest.preprocessing().pixels() && !job_.data().has_normalize()) {

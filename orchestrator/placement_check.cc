@@ -32,8 +32,12 @@ absl::StatusOr<std::vector<LayerPlace>> CheckPlaces(const Workload& w, const Pla
   std::vector<LayerPlace> places =
       ExplainPlaces(TrainingStep(w.Recipe(false), DType::kFloat32), rules);
 
-  RETURN_IF_ERROR(
-      CheckPatterns("placement.pin", PatternsOf(rules.job.pin()), w.model, {kModelInput, "loss"}));
+  std::vector<std::string> own_layers = {kModelInput, "loss"};
+  if (IsDetection(w.spec())) {
+    places.push_back(ExplainPlaces(InferenceStep(w.Recipe(false)), rules).back());
+    own_layers.insert(own_layers.end(), {kMatchingLayer, kSuppressionLayer});
+  }
+  RETURN_IF_ERROR(CheckPatterns("placement.pin", PatternsOf(rules.job.pin()), w.model, own_layers));
 
   std::map<std::string, std::vector<std::string>> unmet;  // By reason.
   for (const LayerPlace& place : places) {

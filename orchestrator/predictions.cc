@@ -7,39 +7,24 @@
 namespace octavo {
 namespace {
 
-class OneFile : public Predictions {
- public:
-  explicit OneFile(std::unique_ptr<AtomicFile> file) : file_(std::move(file)) {}
-
-  absl::Status Commit() final {
-    RETURN_IF_ERROR(file_->Write(unwritten_));
-    return file_->Commit();
-  }
-
- protected:
-  absl::Status Write(std::string_view bytes) {
-    constexpr size_t kStretch = 1 << 16;
-    unwritten_ += bytes;
-    return unwritten_.size() < kStretch ? absl::OkStatus()
-                                        : file_->Write(std::exchange(unwritten_, {}));
-  }
-
- private:
-  std::unique_ptr<AtomicFile> file_;
-  std::string unwritten_;
-};
-
+// Several outputs are joined into one row.
 class OutputArray final : public OneFile {
  public:
-  OutputArray(std::unique_ptr<AtomicFile> file, int64_t width)
-      : OneFile(std::move(file)), skipped_(width, NAN) {}
+  OutputArray(std::unique_ptr<AtomicFile> file, size_t outputs, int64_t width)
+      : OneFile(std::move(file)), outputs_(outputs), skipped_(width, NAN) {}
 
   absl::Status Add(int64_t /*index*/, const SampleOutputs& outputs) override {
-    const std::span<const float> row = outputs.empty() ? skipped_ : outputs[0];
-    return Write({reinterpret_cast<const char*>(row.data()), row.size_bytes()});
+    if (outputs.empty()) return WriteValues(skipped_);
+    for (size_t i = 0; i < outputs_; ++i) RETURN_IF_ERROR(WriteValues(outputs[i]));
+    return absl::OkStatus();
   }
 
  private:
+  absl::Status WriteValues(std::span<const float> values) {
+    return Write({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+  }
+
+  size_t outputs_;
   std::vector<float> skipped_;
 };
 
@@ -71,7 +56,42 @@ class AnswerTable final : public OneFile {
   std::vector<std::string> columns_;
 };
 
+absl::StatusOr<std::unique_ptr<Predictions>> BeginArray(const Path& path, const Graph& model,
+                                                        int64_t samples) {
+  int64_t width = 0;
+  for (const ValueId id : model.outputs()) width += model.type(id).elements();
+  const Shape row =
+      model.outputs().size() > 1 ? Shape{width} : SampleShape(model.shape(model.outputs()[0]));
+  ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, BeginNpy(path, Batched(samples, row)));
+  return std::make_unique<OutputArray>(std::move(file), model.outputs().size(), width);
+}
+
+absl::StatusOr<std::unique_ptr<Predictions>> BeginFolder(const Path& folder,
+                                                         const Workload& workload,
+                                                         const Dataset& samples) {
+  const bool boxes = IsDetection(workload.spec());
+  if (boxes && samples.facts().array)
+    return BadInput("%s: boxes are drawn on image files, not on arrays. Name a .json file.",
+                    folder.string());
+  std::error_code error;
+  if (Exists(folder) && !std::filesystem::is_empty(folder, error))
+    return BadInput("%s is not empty, and %s could replace its files. Name a new folder.",
+                    folder.string(), boxes ? "pictures" : "masks");
+  RETURN_IF_ERROR(MakeFolders(folder));
+  return (boxes ? NewBoxPictures : NewMasks)(folder, workload, samples);
+}
+
 }  // namespace
+
+Path PngFolder::PathFor(int64_t index) {
+  Path given;
+  for (const Path& part : Path(samples_.Name(index)).relative_path()) {
+    if (part != "..") given /= part;
+  }
+  Path name = Path(given).replace_extension(".png");
+  while (!names_.insert(name).second) name = given += ".png";
+  return folder_ / name;
+}
 
 absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
                                                               const Workload& workload,
@@ -80,19 +100,18 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
   const Task& task = *workload.task;
   if (top > 1 && (extension != ".csv" || task.Columns(top) == task.Columns(1)))
     return BadInput("--top is for the classes of a .csv file. Leave it out.");
-  const bool masks = IsSegmentation(workload.manifest());
-  if (masks && (extension.empty() || IsFolder(path))) return BeginMasks(path, workload, samples);
-  if (extension == ".csv" && !masks) {
-    ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
-    return std::make_unique<AnswerTable>(std::move(file), task, samples, top);
-  }
-  if (extension != ".npy")
+  const bool masks = IsSegmentation(workload.manifest()), boxes = IsDetection(workload.spec());
+  if ((masks || boxes) && (extension.empty() || IsFolder(path)))
+    return BeginFolder(path, workload, samples);
+  if (extension == ".npy") return BeginArray(path, workload.model, samples.size());
+  if (masks || extension != (boxes ? ".json" : ".csv"))
     return BadInput("%s: name %s, or a .npy file for the model's outputs.", path.string(),
-                    masks ? "a folder for masks" : "a .csv file for answers");
-  const Shape output = SampleShape(workload.model.shape(workload.model.outputs()[0]));
-  ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file,
-                   BeginNpy(path, Batched(samples.size(), output)));
-  return std::make_unique<OutputArray>(std::move(file), Elements(output));
+                    masks   ? "a folder for masks"
+                    : boxes ? "a .json file for COCO results, a folder for pictures"
+                            : "a .csv file for answers");
+  ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
+  if (boxes) return NewCocoResults(std::move(file), workload, samples);
+  return std::make_unique<AnswerTable>(std::move(file), task, samples, top);
 }
 
 }  // namespace octavo

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <set>
+#include <utility>
 
 #include "orchestrator/workload.h"
 
@@ -15,14 +17,55 @@ class Predictions {
   virtual absl::Status Commit() = 0;
 };
 
+class OneFile : public Predictions {
+ public:
+  explicit OneFile(std::unique_ptr<AtomicFile> file) : file_(std::move(file)) {}
+
+  absl::Status Commit() final {
+    RETURN_IF_ERROR(file_->Write(unwritten_));
+    return file_->Commit();
+  }
+
+ protected:
+  absl::Status Write(std::string_view bytes) {
+    constexpr size_t kStretch = 1 << 16;
+    unwritten_ += bytes;
+    return unwritten_.size() < kStretch ? absl::OkStatus()
+                                        : file_->Write(std::exchange(unwritten_, {}));
+  }
+
+ private:
+  std::unique_ptr<AtomicFile> file_;
+  std::string unwritten_;
+};
+
+// A PNG file for each image, under its name. Each appears once it is complete.
+class PngFolder : public Predictions {
+ public:
+  PngFolder(Path folder, const Dataset& samples) : folder_(std::move(folder)), samples_(samples) {}
+  absl::Status Commit() final { return absl::OkStatus(); }
+
+ protected:
+  const Dataset& samples() const { return samples_; }
+  // One that no other sample has, inside the folder.
+  Path PathFor(int64_t index);
+
+ private:
+  Path folder_;
+  const Dataset& samples_;
+  std::set<Path> names_;
+};
+
 // In the format that the path's extension names, with the `top` best answers where it has answers.
 absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
                                                               const Workload& workload,
                                                               const Dataset& samples, int top);
 
-// A PNG file for each image, at its size and under its name. Each appears once it is complete.
-absl::StatusOr<std::unique_ptr<Predictions>> BeginMasks(const Path& folder,
-                                                        const Workload& workload,
-                                                        const Dataset& samples);
+std::unique_ptr<Predictions> NewMasks(const Path& folder, const Workload& workload,
+                                      const Dataset& samples);
+std::unique_ptr<Predictions> NewCocoResults(std::unique_ptr<AtomicFile> file,
+                                            const Workload& workload, const Dataset& samples);
+std::unique_ptr<Predictions> NewBoxPictures(const Path& folder, const Workload& workload,
+                                            const Dataset& samples);
 
 }  // namespace octavo

@@ -92,7 +92,7 @@ absl::Status CheckFreezing(const Workload& w) {
 
 // Its loss takes logits, and would squash them twice.
 void CheckLastOp(const Workload& w, Warnings& warnings) {
-  const Node& last = w.model.producer(w.model.outputs()[0]);
+  const Node& last = w.model.producer(w.model.outputs().back());
   if ((last.op != "softmax" && last.op != "sigmoid") || w.spec().train().loss().has_arcface())
     return;
   warnings.push_back(absl::StrFormat(

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "formats/export.h"
+#include "graph/anchors.h"
 #include "graph/model.h"
 #include "graph/serialize.h"
 #include "orchestrator/inputs.h"
@@ -10,10 +11,13 @@
 namespace octavo {
 namespace {
 
-Shape OutputFor(const Graph& model, const Shape& sample) {
+std::vector<Shape> OutputsOn(const Graph& model, const Shape& sample) {
   const absl::StatusOr<Graph> sized =
       InputShape(model).size() == sample.size() ? WithInput(model, sample) : BadInput("");
-  return sized.ok() ? sized->shape(sized->outputs()[0]) : Shape();
+  std::vector<Shape> shapes;
+  for (const ValueId id : sized.ok() ? sized->outputs() : Values())
+    shapes.push_back(sized->shape(id));
+  return shapes;
 }
 
 // Weights that have learned to be rounded to a few bits make a poor float model.
@@ -75,10 +79,11 @@ absl::StatusOr<Teacher> ReadTeacher(const Path& path, const Workload& student,
           key);
   }
   const Shape& sample = student.train.source->facts().sample.shape;
-  if (OutputFor(teacher.model, sample) != OutputFor(student.model, sample))
+  if (OutputsOn(teacher.model, sample) != OutputsOn(student.model, sample) ||
+      !SameAnchors(teacher.spec(), student.spec()))
     return BadInput(
         "for samples of %s it does not give outputs like the job's model. Use one with the same "
-        "model.input and loss.",
+        "model.input, anchors and loss.",
         ToString(sample));
   std::erase_if(teacher.checkpoint.tensors,
                 [&](const auto& entry) { return teacher.model.Find(entry.first) == kNone; });

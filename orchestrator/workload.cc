@@ -37,7 +37,12 @@ absl::StatusOr<Workload> WithModel(Workload workload) {
   MarkFloatLayers(workload.model, workload.spec().quantization());
   RETURN_IF_ERROR(CheckTensors(workload.model, workload.checkpoint.tensors));
   ASSIGN_OR_RETURN(workload.target, FindTarget(workload.spec().target()));
-  workload.task = NewTask(workload.manifest());
+  if (workload.model.outputs().size() > 1 && !IsDetection(workload.spec()))
+    return workload.job.Locate(
+        BadInput("model has %d outputs, and only a detector has several. Set train.loss to "
+                 "detection, or use one output.",
+                 workload.model.outputs().size()));
+  workload.task = NewTask(workload.manifest(), workload.model);
   RETURN_IF_ERROR(workload.job.Locate(workload.task->CheckModel(workload.model)));
   return workload;
 }
@@ -83,9 +88,11 @@ StepRecipe Workload::Recipe(bool quantized) const {
   const TensorType samples = train.source != nullptr
                                  ? train.source->facts().sample
                                  : TensorType{DType::kFloat32, InputShape(model)};
-  return {model,   manifest(), *task,       scheme(),
-          samples, quantized,  micro_batch, spec().train().batch() / micro_batch,
-          Frozen()};
+  StepRecipe recipe = {model,   manifest(), *task,       scheme(),
+                       samples, quantized,  micro_batch, spec().train().batch() / micro_batch,
+                       Frozen()};
+  if (train.source != nullptr) recipe.label = train.source->facts().label.shape;
+  return recipe;
 }
 
 StepRecipe Workload::StageRecipe(int index) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/patterns.h"
+#include "kernels/cpu/anchor_ops.h"
 
 namespace octavo {
 namespace {
@@ -65,7 +66,9 @@ std::vector<LayerPlace> ExplainPlaces(const Graph& step, const PlacementRules& r
     const pb::Placement::Pin* pin = PinOf(node.layer, rules);
     const bool wants_gpu = pin != nullptr && pin->value() == pb::Placement::Pin::GPU;
     LayerPlace place = {node.layer, true, "there are GPU kernels"};
-    if (!rules.gpu_has_kernel) {
+    if (IsAnchorOp(node.op)) {
+      place = {node.layer, false, "searching among boxes is for the host alone", wants_gpu};
+    } else if (!rules.gpu_has_kernel) {
       place = {node.layer, false, rules.why_cpu, wants_gpu};
     } else if (pin != nullptr && !wants_gpu) {
       place = {node.layer, false, "it is pinned by '" + pin->key() + "'"};

@@ -102,7 +102,8 @@ std::vector<std::string> TargetNotes(const Graph& model, const Target& target,
   if (settings.has_io() ? settings.io() == pb::Export::FLOAT32 : target.qdq) return notes;
   if (ReadsRealInput(model))
     notes.emplace_back("The export's input is float32, since a float layer reads it.");
-  if (IsLeftInFloat(model.producer(model.outputs()[0])))
+  if (std::ranges::any_of(model.outputs(),
+                          [&](ValueId id) { return IsLeftInFloat(model.producer(id)); }))
     notes.emplace_back("The export's output is float32, since a float layer makes it.");
   return notes;
 }

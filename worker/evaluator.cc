@@ -49,15 +49,23 @@ absl::Status Deliver(const std::string& packed, const Graph& step, const OutputS
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tally> Merged(World& world, const Tally& own) {
+// The first `counts` items are summed.
+absl::StatusOr<Tally> Merged(World& world, const Tally& own, size_t counts) {
+  const auto parsed = [](const std::string& bytes) {
+    Tally tally(bytes.size() / sizeof(int64_t));
+    std::memcpy(tally.data(), bytes.data(), bytes.size());
+    return tally;
+  };
   ASSIGN_OR_RETURN(const std::vector<std::string> parts, world.Gather(Bytes<int64_t>(own)));
-  Tally total(own.size()), part = total;
+  Tally total(counts);
   for (const std::string& bytes : parts) {
-    std::memcpy(part.data(), bytes.data(), bytes.size());
-    std::ranges::transform(total, part, total.begin(), std::plus());
+    const Tally part = parsed(bytes);
+    for (size_t i = 0; i < counts; ++i) total[i] += part[i];
+    total.insert(total.end(), part.begin() + static_cast<ptrdiff_t>(counts), part.end());
   }
-  RETURN_IF_ERROR(world.Broadcast(reinterpret_cast<char*>(total.data()), std::ssize(total) * 8));
-  return total;
+  std::string bytes(Bytes<int64_t>(total));
+  RETURN_IF_ERROR(world.Broadcast(bytes));
+  return parsed(bytes);
 }
 
 // Counts this rank's rows of a round, and returns them packed if there is a sink.
@@ -91,6 +99,7 @@ absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
   const Shard shard = executor.ShardOf(0, CeilDivide(source->size(), executor.ShardOf(0, 0).batch));
   Loader loader(source, shard, worker.pool.size(), world.timeout_seconds());
   Tally tally = evaluation.task != nullptr ? evaluation.task->NewTally() : Tally(kTaskItems);
+  const size_t counts = tally.size();
   const TensorMap no_settings;
   executor.Prepare(no_settings);
   absl::Status written;
@@ -107,7 +116,7 @@ absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
       written.Update(Deliver(part, executor.graph(), evaluation.sink, delivered));
   }
   RETURN_IF_ERROR(world.Agree(written));
-  ASSIGN_OR_RETURN(tally, Merged(world, tally));
+  ASSIGN_OR_RETURN(tally, Merged(world, tally, counts));
   if (evaluation.task == nullptr) return BasicScore(tally);
   if (tally[kSampleCount] > 0) return evaluation.task->Score(tally);
   return world.Agree(BadInput("Every sample to score was skipped. Mend them, or name other data."));

@@ -14,7 +14,7 @@ namespace octavo {
 namespace {
 
 // How far the outputs are from the teacher's, for each sample.
-ValueId Imitation(Graph& g, const StepRecipe& recipe, ValueId input, ValueId output,
+ValueId Imitation(Graph& g, const StepRecipe& recipe, ValueId input, const Values& outputs,
                   DType precision) {
   Graph teacher;
   for (Value value : recipe.teacher->values()) {
@@ -24,12 +24,16 @@ ValueId Imitation(Graph& g, const StepRecipe& recipe, ValueId input, ValueId out
   teacher.SetLayer(g.layer());
   for (const Node& node : recipe.teacher->nodes())
     teacher.EmitInto(node.op, node.inputs, node.outputs, node.attributes);
-  teacher.AddOutput(recipe.teacher->outputs()[0]);
-  const ValueId taught = LowerFloat(teacher, {g}, input, precision)[0];
+  for (const ValueId id : recipe.teacher->outputs()) teacher.AddOutput(id);
+  const Values taught = LowerFloat(teacher, {g}, input, precision);
   const pb::Loss& loss = recipe.manifest.job().train().loss();
-  return loss.has_cross_entropy() || loss.has_dice()
-             ? SoftDivergence(g, output, taught, recipe.distill.temperature())
-             : SquaredDistance(g, output, taught);
+  if (loss.has_cross_entropy() || loss.has_dice())
+    return SoftDivergence(g, outputs[0], taught[0], recipe.distill.temperature());
+  ValueId mean = SquaredDistance(g, outputs[0], taught[0]);
+  for (size_t i = 1; i < outputs.size(); ++i)
+    mean = MixLosses(g, mean, SquaredDistance(g, outputs[i], taught[i]),
+                     1 / static_cast<double>(i + 1));
+  return mean;
 }
 
 void KeepPruned(Graph& g, const std::set<std::string>& names) {
@@ -82,9 +86,9 @@ Graph TrainingStep(const StepRecipe& recipe, DType precision) {
           ? LowerQuantized(recipe.model, recipe.scheme, g, input, /*training=*/true).outputs
           : LowerFloat(recipe.model, live, input, precision);
   g.SetLayer("loss");
-  ValueId losses = recipe.task.Loss(g, outputs);
+  ValueId losses = recipe.task.Loss(g, outputs, recipe.label);
   if (recipe.teacher != nullptr)
-    losses = MixLosses(g, losses, Imitation(g, recipe, input, outputs[0], precision),
+    losses = MixLosses(g, losses, Imitation(g, recipe, input, outputs, precision),
                        recipe.distill.weight());
   g.AddOutput(g.Gather(losses, kLosses));
   AddSignals(g);

@@ -23,6 +23,7 @@ struct StepRecipe {
   std::set<std::string> pruned;  // Weights.
   const Graph* teacher = nullptr;
   pb::Distill distill;
+  Shape label;  // Of one sample, as the source gives it.
 };
 
 // An output of every step but InferenceStep: int64 counts that each rank adds to.

@@ -2,6 +2,7 @@
 // view, so the pixels are resampled once, and whatever else lies on the image can follow them.
 #pragma once
 
+#include "base/boxes.h"
 #include "data/images/picture.h"
 
 namespace octavo {
@@ -36,6 +37,13 @@ struct View {
 
   static View Whole(Size image) { return {image, {.size = image.width}, {.size = image.height}}; }
   Size size() const { return {x.size, y.size}; }
+  Frame frame() const {
+    const auto whole = [](Size size) { return Box{0, 0, 1.0 * size.width, 1.0 * size.height}; };
+    const auto axis = [](const ViewAxis& a) {
+      return Frame::Axis{a.ToImage(0), a.flipped ? -a.step : a.step};
+    };
+    return {whole(image), whole(size()), axis(x), axis(y)};
+  }
 };
 
 }  // namespace octavo

@@ -101,8 +101,8 @@ class GraphImporter {
     ASSIGN_OR_RETURN(const std::string end, cut.empty() ? output : OutputAt(cut));
     if (!activations_.contains(end)) RETURN_IF_ERROR(Problems());
     ASSIGN_OR_RETURN(const ValueId last, AsOutput(end));
-    ASSIGN_OR_RETURN(const NewModel whole, std::move(b_).Finish(last));
-    result_.graph = EndingAt(whole, last).graph;
+    ASSIGN_OR_RETURN(const NewModel whole, std::move(b_).Finish({last}));
+    result_.graph = EndingAt(whole, {last}).graph;
     if (!shared_.empty())
       result_.notices.push_back("Several nodes share the weights " +
                                 Listed({shared_.begin(), shared_.end()}) +

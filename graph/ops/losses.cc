@@ -110,6 +110,7 @@ ValueId MixLosses(Graph& graph, ValueId a, ValueId b, double share) {
 void AddLossGradients(OpTable& table) {
   table.gradients["kullback_leibler"] = table.gradients["squared_distance"] = PlainLossGradient;
   table.gradients["add_margin"] = PlainLossGradient;
+  table.gradients["focal_loss"] = table.gradients["box_loss"] = PlainLossGradient;
   table.gradients["labelled_mean"] = table.gradients["dice"] = SummaryGradient;
   table.gradients["cross_entropy"] = CrossEntropyGradient;
   table.gradients["binary_cross_entropy"] = table.gradients["squared_error"] = PlainLossGradient;

@@ -14,7 +14,7 @@ ValueId FaceConv(ModelBuilder& b, const std::string& name, ValueId x, ConvNorm c
 
 }  // namespace
 
-ValueId MobileFaceNet(ModelBuilder& b, ZooOptions options) {
+Values MobileFaceNet(ModelBuilder& b, ZooOptions options) {
   struct Stage {
     int expansion, filters, blocks, stride;
   };
@@ -35,7 +35,7 @@ ValueId MobileFaceNet(ModelBuilder& b, ZooOptions options) {
     }
   }
   x = FaceConv(b, "widen", x, {options.ScaledToEights(512)});
-  if (!b.status().ok()) return x;
+  if (!b.status().ok()) return {x};
   const Shape last = b.graph().shape(x);
   x = b.Layer("global.conv")
           .Conv(
@@ -45,7 +45,7 @@ ValueId MobileFaceNet(ModelBuilder& b, ZooOptions options) {
                .groups = static_cast<int>(last[3])});
   x = FaceConv(b, "embedding", b.Layer("global.bn").BatchNorm(x), {options.outputs},
                /*linear=*/true);
-  return b.Layer("flatten").Op("flatten", {x});
+  return {b.Layer("flatten").Op("flatten", {x})};
 }
 
 }  // namespace octavo

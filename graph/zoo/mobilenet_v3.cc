@@ -48,7 +48,7 @@ ValueId AddV3Block(ModelBuilder& b, const std::string& name, ValueId x, V3Block 
 
 }  // namespace
 
-ValueId MobileNetV3Small(ModelBuilder& b, ZooOptions options) {
+Values MobileNetV3Small(ModelBuilder& b, ZooOptions options) {
   constexpr V3Block kBlocks[] = {
       {3, 16, 16, 2, true, false}, {3, 72, 24, 2, false, false}, {3, 88, 24, 1, false, false},
       {5, 96, 40, 2, true, true},  {5, 240, 40, 1, true, true},  {5, 240, 40, 1, true, true},
@@ -64,7 +64,7 @@ ValueId MobileNetV3Small(ModelBuilder& b, ZooOptions options) {
   x = b.Op("hard_swish",
            {b.Layer("classifier.0").Dense(x, options.ScaledToEights(1024), /*bias=*/true)});
   x = b.Layer("classifier.2").Dropout(x, 0.2);
-  return b.Layer("classifier.3").Dense(x, options.outputs, /*bias=*/true);
+  return {b.Layer("classifier.3").Dense(x, options.outputs, /*bias=*/true)};
 }
 
 }  // namespace octavo

@@ -35,16 +35,16 @@ ValueId ResNet(ModelBuilder& b, ZooOptions options, const std::vector<int>& bloc
 
 }  // namespace
 
-ValueId ResNet18(ModelBuilder& b, ZooOptions options) {
-  return ResNet(b, options, {2, 2, 2, 2}, [](int64_t filters, int stride) {
+Values ResNet18(ModelBuilder& b, ZooOptions options) {
+  return {ResNet(b, options, {2, 2, 2, 2}, [](int64_t filters, int stride) {
     return std::vector<ConvNorm>{{filters, 3, stride}, {filters, 3}};
-  });
+  })};
 }
 
-ValueId ResNet50(ModelBuilder& b, ZooOptions options) {
-  return ResNet(b, options, {3, 4, 6, 3}, [](int64_t filters, int stride) {
+Values ResNet50(ModelBuilder& b, ZooOptions options) {
+  return {ResNet(b, options, {3, 4, 6, 3}, [](int64_t filters, int stride) {
     return std::vector<ConvNorm>{{filters}, {filters, 3, stride}, {4 * filters}};
-  });
+  })};
 }
 
 }  // namespace octavo

@@ -13,7 +13,7 @@ ValueId TwoConvs(ModelBuilder& b, const std::string& name, ValueId x, int64_t fi
 
 }  // namespace
 
-ValueId UNet(ModelBuilder& b, ZooOptions options) {
+Values UNet(ModelBuilder& b, ZooOptions options) {
   constexpr int kLevels = 4;
   const Shape input = b.graph().shape(b.input());
   if (input.size() == 4 && (input[1] % 16 != 0 || input[2] % 16 != 0))
@@ -35,8 +35,8 @@ ValueId UNet(ModelBuilder& b, ZooOptions options) {
             .ConvTranspose(x, {.filters = filters, .window = SquareWindow(2, 2, 0), .bias = true});
     x = TwoConvs(b, name, b.Layer(name + ".concat").Op("concat", {skips[level], x}), filters);
   }
-  return b.Layer("head").Conv(
-      x, {.filters = options.outputs, .window = SquareWindow(1, 1, 0), .bias = true});
+  return {b.Layer("head").Conv(
+      x, {.filters = options.outputs, .window = SquareWindow(1, 1, 0), .bias = true})};
 }
 
 }  // namespace octavo

@@ -26,7 +26,7 @@ ValueId ToSevenBySeven(ModelBuilder& b, ValueId x) {
 
 }  // namespace
 
-ValueId Vgg16(ModelBuilder& b, ZooOptions options) {
+Values Vgg16(ModelBuilder& b, ZooOptions options) {
   int feature = 0;
   const auto next = [&]() -> ModelBuilder& {
     return b.Layer(absl::StrCat("features.", feature++));
@@ -51,7 +51,7 @@ ValueId Vgg16(ModelBuilder& b, ZooOptions options) {
     x = b.Layer(absl::StrCat("classifier.", first + 1)).Relu(x);
     x = b.Layer(absl::StrCat("classifier.", first + 2)).Dropout(x, 0.5);
   }
-  return b.Layer("classifier.6").Dense(x, options.outputs, /*bias=*/true);
+  return {b.Layer("classifier.6").Dense(x, options.outputs, /*bias=*/true)};
 }
 
 }  // namespace octavo

@@ -9,7 +9,8 @@ namespace octavo {
 
 struct ZooOptions {
   int64_t outputs;
-  double width;  // Multiplies the numbers of channels.
+  double width;     // Multiplies the numbers of channels.
+  int64_t anchors;  // At each place of a detector, whose `outputs` count the logits of them all.
 
   int64_t Scaled(int64_t channels) const {
     return std::max<int64_t>(1, std::llround(static_cast<double>(channels) * width));
@@ -24,16 +25,17 @@ struct ZooOptions {
   }
 };
 
-// Adds a network to `b`, and returns its output.
-using ZooModel = ValueId (*)(ModelBuilder& b, ZooOptions options);
+// Adds a network to `b`, and returns its outputs.
+using ZooModel = Values (*)(ModelBuilder& b, ZooOptions options);
 
-ValueId MobileFaceNet(ModelBuilder& b, ZooOptions options);
-ValueId MobileNetV2(ModelBuilder& b, ZooOptions options);
-ValueId MobileNetV3Small(ModelBuilder& b, ZooOptions options);
-ValueId ResNet18(ModelBuilder& b, ZooOptions options);
-ValueId ResNet50(ModelBuilder& b, ZooOptions options);
-ValueId UNet(ModelBuilder& b, ZooOptions options);
-ValueId Vgg16(ModelBuilder& b, ZooOptions options);
+Values MobileFaceNet(ModelBuilder& b, ZooOptions options);
+Values MobileNetV2(ModelBuilder& b, ZooOptions options);
+Values MobileNetV3Small(ModelBuilder& b, ZooOptions options);
+Values ResNet18(ModelBuilder& b, ZooOptions options);
+Values ResNet50(ModelBuilder& b, ZooOptions options);
+Values SsdMobileNetV2(ModelBuilder& b, ZooOptions options);
+Values UNet(ModelBuilder& b, ZooOptions options);
+Values Vgg16(ModelBuilder& b, ZooOptions options);
 
 inline std::map<std::string, ZooModel> Zoo() {
   return {{"mobilefacenet", MobileFaceNet},
@@ -41,9 +43,18 @@ inline std::map<std::string, ZooModel> Zoo() {
           {"mobilenet_v3_small", MobileNetV3Small},
           {"resnet18", ResNet18},
           {"resnet50", ResNet50},
+          {"ssd_mobilenet_v2", SsdMobileNetV2},
           {"unet", UNet},
           {"vgg16", Vgg16}};
 }
+
+// The network whose weights start the one of that name.
+inline std::string BackboneOf(const std::string& name) {
+  return name == "ssd_mobilenet_v2" ? "mobilenet_v2" : name;
+}
+
+// The outputs of features.0 to features.17.
+Values MobileNetV2Features(ModelBuilder& b, ZooOptions options);
 
 // A convolution that keeps the size at stride 1, and its batch norm, as two layers.
 struct ConvNorm {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "kernels/conv_check.h"
+#include "kernels/cpu/anchor_ops.h"
 #include "kernels/cpu/avx512/avx512.h"
 #include "kernels/cpu/cpu_queue.h"
 #include "kernels/cpu/fast_conv.h"
@@ -49,6 +50,7 @@ class CpuBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) override {
     if (auto custom = NewCustomKernel(spec)) return custom;
+    if (auto kernel = NewAnchorKernel(spec)) return kernel;
     const auto function = FindPortableKernel(spec);
     if (function == nullptr) {
       return absl::UnimplementedError(absl::StrFormat("The CPU has no kernel '%s' for %s.",

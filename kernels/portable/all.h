@@ -3,6 +3,7 @@
 #include "kernels/portable/activations.h"
 #include "kernels/portable/batch_norm.h"
 #include "kernels/portable/convolution.h"
+#include "kernels/portable/detection.h"
 #include "kernels/portable/distillation.h"
 #include "kernels/portable/integer_activations.h"
 #include "kernels/portable/losses.h"
@@ -24,6 +25,7 @@ KernelTable<L> AllKernels() {
   AddActivationKernels(table);
   AddBatchNormKernels(table);
   AddConvolutionKernels(table);
+  AddDetectionKernels(table);
   AddDistillationKernels(table);
   AddIntegerActivationKernels(table);
   AddLossKernels(table);

@@ -1,11 +1,9 @@
 // How far a student's outputs are from its teacher's.
 #pragma once
 
-#include "kernels/portable/launch.h"
+#include "kernels/portable/summed_loss.h"
 
 namespace octavo::portable {
-
-// A sample's loss is the sum of Term::Of over its values, divided by Term::Count.
 
 // student, teacher
 struct SquaredDistance {
@@ -38,38 +36,12 @@ struct KullbackLeibler {
   int64_t n;
 };
 
-// (Term's inputs) -> losses[N]
-template <class Term, class L>
-void Imitation(L& launch, const Call& call) {
-  const Term term(call);
-  float* losses = call.Out<float>(0);
-  const int64_t samples = call.input(0).shape[0], n = call.input(0).elements() / samples;
-  const float count = Widen(Term::Count(call.input(0)));
-  launch.ReduceRows(
-      samples, n, Sum<float>(),
-      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) { return Pair<float>{term.Of(r * n + c)}; },
-      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { losses[r] = total.first / count; });
-}
-
-// (Term's inputs), dlosses -> the gradient of the student's values
-template <class Term, class L>
-void ImitationGradient(L& launch, const Call& call) {
-  const Term term(call);
-  const float* dlosses = call.In<float>(Term::kInputs);
-  float* dx = call.Out<float>(0);
-  const int64_t samples = call.input(0).shape[0], n = call.input(0).elements() / samples;
-  const float count = Widen(Term::Count(call.input(0)));
-  launch.Map(samples, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-    dx[r * n + c] = term.Slope(r * n + c) * dlosses[r] / count;
-  });
-}
-
 template <class L>
 void AddDistillationKernels(KernelTable<L>& table) {
-  table.template Add<float>("squared_distance", Imitation<SquaredDistance, L>);
-  table.template Add<float>("squared_distance_gradient", ImitationGradient<SquaredDistance, L>);
-  table.template Add<float>("kullback_leibler", Imitation<KullbackLeibler, L>);
-  table.template Add<float>("kullback_leibler_gradient", ImitationGradient<KullbackLeibler, L>);
+  table.template Add<float>("squared_distance", SummedLoss<SquaredDistance, L>);
+  table.template Add<float>("squared_distance_gradient", SummedLossGradient<SquaredDistance, L>);
+  table.template Add<float>("kullback_leibler", SummedLoss<KullbackLeibler, L>);
+  table.template Add<float>("kullback_leibler_gradient", SummedLossGradient<KullbackLeibler, L>);
 }
 
 }  // namespace octavo::portable

@@ -31,7 +31,9 @@ absl::Status ChooseImageInput(const DatasetPtr& set, Draft& draft) {
   if (!broken.ok() && !draft.skip) draft.Skip(broken);
   std::ranges::sort(sides);
   const int typical = sides[sides.size() / 2];
-  const int side = masks ? std::clamp(typical / 16 * 16, 32, 256) : std::min(typical, 96);
+  const int side = draft.boxes() ? std::clamp(typical / 32 * 32, 64, 256)
+                   : masks       ? std::clamp(typical / 16 * 16, 32, 256)
+                                 : std::min(typical, 96);
   draft.photographs = typical > side && !masks;
   draft.input = {side, side, channels};
   return absl::OkStatus();
@@ -64,6 +66,7 @@ absl::StatusOr<DatasetPtr> OpenSomehow(const pb::Source& spec, DataContext conte
 
 absl::Status CheckValidation(const pb::Source& spec, const Dataset& train, Draft& draft) {
   const DataContext context = {.input = draft.input,
+                               .classes = train.facts().classes,
                                .columns = train.facts().columns,
                                .regression = draft.data.regression,
                                .bytes_are_values = !train.facts().pixels()};
@@ -100,7 +103,8 @@ absl::StatusOr<InitResult> Init(const Path& path, const std::string& label, cons
   }
   draft.facts = set->facts();
   std::ranges::copy(draft.facts.notices, std::back_inserter(draft.data.notes));
-  if (!draft.data.regression) RETURN_IF_ERROR(ChooseClasses({}, draft.facts.classes).status());
+  if (!draft.data.regression && !draft.boxes())
+    RETURN_IF_ERROR(ChooseClasses({}, draft.facts.classes).status());
   RETURN_IF_ERROR(ChooseInput(set, draft));
   if (const absl::Status usable = draft.data.validation
                                       ? CheckValidation(*draft.data.validation, *set, draft)

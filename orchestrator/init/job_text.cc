@@ -38,6 +38,8 @@ std::string DataText(const Draft& draft, const Path& folder) {
     text += "  # There are too few samples of each class to hold some out, so nothing is scored.\n";
   if (draft.skip) text += "  on_error: skip  # Or stop, once the data is mended.\n";
   text += "  normalize: standardize  # Learns the mean and the deviation from the training data.\n";
+  if (draft.boxes())
+    return text + "  augment:\n    - flip  # Boxes follow. Remove it if left and right matter.\n";
   if (draft.masks())
     return text + absl::StrCat("  augment:\n    - random_crop: {size: ",
                                std::min<int64_t>(draft.input[0], 128),
@@ -59,6 +61,10 @@ std::string ModelText(const Draft& draft) {
   std::string text =
       absl::StrCat("model:\n  input: ", ToString(draft.input),
                    draft.input.size() == 3 ? "  # Height, width, channels.\n" : "  # Features.\n");
+  if (draft.boxes())
+    return text +
+           "  zoo: {name: ssd_mobilenet_v2, width: 0.5}  # At width 1, it takes mobilenet_v2 "
+           "weights.\n";
   if (draft.masks())
     return text + "  zoo: {name: unet, width: 0.125}  # A narrow one to start from.\n";
   text += "  layers:  # A small network to start from.\n";
@@ -87,12 +93,13 @@ std::string ModelText(const Draft& draft) {
 
 std::string TrainText(const Draft& draft) {
   const int64_t wanted_steps = draft.masks() ? 300 : 1500;
-  const int64_t batch = draft.masks() ? 8
-                                      : static_cast<int64_t>(std::clamp<uint64_t>(
-                                            std::bit_floor<uint64_t>(draft.facts.size / 32), 16,
-                                            draft.input.size() == 1 ? 256 : 64));
-  const int64_t epochs =
-      std::clamp<int64_t>(wanted_steps * batch / draft.facts.size, 5, draft.masks() ? 100 : 40);
+  const int64_t batch = draft.masks()   ? 8
+                        : draft.boxes() ? 16
+                                        : static_cast<int64_t>(std::clamp<uint64_t>(
+                                              std::bit_floor<uint64_t>(draft.facts.size / 32), 16,
+                                              draft.input.size() == 1 ? 256 : 64));
+  const int64_t epochs = std::clamp<int64_t>(wanted_steps * batch / draft.facts.size, 5,
+                                             draft.masks() || draft.boxes() ? 100 : 40);
   return absl::StrFormat(
       R"(train:
   batch: %d
@@ -103,7 +110,8 @@ std::string TrainText(const Draft& draft) {
     - {mode: qat, epochs: %d, learning_rate: 1e-4, schedule: cosine}
 )",
       batch,
-      draft.data.regression
+      draft.boxes() ? "detection"
+      : draft.data.regression
           ? "mse  # The label is a value. For classes: cross_entropy, and a unit for each."
           : "cross_entropy  # For rare classes, add class_weights: balanced.",
       epochs, epochs / 5);
@@ -117,7 +125,10 @@ std::string Draft::Summary() const {
                         : Counted(facts.size, "sample") + " of " + Counted(input[0], "feature");
   return data.regression
              ? samples + ", each with a value to predict"
-             : samples + (masks() ? " with masks of " : " in ") +
+             : samples +
+                   (masks()   ? " with masks of "
+                    : boxes() ? " with boxes of "
+                              : " in ") +
                    Counted(std::ssize(facts.classes), "class") + " (" + Listed(facts.classes) + ")";
 }
 

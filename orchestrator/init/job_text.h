@@ -15,6 +15,7 @@ struct Draft {
   }
   std::string Summary() const;
   bool masks() const { return !facts.mask_values.empty(); }
+  bool boxes() const { return !facts.category_ids.empty(); }
 
   Recognized data;
   Dataset::Facts facts;  // Of the training data.

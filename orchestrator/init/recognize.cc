@@ -1,11 +1,14 @@
 #include "orchestrator/init/recognize.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "data/coco_file.h"
 #include "data/listing.h"
 #include "data/npy_file.h"
 #include "orchestrator/init/table_survey.h"
@@ -152,6 +155,75 @@ pb::Source SplitSource(const Path& folder) {
   return MaskSource(Those(EntriesOf(folder), IsFolder)).value_or(FolderSource(folder));
 }
 
+bool IsJson(const Path& path) { return !IsFolder(path) && HasWord(path.extension(), {"json"}); }
+
+// The folder, those in it and those in them.
+Paths FoldersUnder(const Path& folder) {
+  Paths folders = {folder};
+  for (const Path& inner : Those(EntriesOf(folder), IsFolder)) {
+    folders.push_back(inner);
+    std::ranges::copy(Those(EntriesOf(inner), IsFolder), std::back_inserter(folders));
+  }
+  return folders;
+}
+
+// In the folder and those in it. COCO's own files of key points and captions are passed over.
+Paths CocoFilesUnder(const Path& folder) {
+  Paths files = Those(EntriesOf(folder), IsJson);
+  for (const Path& inner : Those(EntriesOf(folder), IsFolder))
+    std::ranges::copy(Those(EntriesOf(inner), IsJson), std::back_inserter(files));
+  return Those(files, [](const Path& path) {
+    const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
+    const auto has = [&](const char* key) {
+      return file->bytes().find(key) != std::string_view::npos;
+    };
+    return !HasWord(path, {"keypoints", "captions"}) && file.ok() && has(R"("bbox")") &&
+           has(R"("categories")");
+  });
+}
+
+// Of the folders near the file that hold its images, one that is named for the same split is best.
+absl::StatusOr<pb::Source> CocoSource(const Path& annotations) {
+  ASSIGN_OR_RETURN(const CocoFile file, ReadCocoFile(annotations));
+  const auto holds_images = [&](const Path& folder) {
+    return Exists(folder / file.images.front().name) || Exists(folder / file.images.back().name);
+  };
+  Paths folders = Those(FoldersUnder(annotations.parent_path()), holds_images);
+  if (folders.empty())
+    folders = Those(FoldersUnder(annotations.parent_path().parent_path()), holds_images);
+  if (folders.empty())
+    return BadInput(
+        "%s names the image %s, which is in no folder near it. Put the images in a folder beside "
+        "the file.",
+        annotations.string(), Shown(file.images[0].name));
+  pb::Source spec;
+  spec.mutable_coco()->set_annotations(annotations);
+  spec.mutable_coco()->set_images(std::ranges::max(folders, {}, [&](const Path& folder) {
+    return absl::StrContains(annotations.stem().string(), folder.filename().string());
+  }));
+  return spec;
+}
+
+// A file's split is told by its name without numbers, or by its folder's.
+absl::StatusOr<Recognized> FromCoco(const Path& root, const Paths& files) {
+  std::map<Path, Path> by_words;
+  for (const Path& file : files) {
+    std::string words = file.lexically_relative(root);
+    std::ranges::replace(words, '/', ' ');
+    std::string bare = words;
+    std::erase_if(bare, absl::ascii_isdigit);
+    by_words[by_words.contains(bare) ? words : bare] = file;
+  }
+  Paths names;
+  for (const auto& [words, file] : by_words) names.push_back(words);
+  ASSIGN_OR_RETURN(const auto splits, Splits(names));
+  Recognized found;
+  ASSIGN_OR_RETURN(found.train, CocoSource(by_words[splits.first]));
+  if (splits.second.empty()) return found;
+  ASSIGN_OR_RETURN(found.validation, CocoSource(by_words[splits.second]));
+  return found;
+}
+
 absl::StatusOr<Recognized> FromFolders(const Path& folder, const Paths& inner) {
   if (const std::optional<pb::Source> masks = MaskSource(inner)) return Recognized{*masks};
   // An unpacked archive often adds a folder around the classes.
@@ -172,9 +244,11 @@ absl::StatusOr<Recognized> FromFolders(const Path& folder, const Paths& inner) {
 absl::StatusOr<Recognized> Recognize(const Path& path, const std::string& label) {
   if (!IsFolder(path)) {
     RETURN_IF_ERROR(InputFile::Open(path).status());
+    if (IsJson(path)) return FromCoco(path.parent_path(), {path});
     if (!IsArray(path) && !IsIdx(path)) return FromTables({path}, label);
     return FromArrays(Those(EntriesOf(path.parent_path()), IsArray(path) ? IsArray : IsIdx), path);
   }
+  if (const Paths coco = CocoFilesUnder(path); !coco.empty()) return FromCoco(path, coco);
   const Paths entries = EntriesOf(path), folders = Those(entries, IsFolder);
   if (!folders.empty() && ListImages(path).ok()) return FromFolders(path, folders);
   for (const auto kind : {IsArray, IsIdx}) {
@@ -183,8 +257,7 @@ absl::StatusOr<Recognized> Recognize(const Path& path, const std::string& label)
   if (!Those(entries, IsTable).empty()) return FromTables(Those(entries, IsTable), label);
   return BadInput(
       "%s holds no data that octavo knows. Name a folder with a folder of images for each class or "
-      "with images/ and masks/, a "
-      "CSV file, or a folder with .npy or IDX files.",
+      "with images/ and masks/, a COCO file, a CSV file, or a folder with .npy or IDX files.",
       path.string());
 }
 

@@ -95,6 +95,29 @@ void CheckLaunch(Job& job) {
   }
 }
 
+void CheckDetection(Job& job) {
+  const pb::JobSpec& spec = job.spec;
+  if (!job.Trusts("train.loss")) return;
+  if (!spec.train().loss().has_detection()) {
+    if (spec.data().train().has_coco())
+      job.Complain("train.loss", "does not suit the boxes of data.train. Set it to detection.");
+    if (spec.model().has_anchors())
+      job.Complain("model.anchors", "is set, but only the loss detection has anchors. Remove it.");
+    return;
+  }
+  if (spec.data().has_train() && !spec.data().train().has_coco() &&
+      !spec.data().train().has_synthetic())
+    job.Complain("train.loss",
+                 "is detection, which needs boxes. Use the source coco in data.train.");
+  if (spec.train().has_class_weights())
+    job.Complain("train.class_weights", "is set, but the loss detection takes none. Remove it.");
+  const pb::Loss::Detection& loss = spec.train().loss().detection();
+  if (loss.background_iou() > loss.match_iou())
+    job.Complain("train.loss.detection.background_iou",
+                 "is %g, above match_iou. Set it to %g or less.", loss.background_iou(),
+                 loss.match_iou());
+}
+
 void CheckClassNames(Job& job) {
   const pb::Model::Classes& classes = job.spec.model().classes();
   if (job.spec.train().loss().has_mse()) {
@@ -106,8 +129,12 @@ void CheckClassNames(Job& job) {
   if (classes.has_count() && !classes.names().empty()) {
     job.Complain("model.classes", "has both a count and names. Keep one of them.");
   }
-  if (classes.names_size() == 1)
-    job.Complain("model.classes", "names one class. Name at least two.");
+  if (!job.spec.train().loss().has_detection()) {
+    if (classes.names_size() == 1)
+      job.Complain("model.classes", "names one class. Name at least two.");
+    if (classes.count() == 1)
+      job.Complain("model.classes", "is 1, but must be at least 2. Count every class.");
+  }
   std::set<std::string> seen;
   for (const std::string& name : classes.names()) {
     if (!seen.insert(name).second)
@@ -151,6 +178,7 @@ void CheckJob(Job& job) {
   if (job.Trusts("model.input") && !spec.model().input().empty())
     job.Complain(CheckNormalize(spec.data().normalize(), *spec.model().input().rbegin()));
   CheckClassNames(job);
+  CheckDetection(job);
   for (const pb::Quantization::Layers& entry : spec.quantization().layers()) {
     if (entry.key() == kModelInput && (entry.value().float_() || entry.value().has_weight_bits()))
       job.Complain("quantization.layers.input",

@@ -139,6 +139,10 @@ def predict(checkpoint, inputs, folder, **options):
     return np.load(folder / "outputs.npy")
 
 
+def joined(outputs):
+    return outputs[0] if len(outputs) == 1 else np.hstack([y.reshape(len(y), -1) for y in outputs])
+
+
 def read_samples(job, count):
     """A job's first training samples, in order, as its loader gives them."""
     path = job.parent / "samples.npy"

@@ -2,6 +2,7 @@
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from harness import joined
 
 
 def quantize(x, port):
@@ -22,13 +23,16 @@ def dequantize(codes, port):
 
 
 def run_litert(model, inputs, reference=True):
+    """Several outputs are joined into one row, as `predict` joins them."""
     resolver = OpResolverType.BUILTIN_REF if reference else OpResolverType.AUTO
     interpreter = Interpreter(str(model), experimental_op_resolver_type=resolver)
     interpreter.allocate_tensors()
-    (source,), (sink,) = interpreter.get_input_details(), interpreter.get_output_details()
+    (source,), sinks = interpreter.get_input_details(), interpreter.get_output_details()
     outputs = []
     for batch in quantize(inputs, source).reshape(-1, *source["shape"]):
         interpreter.set_tensor(source["index"], batch)
         interpreter.invoke()
-        outputs.append(interpreter.get_tensor(sink["index"]))
-    return dequantize(np.concatenate(outputs), sink)
+        outputs.append(
+            joined([dequantize(interpreter.get_tensor(sink["index"]), sink) for sink in sinks])
+        )
+    return np.concatenate(outputs)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from harness import joined
 
 
 def run_onnx(model, inputs, channels_first=True, fused=True):
@@ -18,5 +19,9 @@ def run_onnx(model, inputs, channels_first=True, fused=True):
         inputs = inputs.transpose(0, 3, 1, 2)
     size = source.shape[0] if isinstance(source.shape[0], int) else len(inputs)
     batches = inputs.reshape(-1, size, *inputs.shape[1:])
-    outputs = np.concatenate([session.run(None, {source.name: batch})[0] for batch in batches])
-    return outputs.transpose(0, 2, 3, 1) if channels_first and outputs.ndim == 4 else outputs
+    outputs = map(
+        np.concatenate, zip(*(session.run(None, {source.name: x}) for x in batches), strict=True)
+    )
+    return joined(
+        [y.transpose(0, 2, 3, 1) if channels_first and y.ndim == 4 else y for y in outputs]
+    )

@@ -37,7 +37,7 @@ void AddConvolutions(const pb::JobSpec& job, std::map<std::string, KernelSpec>& 
   while (manifest.classes_size() < std::max(10, job.model().classes().count()))
     manifest.add_classes();
   const Graph model = Must(BuildModel(job.model(), OutputsFor(manifest))).graph;
-  const auto task = NewTask(manifest);
+  const auto task = NewTask(manifest, model);
   const int batch = job.train().batch();
   const int micro_batch = job.train().has_micro_batch()
                               ? job.train().micro_batch()

@@ -21,7 +21,7 @@ class Classify : public Task {
     return CheckEndsInVector(model, loss_.Logits(model.type(model.outputs()[0]).elements()),
                              loss_.ThereAre());
   }
-  ValueId Loss(Graph& step, const Values& outputs) const override {
+  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
     return loss_.Emit(step, outputs[0], ClassLabels(step, outputs[0]));
   }
 
@@ -77,7 +77,7 @@ class Embed final : public Classify {
     return {outputs[0], Cosines(step, outputs[0], Centres(step, step.type(outputs[0]).columns()))};
   }
 
-  ValueId Loss(Graph& step, const Values& outputs) const override {
+  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
     const ValueId labels = ClassLabels(step, outputs[0]);
     return loss().Emit(
         step, AddMargin(step, Scored(step, outputs)[1], labels, spec_.margin(), spec_.scale()),

@@ -16,7 +16,7 @@ class Regress final : public Task {
     return CheckEndsInVector(model, 1, "the loss mse takes one value");
   }
 
-  ValueId Loss(Graph& step, const Values& outputs) const override {
+  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
     return SquaredError(step, outputs[0],
                         step.Named(Role::kInput, kLabels, Floats(step.shape(outputs[0])[0])));
   }

@@ -27,7 +27,7 @@ class Segment final : public Task {
         model.producer(output).layer, ToString(shape), loss_.ThereAre(), logits);
   }
 
-  ValueId Loss(Graph& step, const Values& outputs) const override {
+  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
     const Shape shape = step.shape(outputs[0]);
     const ValueId labels =
         step.Named(Role::kInput, kLabels, {DType::kInt32, {shape[0], shape[1], shape[2]}});

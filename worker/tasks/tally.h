@@ -9,7 +9,8 @@
 namespace octavo {
 
 // Counts over scored samples. They are added element by element, so that a score is the same for
-// any number of ranks. A task's own items follow these.
+// any number of ranks. A task's own items follow these. What it appends to a new tally are records,
+// which are joined, in an order that must not matter.
 using Tally = std::vector<int64_t>;
 enum TallyItem { kSampleCount, kSkipCount, kHugeLosses, kLossSum, kLossRemainders, kTaskItems };
 

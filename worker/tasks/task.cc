@@ -1,14 +1,19 @@
 #include "worker/tasks/task.h"
 
+#include "graph/anchors.h"
+
 namespace octavo {
 
-std::unique_ptr<Task> NewTask(const pb::Manifest& manifest) {
+std::unique_ptr<Task> NewTask(const pb::Manifest& manifest, const Graph& model) {
+  if (IsDetection(manifest.job())) return NewDetect(manifest, model);
   if (IsSegmentation(manifest)) return NewSegment(manifest);
   return manifest.job().train().loss().has_mse() ? NewRegress(manifest) : NewClassify(manifest);
 }
 
 int64_t OutputsFor(const pb::Manifest& manifest) {
   const pb::Loss& loss = manifest.job().train().loss();
+  if (loss.has_detection())
+    return manifest.classes_size() * AnchorsPerPlace(manifest.job().model().anchors());
   if (loss.has_arcface()) return loss.arcface().embedding();
   return loss.has_mse() || (loss.has_binary_cross_entropy() && manifest.classes_size() == 2)
              ? 1

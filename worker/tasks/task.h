@@ -23,8 +23,8 @@ class Task {
   virtual TensorMap InitialTensors(const Graph& /*model*/, uint64_t /*seed*/) const { return {}; }
   // What Count and Predict get: the model's outputs, and any that it adds to the step after them.
   virtual Values Scored(Graph& /*step*/, const Values& outputs) const { return outputs; }
-  // Adds the labels and the loss of each sample to a step.
-  virtual ValueId Loss(Graph& step, const Values& outputs) const = 0;
+  // Adds the labels and the loss of each sample to a step. The source gives `label` its shape.
+  virtual ValueId Loss(Graph& step, const Values& outputs, const Shape& label) const = 0;
 
   virtual Tally NewTally() const = 0;
   // Counts one sample, with its label as the source gives it.
@@ -46,12 +46,17 @@ inline bool IsSegmentation(const pb::Manifest& manifest) {
   return !manifest.preprocessing().mask_values().empty();
 }
 
+inline bool IsDetection(const pb::JobSpec& job) { return job.train().loss().has_detection(); }
+// The layers of a step that hold a detector's host-only ops.
+inline constexpr char kMatchingLayer[] = "matching", kSuppressionLayer[] = "suppression";
+
 // The task that a job's data and loss imply.
-std::unique_ptr<Task> NewTask(const pb::Manifest& manifest);
+std::unique_ptr<Task> NewTask(const pb::Manifest& manifest, const Graph& model);
 // How many outputs a model that octavo ends itself has for that task.
 int64_t OutputsFor(const pb::Manifest& manifest);
 
 std::unique_ptr<Task> NewClassify(const pb::Manifest& manifest);
+std::unique_ptr<Task> NewDetect(const pb::Manifest& manifest, const Graph& model);
 std::unique_ptr<Task> NewRegress(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewSegment(const pb::Manifest& manifest);
 

@@ -1,0 +1,109 @@
+// Boxes around objects, as labels and as answers.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace octavo {
+
+// In pixels. The first pixel spans 0 to 1.
+struct Box {
+  double area() const { return std::max(width, 0.0) * std::max(height, 0.0); }
+
+  double left, top, width, height;
+};
+
+// It has no area if they do not meet.
+inline Box Intersection(const Box& a, const Box& b) {
+  const double left = std::max(a.left, b.left), top = std::max(a.top, b.top);
+  return {left, top, std::max(std::min(a.left + a.width, b.left + b.width) - left, 0.0),
+          std::max(std::min(a.top + a.height, b.top + b.height) - top, 0.0)};
+}
+
+// Intersection over union.
+inline double Iou(const Box& a, const Box& b) {
+  const double shared = Intersection(a, b).area();
+  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
+}
+
+// The share of `a` that lies in `b`.
+inline double ShareInside(const Box& a, const Box& b) {
+  const double shared = Intersection(a, b).area();
+  return shared > 0 ? shared / a.area() : 0;
+}
+
+// Where a sample lies in its image.
+struct Frame {
+  // A place p of the sample is the place `origin + step * p` of the image.
+  struct Axis {
+    double origin, step;
+  };
+
+  Box ToImage(const Box& box) const { return Mapped(box, x, y); }
+  Box ToSample(const Box& box) const {
+    return Mapped(box, {-x.origin / x.step, 1 / x.step}, {-y.origin / y.step, 1 / y.step});
+  }
+
+  Box image, sample;  // Each in its own pixels.
+  Axis x, y;
+
+ private:
+  static Box Mapped(const Box& box, Axis x, Axis y) {
+    const double width = x.step * box.width, height = y.step * box.height;
+    return {x.origin + x.step * box.left + std::min(width, 0.0),
+            y.origin + y.step * box.top + std::min(height, 0.0), std::abs(width), std::abs(height)};
+  }
+};
+
+// An object in its image's pixels, as the data has it.
+struct Annotation {
+  Box box;
+  int32_t label;
+  bool crowd;
+};
+
+// The label of a sample for detection. Its annotations follow it in memory.
+struct BoxLabel {
+  // In int32 words, with room for so many annotations.
+  static int64_t Words(int64_t annotations) {
+    return (int64_t{sizeof(BoxLabel)} + annotations * int64_t{sizeof(Annotation)}) / 4;
+  }
+  std::span<const Annotation> annotations() const {
+    return {reinterpret_cast<const Annotation*>(this + 1), static_cast<size_t>(count)};
+  }
+
+  int64_t sample, count;
+  Frame frame;
+};
+
+// A row of a detector's answer, in the sample's pixels. The best come first, and spare rows are
+// zeros.
+struct DetectionRow {
+  static constexpr int64_t kFloats = 6;
+  float left, top, width, height, score, label;
+};
+
+struct Detection {
+  Box box;
+  float score;
+  int32_t label;
+};
+
+// In the image, clipped to it and rounded to hundredths: what is scored is what is written.
+inline std::vector<Detection> DetectionsIn(const Frame& frame, std::span<const float> rows) {
+  std::vector<Detection> found;
+  for (const DetectionRow& row : std::span(reinterpret_cast<const DetectionRow*>(rows.data()),
+                                           rows.size() / DetectionRow::kFloats)) {
+    Box box = Intersection(frame.ToImage({row.left, row.top, row.width, row.height}), frame.image);
+    for (double* value : {&box.left, &box.top, &box.width, &box.height})
+      *value = std::round(*value * 100) / 100;
+    if (row.score > 0 && box.area() > 0)
+      found.push_back({box, row.score, static_cast<int32_t>(row.label)});
+  }
+  return found;
+}
+
+}  // namespace octavo

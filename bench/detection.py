@@ -1,0 +1,69 @@
+"""Trains a detector of blood cells, and loads annotations as large as COCO's own."""
+
+import json
+import random
+import time
+from pathlib import Path
+
+from commands import OCTAVO, ROOT, metric_by_stage, octavo, output_and_peak, outside_data, run_parts
+
+JOB = ROOT / "bench/jobs/blood-cells.yaml"
+
+
+def blood_cells(folder: Path) -> None:
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    if not (cells := outside_data("blood-cells")):
+        return
+    data = {
+        f"data__{part}": {
+            "coco": {"images": cells / "images", "annotations": cells / f"{part}.json"}
+        }
+        for part in ("train", "validation")
+    }
+    summary = octavo("train", JOB, "-o", folder / "run", **data)
+    octavo("eval", folder / "run", "-o", folder / "results.json")
+    truth = COCO(cells / "validation.json")
+    judge = COCOeval(truth, truth.loadRes(str(folder / "results.json")), "bbox")
+    judge.evaluate()
+    judge.accumulate()
+    judge.summarize()
+    for metric, theirs in zip(("map", "map50"), judge.stats, strict=False):
+        in_float, in_int8 = metric_by_stage(summary, metric)
+        print(f"{metric}: float {in_float:.4f}, int8 {in_int8:.4f}, by pycocotools {theirs:.4f}")
+
+
+def large_file(folder: Path) -> None:
+    """As in COCO, most of its bytes are outlines."""
+    (folder / "image.jpg").write_text("It is not read.")
+    path, draw = folder / "large.json", random.Random(0).random
+    outline = json.dumps([[round(600 * draw(), 2) for _ in range(54)]])
+    for images, boxes in ((11_800, 86_000), (118_000, 860_000)):
+        lists = {
+            "images": [{"id": i, "file_name": "image.jpg"} for i in range(images)],
+            "categories": [{"id": i, "name": f"class {i}"} for i in range(3)],
+        }
+        with path.open("w") as file:
+            file.write(json.dumps(lists)[:-1] + ', "annotations": [')
+            del lists
+            for i in range(boxes):
+                entry = {
+                    "id": i,
+                    "image_id": i % images,
+                    "category_id": i % 3,
+                    "bbox": [1.5, 2.5, 30.5, 40.5],
+                }
+                file.write(f'{"," * (i > 0)}{json.dumps(entry)[:-1]}, "segmentation": {outline}}}')
+            file.write("]}")
+        data = json.dumps({"train": {"coco": {"images": folder, "annotations": path}}}, default=str)
+        start = time.perf_counter()
+        _, peak = output_and_peak(OCTAVO, "plan", JOB, f"--set=data={data}")
+        seconds = time.perf_counter() - start
+        print(
+            f"{boxes:,} boxes in {path.stat().st_size / 1e6:.0f} MB: {seconds:.1f} s, {peak:.0f} MiB"
+        )
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, blood_cells, large_file)

@@ -1,0 +1,117 @@
+"""Finds objects in a photograph with an exported detector, and prints them as JSON lines.
+
+    pip install ai-edge-litert pillow
+    python detect.py runs/NAME/model.tflite photograph.jpg
+
+The model gives raw tensors. model.json, beside it, has all that it takes to make boxes of them.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+Array = NDArray[Any]
+
+
+def part_seen(image: Image.Image, size: Array, resize: int | None) -> Array:
+    """Its left, top, right and bottom: all of the image, or under `resize` its middle."""
+    whole = np.array(image.size)
+    scaled = whole * resize // whole.min() if resize else size
+    corner = np.round((scaled - size) / 2)
+    return np.concatenate([corner, corner + size]) * np.tile(whole / scaled, 2)
+
+
+def run(model: Path, about: Any, pixels: Array, exact: bool) -> dict[str, Array]:
+    kernels = OpResolverType.BUILTIN_REF if exact else OpResolverType.AUTO
+    interpreter = Interpreter(str(model), experimental_op_resolver_type=kernels)
+    interpreter.allocate_tensors()
+    (source,) = interpreter.get_input_details()
+    divisor, mean, std = (np.float32(about[key]) for key in ("divide_by", "mean", "std"))
+    x = (pixels / divisor - mean) / std
+    scale, zero = source["quantization"]
+    if scale:
+        steps, limits = np.float64(x / np.float32(scale)), np.iinfo(source["dtype"])
+        x = np.clip(np.trunc(steps + np.copysign(0.5, steps)) + zero, limits.min, limits.max)
+    interpreter.set_tensor(source["index"], x.astype(source["dtype"]).reshape(source["shape"]))
+    interpreter.invoke()
+    outputs = {}
+    for sink in interpreter.get_output_details():
+        scale, zero = sink["quantization"]
+        codes = interpreter.get_tensor(sink["index"]).astype(np.float32)
+        outputs[sink["name"]] = ((codes - zero) * np.float32(scale or 1)).astype(float)
+    return outputs
+
+
+def decode(outputs: dict[str, Array], about: Any) -> tuple[Array, Array]:
+    """Each anchor's corners in the model's input, and its logits."""
+    boxes, logits = [], []
+    for level in about["levels"]:
+        anchors = np.array(level["anchors"])
+        offsets = outputs[level["boxes"]].reshape(*level["grid"], -1, 4) / about["offset_scales"]
+        places = (np.indices(level["grid"]).transpose(1, 2, 0) + 0.5) * level["stride"]
+        centres = places[:, :, None, ::-1] + offsets[..., :2] * anchors
+        sizes = np.exp(np.minimum(offsets[..., 2:], about["max_log_ratio"])) * anchors
+        boxes.append(np.concatenate([centres - sizes / 2, centres + sizes / 2], -1).reshape(-1, 4))
+        logits.append(outputs[level["classes"]].reshape(len(boxes[-1]), -1))
+    return np.concatenate(boxes), np.concatenate(logits)
+
+
+def area(boxes: Array) -> Any:
+    return np.maximum(boxes[..., 2:] - boxes[..., :2], 0).prod(-1)
+
+
+def suppress(boxes: Array, logits: Array, about: Any) -> Iterator[tuple[Array, int, float]]:
+    """Non-maximum suppression within each class."""
+    scores = 1 / (1 + np.exp(-logits))
+    anchors, labels = np.nonzero(scores >= about["min_score"])
+    boxes, scores = boxes[anchors], scores[anchors, labels]
+    left = np.argsort(-scores, kind="stable")
+    for _ in range(about["max_boxes"]):
+        if not len(left):
+            return
+        best, left = left[0], left[1:]
+        yield boxes[best], int(labels[best]), float(scores[best])
+        box, others = boxes[best], boxes[left]
+        shared = area(
+            np.hstack([np.maximum(box[:2], others[:, :2]), np.minimum(box[2:], others[:, 2:])])
+        )
+        apart = shared / (area(box) + area(others) - shared) <= about["nms_iou"]
+        left = left[apart | (labels[left] != labels[best])]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("model", type=Path)
+    parser.add_argument("photograph", type=Path)
+    parser.add_argument("--min-score", type=float, default=0.4)
+    parser.add_argument("--exact", action="store_true", help="Slower kernels, with octavo's bytes")
+    args = parser.parse_args()
+    about = json.loads(args.model.with_suffix(".json").read_text())
+    _, height, width, channels = about["inputs"][0]["shape"]
+    image = ImageOps.exif_transpose(Image.open(args.photograph))
+    image = image.convert(["L", "LA", "RGB", "RGBA"][channels - 1])
+    size = np.array([width, height])
+    part = part_seen(image, size, about["preprocessing"].get("resize"))
+    pixels = np.array(image.resize((width, height), Image.Resampling.BILINEAR, tuple(part)))
+
+    outputs = run(args.model, about["preprocessing"], pixels, args.exact)
+    settings = about["detection"] | {"min_score": args.min_score}
+    for box, label, score in suppress(*decode(outputs, settings), settings):
+        corners = part[:2] + box.reshape(2, 2) * (part[2:] - part[:2]) / size
+        first, last = corners.clip(0, image.size)
+        bbox = np.round([*first, *(last - first)], 2).tolist()
+        if min(bbox[2:]) > 0:
+            print(json.dumps({"class": about["classes"][label], "score": score, "bbox": bbox}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+// The parts of detection that search and sort, and so run on the host alone.
+#pragma once
+
+#include <memory>
+
+#include "base/boxes.h"
+#include "kernels/backend.h"
+
+namespace octavo {
+
+// A box is told by four offsets from its anchor: of its centre across and down, in the anchor's
+// width and height, and the logarithms of the ratios of their widths and heights. Each is
+// multiplied by its scale.
+inline constexpr double kOffsetScales[] = {10, 10, 5, 5};
+inline constexpr double kMostLogRatio = 4;
+
+// Writes each anchor's class, kBackground or kIgnored, and the offsets of its object. Returns the
+// sample's weight, which is one over the number of anchors with an object.
+float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors, const Attributes& settings,
+                   int32_t* classes, float* offsets);
+
+inline bool IsAnchorOp(const std::string& name) {
+  return name == "match_anchors" || name == "suppress";
+}
+
+// Null unless `spec` is one of these, whose anchors are Boxes:
+//   "match_anchors": labels, anchors -> classes[N, A], weights[N], offsets[N, A * 4]
+//   "suppress": offsets[N, A * 4], logits[N, A * C], anchors -> DetectionRows
+std::unique_ptr<Kernel> NewAnchorKernel(const KernelSpec& spec);
+
+}  // namespace octavo

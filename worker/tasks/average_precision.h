@@ -1,0 +1,30 @@
+// Average precision as COCO's evaluation defines it, down to its ties.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/boxes.h"
+
+namespace octavo {
+
+// The overlaps at which a detection is judged: 0.5, 0.55 and so on to 0.95.
+inline constexpr int kOverlapLevels = 10;
+
+// How one detection has fared. Bit i stands for level i.
+struct Verdict {
+  int64_t sample;
+  int32_t label;
+  float score;
+  uint32_t hits, in_crowds;
+};
+
+// Of one image's detections, the best first. Only the first hundred of a class count.
+std::vector<Verdict> Judge(const BoxLabel& truth, std::span<const Detection> found);
+
+// At each level, the mean over the classes that have objects. A sample's verdicts must be in their
+// order; the samples may come in any.
+std::vector<double> MeanAveragePrecisions(std::vector<Verdict> verdicts,
+                                          std::span<const int64_t> objects_per_class);
+
+}  // namespace octavo

@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(octavo VERSION 0.1.0 LANGUAGES C CXX)
+project(octavo VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Quantization-aware training on any number of CPUs and GPUs")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -10,6 +11,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 option(BUILD_TESTING "Build the tests" ON)
+option(OCTAVO_UNITY "Compile several files at once, which makes a full build faster" ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 find_program(CCACHE ccache)
 if(CCACHE)
@@ -23,7 +26,11 @@ find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
-find_package(Protobuf REQUIRED)
+# Only its own package knows what a recent Protocol Buffers needs, but Debian has none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -31,14 +38,16 @@ find_package(yaml-cpp REQUIRED)
 # Debian's CMake package for oneDNN asks for OpenCL's headers, and the others have none.
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
-find_library(CSV_LIBRARY csv REQUIRED)
 find_library(EXIF_LIBRARY exif REQUIRED)
-find_file(ONNX_PROTO onnx/onnx.proto REQUIRED)
+# conda-forge has this only in ONNX's Python package.
+file(GLOB python_packages $ENV{CONDA_PREFIX}/lib/python3*/site-packages)
+find_file(ONNX_PROTO onnx/onnx.proto HINTS ${python_packages} REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 # Fused multiply-adds would give other bits on other devices.
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off>")
 
+include(cmake/csv.cmake)
 include(cmake/cuda.cmake)
 include(cmake/folder.cmake)
 
@@ -53,7 +62,8 @@ octavo_folder(placement USES graph)
 octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json PNG::PNG ${CSV_LIBRARY})
 octavo_folder(data USES base proto LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CSV_LIBRARY}
               ${EXIF_LIBRARY} nlohmann_json::nlohmann_json)
-octavo_folder(worker USES data placement quant LIBRARIES MPI::MPI_CXX)
+octavo_folder(worker USES data placement quant)
+target_link_libraries(octavo_worker PRIVATE MPI::MPI_CXX)
 octavo_folder(diagnostics USES formats worker)
 octavo_folder(orchestrator USES diagnostics LIBRARIES ${YAML_CPP_LIBRARIES})
 octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
@@ -67,11 +77,20 @@ set_source_files_properties(base/numbers.cc data/images/resample.cc PROPERTIES C
 set_source_files_properties(kernels/cpu/sparse_conv.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 target_compile_definitions(octavo_kernels PUBLIC OCTAVO_VERSION="${PROJECT_VERSION}")
 target_include_directories(octavo_kernels PUBLIC include)
-# The GPU backend holds a few files of these too.
+# The GPU backend holds a few files of these too, and must not draw in their neighbours.
 set_target_properties(octavo_base octavo_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(octavo_kernels PROPERTIES UNITY_BUILD OFF)
 if(OCTAVO_HAS_CUDA)
   add_subdirectory(kernels/cuda)
 endif()
+
+add_custom_target(octavo_commit
+  COMMAND ${CMAKE_COMMAND} -D OUTPUT=${PROJECT_BINARY_DIR}/generated/cli/commit.h -P cmake/commit.cmake
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} BYPRODUCTS generated/cli/commit.h)
+add_dependencies(octavo_cli octavo_commit)
+set_source_files_properties(cli/version.cc PROPERTIES
+  INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated/cli
+  COMPILE_DEFINITIONS OCTAVO_CUDA_VERSION="$<$<BOOL:${OCTAVO_HAS_CUDA}>:${CUDAToolkit_VERSION}>")
 
 add_executable(octavo cli/main.cc)
 target_link_libraries(octavo PRIVATE octavo_cli)
@@ -82,6 +101,8 @@ add_library(snake MODULE examples/snake/snake.c)
 target_include_directories(snake PRIVATE include)
 target_link_libraries(snake PRIVATE m)
 set_target_properties(snake PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/install.cmake)
 
 if(BUILD_TESTING)
   enable_testing()

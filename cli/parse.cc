@@ -3,6 +3,8 @@
 #include <CLI/CLI.hpp>
 
 #include "base/text.h"
+#include "cli/complete.h"
+#include "cli/version.h"
 
 namespace octavo {
 namespace {
@@ -20,7 +22,7 @@ Command OnLeader(absl::StatusOr<Report> (*command)(const Flags&)) {
 class Parser {
  public:
   Parser() {
-    app_.set_version_flag("--version", "octavo " OCTAVO_VERSION);
+    app_.set_version_flag("--version", VersionText());
     app_.require_subcommand(1);
 
     CLI::App& train =
@@ -66,13 +68,13 @@ class Parser {
         Add("init", "Look at a data set, and write a job for it", OnLeader(InitCommand));
     init.add_option("DATA", flags_.path,
                     "A folder of class folders, one of images and masks, a COCO file, a CSV file, "
-                    "or a folder "
-                    "with .npy or IDX files")
+                    "or a folder with .npy or IDX files")
         ->required()
         ->check(NotEmpty);
     init.add_option("--label", flags_.label, "A table's label column")->type_name("COLUMN");
     Output(init, "The job file to write; by default job.yaml");
     WithDevice(Add("doctor", "Test the CPU, MPI, the driver and the GPU libraries", DoctorCommand));
+    app_.add_subcommand("complete")->group("")->add_option("WORDS", flags_.command);
   }
 
   Invocation Parse(int argc, const char* const* argv) {
@@ -85,6 +87,11 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       return [status = Explain(error, argc > 1 ? argv[1] : "")](World& world) {
         return world.Agree(status);
+      };
+    }
+    if (app_.got_subcommand("complete")) {
+      return [found = Completions(app_, flags_.command)](World&) {
+        return found.empty() ? Report{.exit_code = 1} : Report{.text = AsLines(found) + "\n"};
       };
     }
     if (!flags_.device.empty())

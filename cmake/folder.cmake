@@ -10,6 +10,8 @@ function(octavo_folder name)
   file(MAKE_DIRECTORY ${root})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${root}/${name} SYMBOLIC)
   add_library(octavo_${name} STATIC ${sources})
+  # Names in anonymous namespaces must therefore differ within a folder.
+  set_target_properties(octavo_${name} PROPERTIES UNITY_BUILD ${OCTAVO_UNITY} UNITY_BUILD_BATCH_SIZE 12)
   target_include_directories(octavo_${name} PUBLIC ${root})
   target_link_libraries(octavo_${name} PUBLIC ${arg_USES} ${arg_LIBRARIES})
 endfunction()

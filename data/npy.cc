@@ -131,7 +131,7 @@ absl::StatusOr<pb::Index> ScanNpy(const NpySamples& samples, const std::string& 
   constexpr int64_t kResidentBytes = 16 << 20;
   pb::Index index;
   if (!labels.empty()) RETURN_IF_ERROR(ScanLabels(labels, samples.size(), context, index));
-  index.mutable_labels()->Resize(static_cast<int>(samples.size()), NAN);
+  while (index.labels_size() < samples.size()) index.add_labels(NAN);
   Tensor sample(samples.type);
   for (int64_t i = 0; i < samples.size(); ++i) {
     const absl::Status read = samples.Read(i, sample.data());

@@ -2,10 +2,12 @@
 #   docker build -f deploy/cuda.Dockerfile -t octavo:cuda .
 FROM nvidia/cuda:12.9.1-cudnn-devel-ubuntu24.04 AS build
 COPY . /src
-RUN /src/scripts/build.sh && /src/scripts/stage.sh /staged
+RUN /src/scripts/package.sh
 
 FROM nvidia/cuda:12.9.1-cudnn-runtime-ubuntu24.04
-COPY --from=build /staged /usr/local
-COPY scripts/common.sh scripts/install-runtime.sh deploy/pod-ssh.sh /opt/octavo/
-RUN /opt/octavo/install-runtime.sh /usr/local && /opt/octavo/pod-ssh.sh && rm -rf /var/lib/apt/lists/*
+COPY --from=build /src/build/packages/*.deb /tmp/
+COPY deploy/pod-ssh.sh /tmp/
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install -y --no-install-recommends /tmp/*.deb openssh-server \
+ && /tmp/pod-ssh.sh && rm -rf /tmp/* /var/lib/apt/lists/*
 CMD ["octavo", "--help"]

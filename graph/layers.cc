@@ -184,7 +184,7 @@ absl::StatusOr<ValueId> AddTranspose(ModelBuilder& b, ValueId x,
 }  // namespace
 
 std::string KindName(const pb::Layer& layer) {
-  return pb::Layer::descriptor()->FindFieldByNumber(layer.kind_case())->name();
+  return std::string(pb::Layer::descriptor()->FindFieldByNumber(layer.kind_case())->name());
 }
 
 absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const Values& inputs) {

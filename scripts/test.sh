@@ -11,10 +11,10 @@ if [[ ${1:--} != -* ]]; then
   shift
 fi
 
-install_packages libgtest-dev libgmock-dev python3-venv iproute2
+install_packages libgtest-dev libgmock-dev python3-venv iproute2 dpkg-dev file zsh fish
 install_python_packages tests/requirements.txt &
 python_packages=$!
 scripts/build.sh "$preset" -DBUILD_TESTING=ON
 python3 scripts/example_data.py
 wait "$python_packages"
-ctest --preset "$preset" "$@"
+ctest --preset "$preset" --parallel "$(nproc)" "$@"

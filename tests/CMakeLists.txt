@@ -8,6 +8,7 @@ target_include_directories(octavo_tests PRIVATE .)
 add_dependencies(octavo_tests snake)
 configure_file(op_cases.yaml ${PROJECT_BINARY_DIR}/op_cases.yaml COPYONLY)
 target_compile_options(octavo_tests PRIVATE -O0)
+set_target_properties(octavo_tests PROPERTIES UNITY_BUILD ${OCTAVO_UNITY})
 
 add_executable(training_forward support/training_forward.cc)
 target_link_libraries(training_forward PRIVATE octavo_orchestrator)
@@ -49,3 +50,8 @@ foreach(script ${scripts})
 endforeach()
 octavo_pytest(exactness_avx2 -m exactness)
 set_property(TEST exactness_avx2 APPEND PROPERTY ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+
+# `ctest -L quick` takes about a minute. The long tests start first, so that the others fill in.
+set_property(TEST units test_commands test_compatibility test_doctor test_faults test_repeatable
+             test_resume APPEND PROPERTY LABELS quick)
+set_tests_properties(test_main_job test_detection test_onnx test_pretrained PROPERTIES COST 100)

@@ -19,16 +19,16 @@ void CheckRules(Job& job, const google::protobuf::Message& message, const std::s
                       : reflection.HasField(message, field) ? 1
                                                             : 0;
     if (rule.required() && count == 0)
-      job.Complain(JoinKey(key, field->name()), "is missing. Add it.");
+      job.Complain(JoinKey(key, KeyOf(*field)), "is missing. Add it.");
     if (rule.has_most() && count > rule.most()) {
-      job.Complain(JoinKey(key, field->name()), "has %d items, but may have at most %d.", count,
+      job.Complain(JoinKey(key, KeyOf(*field)), "has %d items, but may have at most %d.", count,
                    rule.most());
     }
   }
   const auto* kind = message.GetDescriptor()->FindOneofByName("kind");
   if (kind == nullptr || reflection.HasOneof(message, kind)) return;
   std::vector<std::string> names(kind->field_count());
-  for (int i = 0; i < kind->field_count(); ++i) names[i] = kind->field(i)->name();
+  for (int i = 0; i < kind->field_count(); ++i) names[i] = KeyOf(*kind->field(i));
   job.Complain(key, "needs one of %s.", Listed(names, "or"));
 }
 

@@ -86,7 +86,7 @@ void ForEachMessage(
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   for (const auto* field : FieldsOf(message)) {
     if (field->message_type() == nullptr) continue;
-    const std::string inner = JoinKey(key, field->name());
+    const std::string inner = JoinKey(key, KeyOf(*field));
     if (field->is_repeated()) {
       for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
         ForEachMessage(*reflection.MutableRepeatedMessage(&message, field, i),

@@ -51,6 +51,11 @@ class Job {
 
 std::string JoinKey(const std::string& above, const std::string& part);
 
+// The key that stands for a field.
+inline std::string KeyOf(const google::protobuf::FieldDescriptor& field) {
+  return std::string(field.name());
+}
+
 const pb::Rule& RuleOf(const google::protobuf::FieldDescriptor& field);
 
 // Calls visit(message, its key) for `message` and then for each message in it.

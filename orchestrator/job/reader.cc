@@ -25,7 +25,7 @@ std::vector<Slot> SlotsIn(const Scope& scope) {
 
 std::vector<std::string> Names(const std::vector<Slot>& slots) {
   std::vector<std::string> names(slots.size());
-  std::ranges::transform(slots, names.begin(), [](Slot slot) { return slot.field->name(); });
+  std::ranges::transform(slots, names.begin(), [](Slot slot) { return KeyOf(*slot.field); });
   return names;
 }
 
@@ -36,8 +36,8 @@ std::string HomeOf(const std::string& name, const google::protobuf::Message& mes
     if (field->message_type() == nullptr || field->message_type()->FindFieldByName(name) == nullptr)
       continue;
     if (field->containing_oneof() != nullptr && message.GetReflection()->HasField(message, field))
-      return field->name();
-    homes.push_back(field->name());
+      return KeyOf(*field);
+    homes.push_back(KeyOf(*field));
   }
   return homes.size() == 1 ? homes[0] : "";
 }
@@ -89,7 +89,7 @@ google::protobuf::Message& LastEntry(Slot slot, const std::string& name) {
 Slot JobReader::Find(const std::string& name, const Scope& scope, int line) {
   const std::vector<Slot> slots = SlotsIn(scope);
   for (const Slot slot : slots) {
-    if (slot.field->name() == name) return slot;
+    if (KeyOf(*slot.field) == name) return slot;
   }
   const std::string key = JoinKey(scope.key, Shown(name));
   const bool joined = name.find_first_of(":=") != std::string::npos;

@@ -23,7 +23,7 @@ struct Slot {
   const Scope* scope;
   const Field* field;
 
-  std::string key() const { return JoinKey(scope->key, field->name()); }
+  std::string key() const { return JoinKey(scope->key, KeyOf(*field)); }
 };
 
 // The entry of that name in a list that is written as a map. It is moved or added to the end.

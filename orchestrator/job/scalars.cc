@@ -112,10 +112,9 @@ void SetScalar(google::protobuf::Message& message, const Field& field, int index
           &R::SetEnum, &R::AddEnum, &R::SetRepeatedEnum,
           field.enum_type()->FindValueByName(absl::AsciiStrToUpper(std::get<std::string>(value))));
     default:
-      return store(
-          static_cast<void (R::*)(google::protobuf::Message*, const Field*, std::string) const>(
-              &R::SetString),
-          &R::AddString, &R::SetRepeatedString, std::get<std::string>(value));
+      using Overload = void (R::*)(google::protobuf::Message*, const Field*, std::string) const;
+      return store(static_cast<Overload>(&R::SetString), &R::AddString, &R::SetRepeatedString,
+                   std::get<std::string>(value));
   }
 }
 

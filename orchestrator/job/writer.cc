@@ -94,11 +94,11 @@ Json JobTree(const google::protobuf::Message& message) {
     if (RuleOf(*field).keyed()) {
       for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
         Json entry = item(field, i);
-        tree[field->name()][entry["key"].get<std::string>()] = entry["value"];
+        tree[KeyOf(*field)][entry["key"].get<std::string>()] = entry["value"];
       }
       continue;
     }
-    Json& value = tree[field->name()] = field->is_repeated() ? Json::array() : item(field, 0);
+    Json& value = tree[KeyOf(*field)] = field->is_repeated() ? Json::array() : item(field, 0);
     for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i)
       value.push_back(item(field, i));
   }

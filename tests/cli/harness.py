@@ -18,6 +18,8 @@ BIN = Path(os.environ.get("OCTAVO_BIN", ROOT / "build/bin"))
 LIB = BIN.parent / "lib"
 GPU_ENV = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 ENV = GPU_ENV | {"CUDA_VISIBLE_DEVICES": ""}
+OPEN_MPI = "HYDRA" not in subprocess.check_output(["mpirun", "--version"], text=True)
+MPIRUN = ["mpirun", "--oversubscribe"] if OPEN_MPI else ["mpirun"]
 
 
 def simulated(**settings):
@@ -30,7 +32,7 @@ def simulated(**settings):
 
 
 def command(*args, ranks=None, sets=()):
-    launcher = ["mpirun", "--oversubscribe", "-np", str(ranks)] if ranks else []
+    launcher = [*MPIRUN, "-np", str(ranks)] if ranks else []
     flags = [part for assignment in sets for part in ("--set", assignment)]
     return [*launcher, str(BIN / "octavo"), *map(str, args), *flags]
 

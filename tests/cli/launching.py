@@ -7,7 +7,7 @@ import signal
 import time
 from pathlib import Path
 
-from harness import ENV, octavo, report
+from harness import ENV, OPEN_MPI, octavo, report
 
 ENDLESS = "train.stages.0.steps=1000000"
 
@@ -54,10 +54,8 @@ def processes(run, command):
 
 
 def ranks(run):
-    found = processes(run, "train").items()
-    return {
-        int(env["OMPI_COMM_WORLD_RANK"]): pid for pid, env in found if "OMPI_COMM_WORLD_RANK" in env
-    }
+    name = "OMPI_COMM_WORLD_RANK" if OPEN_MPI else "PMI_RANK"
+    return {int(env[name]): pid for pid, env in processes(run, "train").items() if name in env}
 
 
 def inflict_faults(run, count, seed):

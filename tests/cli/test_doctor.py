@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BIN, ENV, LIB, octavo, report, summary
+from harness import OPEN_MPI, BIN, ENV, LIB, octavo, report, summary
 
 pytestmark = pytest.mark.skipif(
     shutil.which("nvidia-smi") is not None, reason="needs a machine without a driver"
@@ -51,10 +51,11 @@ def test_without_the_backend(tmp_path, monkeypatch):
 
 
 def test_the_mpirun_of_another_library(tmp_path):
-    (tmp_path / "mpirun").write_text("#!/bin/sh\necho 'HYDRA build details:'\n")
+    other = "HYDRA build details:" if OPEN_MPI else "mpirun (Open MPI) 4.1.4"
+    (tmp_path / "mpirun").write_text(f"#!/bin/sh\necho '{other}'\n")
     (tmp_path / "mpirun").chmod(0o755)
     assert (
-        "HYDRA"
+        other
         in octavo("doctor", env=ENV | {"PATH": f"{tmp_path}:{ENV['PATH']}"}, status=3).stdout
     )
     assert (

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from harness import (
+    MPIRUN,
     BIN,
     command,
     octavo,
@@ -90,7 +91,7 @@ def mpirun_each(job, settings, env):
         for part in (":", "-np", "1", "env", s, *command("train", job, sets=SHORT))
     ]
     return subprocess.run(
-        ["mpirun", "--oversubscribe", *parts[1:]], env=env, capture_output=True, text=True
+        [*MPIRUN, *parts[1:]], env=env, capture_output=True, text=True
     )
 
 

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ENV, ROOT, command, octavo, report, simulated, summary, tensor_bytes
+from harness import MPIRUN, ENV, ROOT, command, octavo, report, simulated, summary, tensor_bytes
 from launching import (
     ENDLESS,
     inflict_faults,
@@ -236,7 +236,7 @@ def test_a_slow_rank_is_named(job, run):
     )
     slow = ["-np", "1", "-x", "ONEDNN_MAX_CPU_ISA=SSE41", *arguments]
     with subprocess.Popen(
-        ["mpirun", "--oversubscribe", "-np", "1", *arguments, ":", *slow], env=ENV
+        [*MPIRUN, "-np", "1", *arguments, ":", *slow], env=ENV
     ) as process:
         try:
             until(

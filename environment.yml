@@ -1,0 +1,24 @@
+# What the build needs, without root. docs/install.md has the commands.
+name: octavo
+channels: [conda-forge, nodefaults]
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake
+  - ninja
+  - cli11
+  - flatbuffers
+  - gmock
+  - gtest
+  - libabseil
+  - libexif
+  - libjpeg-turbo
+  - libpng
+  - libprotobuf
+  - nlohmann_json
+  - onednn=3.*=*omp*
+  - onnx # For its onnx.proto.
+  - openmpi=5
+  - xxhash
+  - yaml-cpp
+  - zlib

@@ -62,9 +62,9 @@ octavo_folder(placement USES graph)
 octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json PNG::PNG ${CSV_LIBRARY})
 octavo_folder(data USES base proto LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CSV_LIBRARY}
               ${EXIF_LIBRARY} nlohmann_json::nlohmann_json)
-octavo_folder(worker USES data placement quant)
+octavo_folder(worker USES data formats placement)
 target_link_libraries(octavo_worker PRIVATE MPI::MPI_CXX)
-octavo_folder(diagnostics USES formats worker)
+octavo_folder(diagnostics USES worker)
 octavo_folder(orchestrator USES diagnostics LIBRARIES ${YAML_CPP_LIBRARIES})
 octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
 

@@ -9,6 +9,12 @@
 
 namespace octavo {
 
+// A box is told by four offsets from its anchor: of its centre across and down, in the anchor's
+// width and height, and the logarithms of the ratios of their widths and heights. Each is
+// multiplied by its scale.
+inline constexpr double kOffsetScales[] = {10, 10, 5, 5};
+inline constexpr double kMostLogRatio = 4;
+
 // In pixels. The first pixel spans 0 to 1.
 struct Box {
   double area() const { return std::max(width, 0.0) * std::max(height, 0.0); }

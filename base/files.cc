@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -76,6 +77,16 @@ int64_t FreeDiskBytes(Path path) {
   const std::filesystem::space_info space = std::filesystem::space(path, error);
   // Some network disks say nothing of their size.
   return error || space.capacity == 0 ? INT64_MAX : static_cast<int64_t>(space.available);
+}
+
+std::vector<Path> EntriesOf(const Path& folder) {
+  std::vector<Path> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error))
+    paths.push_back(*entry);
+  std::ranges::sort(paths);
+  return paths;
 }
 
 absl::Status MakeFolders(const Path& path) {

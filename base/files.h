@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
 
@@ -19,6 +20,9 @@ bool IsSameFile(const Path& a, const Path& b);
 Path Absolute(const Path& path);
 // What this user may still write on the disk of `path`, which need not exist yet.
 int64_t FreeDiskBytes(Path path);
+
+// In bytewise order. None if it cannot be read.
+std::vector<Path> EntriesOf(const Path& folder);
 
 absl::Status MakeFolders(const Path& path);
 // A missing file is no error.

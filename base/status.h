@@ -30,6 +30,9 @@ absl::Status At(std::string_view place, const absl::Status& status);
 // else 1.
 int ExitCode(const absl::Status& status);
 
+// The exit status of a run that has stopped on request, with a checkpoint written.
+inline constexpr int kStopped = 75;
+
 [[noreturn]] void CheckFailed(const char* file, int line, const char* condition);
 
 }  // namespace octavo

@@ -96,9 +96,8 @@ std::string ShellQuoted(const std::string& text) {
 }
 
 std::string ShellCommand(const std::vector<std::string>& words) {
-  std::string line;
-  for (const std::string& word : words) line += (line.empty() ? "" : " ") + ShellQuoted(word);
-  return line;
+  return absl::StrJoin(
+      words, " ", [](std::string* line, const std::string& word) { *line += ShellQuoted(word); });
 }
 
 std::string WithCommas(int64_t number) {

@@ -60,9 +60,8 @@ def large_file(folder: Path) -> None:
         start = time.perf_counter()
         _, peak = output_and_peak(OCTAVO, "plan", JOB, f"--set=data={data}")
         seconds = time.perf_counter() - start
-        print(
-            f"{boxes:,} boxes in {path.stat().st_size / 1e6:.0f} MB: {seconds:.1f} s, {peak:.0f} MiB"
-        )
+        size = path.stat().st_size / 1e6
+        print(f"{boxes:,} boxes in {size:.0f} MB: {seconds:.1f} s, {peak:.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 #include "diagnostics/doctor.h"
 
+#include <tuple>
+
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "cli/command.h"
@@ -9,7 +11,7 @@ namespace octavo {
 absl::StatusOr<Report> DoctorCommand(const Flags& flags, World& world) {
   constexpr const char* kVerdicts[] = {"ok", "absent", "warning", "failed"};
   pb::Placement::Device device = pb::Placement::AUTO;
-  pb::Placement::Device_Parse(absl::AsciiStrToUpper(flags.device), &device);
+  std::ignore = pb::Placement::Device_Parse(absl::AsciiStrToUpper(flags.device), &device);
   ASSIGN_OR_RETURN(const std::vector<Finding> findings, Examine(world, device));
   Report report;
   std::vector<std::vector<std::string>> rows;

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "formats/json.h"
+#include "formats/scores.h"
 #include "orchestrator/inference.h"
 
 namespace octavo {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "formats/description.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/retarget.h"
 

@@ -2,8 +2,9 @@
 
 #include "base/text.h"
 #include "cli/command.h"
-#include "formats/export.h"
+#include "formats/description.h"
 #include "formats/json.h"
+#include "formats/scores.h"
 #include "orchestrator/inputs.h"
 #include "quant/units.h"
 

@@ -2,10 +2,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "formats/scores.h"
 #include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/preflight.h"
-#include "placement/cluster.h"
 
 namespace octavo {
 namespace {

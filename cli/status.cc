@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "formats/scores.h"
 #include "orchestrator/launch/follow.h"
 
 namespace octavo {

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "formats/scores.h"
 
 namespace octavo {
 namespace {

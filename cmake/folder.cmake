@@ -33,10 +33,10 @@ function(octavo_protos)
   target_link_libraries(octavo_proto PUBLIC protobuf::libprotobuf)
 endfunction()
 
-# Lets a folder include "<name>_generated.h", made from its <name>.fbs.
+# Lets a folder include "<name>_generated.h", made from its <name>/<name>.fbs.
 function(octavo_flatbuffer folder name)
   set(root ${PROJECT_BINARY_DIR}/generated/${folder})
-  set(schema ${PROJECT_SOURCE_DIR}/${folder}/${name}.fbs)
+  set(schema ${PROJECT_SOURCE_DIR}/${folder}/${name}/${name}.fbs)
   add_custom_command(
     OUTPUT ${root}/${name}_generated.h
     COMMAND ${FLATC} --cpp --scoped-enums -o ${root} ${schema}

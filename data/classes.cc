@@ -111,7 +111,7 @@ absl::StatusOr<std::vector<double>> PlacesAmong(const std::vector<std::string>& 
   }
   if (unknown.empty()) return places;
   return BadInput(
-      "%s has labels that the model lacks: %s. Its classes are %s. Remove those samples, or train "
+      "%s has labels that the model lacks: %s. Its classes are %s. Rename or remove them, or train "
       "a model with them in model.classes.",
       key, Listed(unknown), Listed(classes));
 }

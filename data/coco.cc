@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "data/classes.h"
 #include "data/coco_file.h"
 #include "data/image_files.h"
 
@@ -33,11 +34,12 @@ std::vector<int32_t> AddCategories(const CocoFile& file, const std::vector<std::
                                    pb::Index& index) {
   std::map<std::string, int> uses;
   for (const CocoFile::Category& category : file.categories) ++uses[category.name];
+  const bool has_room = classes == NumberedClasses(std::ssize(file.categories));
   std::vector<int32_t> places;
   for (const auto& [id, given, first_annotation] : file.categories) {
     const std::string name = uses[given] > 1 ? absl::StrCat(given, " (", id, ")") : given;
     places.push_back(index.classes_size());
-    if (first_annotation.empty() && !classes.empty() && classes.size() != file.categories.size() &&
+    if (first_annotation.empty() && !classes.empty() && !has_room &&
         std::ranges::count(classes, name) == 0)
       continue;
     index.add_classes(name);
@@ -82,7 +84,8 @@ void AddBoxes(const CocoFile::Image& image, const std::vector<int32_t>& classes,
 }
 
 absl::Status SurveyBoxes(const CocoFile& file, const std::string& path, pb::Index& index) {
-  int64_t usable = 0, empty = 0;
+  int64_t usable = 0, empty = 0, past_edge = 0;
+  bool could_be_corners = true;
   double furthest = 0;
   std::string example;
   for (const CocoFile::Image& image : file.images) {
@@ -90,6 +93,9 @@ absl::Status SurveyBoxes(const CocoFile& file, const std::string& path, pb::Inde
                        image.height > 0 ? image.height : HUGE_VAL};
     for (const auto& [box, label, crowd] : image.annotations) {
       furthest = std::max({furthest, box.width, box.height});
+      past_edge +=
+          box.left + box.width > whole.width + 1 || box.top + box.height > whole.height + 1 ? 1 : 0;
+      could_be_corners &= box.width >= box.left && box.height >= box.top;
       if (Intersection(box, whole).area() > 0) {
         usable += crowd ? 0 : 1;
       } else if (empty++ == 0) {
@@ -98,12 +104,20 @@ absl::Status SurveyBoxes(const CocoFile& file, const std::string& path, pb::Inde
     }
   }
   if (usable == 0)
-    return BadInput("%s has no box of a single object. Check its 'annotations'.", path);
+    return BadInput(
+        "%s has no box to learn from: its 'annotations' are none, or all crowds or outside their "
+        "images. Check them.",
+        path);
   if (furthest <= 1)
     return BadInput(
         "%s has no box larger than a pixel. If they are shares of the image, multiply them by its "
         "width and height.",
         path);
+  if (could_be_corners && past_edge > 0)
+    index.add_notices(
+        absl::StrFormat("%s may hold boxes as [left, top, right, bottom]: %s past the edge. COCO's "
+                        "are [left, top, width, height].",
+                        path, Counted(past_edge, "annotation")));
   if (empty > 0)
     index.add_notices(
         absl::StrFormat("%s has %s of no area, such as in %s. Training leaves such boxes out; "

@@ -105,8 +105,9 @@ class CocoReader {
       const CocoJson rest = CocoJson::parse(stream, keeps);
     } catch (const CocoJson::exception& error) {
       const std::string what = error.what();
-      status.Update(BadInput("it is not JSON: %s. Save it again, as UTF-8.",
-                             Shown(what.substr(what.find(' ') + 1), 200)));
+      status.Update(
+          BadInput("it is not JSON: %s. Mend it there, or save it again, whole and as UTF-8.",
+                   Shown(what.substr(what.find(' ') + 1), 200)));
     }
     RETURN_IF_ERROR(status);
     RETURN_IF_ERROR(images_.CheckDefined("image_id", "images"));

@@ -2,7 +2,6 @@
 #include <zlib.h>
 
 #include <array>
-#include <cstring>
 #include <set>
 
 #include "absl/cleanup/cleanup.h"

@@ -44,7 +44,7 @@ absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
     labeller->type_.shape = {sample.begin(), sample.end() - 1};
   if (pipeline.boxes && pipeline.labelled && sample.size() == 3) {
     labeller->type_.shape = {BoxLabel::Words(std::max<int64_t>(stored.most_boxes, 1))};
-    labeller->boxed_ = {static_cast<int>(sample[1]), static_cast<int>(sample[0])};
+    labeller->boxed_ = SizeOfImage(sample);
   }
   return labeller;
 }

@@ -126,7 +126,7 @@ class FramedSource final : public LabelledSource {
   absl::StatusOr<const Decoded*> FromArray(int64_t index) const {
     thread_local Decoded decoded;
     const Shape& shape = dataset().facts().array->shape;
-    decoded.image = {static_cast<int>(shape[1]), static_cast<int>(shape[0])};
+    decoded.image = SizeOfImage(shape);
     decoded.picture.Reset(decoded.image, static_cast<int>(shape[2]));
     RETURN_IF_ERROR(dataset().Read(index, reinterpret_cast<char*>(decoded.picture.data())));
     ConvertChannels(decoded.picture, channels_);
@@ -189,8 +189,7 @@ absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& p
   if (stored.array != facts.sample || pipeline.data.has_resize() ||
       !pipeline.data.augment().empty()) {
     RETURN_IF_ERROR(CheckFramable(stored, pipeline));
-    framing = Framing({static_cast<int>(pipeline.input[1]), static_cast<int>(pipeline.input[0])},
-                      pipeline.data.resize(),
+    framing = Framing(SizeOfImage(pipeline.input), pipeline.data.resize(),
                       {pipeline.data.augment().begin(), pipeline.data.augment().end()});
     // Augmented images are kept whole, at up to four times the side of a sample.
     if (framing->augments()) facts.cache_bytes *= 16;

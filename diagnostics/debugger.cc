@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "formats/json.h"
+#include "formats/scores.h"
 #include "graph/lower.h"
 
 namespace octavo {

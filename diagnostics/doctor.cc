@@ -3,9 +3,10 @@
 #include <cstdio>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "diagnostics/self_tests.h"
+#include "formats/json.h"
 #include "kernels/cpu/isa.h"
 #include "worker/assemble.h"
 
@@ -31,19 +32,16 @@ Finding ExamineCpu() {
 
 Finding ExamineMpirun() {
   const std::string library = World::Library();
-  char text[1000] = {};
-  const std::unique_ptr<FILE, int (*)(FILE*)> pipe(
-      popen("timeout 10 mpirun --version 2>/dev/null", "r"), pclose);
-  if (pipe == nullptr || std::fread(text, 1, sizeof text - 1, pipe.get()) == 0) {
+  const std::string theirs = OutputOf({"mpirun", "--version"}, "", 10).value_or("");
+  if (theirs.empty()) {
     return {"MPI", Finding::kWarning,
             library + ", but no mpirun on PATH. For several ranks, install that library's."};
   }
   const auto is_open_mpi = [](const std::string& s) {
     return absl::StrContains(s, "Open MPI") || absl::StrContains(s, "OpenRTE");
   };
-  if (is_open_mpi(text) == is_open_mpi(library))
+  if (is_open_mpi(theirs) == is_open_mpi(library))
     return {"MPI", Finding::kOk, library + ", and an mpirun of that kind."};
-  const std::string theirs = text;
   return {"MPI", Finding::kFailed,
           absl::StrFormat(
               "octavo uses %s, but the mpirun on PATH is '%s', and would start ranks that cannot "
@@ -111,19 +109,18 @@ absl::StatusOr<Finding> TimeAllreduce(const Assembly& assembly) {
 
 // The leader gets each rank's findings, but for those that an earlier rank has too.
 absl::StatusOr<Findings> Merged(World& world, const Findings& own) {
-  std::string packed;
-  for (const Finding& f : own)
-    absl::StrAppend(&packed, f.verdict, "\x1F", f.subject, "\x1F", f.text, "\x1E");
-  ASSIGN_OR_RETURN(const std::vector<std::string> ranks, world.Gather(packed));
+  Json packed = Json::array();
+  for (const Finding& f : own) packed.push_back({f.subject, f.verdict, f.text});
+  ASSIGN_OR_RETURN(const std::vector<std::string> ranks, world.Gather(JsonText(packed)));
   Findings all;
-  std::set<std::string> earlier;
+  std::set<Json> earlier;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
-    const std::vector<std::string> records = absl::StrSplit(ranks[rank], '\x1E', absl::SkipEmpty());
-    for (const std::string& record : records) {
+    const Json records = Json::parse(ranks[rank]);
+    for (const Json& record : records) {
       if (earlier.contains(record)) continue;
-      const std::vector<std::string> parts = absl::StrSplit(record, '\x1F');
-      all.push_back({parts[1], static_cast<Finding::Verdict>(std::stoi(parts[0])),
-                     (rank == 0 ? "" : absl::StrCat("Rank ", rank, ": ")) + parts[2]});
+      all.push_back(
+          {record[0], record[1],
+           (rank == 0 ? "" : absl::StrCat("Rank ", rank, ": ")) + record[2].get<std::string>()});
     }
     earlier.insert(records.begin(), records.end());
   }

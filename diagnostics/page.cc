@@ -3,7 +3,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "base/text.h"
 #include "diagnostics/report.h"
 
 namespace octavo {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "formats/scores.h"
 
 namespace octavo {
 namespace {
@@ -88,10 +89,10 @@ std::vector<std::vector<std::string>> RankingRows(const Diagnosis& diagnosis) {
 }
 
 std::string AdviceFlags(const LayerFinding& layer) {
-  std::string flags;
+  std::vector<std::string> words;
   for (const std::string& assignment : layer.advice)
-    absl::StrAppend(&flags, flags.empty() ? "" : " ", "--set ", ShellQuoted(assignment));
-  return flags;
+    words.insert(words.end(), {"--set", assignment});
+  return ShellCommand(words);
 }
 
 std::string DiagnosisText(const Diagnosis& diagnosis) {

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "graph/lower.h"
-#include "graph/model.h"
 #include "quant/rewrite.h"
 
 namespace octavo {

@@ -15,17 +15,30 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 Array = NDArray[Any]
 
 
-def part_seen(image: Image.Image, size: Array, resize: int | None) -> Array:
+def part_seen(whole: Array, size: Array, resize: int | None) -> Array:
     """Its left, top, right and bottom: all of the image, or under `resize` its middle."""
-    whole = np.array(image.size)
     scaled = whole * resize // whole.min() if resize else size
     corner = np.round((scaled - size) / 2)
     return np.concatenate([corner, corner + size]) * np.tile(whole / scaled, 2)
+
+
+def read(path: Path, size: Array, resize: int | None, mode: str) -> tuple[Array, Array, Array]:
+    """The model's pixels, the part of the photograph that they show, and its whole size."""
+    image: Image.Image = Image.open(path)
+    turned = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+    whole = np.array(image.size[::-1] if turned else image.size)
+    part = part_seen(whole, size, resize)
+    # As in training, a large JPEG is shrunk in its decoder, to no less than twice the final size.
+    spare, stored = max(int(((part[2:] - part[:2]) / size).min() / 2), 1), image.width
+    shrunk = image.draft(None, (image.width // spare, image.height // spare))
+    box = part * (shrunk[1][2] / stored if shrunk else 1)
+    image = ImageOps.exif_transpose(image).convert(mode)
+    return np.array(image.resize(tuple(size), Image.Resampling.BILINEAR, tuple(box))), part, whole
 
 
 def run(model: Path, about: Any, pixels: Array, exact: bool) -> dict[str, Array]:
@@ -92,22 +105,23 @@ def main() -> None:
     )
     parser.add_argument("model", type=Path)
     parser.add_argument("photograph", type=Path)
-    parser.add_argument("--min-score", type=float, default=0.4)
+    parser.add_argument("--min-score", type=float, help="By default 0.4, or the model's if higher")
     parser.add_argument("--exact", action="store_true", help="Slower kernels, with octavo's bytes")
     args = parser.parse_args()
     about = json.loads(args.model.with_suffix(".json").read_text())
+    if "detection" not in about or about["inputs"][0]["layout"] != "NHWC":
+        parser.error("Name a detector's .tflite file, with its own .json file beside it.")
     _, height, width, channels = about["inputs"][0]["shape"]
-    image = ImageOps.exif_transpose(Image.open(args.photograph))
-    image = image.convert(["L", "LA", "RGB", "RGBA"][channels - 1])
-    size = np.array([width, height])
-    part = part_seen(image, size, about["preprocessing"].get("resize"))
-    pixels = np.array(image.resize((width, height), Image.Resampling.BILINEAR, tuple(part)))
+    size, mode = np.array([width, height]), ["L", "LA", "RGB", "RGBA"][channels - 1]
+    pixels, part, whole = read(args.photograph, size, about["preprocessing"].get("resize"), mode)
 
     outputs = run(args.model, about["preprocessing"], pixels, args.exact)
-    settings = about["detection"] | {"min_score": args.min_score}
+    settings = about["detection"] | {
+        "min_score": args.min_score or max(0.4, about["detection"]["min_score"])
+    }
     for box, label, score in suppress(*decode(outputs, settings), settings):
         corners = part[:2] + box.reshape(2, 2) * (part[2:] - part[:2]) / size
-        first, last = corners.clip(0, image.size)
+        first, last = corners.clip(0, whole)
         bbox = np.round([*first, *(last - first)], 2).tolist()
         if min(bbox[2:]) > 0:
             print(json.dumps({"class": about["classes"][label], "score": score, "bbox": bbox}))

@@ -1,4 +1,4 @@
-// Checkpoints; docs/checkpoints.md gives the format.
+// Checkpoints; docs/formats.md gives the format.
 #pragma once
 
 #include "base/files.h"

@@ -18,8 +18,4 @@ struct Pretrained {
 // An octavo checkpoint, or a safetensors file of a PyTorch model's tensors.
 absl::StatusOr<Pretrained> ReadWeights(const Path& path);
 
-// Gives the tensors of one of timm's MobileNets or VGGs the names and shapes that they have in
-// `model`, the zoo's whole network. Any others stay as they are.
-void RenameFromTimm(TensorMap& tensors, const Graph& model);
-
 }  // namespace octavo

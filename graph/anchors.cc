@@ -2,9 +2,9 @@
 
 #include <numbers>
 
-#include "base/numbers.h"
 #include "base/text.h"
 #include "graph/model.h"
+#include "kernels/portable/window.h"
 
 namespace octavo {
 namespace {
@@ -23,7 +23,7 @@ std::vector<double> RatiosOf(const pb::Model::Anchors& spec) {
 double StrideOf(int64_t pixels, int64_t places) {
   int64_t stride = 1;
   while (CeilDivide(pixels, stride) > places) stride *= 2;
-  return CeilDivide(pixels, stride) == places && (places == 1 || pixels % places != 0)
+  return CeilDivide(pixels, stride) == places
              ? static_cast<double>(stride)
              : static_cast<double>(pixels) / static_cast<double>(places);
 }
@@ -43,6 +43,8 @@ absl::Status CheckDetector(const Graph& model, const pb::Model::Anchors& spec, i
   if (!spec.sizes().empty() && spec.sizes_size() != std::ssize(outputs) / 2)
     return BadInput("model.anchors.sizes has %s, but the model has %s. Give one for each.",
                     Counted(spec.sizes_size(), "value"), Counted(std::ssize(outputs) / 2, "level"));
+  if (!spec.sizes().empty() && std::ranges::max(spec.sizes()) <= 1)
+    return BadInput("model.anchors.sizes is in pixels of the input. Multiply shares by its side.");
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Shape shape = SampleShape(model.shape(outputs[i])),
                 boxes = SampleShape(model.shape(outputs[i - i % 2]));
@@ -57,13 +59,13 @@ absl::Status CheckDetector(const Graph& model, const pb::Model::Anchors& spec, i
   return absl::OkStatus();
 }
 
-std::vector<AnchorLevel> AnchorLevels(const Graph& graph, ValueId input, const Values& outputs,
-                                      const pb::Model::Anchors& spec) {
+std::vector<AnchorLevel> AnchorLevels(const Graph& model, const pb::Model::Anchors& spec) {
   constexpr double kStridesInSize = 2.5;
-  const Shape image = graph.shape(input);
+  const Shape image = model.shape(model.Find(kModelInput));
+  const Values& outputs = model.outputs();
   std::vector<AnchorLevel> levels;
   for (int i = 0; i < std::ssize(outputs); i += 2) {
-    const Shape grid = graph.shape(outputs[i]);
+    const Shape grid = model.shape(outputs[i]);
     AnchorLevel& level = levels.emplace_back(
         AnchorLevel{grid[1], grid[2], StrideOf(image[1], grid[1]), StrideOf(image[2], grid[2])});
     const double size = spec.sizes().empty()
@@ -75,6 +77,16 @@ std::vector<AnchorLevel> AnchorLevels(const Graph& graph, ValueId input, const V
     }
   }
   return levels;
+}
+
+std::string LayerThatShifts(const Graph& model, const Graph& on_crops) {
+  for (const Node& node : model.nodes()) {
+    if (!node.attributes.Has("same")) continue;
+    const Window whole = WindowOf(model.shape(node.inputs[0]), node.attributes),
+                 cropped = WindowOf(on_crops.shape(node.inputs[0]), node.attributes);
+    if (whole.x.before != cropped.x.before || whole.y.before != cropped.y.before) return node.layer;
+  }
+  return "";
 }
 
 std::vector<Box> AllAnchors(const std::vector<AnchorLevel>& levels) {

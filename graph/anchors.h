@@ -27,9 +27,11 @@ inline bool SameAnchors(const pb::JobSpec& a, const pb::JobSpec& b) {
 // Refuses a model that is no detector of so many classes. The message begins with a job key.
 absl::Status CheckDetector(const Graph& model, const pb::Model::Anchors& spec, int64_t classes);
 
-// For those outputs of a model or a step, which it computes from `input`.
-std::vector<AnchorLevel> AnchorLevels(const Graph& graph, ValueId input, const Values& outputs,
-                                      const pb::Model::Anchors& spec);
+std::vector<AnchorLevel> AnchorLevels(const Graph& model, const pb::Model::Anchors& spec);
+
+// The first that pads a crop otherwise than the model's input, which moves the places of all that
+// follows against the anchors. Empty if none does.
+std::string LayerThatShifts(const Graph& model, const Graph& on_crops);
 
 // By level, row, column and shape, like the outputs' values.
 std::vector<Box> AllAnchors(const std::vector<AnchorLevel>& levels);

@@ -51,7 +51,7 @@ ValueId ModelBuilder::Tensor(Role role, const std::string& name, const TensorTyp
   constexpr int64_t kMostValues = int64_t{1} << 30;
   const std::string whole = graph().layer() + "." + name;
   if (!status_.ok()) return kNone;
-  if (whole.ends_with(".range") || name.find('/') != std::string::npos) {
+  if (whole.ends_with(".range") || IsRunState(name)) {
     status_ = BadInput("'%s' cannot name a parameter. Choose another name.", name);
   } else if (!IsSane(type.shape) || type.elements() > kMostValues) {
     status_ = BadInput(

@@ -104,9 +104,9 @@ ValueId Graph::SumOverBatch(ValueId x) {
   return Emit("collect", {sums}, type(x));
 }
 
-void Graph::AllowRoughSums() {
+void Graph::AllowFastSums() {
   for (Node& node : nodes_) {
-    if (node.op == "accumulate") node.attributes.Set(kRough, {1});
+    if (node.op == "accumulate") node.attributes.Set(kFast, {1});
   }
 }
 

@@ -13,6 +13,12 @@
 
 namespace octavo {
 
+// The name of a model's input, which is no layer's.
+inline constexpr char kModelInput[] = "input";
+
+// What a run keeps beside its model, such as the optimizer's state, has a slash in its name.
+inline bool IsRunState(const std::string& tensor) { return tensor.find('/') != std::string::npos; }
+
 using ValueId = int;
 using Values = std::vector<ValueId>;
 inline constexpr ValueId kNone = -1;
@@ -116,8 +122,8 @@ class Graph {
   // The exact sum of a float32 value over the step's micro-batches.
   ValueId SumOverBatch(ValueId x);
   // Lets the ranks add those sums in bf16.
-  void AllowRoughSums();
-  static constexpr char kRough[] = "rough";
+  void AllowFastSums();
+  static constexpr char kFast[] = "fast";
   // Holds a count for each SumOverBatch, which is not zero if an addend was out of range.
   static constexpr char kFaults[] = "faults";
 

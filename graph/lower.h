@@ -5,9 +5,6 @@
 
 namespace octavo {
 
-// The name of a model's input, which is no layer's.
-inline constexpr char kModelInput[] = "input";
-
 // Which value of a step graph stands for each value of a model.
 class ValueMap {
  public:

@@ -21,7 +21,7 @@ absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto) {
   return model;
 }
 
-absl::Status CheckCustomOps(const Graph& model, const std::string& libraries) {
+absl::Status CheckCustomOps(const Graph& model, const pb::Manifest& manifest) {
   Graph pair;  // Two samples show a shape rule that works only for one.
   for (Value value : model.values()) {
     if (!value.fixed()) value.type.shape[0] = 2;
@@ -32,9 +32,8 @@ absl::Status CheckCustomOps(const Graph& model, const std::string& libraries) {
     if (FindCustomOp(node.op) == nullptr) {
       return BadInput(
           "Layer %s needs the op %s from the plug-in %s, and a checkpoint never loads one by "
-          "itself. "
-          "If you trust it, add --set plugins=PATH.",
-          node.layer, node.op, libraries);
+          "itself. If you trust it, add --set plugins=PATH.",
+          node.layer, node.op, Listed({manifest.plugins().begin(), manifest.plugins().end()}));
     }
     const absl::StatusOr<Shape> shape = DefOf(node).shape(pair, node);
     RETURN_IF_ERROR(At("Layer " + node.layer, shape.status()));

@@ -7,6 +7,7 @@
 
 #include "base/status.h"
 #include "graph/graph.h"
+#include "proto/checkpoint.pb.h"
 #include "proto/graph.pb.h"
 
 namespace octavo {
@@ -15,7 +16,7 @@ namespace octavo {
 absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto);
 
 // Refuses a model whose custom ops are not loaded, or do not fit it. It was made with `libraries`.
-absl::Status CheckCustomOps(const Graph& model, const std::string& libraries);
+absl::Status CheckCustomOps(const Graph& model, const pb::Manifest& manifest);
 
 // The same model on samples of another shape, which it takes if it is fully convolutional.
 absl::StatusOr<Graph> WithInput(const Graph& model, const Shape& sample);

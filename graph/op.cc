@@ -1,7 +1,5 @@
 #include "graph/op.h"
 
-#include "graph/ops/ops.h"
-
 namespace octavo {
 
 TensorType Backward::GradientType(int input) const {
@@ -9,20 +7,6 @@ TensorType Backward::GradientType(int input) const {
   if (value.type.dtype == DType::kFloat32 || value.type.dtype == DType::kBFloat16)
     return value.type;
   return value.type.As(value.phase == Phase::kMicroBatch ? integer_gradients : DType::kFloat32);
-}
-
-const OpTable& Ops() {
-  static const OpTable* table = [] {
-    auto* all = new OpTable;
-    for (const auto add :
-         {AddActivationOps, AddBatchNormOps, AddBinaryOps, AddConvolutionOps, AddCustomOps,
-          AddIntegerGradients, AddLossGradients, AddPointwiseOps, AddPoolingOps, AddResizeOps,
-          AddRowGradients, AddShapingOps, AddTransposedConvOps}) {
-      add(*all);
-    }
-    return all;
-  }();
-  return *table;
 }
 
 absl::StatusOr<ValueId> Apply(Graph& model, const std::string& op, Values inputs,
@@ -49,6 +33,10 @@ ValueId Lower(Lowering& to, const Node& node) {
   const TensorType output = {to.graph.type(node.inputs[0]).dtype, OutputShape(to.graph, node)};
   if (op.lower != nullptr) return op.lower(to, node, output);
   return to.graph.Emit(node.op, node.inputs, output, node.attributes);
+}
+
+TensorType MultipliersFor(const Shape& output) {
+  return {DType::kInt32, {MultiplierTable::kRows, output.back()}};
 }
 
 Values PassGradient(const Backward& b) { return {b.dy[0]}; }

@@ -43,6 +43,12 @@ enum class QuantRule {
   kFloatOnly,  // Has no integer form.
 };
 
+// The inputs of batch_norm, and up to kFactor those of affine.
+enum BatchNormInput { kFactor = 1, kShift, kRunningMean, kRunningVariance, kUpdates };
+
+// The type of the table that rescales sums of that shape.
+TensorType MultipliersFor(const Shape& output);
+
 // Hooks that take a graph and a node find the node's inputs in that graph.
 struct OpDef {
   // The shape of the one output, or what is wrong with the inputs and how to cure it.
@@ -59,6 +65,7 @@ struct OpDef {
   std::optional<Grid> fixed_grid;  // Of those codes, where runtimes prescribe it.
   int64_t most_integer_channels = kMaxElements;
   bool averages = false;  // It keeps its grid, but rounds.
+  bool gives_probabilities = false;
 };
 
 // One kernel's turn in the backward pass. The gradient of integers is that of the real values they
@@ -96,6 +103,11 @@ ValueId Lower(Lowering& to, const Node& node);
 
 // The shape of the output of such a node.
 Shape OutputShape(const Graph& graph, const Node& node);
+
+// Vectors are images of one pixel to a convolution.
+inline Shape AsImages(const Shape& shape) {
+  return shape.size() == 2 ? Shape{shape[0], 1, 1, shape[1]} : shape;
+}
 
 // For each axis of a transpose's output, the batch's too, that of its input.
 std::vector<int> AxisOrder(const Node& transpose);

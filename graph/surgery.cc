@@ -35,11 +35,12 @@ void ResizeTensors(NewModel& model, const Node& node, int64_t outputs, bool weig
     const Value& tensor = g.value(node.inputs[i]);
     Shape shape = tensor.type.shape;
     if (!tensor.persistent()) continue;
-    if (!shape.empty()) (node.op == "conv_transpose" ? shape.back() : shape.front()) = outputs;
+    if (!shape.empty()) (DefOf(node).as_conv != nullptr ? shape.back() : shape.front()) = outputs;
     g.SetShape(node.inputs[i], shape);
     Initializer& first = model.initializers[tensor.name] = {};
     if (weighted) first.spread = static_cast<float>(1 / std::sqrt(Elements(shape) / outputs));
-    if ((node.op == "batch_norm" || node.op == "affine") && (i == 1 || i == 4)) first.mean = 1;
+    if ((node.op == "batch_norm" || node.op == "affine") && (i == kFactor || i == kRunningVariance))
+      first.mean = 1;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "graph/op.h"
 #include "quant/calibration.h"
 #include "quant/units.h"
 #include "worker/trainer.h"
@@ -32,7 +33,7 @@ absl::Status Observe(Coordinator& coordinator, const Workload& w, const char* do
 absl::Status EstimateStatistics(Coordinator& coordinator, const Workload& w) {
   std::set<std::string> unset;
   for (const Node& node : w.model.nodes()) {
-    if (node.op == "batch_norm") unset.insert(w.model.value(node.inputs.back()).name);
+    if (node.op == "batch_norm") unset.insert(w.model.value(node.inputs[kUpdates]).name);
   }
   ASSIGN_OR_RETURN(const TensorMap counts,
                    coordinator.worker().state.Save(

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "diagnostics/report.h"
+#include "formats/scores.h"
 #include "orchestrator/calibration.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
@@ -41,9 +42,9 @@ std::vector<Curve> TrainingCurves(const Path& checkpoint, int64_t last_step) {
             .first->second.points.emplace_back(line["step"].get<double>(), value.get<double>());
     };
     take("training loss", line.value("loss", Json()));
-    const Json validation = line.value("validation", Json::object());
-    for (const auto& [key, value] : validation.items()) {
-      if (key != "samples" && key != "skipped") take("validation " + key, value);
+    if (!line.contains("validation")) continue;
+    for (const auto& [name, value] : Figures(ScoreFromJson(line["validation"]))) {
+      if (std::isfinite(value)) take("validation " + name, value);
     }
   }
   std::vector<Curve> all;
@@ -62,8 +63,7 @@ absl::Status Prepare(Coordinator& coordinator, Workload& w) {
   for (const std::string& warning : warnings) Warn("%s", warning);
   if (w.validation.source == nullptr || !w.manifest().quantized())
     RETURN_IF_ERROR(OpenTrainingData(w));
-  std::erase_if(w.checkpoint.tensors,
-                [](const auto& entry) { return entry.first.find('/') != std::string::npos; });
+  std::erase_if(w.checkpoint.tensors, [](const auto& entry) { return IsRunState(entry.first); });
   RETURN_IF_ERROR(coordinator.worker().state.Load(std::exchange(w.checkpoint.tensors, {})));
   return w.manifest().quantized() ? absl::OkStatus() : CalibrateRanges(coordinator, w);
 }

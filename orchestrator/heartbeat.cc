@@ -8,9 +8,7 @@
 namespace octavo {
 
 Heartbeat::Heartbeat(const RunFolder& folder)
-    : folder_(folder),
-      pulse_(ReadState<pb::Pulse>(folder.pulse()).value_or(pb::Pulse())),
-      cancelled_(Exists(folder.cancel_request())) {
+    : folder_(folder), pulse_(folder.ReadPulse()), cancelled_(Exists(folder.cancel_request())) {
   pulse_.set_host(HostName());
   thread_ = std::jthread([this](const std::stop_token& stop) {
     constexpr int kLooksPerBeat = 5;

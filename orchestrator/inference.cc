@@ -5,8 +5,8 @@
 #include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/placement_check.h"
-#include "orchestrator/predictions.h"
 #include "orchestrator/resume.h"
+#include "worker/predictions/predictions.h"
 
 namespace octavo {
 namespace {
@@ -57,8 +57,10 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
       *workload.cache_budget = 0;
       ASSIGN_OR_RETURN(samples, OpenSamples(request, workload));
     } else if (!request.output.empty()) {
+      const Predictor predictor = {workload.spec(), workload.manifest(), workload.model,
+                                   *workload.task};
       ASSIGN_OR_RETURN(predictions,
-                       BeginPredictions(request.output, workload, *samples.set, request.top));
+                       BeginPredictions(request.output, predictor, *samples.set, request.top));
     }
     return coordinator->worker().state.Load(workload.checkpoint.tensors);
   };

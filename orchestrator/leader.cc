@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "formats/export.h"
+#include "formats/scores.h"
 #include "graph/model.h"
 #include "orchestrator/launch/run_status.h"
 #include "orchestrator/resume.h"

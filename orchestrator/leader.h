@@ -11,9 +11,6 @@
 
 namespace octavo {
 
-// Set for the ranks that a supervisor starts.
-inline constexpr char kSupervisedVariable[] = "OCTAVO_SUPERVISED";
-
 // Rank 0's part of a run: all that touches the run folder. The calls come in this order.
 class Leader {
  public:

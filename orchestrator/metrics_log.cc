@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "formats/events.h"
+#include "formats/scores.h"
 
 namespace octavo {
 namespace {
@@ -76,9 +77,9 @@ void MetricsLog::Add(const Json& line, Scalars scalars) {
   };
   for (const char* key : {"loss", "learning_rate"})
     take(std::string("train/") + key, line.value(key, Json()));
-  const Json validation = line.value("validation", Json::object());
-  for (const auto& [key, value] : validation.items()) {
-    if (key != "samples") take("validation/" + key, value);
+  if (line.contains("validation")) {
+    for (const auto& [name, value] : Figures(ScoreFromJson(line["validation"])))
+      take("validation/" + name, value);
   }
   events_ += ScalarsRecord(Now(), line["step"].get<int64_t>(), scalars);
 }

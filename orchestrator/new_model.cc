@@ -6,9 +6,11 @@
 #include "base/text.h"
 #include "data/classes.h"
 #include "formats/onnx/import.h"
+#include "formats/timm.h"
 #include "graph/anchors.h"
-#include "graph/assemble.h"
+#include "graph/build_model.h"
 #include "graph/model.h"
+#include "graph/op.h"
 #include "graph/surgery.h"
 #include "graph/zoo/zoo.h"
 #include "quant/units.h"
@@ -24,8 +26,9 @@ void CountAsTrained(const Graph& model, TensorMap& tensors) {
   constexpr int64_t kMany = 1000;
   for (const Node& node : model.nodes()) {
     if (node.op != "batch_norm") continue;
-    int64_t& count = tensors.at(model.value(node.inputs[5]).name).values<int64_t>()[0];
-    const auto variances = tensors.at(model.value(node.inputs[4]).name).values<float>();
+    int64_t& count = tensors.at(model.value(node.inputs[kUpdates]).name).values<int64_t>()[0];
+    const auto variances =
+        tensors.at(model.value(node.inputs[kRunningVariance]).name).values<float>();
     if (count == 0 && std::ranges::count(variances, 1.0F) < std::ssize(variances)) count = kMany;
   }
 }
@@ -124,10 +127,7 @@ absl::StatusOr<ModelSource> ModelSource::Open(const pb::JobSpec& job) {
   if (spec.has_weights())
     RETURN_IF_ERROR(read("model.weights", ReadWeights(spec.weights()), source.weights_));
   if (source.Imported() != nullptr && source.earlier() != nullptr)
-    RETURN_IF_ERROR(
-        At("model.weights",
-           CheckCustomOps(*source.Imported(), Listed({source.earlier()->plugins().begin(),
-                                                      source.earlier()->plugins().end()}))));
+    RETURN_IF_ERROR(At("model.weights", CheckCustomOps(*source.Imported(), *source.earlier())));
   if (spec.input().empty() && source.earlier() != nullptr && source.Imported() == nullptr) {
     const Shape input = InputShape(*source.weights_.graph);
     source.job_.mutable_model()->mutable_input()->Add(input.begin(), input.end());

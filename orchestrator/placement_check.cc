@@ -18,14 +18,9 @@ std::vector<std::string> PatternsOf(const Entries& entries) {
 
 }  // namespace
 
-absl::Status CheckPlugins(const Workload& w) {
-  return CheckCustomOps(w.model,
-                        Listed({w.manifest().plugins().begin(), w.manifest().plugins().end()}));
-}
-
 absl::StatusOr<std::vector<LayerPlace>> CheckPlaces(const Workload& w, const PlacementRules& rules,
                                                     std::vector<std::string>& warnings) {
-  RETURN_IF_ERROR(CheckPlugins(w));
+  RETURN_IF_ERROR(CheckCustomOps(w.model, w.manifest()));
 
   RETURN_IF_ERROR(CheckPatterns("quantization.layers", PatternsOf(w.spec().quantization().layers()),
                                 w.model, {kModelInput}));

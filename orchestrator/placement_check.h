@@ -5,9 +5,6 @@
 
 namespace octavo {
 
-// Refuses a model whose custom ops are not loaded, or do not fit it.
-absl::Status CheckPlugins(const Workload& w);
-
 // Checks the job's plug-ins, patterns and pins, and returns where each layer runs. An error's
 // message may begin with a job key.
 absl::StatusOr<std::vector<LayerPlace>> CheckPlaces(const Workload& w, const PlacementRules& rules,

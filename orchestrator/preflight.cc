@@ -5,13 +5,16 @@
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "formats/export.h"
+#include "graph/anchors.h"
 #include "graph/model.h"
+#include "graph/op.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/memory_check.h"
 #include "orchestrator/placement_check.h"
 #include "orchestrator/pruning.h"
 #include "orchestrator/teachers.h"
 #include "placement/cluster.h"
+#include "placement/micro_batch.h"
 #include "quant/target_rules.h"
 #include "quant/units.h"
 
@@ -93,8 +96,7 @@ absl::Status CheckFreezing(const Workload& w) {
 // Its loss takes logits, and would squash them twice.
 void CheckLastOp(const Workload& w, Warnings& warnings) {
   const Node& last = w.model.producer(w.model.outputs().back());
-  if ((last.op != "softmax" && last.op != "sigmoid") || w.spec().train().loss().has_arcface())
-    return;
+  if (!DefOf(last).gives_probabilities || w.spec().train().loss().has_arcface()) return;
   warnings.push_back(absl::StrFormat(
       "The model ends in a %s, in layer %s, but the loss takes plain outputs. Remove it.", last.op,
       last.layer));
@@ -104,9 +106,15 @@ void CheckLastOp(const Workload& w, Warnings& warnings) {
 absl::StatusOr<Graph> TrainedModel(const Workload& w) {
   const Shape& crop = w.train.source->facts().sample.shape;
   if (crop == InputShape(w.model)) return w.model;
-  RETURN_IF_ERROR(CheckPlugins(w));
+  RETURN_IF_ERROR(CheckCustomOps(w.model, w.manifest()));
   absl::StatusOr<Graph> model = WithInput(w.model, crop);
   const absl::Status fits = model.ok() ? w.task->CheckModel(*model) : model.status();
+  if (fits.ok() && IsDetection(w.spec()) && !LayerThatShifts(w.model, *model).empty())
+    return BadInput(
+        "data.augment gives samples of %s, which layer %s pads otherwise than those of %s, so "
+        "boxes would be learned out of place. Give its padding in pixels, or make both sizes "
+        "multiples of the model's largest stride.",
+        ToString(crop), LayerThatShifts(w.model, *model), ToString(InputShape(w.model)));
   if (fits.ok()) return model;
   return BadInput(
       "data.augment gives samples of %s, which the model for %s cannot take: %s Or leave the "

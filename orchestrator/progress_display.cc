@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "formats/json.h"
+#include "formats/scores.h"
 
 namespace octavo {
 

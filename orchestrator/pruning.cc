@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "base/text.h"
 #include "graph/model.h"
 #include "quant/pruning.h"
 

@@ -7,7 +7,7 @@
 
 #include "absl/time/clock.h"
 #include "base/log.h"
-#include "formats/export.h"
+#include "formats/description.h"
 #include "orchestrator/job/writer.h"
 
 namespace octavo {
@@ -18,14 +18,10 @@ constexpr char kStepPattern[] = "step-+([0-9]).safetensors";
 
 // Sorted by name.
 std::vector<Path> Matching(const Path& folder, const std::string& pattern) {
-  std::vector<Path> paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
-       entry.increment(error)) {
-    if (fnmatch(pattern.c_str(), entry->path().filename().c_str(), FNM_EXTMATCH) == 0)
-      paths.push_back(*entry);
-  }
-  std::ranges::sort(paths);
+  std::vector<Path> paths = EntriesOf(folder);
+  std::erase_if(paths, [&](const Path& path) {
+    return fnmatch(pattern.c_str(), path.filename().c_str(), FNM_EXTMATCH) != 0;
+  });
   return paths;
 }
 
@@ -173,6 +169,14 @@ int64_t RunFolder::StepBytes() const {
   for (const Path& path : Matching(checkpoints(), kStepPattern))
     bytes += InputFile::Open(path).value_or(InputFile()).size();
   return bytes;
+}
+
+pb::Pulse RunFolder::ReadPulse() const {
+  return ReadState<pb::Pulse>(pulse()).value_or(pb::Pulse());
+}
+
+pb::Supervision RunFolder::ReadSupervision() const {
+  return ReadState<pb::Supervision>(supervision()).value_or(pb::Supervision());
 }
 
 absl::Status WriteState(const Path& path, const google::protobuf::Message& message) {

@@ -1,4 +1,4 @@
-// The files of a run. Only the leader touches them.
+// The files of a run. Of the ranks, only the leader touches them.
 #pragma once
 
 #include <google/protobuf/util/json_util.h>
@@ -12,6 +12,9 @@
 #include "proto/run.pb.h"
 
 namespace octavo {
+
+// Set for the ranks that a supervisor starts.
+inline constexpr char kSupervisedVariable[] = "OCTAVO_SUPERVISED";
 
 struct FoundCheckpoint {
   Path path;
@@ -47,6 +50,9 @@ class RunFolder {
   Path supervision() const { return state() / "supervision.json"; }
   Path supervisor_lock() const { return state() / "supervisor.lock"; }
   Path pulse() const { return state() / "pulse.json"; }
+  // Empty if the file is missing or damaged.
+  pb::Pulse ReadPulse() const;
+  pb::Supervision ReadSupervision() const;
   Path cancel_request() const { return state() / "cancelled"; }
   Path state() const { return path_ / ".octavo"; }
   Path StepCheckpoint(int64_t step) const;

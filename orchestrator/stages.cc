@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "formats/scores.h"
 #include "orchestrator/calibration.h"
 #include "orchestrator/loader_watch.h"
 #include "orchestrator/pace_watch.h"

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
-#include "formats/export.h"
+#include "formats/description.h"
 #include "graph/anchors.h"
 #include "graph/model.h"
 #include "graph/serialize.h"
@@ -62,8 +62,7 @@ absl::StatusOr<Teacher> ReadTeacher(const Path& path, const Workload& student,
       teacher,
       std::min(StagesBegun(teacher.manifest().progress()), teacher.spec().train().stages_size()),
       warnings);
-  RETURN_IF_ERROR(CheckCustomOps(teacher.model, Listed({teacher.manifest().plugins().begin(),
-                                                        teacher.manifest().plugins().end()})));
+  RETURN_IF_ERROR(CheckCustomOps(teacher.model, teacher.manifest()));
   const auto& classes = teacher.manifest().classes();
   if (!std::ranges::equal(classes, student.manifest().classes()))
     return BadInput(

@@ -7,9 +7,6 @@
 
 namespace octavo {
 
-// The exit status of a run that has stopped on request, with a checkpoint written.
-inline constexpr int kStopped = 75;
-
 struct TrainRequest {
   Path job;  // A job file, a checkpoint or a run folder.
   JobChanges changes;

@@ -1,18 +1,11 @@
 #include "placement/cluster.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <fstream>
 #include <map>
 #include <numeric>
 #include <set>
 
-#include "base/process.h"
 #include "base/text.h"
-#include "graph/model.h"
-#include "kernels/cpu/isa.h"
 #include "placement/memory_plan.h"
 
 namespace octavo {
@@ -21,46 +14,7 @@ namespace {
 // Streams that run micro-batches side by side, so that small kernels do not leave a GPU idle.
 constexpr int kGpuLanes = 4;
 
-std::vector<int> CoresOf(pid_t process) {
-  cpu_set_t set;
-  CPU_ZERO(&set);
-  sched_getaffinity(process, sizeof set, &set);
-  std::vector<int> cores;
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &set)) cores.push_back(core);
-  }
-  return cores;
-}
-
-// The least of the host's memory and the limits of this process's control group and those above.
-int64_t UsableMemory() {
-  int64_t least = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  std::string group;
-  std::getline(std::ifstream("/proc/self/cgroup"), group);
-  for (size_t end = group.starts_with("0::") ? group.size() : 0;
-       end >= 3 && end != std::string::npos; end = group.rfind('/', end - 1)) {
-    int64_t limit = 0;
-    if (std::ifstream("/sys/fs/cgroup" + group.substr(3, end - 3) + "/memory.max") >> limit)
-      least = std::min(least, limit);
-  }
-  return least;
-}
-
 }  // namespace
-
-pb::RankReport ReportThisRank(int threads) {
-  pb::RankReport report;
-  report.set_host(HostName());
-  for (int core : CoresOf(0)) report.add_cores(core);
-  // Only Open MPI binds by default. Under it, the parent process is the launcher.
-  const bool bound = std::getenv("OMPI_COMM_WORLD_RANK") != nullptr;
-  report.set_host_cores(bound ? static_cast<int>(CoresOf(getppid()).size()) : report.cores_size());
-  report.set_threads(threads);
-  report.set_device("CPU (" + ThisCpu().Name() + ")");
-  report.set_bf16(ThisCpu().bf16);
-  report.set_host_memory_bytes(UsableMemory());
-  return report;
-}
 
 pb::Cluster AssignThreads(const std::vector<pb::RankReport>& ranks) {
   std::map<std::string, std::map<int, int>> sharers;  // By host and core.
@@ -120,49 +74,6 @@ pb::Plan MakePlan(Graph step, int micro_batches, const pb::Cluster& cluster,
   pb::Plan plan = PlanMemory(step);
   ShareOut(cluster, micro_batches, plan);
   return plan;
-}
-
-int DefaultMicroBatch(const Graph& model, int batch, bool on_gpu) {
-  // Each micro-batch pays for one pass over the weights' gradients. Small ones leave more work to
-  // share out and stay in cache, so take the smallest whose own work outweighs that pass.
-  constexpr int64_t kUsesOfEachWeight = 640, kBatchNormValues = 16, kLargest = 64;
-  const LayerSummary total = Total(Layers(model));
-  const int64_t for_speed = CeilDivide(kUsesOfEachWeight * total.trainable_parameters,
-                                       std::max<int64_t>(1, total.multiply_adds));
-  const int64_t for_statistics =
-      total.batch_norm_values == 0 ? 1 : CeilDivide(kBatchNormValues, total.batch_norm_values);
-  // A GPU also needs kernels that are long beside their launches.
-  constexpr int64_t kGpuMultiplyAdds = 10'000'000'000, kGpuLargest = 256;
-  const int64_t for_gpu =
-      on_gpu ? std::min(kGpuLargest,
-                        CeilDivide(kGpuMultiplyAdds, std::max<int64_t>(1, total.multiply_adds)))
-             : 1;
-  // Past the cache, passes over activations cost more than that one saves.
-  constexpr int64_t kCachedValues = 3 << 20, kFewestSamples = 4;
-  int64_t widest = 1;
-  for (const Node& node : model.nodes())
-    widest = std::max(widest, model.type(node.outputs[0]).elements());
-  const int64_t for_cache = std::max(kFewestSamples, kCachedValues / widest);
-  const int64_t least =
-      std::max({std::min({for_speed, for_cache, kLargest}), for_statistics, for_gpu});
-  int size = static_cast<int>(std::min<int64_t>(least, batch));
-  while (batch % size != 0) ++size;
-  return size;
-}
-
-std::string IdleWarning(const pb::Cluster& cluster, int batch, int micro_batch) {
-  const int count = batch / micro_batch,
-            threads = OnGpus(cluster) ? cluster.ranks_size() : TotalThreads(cluster);
-  if (count >= threads) return "";
-  const bool ranks_idle = count < cluster.ranks_size();
-  const int wanted = ranks_idle ? cluster.ranks_size() : threads;
-  int size = std::max(1, batch / wanted);
-  while (batch % size != 0) --size;
-  const std::string cure = batch < wanted ? absl::StrFormat("A train.batch of at least %d", wanted)
-                                          : absl::StrFormat("A train.micro_batch of %d", size);
-  return absl::StrFormat("A step has %s of %d, which leaves %d of %s idle. %s would use them.",
-                         Counted(count, "micro-batch"), micro_batch, wanted - count,
-                         Counted(wanted, ranks_idle ? "rank" : "thread"), cure);
 }
 
 std::string MemoryShortage(const pb::Cluster& cluster, const std::vector<MemoryNeed>& needs) {

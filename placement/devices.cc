@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "placement/cluster.h"
+#include "placement/this_rank.h"
 
 namespace octavo {
 namespace {
@@ -117,8 +118,7 @@ absl::StatusOr<pb::Cluster> AssignDevices(Ranks ranks, const pb::Placement& plac
   if (lacking != ranks.end()) {
     return BadInput(
         "Rank %d on %s has no usable GPU, and all ranks must use one kind of device. %s The other "
-        "ranks see %s: "
-        "start -np %d on their hosts, or use --device cpu.",
+        "ranks see %s: start -np %d on their hosts, or use --device cpu.",
         lacking - ranks.begin(), lacking->host(), lacking->gpu_problem(),
         Counted(CountGpus(ranks), "GPU"), CountGpus(ranks));
   }

@@ -45,7 +45,7 @@ int64_t Pack(std::vector<Buffer*> buffers) {
 void PackExchange(const Graph& step, std::vector<Buffer*> buffers, pb::Plan& plan) {
   std::set<ValueId> rough;
   for (const Node& node : step.nodes()) {
-    if (node.attributes.Has(Graph::kRough)) rough.insert(node.outputs[0]);
+    if (node.attributes.Has(Graph::kFast)) rough.insert(node.outputs[0]);
   }
   const auto rest = std::ranges::stable_partition(
       buffers, [&](const Buffer* buffer) { return !rough.contains(buffer->id); });
@@ -63,7 +63,7 @@ void PackExchange(const Graph& step, std::vector<Buffer*> buffers, pb::Plan& pla
     bucket.set_ready(std::max(0, buffer->last_write + 1 - plan.prepare_size()));
   }
   for (Buffer* buffer : last) buffer->offset = std::exchange(size, size + buffer->bytes);
-  plan.set_rough_bytes(size - begin);
+  plan.set_fast_bytes(size - begin);
   plan.set_exchange_bytes(size);
 }
 

@@ -136,10 +136,6 @@ class Rewriter {
     return g_.Constant(std::move(tensor));
   }
 
-  TensorType MultipliersFor(const Shape& output) const {
-    return {DType::kInt32, {MultiplierTable::kRows, output.back()}};
-  }
-
   ValueId OnSameGrid(const Node& model_node) {
     Node node = map_.Translate(model_node);
     // The inputs' grids differ only where dropout has widened some. The widest holds them all.
@@ -178,8 +174,7 @@ class Rewriter {
   double Gain(ValueId grid) const {
     if (g_.value(grid).producer < 0) return 1;
     const Node& node = g_.producer(grid);
-    return node.attributes.Has("rate") ? Gain(node.inputs[0]) / (1 - node.attributes.Get("rate"))
-                                       : 1;
+    return node.op == "dropout_grid" ? Gain(node.inputs[0]) / (1 - node.attributes.Get("rate")) : 1;
   }
 
   static Attributes ClampOf(const Unit& unit) {
@@ -229,7 +224,7 @@ class Rewriter {
                          ? scheme_.SettingsFor({first.layer}).weight_bits()
                          : 8;
     Attributes how = {{"bits", {static_cast<double>(bits)}}};
-    if (target_.symmetric && first.op == "conv_transpose") how.Set("shared", {1});
+    if (target_.symmetric && DefOf(first).as_conv != nullptr) how.Set("shared", {1});
     std::vector<TensorType> outputs = {g_.type(w).As(DType::kInt8), g_.type(bias)};
     if (bits < 8) outputs.push_back(Floats(g_.shape(w)[0] * portable::kScaleTrials));
     return g_.EmitAll("quantize_weights", {w, bias, grid}, outputs, how);

@@ -18,7 +18,7 @@ bool IsNeverNegative(const Graph& model, const std::map<ValueId, std::string>& r
   const auto starts_at_zero = [&](ValueId value) {
     if (model.value(value).producer < 0) return false;
     const Node& maker = model.producer(value);
-    return maker.attributes.Get("low", -1) >= 0 || maker.op == "sigmoid" || maker.op == "softmax";
+    return maker.attributes.Get("low", -1) >= 0 || DefOf(maker).gives_probabilities;
   };
   return starts_at_zero(id) && std::ranges::all_of(ranges, [&](const auto& entry) {
            return !ranges.contains(id) || entry.second != ranges.at(id) ||
@@ -95,11 +95,16 @@ absl::Status CheckTargetRules(const Graph& model, const Target& target,
   return target.edge_tpu ? CheckEdgeTpu(model, target, settings) : absl::OkStatus();
 }
 
+DType IoType(const pb::Export& settings, const Target& target) {
+  if (settings.has_io() ? settings.io() == pb::Export::FLOAT32 : target.qdq) return DType::kFloat32;
+  return settings.io() == pb::Export::UINT8 ? DType::kUint8 : DType::kInt8;
+}
+
 std::vector<std::string> TargetNotes(const Graph& model, const Target& target,
                                      const pb::Export& settings) {
   std::vector<std::string> notes;
   if (target.edge_tpu) notes.push_back(CacheNote(model));
-  if (settings.has_io() ? settings.io() == pb::Export::FLOAT32 : target.qdq) return notes;
+  if (IoType(settings, target) == DType::kFloat32) return notes;
   if (ReadsRealInput(model))
     notes.emplace_back("The export's input is float32, since a float layer reads it.");
   if (std::ranges::any_of(model.outputs(),

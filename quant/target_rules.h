@@ -15,6 +15,9 @@ namespace octavo {
 // message begins with a job key.
 absl::Status CheckTargetRules(const Graph& model, const Target& target, const pb::Export& settings);
 
+// Of the export's inputs and outputs, but for those of float layers.
+DType IoType(const pb::Export& settings, const Target& target);
+
 // What a user should know of the model on its target.
 std::vector<std::string> TargetNotes(const Graph& model, const Target& target,
                                      const pb::Export& settings);

@@ -156,7 +156,7 @@ std::map<std::string, pb::Quantization::Settings> RangeSettings(const Graph& mod
 }
 
 bool IsRangeName(const std::string& tensor) {
-  return tensor.ends_with(kRangeSuffix) && tensor.find('/') == std::string::npos;
+  return tensor.ends_with(kRangeSuffix) && !IsRunState(tensor);
 }
 
 ValueId RangeState(Graph& step, const std::string& name) {

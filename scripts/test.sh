@@ -17,4 +17,5 @@ python_packages=$!
 scripts/build.sh "$preset" -DBUILD_TESTING=ON
 python3 scripts/example_data.py
 wait "$python_packages"
-ctest --preset "$preset" --parallel "$(nproc)" "$@"
+# One more than there are cores, since many tests wait.
+ctest --preset "$preset" --parallel $(($(nproc) + 1)) "$@"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "placement/cluster.h"
+#include "placement/this_rank.h"
 #include "worker/staged_collective.h"
 
 namespace octavo {

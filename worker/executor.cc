@@ -60,9 +60,9 @@ absl::Status Executor::Allocate() {
   ASSIGN_OR_RETURN(exchange_memory_, worker_.device().Allocate(plan_.exchange_bytes()));
   exchange_ = std::make_unique<Exchange>(plan_, share_.count(), exchange_memory_.get(),
                                          *worker_.collective);
-  if (plan_.rough_bytes() > 0 && worker_.world.size() > 1) {
-    ASSIGN_OR_RETURN(rough_exchange_,
-                     RoughExchange::Create(plan_, exchange_memory_.get(), worker_.device()));
+  if (plan_.fast_bytes() > 0 && worker_.world.size() > 1) {
+    ASSIGN_OR_RETURN(fast_exchange_,
+                     FastExchange::Create(plan_, exchange_memory_.get(), worker_.device()));
   }
   for (ValueId id = 0; id < plan_.locations_size(); ++id) {
     const Value& value = graph_.value(id);
@@ -277,8 +277,8 @@ absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
   // A profile waits for each kernel, which must not wait for a sum.
   const bool waits = WarmingUp() || profile_ != nullptr;
   if (waits) RETURN_IF_ERROR(worker_.collective->Wait());
-  if (rough_exchange_)
-    RETURN_IF_ERROR(rough_exchange_->Run(*main_.queue, *worker_.collective, waits));
+  if (fast_exchange_)
+    RETURN_IF_ERROR(fast_exchange_->Run(*main_.queue, *worker_.collective, waits));
   if (profile_ != nullptr) profile_->phases["exchange"] += exchanging.Seconds();
   ++runs_;
   for (const Stretch& stretch : update_) RunStretch(stretch, main_);

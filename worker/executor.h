@@ -41,8 +41,7 @@ class Executor {
   absl::Status Run(const Batch& batch, uint64_t seed);
 
   // The seconds that a lane took for a micro-batch in the last Run. A GPU runs ahead of the host,
-  // so
-  // there it is 0.
+  // so there it is 0.
   double pace() const { return pace_; }
 
   // From now on it adds its times to `profile`. On a GPU it then waits for every kernel.
@@ -110,7 +109,7 @@ class Executor {
   std::vector<std::unique_ptr<Kernel>> kernels_;  // Per node.
   Program prepare_, micro_batch_, update_;
   std::unique_ptr<Exchange> exchange_;
-  std::optional<RoughExchange> rough_exchange_;
+  std::optional<FastExchange> fast_exchange_;
   std::vector<std::array<int64_t, kContextSize>> contexts_;  // Per micro-batch.
   std::map<ValueId, Tensor> outputs_;
   int64_t runs_ = 0;

@@ -26,7 +26,6 @@ class State {
       const std::function<bool(const std::string&)>& wanted = nullptr) const;
   // Of all names and bytes.
   absl::StatusOr<uint64_t> Digest() const;
-  bool Has(const std::string& name) const { return entries_.contains(name); }
   void EraseIf(bool (*unwanted)(const std::string& name));
 
  private:

@@ -98,7 +98,7 @@ Graph TrainingStep(const StepRecipe& recipe, DType precision) {
   Values learning = g.WithRole(Role::kParameter);
   std::erase_if(learning, [&](ValueId id) { return kept.contains(g.value(id).name); });
   AddUpdates(g, Differentiate(g, losses, seed, learning, precision), recipe.manifest.job().train());
-  if (recipe.manifest.job().train().exchange() == pb::Train::FAST) g.AllowRoughSums();
+  if (recipe.manifest.job().train().exchange() == pb::Train::FAST) g.AllowFastSums();
   KeepPruned(g, recipe.pruned);
   StretchRanges(g, recipe.scheme.target);
   FuseRequantization(g);

@@ -29,23 +29,32 @@ void Paint(Picture& picture, int left, int top, int width, int height, Rgb colou
   }
 }
 
-}  // namespace
-
-void DrawBox(Picture& picture, const Box& box, int colour, const std::string& caption) {
+Rgb Ink(int colour) {
   constexpr Rgb kColours[] = {{0, 90, 200},  {200, 60, 0},  {0, 130, 60},   {150, 40, 170},
                               {130, 100, 0}, {0, 125, 140}, {200, 20, 100}, {80, 80, 80}};
-  const Rgb ink = kColours[colour % std::size(kColours)];
-  const int dot = std::max(1, std::min(picture.whole().width, picture.whole().height) / 240);
-  const auto whole = [](double pixels) { return static_cast<int>(std::lround(pixels)); };
-  const int left = whole(box.left), top = whole(box.top), width = whole(box.width),
-            height = whole(box.height);
-  for (const int y : {top, top + height - dot}) Paint(picture, left, y, width, dot, ink);
-  for (const int x : {left, left + width - dot}) Paint(picture, x, top, dot, height, ink);
+  return kColours[colour % std::size(kColours)];
+}
 
-  const int length = (4 * static_cast<int>(caption.size()) + 1) * dot;
-  int x = std::max(0, std::min(left, picture.whole().width - length));
-  const int y = std::max(0, top - 7 * dot);
-  Paint(picture, x, y, length, 7 * dot, ink);
+int DotOn(const Picture& picture) {
+  return std::max(1, std::min(picture.whole().width, picture.whole().height) / 240);
+}
+
+int Whole(double pixels) { return static_cast<int>(std::lround(pixels)); }
+
+}  // namespace
+
+void DrawBox(Picture& picture, const Box& box, int colour) {
+  const int dot = DotOn(picture), left = Whole(box.left), top = Whole(box.top),
+            width = Whole(box.width), height = Whole(box.height);
+  for (const int y : {top, top + height - dot}) Paint(picture, left, y, width, dot, Ink(colour));
+  for (const int x : {left, left + width - dot}) Paint(picture, x, top, dot, height, Ink(colour));
+}
+
+void DrawCaption(Picture& picture, const Box& box, int colour, const std::string& caption) {
+  const int dot = DotOn(picture), length = (4 * static_cast<int>(caption.size()) + 1) * dot;
+  int x = std::max(0, std::min(Whole(box.left), picture.whole().width - length));
+  const int y = std::max(0, Whole(box.top) - 7 * dot);
+  Paint(picture, x, y, length, 7 * dot, Ink(colour));
   for (const char c : caption) {
     for (int i = 0; i < 15; ++i) {
       if ((GlyphOf(c) >> (14 - i) & 1) != 0)

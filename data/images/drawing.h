@@ -7,8 +7,9 @@
 
 namespace octavo {
 
-// Outlines a box on a whole RGB picture, in the colour of that number, with a caption in its
-// corner. Only ASCII letters, digits and a few signs have glyphs.
-void DrawBox(Picture& picture, const Box& box, int colour, const std::string& caption);
+// These draw on a whole RGB picture, in the colour of that number.
+void DrawBox(Picture& picture, const Box& box, int colour);
+// At the box's corner. Only ASCII letters, digits and a few signs have glyphs.
+void DrawCaption(Picture& picture, const Box& box, int colour, const std::string& caption);
 
 }  // namespace octavo

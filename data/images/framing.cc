@@ -116,7 +116,7 @@ double Framing::Spare(Size image) const {
     const double share = std::min(std::sqrt(Areas(step.random_resized_crop()).first), 0.5);
     return share * std::min(image.width, image.height) / std::max(size.width, size.height);
   }
-  const View view = Choose(image, Random(0, RandomUse::kAugment));
+  const View view = Choose(image);
   return std::min(view.x.step, view.y.step) / 2;
 }
 

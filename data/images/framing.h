@@ -15,10 +15,11 @@ class Framing {
   Framing(Size input, int resize, std::vector<pb::Augment> augment = {});
 
   // Of each sample. It is not the model's input if the job trains on crops.
-  Size size() const { return Choose(input_, Random(0, RandomUse::kAugment)).size(); }
+  Size size() const { return Choose(input_).size(); }
   bool augments() const { return !augment_.empty(); }
 
-  View Choose(Size image, Random random) const;
+  // The draw matters only to augmentation.
+  View Choose(Size image, Random random = Random(0, RandomUse::kAugment)) const;
   // By how much an image may be shrunk beforehand at no visible cost, whatever is drawn.
   double Spare(Size image) const;
   // Applies what does not move pixels.

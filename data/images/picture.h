@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/tensor.h"
+
 namespace octavo {
 
 struct Size {
@@ -10,6 +12,11 @@ struct Size {
   int64_t pixels() const { return int64_t{width} * height; }
   bool operator==(const Size&) const = default;
 };
+
+// Of a sample's shape.
+inline Size SizeOfImage(const Shape& shape) {
+  return {static_cast<int>(shape[1]), static_cast<int>(shape[0])};
+}
 
 // The columns [left, right) of the rows [top, bottom).
 struct Rect {

@@ -1,8 +1,6 @@
 // The tensors of an ONNX graph that do not depend on its input: weights, and sums about shapes.
 #pragma once
 
-#include <optional>
-
 #include "base/files.h"
 #include "base/tensor.h"
 #include "onnx.pb.h"

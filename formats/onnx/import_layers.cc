@@ -19,7 +19,7 @@ absl::StatusOr<const Constant*> Weights(const Importing& n, size_t input, size_t
   return BadInput("its input %d must be constant weights with %d axes.", input + 1, rank);
 }
 
-// `count` numbers from `least` to 1000.
+// `count` numbers from `least` to 180.
 absl::StatusOr<std::vector<double>> Sizes(const Importing& n, const std::string& name, size_t count,
                                           int64_t least, const Shape& otherwise = {}) {
   const Shape sizes = n.attributes.Ints(name, otherwise.empty() ? Shape(count, least) : otherwise);

@@ -10,7 +10,7 @@ namespace octavo {
 // Assembles an ONNX model. Values are known by their names.
 class OnnxWriter {
  public:
-  // A node under construction. It converts to the name of its output.
+  // A node under construction.
   class NodeBuilder {
    public:
     explicit NodeBuilder(onnx::NodeProto& node) : node_(node) {}

@@ -106,6 +106,7 @@ void AddActivationOps(OpTable& table) {
                        .most_integer_channels = most};
     table.gradients[name] = RowFunctionGradient;
   }
+  table.ops["sigmoid"].gives_probabilities = table.ops["softmax"].gives_probabilities = true;
 }
 
 }  // namespace octavo

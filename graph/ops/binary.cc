@@ -24,9 +24,9 @@ ValueId LowerBinary(Lowering& to, const Node& node, const TensorType& output) {
 
 Sums AddSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
   const Values in = BothBroadcast(g, node, output);
-  const Values factors = g.EmitAll(
-      "add_multipliers", {g.value(in[0]).grid, g.value(in[1]).grid, output_grid},
-      {{DType::kInt32, {MultiplierTable::kRows, output.back()}}, {DType::kInt32, {2, 3}}});
+  const Values factors =
+      g.EmitAll("add_multipliers", {g.value(in[0]).grid, g.value(in[1]).grid, output_grid},
+                {MultipliersFor(output), {DType::kInt32, {2, 3}}});
   return {g.Emit("add_sums", {in[0], in[1], factors[1]}, {DType::kInt32, output}), factors[0]};
 }
 
@@ -34,8 +34,7 @@ Sums MulSums(Graph& g, const Node& node, const Shape& output, ValueId output_gri
   const Values in = BothBroadcast(g, node, output);
   const ValueId a = g.value(in[0]).grid, b = g.value(in[1]).grid;
   return {g.Emit("mul_sums", {in[0], in[1], a, b}, {DType::kInt32, output}),
-          g.Emit("mul_multipliers", {a, b, output_grid},
-                 {DType::kInt32, {MultiplierTable::kRows, output.back()}})};
+          g.Emit("mul_multipliers", {a, b, output_grid}, MultipliersFor(output))};
 }
 
 Values AddGradient(const Backward& b) { return {b.dy[0], b.dy[0]}; }

@@ -60,8 +60,8 @@ Sums MeanSums(Graph& g, const Node& node, const Shape& output, ValueId output_gr
   const ValueId x = node.inputs[0], grid = g.value(x).grid;
   const auto pixels = static_cast<double>(g.shape(x)[1] * g.shape(x)[2]);
   return {g.Emit("pixel_sums", {x, grid}, {DType::kInt32, output}),
-          g.Emit("mean_multipliers", {grid, output_grid},
-                 {DType::kInt32, {MultiplierTable::kRows, output.back()}}, {{"count", {pixels}}})};
+          g.Emit("mean_multipliers", {grid, output_grid}, MultipliersFor(output),
+                 {{"count", {pixels}}})};
 }
 
 // As images whose pixels are what a mean averages.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/op.h"
 #include "graph/ops/ops.h"
 #include "kernels/portable/rearrange.h"
 
@@ -14,10 +15,6 @@ ValueId IntTable(Graph& g, const std::vector<int32_t>& values) {
 }
 
 int64_t RowsOf(const Shape& shape, int64_t width) { return Elements(SampleShape(shape)) / width; }
-
-Shape AsImage(const Shape& shape) {
-  return shape.size() == 2 ? Shape{shape[0], 1, 1, shape[1]} : shape;
-}
 
 ValueId EmitMoved(Graph& g, const std::string& kernel, Values inputs, const Shape& shape,
                   int64_t width, Attributes attributes) {
@@ -118,7 +115,7 @@ ValueId Spaced(Graph& g, const std::string& kernel, ValueId x, const Spacing& sp
 
 ValueId Broadcast(Graph& g, ValueId x, const Shape& shape) {
   if (g.shape(x) == shape) return x;
-  const Shape in = AsImage(g.shape(x)), out = AsImage(shape);
+  const Shape in = AsImages(g.shape(x)), out = AsImages(shape);
   const auto axis = [&](int i) {
     std::vector<int32_t> from(out[i]);
     if (in[i] > 1) std::iota(from.begin(), from.end(), 0);
@@ -130,7 +127,7 @@ ValueId Broadcast(Graph& g, ValueId x, const Shape& shape) {
 }
 
 std::optional<Shape> CommonShape(Shape a, Shape b) {
-  if (a.size() != b.size()) std::tie(a, b) = std::pair(AsImage(a), AsImage(b));
+  if (a.size() != b.size()) std::tie(a, b) = std::pair(AsImages(a), AsImages(b));
   for (size_t i = 1; i < a.size(); ++i) {
     if (a[i] != b[i] && a[i] != 1 && b[i] != 1) return std::nullopt;
     a[i] = std::max(a[i], b[i]);

@@ -28,7 +28,10 @@ void Suppress(const float* offsets, std::span<const float> logits, std::span<con
   const double score = settings.Get("min_score"), least = std::log(score / (1 - score)),
                most_iou = settings.Get("nms_iou");
   const size_t classes = logits.size() / anchors.size();
-  std::vector<size_t> heap;
+  thread_local std::vector<size_t> heap;
+  thread_local std::vector<Detection> kept;
+  heap.clear();
+  kept.clear();
   for (size_t i = 0; i < logits.size(); ++i) {
     if (logits[i] >= least) heap.push_back(i);
   }
@@ -36,7 +39,6 @@ void Suppress(const float* offsets, std::span<const float> logits, std::span<con
     return std::pair(logits[a], b) < std::pair(logits[b], a);
   };
   std::ranges::make_heap(heap, worse);
-  std::vector<Detection> kept;
   for (; !heap.empty() && kept.size() < rows.size(); heap.pop_back()) {
     std::ranges::pop_heap(heap, worse);
     const size_t anchor = heap.back() / classes;
@@ -53,6 +55,26 @@ void Suppress(const float* offsets, std::span<const float> logits, std::span<con
     return DetectionRow{Widen(d.box.left),   Widen(d.box.top), Widen(d.box.width),
                         Widen(d.box.height), d.score,          Widen(d.label)};
   });
+}
+
+// An object gets its nearest anchor however little they overlap, unless an earlier one has so got
+// it. That overlap is raised by 1. Of anchors that hold a small object whole, the most central
+// wins.
+void ReserveNearest(const Box& object, std::span<const Box> anchors, std::span<const double> best,
+                    std::span<double> ious) {
+  double* nearest = nullptr;
+  double most = -HUGE_VAL;
+  for (size_t i = 0; i < anchors.size(); ++i) {
+    if (ious[i] == 0 || best[i] > 1) continue;
+    const Box& anchor = anchors[i];
+    const double apart = std::abs(object.left - anchor.left + (object.width - anchor.width) / 2) +
+                         std::abs(object.top - anchor.top + (object.height - anchor.height) / 2);
+    if (const double nearness = ious[i] - 1e-10 * apart; nearness > most) {
+      most = nearness;
+      nearest = &ious[i];
+    }
+  }
+  if (nearest != nullptr) *nearest += 1;
 }
 
 class AnchorKernel final : public Kernel {
@@ -93,15 +115,16 @@ float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors, const At
   const double match = settings.Get("match_iou"), background = settings.Get("background_iou");
   std::fill_n(classes, anchors.size(), portable::kBackground);
   std::fill_n(offsets, 4 * anchors.size(), 0);
-  std::vector<double> best(anchors.size()), ious(anchors.size());
+  thread_local std::vector<double> best, ious;
+  best.assign(anchors.size(), 0);
+  ious.resize(anchors.size());
   for (const Annotation& object : label.annotations()) {
     const Box whole = label.frame.ToSample(Intersection(object.box, label.frame.image)),
               seen = Intersection(whole, label.frame.sample);
     if (seen.area() == 0) continue;
     const bool counts = !object.crowd && seen.area() >= kEnoughSeen * whole.area();
     for (size_t i = 0; i < anchors.size(); ++i) ious[i] = Iou(anchors[i], seen);
-    // Its nearest anchor takes an object however little they overlap.
-    if (double& nearest = *std::ranges::max_element(ious); counts && nearest > 0) nearest += 1;
+    if (counts) ReserveNearest(seen, anchors, best, ious);
     for (size_t i = 0; i < anchors.size(); ++i) {
       if (counts && ious[i] >= match && ious[i] > best[i]) {
         best[i] = ious[i];

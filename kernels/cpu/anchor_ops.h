@@ -8,12 +8,6 @@
 
 namespace octavo {
 
-// A box is told by four offsets from its anchor: of its centre across and down, in the anchor's
-// width and height, and the logarithms of the ratios of their widths and heights. Each is
-// multiplied by its scale.
-inline constexpr double kOffsetScales[] = {10, 10, 5, 5};
-inline constexpr double kMostLogRatio = 4;
-
 // Writes each anchor's class, kBackground or kIgnored, and the offsets of its object. Returns the
 // sample's weight, which is one over the number of anchors with an object.
 float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors, const Attributes& settings,

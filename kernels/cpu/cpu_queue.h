@@ -12,6 +12,9 @@
 
 namespace octavo {
 
+// Columns are summed in chunks of so many rows, a multiple of eight. The bits depend on it.
+inline constexpr int64_t kRowsSummedAtOnce = 256;
+
 inline DeviceMemory AllocateAligned(int64_t bytes) {
   constexpr int64_t kHugePage = 2 << 20;
   const bool huge = bytes >= 2 * kHugePage;

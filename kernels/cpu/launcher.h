@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/thread_pool.h"
+#include "kernels/cpu/cpu_queue.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/portable/launch.h"
 #include "kernels/portable/window.h"
@@ -48,9 +49,9 @@ class CpuLauncher {
         const int64_t first = block * kBlock, n = Min(kBlock, columns - first);
         Totals<R> all(n);
         // Summing in chunks keeps the rounding error of long columns small.
-        for (int64_t start = 0; start < rows; start += kChunk) {
+        for (int64_t start = 0; start < rows; start += kRowsSummedAtOnce) {
           Totals<R> chunk(n);
-          for (int64_t r = start; r < Min(rows, start + kChunk); ++r) {
+          for (int64_t r = start; r < Min(rows, start + kRowsSummedAtOnce); ++r) {
             chunk.Merge(n, [&](int64_t i) { return value(r, first + i); });
           }
           all.Merge(n, [&](int64_t i) { return chunk[i]; });
@@ -111,7 +112,6 @@ class CpuLauncher {
 
  private:
   static constexpr int64_t kBlock = 256;   // Columns reduced side by side.
-  static constexpr int64_t kChunk = 256;   // Rows; a multiple of eight.
   static constexpr int64_t kStrands = 64;  // Partial totals along a row.
   static constexpr int64_t kWorthSharing = 1 << 15;
 

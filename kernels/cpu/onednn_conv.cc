@@ -1,4 +1,4 @@
-// The only file that sees oneDNN, whose versions 2 and 3 differ in how primitives are made.
+// The only file that makes oneDNN's primitives, in which its versions 2 and 3 differ.
 #include "kernels/cpu/onednn_conv.h"
 
 #include <omp.h>
@@ -272,23 +272,6 @@ std::unique_ptr<Kernel> NewOneDnnConv(ConvPass pass, const KernelSpec& spec) {
   } catch (const dnnl::error&) {
     return nullptr;
   }
-}
-
-const CpuFeatures& ThisCpu() {
-  static const CpuFeatures kFeatures = [] {
-    // Each instruction set's number holds the bits of those that it includes.
-    const auto has = [](dnnl::cpu_isa isa) {
-      const auto wanted = static_cast<unsigned>(isa);
-      return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
-    };
-    using Isa = dnnl::cpu_isa;
-    return CpuFeatures{.avx2 = has(Isa::avx2),
-                       .avx512 = has(Isa::avx512_core),
-                       .vnni = has(Isa::avx512_core_vnni) || has(Isa::avx2_vnni),
-                       .bf16 = has(Isa::avx512_core_bf16),
-                       .amx = has(Isa::avx512_core_amx)};
-  }();
-  return kFeatures;
 }
 
 }  // namespace octavo

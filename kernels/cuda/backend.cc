@@ -56,7 +56,7 @@ class CudaBackend final : public Backend {
 
   absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) override {
     KernelSpec own = spec;
-    if (ConvPassOf(spec) && IsDepthwise(spec)) {
+    if (ConvPassOf(spec) && ConvShapeOf(*ConvPassOf(spec), spec).depthwise()) {
       own.name = "depthwise_" + spec.name;
     } else if (ConvPassOf(spec)) {
       const std::string problem = DescribeConv(spec);

@@ -150,8 +150,4 @@ absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, En
   return kernel;
 }
 
-bool IsDepthwise(const KernelSpec& spec) {
-  return ConvShapeOf(*ConvPassOf(spec), spec).depthwise();
-}
-
 }  // namespace octavo

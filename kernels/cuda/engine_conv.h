@@ -14,7 +14,4 @@ EngineProblem ProblemOf(const KernelSpec& spec);
 absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine,
                                                       const char* library);
 
-// Whether the backend has a kernel of its own for this convolution.
-bool IsDepthwise(const KernelSpec& spec);
-
 }  // namespace octavo

@@ -83,8 +83,8 @@ class NcclCollective final : public Collective {
       if (stopwatch.Seconds() > timeout_seconds_) {
         return Fail(absl::DeadlineExceededError(absl::StrFormat(
             "NCCL has waited %g seconds for another rank while %s. Look for a rank that has hung. "
-            "If this is the first "
-            "step, try NCCL_P2P_DISABLE=1; if a rank is only slow, raise launch.timeout_seconds.",
+            "If this is the first step, try NCCL_P2P_DISABLE=1; if a rank is only slow, raise "
+            "launch.timeout_seconds.",
             timeout_seconds_, doing)));
       }
       std::this_thread::yield();

@@ -18,7 +18,7 @@ void SummedLoss(L& launch, const Call& call) {
       [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { losses[r] = total.first / count; });
 }
 
-// (Term's inputs), dlosses -> the gradient of the student's values
+// (Term's inputs), dlosses -> the gradient of its first input
 template <class Term, class L>
 void SummedLossGradient(L& launch, const Call& call) {
   const Term term(call);

@@ -46,15 +46,13 @@ Paths Those(Paths paths, Test test) {
   return paths;
 }
 
-Paths EntriesOf(const Path& folder) {
-  Paths paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
-       entry.increment(error)) {
-    if (!IsHidden(entry->path().filename())) paths.push_back(*entry);
-  }
-  std::ranges::sort(paths);
-  return paths;
+Paths VisibleIn(const Path& folder) {
+  return Those(EntriesOf(folder), [](const Path& path) { return !IsHidden(path.filename()); });
+}
+
+absl::Status Unclear(const Paths& paths) {
+  return BadInput("It is not clear which to train on: %s. Name one.",
+                  Listed({paths.begin(), paths.end()}, "or"));
 }
 
 // The one to train on, and the one to score or nothing.
@@ -63,9 +61,7 @@ absl::StatusOr<std::pair<Path, Path>> Splits(const Paths& paths) {
   const Paths unscored =
       Those(paths, [](const Path& path) { return !HasWord(path, kValidationWords); });
   const Paths& train = paths.size() == 1 ? paths : !named.empty() ? named : unscored;
-  if (train.size() != 1)
-    return BadInput("It is not clear which to train on: %s. Name one.",
-                    Listed({paths.begin(), paths.end()}, "or"));
+  if (train.size() != 1) return Unclear(paths);
   const Path scored =
       std::ranges::min(paths, {}, [](const Path& path) { return WordOf(path, kValidationWords); });
   return std::pair(train[0], scored != train[0] && HasWord(scored, kValidationWords) ? scored : "");
@@ -152,7 +148,7 @@ std::optional<pb::Source> MaskSource(const Paths& folders) {
 }
 
 pb::Source SplitSource(const Path& folder) {
-  return MaskSource(Those(EntriesOf(folder), IsFolder)).value_or(FolderSource(folder));
+  return MaskSource(Those(VisibleIn(folder), IsFolder)).value_or(FolderSource(folder));
 }
 
 bool IsJson(const Path& path) { return !IsFolder(path) && HasWord(path.extension(), {"json"}); }
@@ -160,26 +156,45 @@ bool IsJson(const Path& path) { return !IsFolder(path) && HasWord(path.extension
 // The folder, those in it and those in them.
 Paths FoldersUnder(const Path& folder) {
   Paths folders = {folder};
-  for (const Path& inner : Those(EntriesOf(folder), IsFolder)) {
+  for (const Path& inner : Those(VisibleIn(folder), IsFolder)) {
     folders.push_back(inner);
-    std::ranges::copy(Those(EntriesOf(inner), IsFolder), std::back_inserter(folders));
+    std::ranges::copy(Those(VisibleIn(inner), IsFolder), std::back_inserter(folders));
   }
   return folders;
 }
 
-// In the folder and those in it. COCO's own files of key points and captions are passed over.
-Paths CocoFilesUnder(const Path& folder) {
-  Paths files = Those(EntriesOf(folder), IsJson);
-  for (const Path& inner : Those(EntriesOf(folder), IsFolder))
-    std::ranges::copy(Those(EntriesOf(inner), IsJson), std::back_inserter(files));
+// In the folder and those in it, but for lists, such as results, and COCO's own key points and
+// captions.
+Paths JsonFilesUnder(const Path& folder) {
+  Paths files = Those(VisibleIn(folder), IsJson);
+  for (const Path& inner : Those(VisibleIn(folder), IsFolder))
+    std::ranges::copy(Those(VisibleIn(inner), IsJson), std::back_inserter(files));
   return Those(files, [](const Path& path) {
     const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
-    const auto has = [&](const char* key) {
-      return file->bytes().find(key) != std::string_view::npos;
-    };
-    return !HasWord(path, {"keypoints", "captions"}) && file.ok() && has(R"("bbox")") &&
-           has(R"("categories")");
+    return !HasWord(path, {"keypoints", "captions"}) && file.ok() &&
+           !file->bytes().starts_with('[');
   });
+}
+
+bool HasBoxes(const Path& json) {
+  const absl::StatusOr<MappedFile> file = MappedFile::Open(json);
+  const auto has = [&](const char* key) {
+    return file->bytes().find(key) != std::string_view::npos;
+  };
+  return file.ok() && has(R"("bbox")") && has(R"("categories")");
+}
+
+// With those that are damaged but can be nothing else, so that their faults are reported.
+Paths CocoFilesUnder(const Path& folder) {
+  const Paths files = JsonFilesUnder(folder), inner = Those(VisibleIn(folder), IsFolder);
+  if (std::ranges::any_of(files, HasBoxes))
+    return Those(files, [](const Path& path) {
+      return HasBoxes(path) || HasWord(path, kTrainWords) ||
+             HasWord(path, {"val", "valid", "validation"});
+    });
+  const bool one_heap = inner.size() == 1 && Those(VisibleIn(inner[0]), IsFolder).empty() &&
+                        ListImages(inner[0]).ok();
+  return one_heap ? files : Paths();
 }
 
 // Of the folders near the file that hold its images, one that is named for the same split is best.
@@ -194,7 +209,7 @@ absl::StatusOr<pb::Source> CocoSource(const Path& annotations) {
   if (folders.empty())
     return BadInput(
         "%s names the image %s, which is in no folder near it. Put the images in a folder beside "
-        "the file.",
+        "the file, and have each file_name start from there.",
         annotations.string(), Shown(file.images[0].name));
   pb::Source spec;
   spec.mutable_coco()->set_annotations(annotations);
@@ -216,21 +231,22 @@ absl::StatusOr<Recognized> FromCoco(const Path& root, const Paths& files) {
   }
   Paths names;
   for (const auto& [words, file] : by_words) names.push_back(words);
-  ASSIGN_OR_RETURN(const auto splits, Splits(names));
+  const auto splits = Splits(names);
+  if (!splits.ok()) return Unclear(files);
   Recognized found;
-  ASSIGN_OR_RETURN(found.train, CocoSource(by_words[splits.first]));
-  if (splits.second.empty()) return found;
-  ASSIGN_OR_RETURN(found.validation, CocoSource(by_words[splits.second]));
+  ASSIGN_OR_RETURN(found.train, CocoSource(by_words[splits->first]));
+  if (splits->second.empty()) return found;
+  ASSIGN_OR_RETURN(found.validation, CocoSource(by_words[splits->second]));
   return found;
 }
 
 absl::StatusOr<Recognized> FromFolders(const Path& folder, const Paths& inner) {
   if (const std::optional<pb::Source> masks = MaskSource(inner)) return Recognized{*masks};
   // An unpacked archive often adds a folder around the classes.
-  if (inner.size() == 1 && Those(EntriesOf(inner[0]), IsFolder).size() > 1)
-    return FromFolders(inner[0], Those(EntriesOf(inner[0]), IsFolder));
+  if (inner.size() == 1 && Those(VisibleIn(inner[0]), IsFolder).size() > 1)
+    return FromFolders(inner[0], Those(VisibleIn(inner[0]), IsFolder));
   const bool has_splits = std::ranges::any_of(inner, [](const Path& path) {
-    return HasWord(path, kTrainWords) && !Those(EntriesOf(path), IsFolder).empty();
+    return HasWord(path, kTrainWords) && !Those(VisibleIn(path), IsFolder).empty();
   });
   if (!has_splits) return Recognized{FolderSource(folder)};
   ASSIGN_OR_RETURN(const auto splits, Splits(inner));
@@ -246,10 +262,10 @@ absl::StatusOr<Recognized> Recognize(const Path& path, const std::string& label)
     RETURN_IF_ERROR(InputFile::Open(path).status());
     if (IsJson(path)) return FromCoco(path.parent_path(), {path});
     if (!IsArray(path) && !IsIdx(path)) return FromTables({path}, label);
-    return FromArrays(Those(EntriesOf(path.parent_path()), IsArray(path) ? IsArray : IsIdx), path);
+    return FromArrays(Those(VisibleIn(path.parent_path()), IsArray(path) ? IsArray : IsIdx), path);
   }
   if (const Paths coco = CocoFilesUnder(path); !coco.empty()) return FromCoco(path, coco);
-  const Paths entries = EntriesOf(path), folders = Those(entries, IsFolder);
+  const Paths entries = VisibleIn(path), folders = Those(entries, IsFolder);
   if (!folders.empty() && ListImages(path).ok()) return FromFolders(path, folders);
   for (const auto kind : {IsArray, IsIdx}) {
     if (!Those(entries, kind).empty()) return FromArrays(Those(entries, kind), "");

@@ -2,7 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
-#include "graph/assemble.h"
+#include "graph/build_model.h"
 #include "graph/lower.h"
 #include "orchestrator/job/scalars.h"
 #include "orchestrator/launch/hosts.h"

@@ -63,8 +63,8 @@ absl::StatusOr<Job> LoadStoredJob(const pb::JobSpec& stored, const Path& checkpo
                                   const JobChanges& changes) {
   Job job;
   job.spec = stored;
-  job.spec
-      .clear_plugins();  // No checkpoint of ours has any, and no other may make us run its code.
+  // No checkpoint of ours has any, and no other may make us run its code.
+  job.spec.clear_plugins();
   job.SetPlace("", checkpoint.string());
   return Complete(std::move(job), changes, /*has_graph=*/true);
 }

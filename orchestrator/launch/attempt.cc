@@ -7,7 +7,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/stopwatch.h"
-#include "base/text.h"
 
 namespace octavo {
 namespace {
@@ -60,7 +59,7 @@ class PulseWatch {
   double SilentSeconds() const { return since_.Seconds(); }
 
  private:
-  pb::Pulse Read() const { return ReadState<pb::Pulse>(folder_.pulse()).value_or(pb::Pulse()); }
+  pb::Pulse Read() const { return folder_.ReadPulse(); }
 
   const RunFolder& folder_;
   double timeout_seconds_;

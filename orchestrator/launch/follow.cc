@@ -49,7 +49,7 @@ absl::StatusOr<RunStatus> Cancel(const Path& run) {
   Stopwatch waited;
   const auto has_stopped = [&](const RunStatus& status) {
     return status.state != "running" || waited.Seconds() > patience ||
-           ReadState<pb::Supervision>(folder.supervision()).value_or(pb::Supervision()).has_exit();
+           folder.ReadSupervision().has_exit();
   };
   RETURN_IF_ERROR(Poll(run, has_stopped).status());
   RETURN_IF_ERROR(launcher.Remove(submission));

@@ -14,7 +14,8 @@
 #include "absl/strings/str_split.h"
 #include "base/tensor.h"
 #include "base/text.h"
-#include "orchestrator/leader.h"
+#include "orchestrator/run_folder.h"
+#include "worker/world.h"
 
 namespace octavo {
 namespace {

@@ -3,7 +3,6 @@
 #include "absl/strings/str_replace.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "orchestrator/job/writer.h"
 #include "orchestrator/launch/hosts.h"
 #include "orchestrator/launch/launcher.h"

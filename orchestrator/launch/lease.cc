@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "kernels/gpu_survey.h"
 #include "placement/cluster.h"
+#include "placement/this_rank.h"
 
 namespace octavo {
 namespace {

@@ -4,8 +4,8 @@
 #include <fstream>
 
 #include "base/text.h"
+#include "formats/scores.h"
 #include "orchestrator/launch/launcher.h"
-#include "orchestrator/train.h"
 #include "worker/tasks/tally.h"
 
 namespace octavo {
@@ -20,26 +20,14 @@ std::string LastError(const Path& log) {
   return line.starts_with(kMark) ? Shown(std::string(line.substr(kMark.size())), 1000) : "";
 }
 
-// A summary is newer than any pulse, and all that a run of an earlier release has.
+// A summary is newer than any pulse, and a run need not have one.
 void TakeSummary(const Json& summary, pb::Pulse& pulse) {
   pulse.set_step(summary.value("step", pulse.step()));
   if (summary.value("status", "") != "finished") return;
   pulse.set_steps(pulse.step());
   const Json score = summary.at("stages").back().at("validation");
   pulse.clear_validation();
-  for (const auto& [name, value] : score.items()) {
-    pb::Score& last = *pulse.mutable_validation();
-    const double number = value.is_number() ? value.get<double>() : NAN;
-    if (name == "samples") {
-      last.set_samples(value);
-    } else if (name == "skipped") {
-      last.set_skipped(value);
-    } else if (name == "loss") {
-      last.set_loss(number);
-    } else {
-      AddMetric(name, number, last);
-    }
-  }
+  if (!score.is_null()) *pulse.mutable_validation() = ScoreFromJson(score);
 }
 
 void Conclude(const RunFolder& folder, const pb::Supervision& supervision, RunStatus& status) {
@@ -80,13 +68,8 @@ bool IsRunFolder(const Path& path) {
 }
 
 std::vector<Path> RunsIn(const Path& folder) {
-  std::vector<Path> runs;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
-       entry.increment(error)) {
-    if (IsRunFolder(*entry)) runs.push_back(*entry);
-  }
-  std::ranges::sort(runs);
+  std::vector<Path> runs = EntriesOf(folder);
+  std::erase_if(runs, std::not_fn(IsRunFolder));
   return runs;
 }
 
@@ -98,21 +81,18 @@ absl::StatusOr<RunStatus> StatusOf(const Path& run) {
   RunStatus status = {.folder = run, .submission = ReadState<pb::Submission>(folder.submission())};
   if (status.submission && !IsSameFile(status.submission->folder(), run))
     status.submission->set_launcher(pb::Launch::LOCAL);
-  const auto supervision = [&] {
-    return ReadState<pb::Supervision>(folder.supervision()).value_or(pb::Supervision());
-  };
   // After its last word, a scheduler that has forgotten the job, or does not answer, is of no
   // account.
-  const pb::Supervision before = supervision();
+  const pb::Supervision before = folder.ReadSupervision();
   const pb::Submission submission = before.has_exit() && before.exit() != kStopped
                                         ? pb::Submission()
                                         : status.submission.value_or(pb::Submission());
   ASSIGN_OR_RETURN(Presence presence, LauncherOf(submission.launcher()).Find(submission, folder));
   if (presence.state == Presence::kGone && folder.IsInUse()) presence = {Presence::kRunning};
 
-  const pb::Supervision now = supervision();
+  const pb::Supervision now = folder.ReadSupervision();
   status.restarts = now.restarts();
-  status.pulse = ReadState<pb::Pulse>(folder.pulse()).value_or(pb::Pulse());
+  status.pulse = folder.ReadPulse();
   status.state = presence.state == Presence::kQueued ? "queued" : "running";
   status.detail =
       presence.detail.empty() && presence.state != Presence::kGone ? now.detail() : presence.detail;

@@ -4,6 +4,7 @@
 #include "orchestrator/launch/launcher.h"
 #include "orchestrator/leader.h"
 #include "placement/cluster.h"
+#include "placement/this_rank.h"
 
 namespace octavo {
 namespace {

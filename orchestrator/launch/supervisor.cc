@@ -26,9 +26,7 @@ bool IsLasting(int exit) { return exit == 2 || exit == 3 || exit == 127; }
 class Supervisor {
  public:
   Supervisor(const RunFolder& folder, Words command)
-      : folder_(folder),
-        command_(std::move(command)),
-        state_(ReadState<pb::Supervision>(folder.supervision()).value_or(pb::Supervision())) {}
+      : folder_(folder), command_(std::move(command)), state_(folder.ReadSupervision()) {}
 
   // A scheduler may start it again. That is no restart, and no second chance after a failure.
   int Run() {
@@ -68,9 +66,7 @@ class Supervisor {
     Record();
   }
 
-  int64_t Step() const {
-    return ReadState<pb::Pulse>(folder_.pulse()).value_or(pb::Pulse()).step();
-  }
+  int64_t Step() const { return folder_.ReadPulse().step(); }
 
   absl::StatusOr<int> Attempts() {
     constexpr double kFirstDelay = 1, kLongestDelay = 60;

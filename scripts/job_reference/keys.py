@@ -32,7 +32,9 @@ class Key:
 
     def bounds(self) -> dict[str, float]:
         found = {name: getattr(self.rule, name) for name in BOUNDS if self.rule.HasField(name)}
-        return {name: int(at) if at.is_integer() and abs(at) < 1e9 else at for name, at in found.items()}
+        return {
+            name: int(at) if at.is_integer() and abs(at) < 1e9 else at for name, at in found.items()
+        }
 
 
 Messages = dict[str, list[Key]]
@@ -65,7 +67,9 @@ def read_messages() -> Messages:
             oneof=field.containing_oneof and field.containing_oneof.name,
             type=TYPES.get(written.Type.Name(written.type)),
             choices=choices,
-            default=default if field.has_default_value or implied and default not in ("", []) and not repeated else None,
+            default=default
+            if field.has_default_value or implied and default not in ("", []) and not repeated
+            else None,
             message=field.message_type and field.message_type.full_name.removeprefix("octavo.pb."),
         )
 
@@ -81,5 +85,3 @@ def read_messages() -> Messages:
     for i, message in enumerate(files[-1].message_type):
         read(message, message.name, (files[-1].MESSAGE_TYPE_FIELD_NUMBER, i))
     return messages
-
-

@@ -69,5 +69,3 @@ def default_of(key: Key) -> str:
     if key.default is None:
         return ""
     return f"`{key.default:g}`" if key.type == "number" else f"`{str(key.default).lower()}`"
-
-

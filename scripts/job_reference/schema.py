@@ -6,7 +6,12 @@ from typing import Any
 from keys import Key, Messages
 
 Schema = dict[str, Any]
-BOUNDS = {"min": "minimum", "above": "exclusiveMinimum", "max": "maximum", "below": "exclusiveMaximum"}
+BOUNDS = {
+    "min": "minimum",
+    "above": "exclusiveMinimum",
+    "max": "maximum",
+    "below": "exclusiveMaximum",
+}
 
 
 class SchemaWriter:
@@ -70,10 +75,10 @@ class SchemaWriter:
         return {"anyOf": [whole, *short]} if short else whole
 
     def stands_alone(self, key: Key) -> bool:
-        return key.message is not None and not any(inner.rule.required for inner in self.messages[key.message])
+        return key.message is not None and not any(
+            inner.rule.required for inner in self.messages[key.message]
+        )
 
 
 def rivals_of(key: Key, keys: list[Key]) -> list[str]:
     return [other.name for other in keys if key.oneof and other.oneof == key.oneof and other != key]
-
-

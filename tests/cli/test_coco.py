@@ -121,3 +121,36 @@ def test_init_writes_a_job_that_trains(layout, tmp_path):
     sets = ["train.stages.0.steps=1", "train.stages.1.steps=1"]
     stages = report("train", tmp_path / "job.yaml", "-o", tmp_path / "run", sets=sets)["stages"]
     assert stages[1]["validation"]["samples"] == 41
+
+
+def test_corners_in_place_of_sizes_get_a_warning(job):
+    def to_corners(coco):
+        for a in coco["annotations"]:
+            x, y, width, height = a["bbox"]
+            a["bbox"] = [x, y, x + width, y + height]
+
+    assert "right, bottom" not in octavo("plan", job).stderr
+    edit(job, to_corners)
+    assert "[left, top, right, bottom]" in octavo("plan", job).stderr
+
+
+@pytest.mark.parametrize(
+    ("damaged", "alone"), [("train", False), ("validation", False), ("train", True)]
+)
+def test_init_names_a_damaged_file(damaged, alone, tmp_path):
+    shapes_job(tmp_path)
+    path = tmp_path / f"{damaged}.json"
+    path.write_text(path.read_text()[:500])
+    if alone:
+        (tmp_path / "validation.json").unlink()
+    assert (
+        f"{damaged}.json: it is not JSON"
+        in octavo("init", tmp_path, "-o", tmp_path / "job.yaml", status=2).stderr
+    )
+
+
+def test_init_names_the_files_that_it_cannot_choose_from(tmp_path):
+    shapes_job(tmp_path)
+    (tmp_path / "train.json").rename(tmp_path / "day1.json")
+    (tmp_path / "validation.json").rename(tmp_path / "day2.json")
+    assert "day1.json or " in octavo("init", tmp_path, "-o", tmp_path / "job.yaml", status=2).stderr

@@ -106,9 +106,12 @@ def test_litert_gives_our_bytes_on_every_output(tmp_path, run):
     )
 
 
-@pytest.mark.parametrize("name", ["validation-1.png", "validation-2.png"])
+@pytest.mark.parametrize("name", ["validation-1.png", "validation-2.png", "large.jpg"])
 def test_the_example_finds_the_boxes_that_predict_does(name, trained, tmp_path):
     image = trained.parent / "images" / name
+    if name == "large.jpg":
+        image = tmp_path / name
+        Image.open(trained.parent / "images/validation-1.png").resize((901, 603)).save(image)
     octavo("predict", trained, image, "-o", tmp_path / "boxes.json")
     ours = json.loads((tmp_path / "boxes.json").read_text())
     example = [sys.executable, ROOT / "examples/detect.py", trained / "model.tflite", image]
@@ -218,7 +221,9 @@ def pytorch_loss(weights, folder, coco):
         boxes = convert(torch.tensor([a["bbox"] for a in objects], dtype=float), "xywh", "xyxy")
         boxes = torchvision.ops.clip_boxes_to_image(boxes, (64, 96)) / 2
         ious = torchvision.ops.box_iou(boxes, convert(anchors, "cxcywh", "xyxy"))
-        ious[range(len(boxes)), (ious - 1e-12 * torch.arange(len(anchors))).argmax(1)] += 1
+        apart = (convert(boxes, "xyxy", "cxcywh")[:, None] - anchors)[..., :2].abs().sum(-1)
+        for i, nearness in enumerate(ious - 1e-10 * apart):
+            ious[i, (nearness - 9 * (ious > 1).any(0)).argmax()] += 1
         best, which = ious.max(0)
         found = best >= 0.5
         truth = F.one_hot(torch.tensor([int(a["category_id"] == 7) for a in objects]), 2)[which]
@@ -258,6 +263,71 @@ def test_the_loss_and_its_gradients_match_pytorch(tmp_path, run):
         assert_near(before[name] - after[name], w.grad.numpy())
 
 
+def test_small_neighbours_each_get_an_anchor(tmp_path):
+    job = shapes_job(tmp_path) | {"model": own_detector()}
+    job["model"]["anchors"]["sizes"] = [20, 30]
+    job["data"].pop("augment")
+    job["train"]["stages"] = [{"mode": "float", "steps": 0}]
+    coco, losses = json.loads((tmp_path / "validation.json").read_text()), set()
+    first = {"image_id": 0, "category_id": 2, "bbox": [41, 33, 4, 4]}
+    for others in [[], [first | {"category_id": 7}], [first | {"bbox": [49, 33, 4, 4]}]]:
+        (tmp_path / "validation.json").write_text(
+            json.dumps(coco | {"annotations": [first, *others]})
+        )
+        losses.add(
+            report("train", write_job(tmp_path, job), "--overwrite")["stages"][0]["validation"][
+                "loss"
+            ]
+        )
+    assert len(losses) == 3
+
+
+def test_strides_are_those_of_the_layers_at_any_size(tmp_path, run):
+    job = write_job(tmp_path, shapes_job(tmp_path, 0, 0))
+    octavo(
+        "train",
+        job,
+        sets=[
+            "model.input=[112, 150, 3]",
+            "data={train: {synthetic: {samples: 16}}}",
+            "model.classes=1",
+        ],
+    )
+    levels = json.loads((run / "model.json").read_text())["detection"]["levels"]
+    assert [level["stride"] for level in levels] == [[8, 8], [16, 16], [32, 32], [64, 64]]
+
+
+def test_crops_that_shift_the_grid_are_refused(tmp_path):
+    job = write_job(tmp_path, shapes_job(tmp_path) | {"model": own_detector()})
+    octavo("plan", job, sets=["data.augment={random_crop: 24}"])
+    assert (
+        "pads otherwise"
+        in octavo("plan", job, sets=["data.augment={random_crop: 25}"], status=2).stderr
+    )
+
+
+def test_a_class_that_the_annotations_lack_does_not_take_anothers_id(trained, tmp_path):
+    coco = json.loads((trained.parent / "validation.json").read_text())
+    coco["annotations"] = [
+        a | {"category_id": 2} for a in coco["annotations"] if a["category_id"] == 7
+    ]
+    coco["categories"] = [{"id": 2, "name": "disc"}, {"id": 3, "name": "unused"}]
+    (tmp_path / "truth.json").write_text(json.dumps(coco))
+    sets = [f"data.validation.coco.annotations={tmp_path}/truth.json"]
+    octavo("eval", trained, "-o", tmp_path / "results.json", sets=sets)
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert {(box["category_id"], box["class"]) for box in results} == {(2, "disc")}
+
+
+def test_results_replace_only_results_and_a_lost_description_is_noted(trained, tmp_path):
+    octavo("export", trained, "-o", tmp_path / "m.tflite")
+    assert (
+        "other than results" in octavo("eval", trained, "-o", tmp_path / "m.json", status=2).stderr
+    )
+    in_float = trained / "checkpoints/stage-0.safetensors"
+    assert "no longer describes" in octavo("export", in_float, "-o", tmp_path / "m.onnx").stdout
+
+
 def test_the_backbone_takes_mobilenet_v2_weights(tmp_path, run):
     theirs = torchvision.models.mobilenet_v2(width_mult=0.35).state_dict()
     save_file(theirs, tmp_path / "backbone.safetensors")
@@ -290,6 +360,7 @@ def test_other_classes_get_new_heads(keeps_zoo, trained, tmp_path, run):
         ("train.loss=cross_entropy", "Set it to detection"),
         ("model.zoo=resnet18", "is no detector"),
         ("model.anchors.sizes=[16, 32]", "the model has 4 levels"),
+        ("model.anchors.sizes=[0.1, 0.2, 0.4, 0.8]", "in pixels"),
         ("train.class_weights=balanced", "takes none"),
         ("model.outputs=[head.0.boxes, head.1.classes]", "as large as the other of its pair"),
         ("model.outputs=[head.0.box]", "Did you mean 'head.0.boxes'"),

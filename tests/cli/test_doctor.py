@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import OPEN_MPI, BIN, ENV, LIB, octavo, report, summary
+from harness import BIN, ENV, LIB, OPEN_MPI, octavo, report, summary
 
 pytestmark = pytest.mark.skipif(
     shutil.which("nvidia-smi") is not None, reason="needs a machine without a driver"
@@ -55,8 +55,7 @@ def test_the_mpirun_of_another_library(tmp_path):
     (tmp_path / "mpirun").write_text(f"#!/bin/sh\necho '{other}'\n")
     (tmp_path / "mpirun").chmod(0o755)
     assert (
-        other
-        in octavo("doctor", env=ENV | {"PATH": f"{tmp_path}:{ENV['PATH']}"}, status=3).stdout
+        other in octavo("doctor", env=ENV | {"PATH": f"{tmp_path}:{ENV['PATH']}"}, status=3).stdout
     )
     assert (
         "started 2 ranks, but MPI sees 1"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import MPIRUN, ENV, command, metrics, octavo, report, summary
+from harness import ENV, MPIRUN, command, metrics, octavo, report, summary
 from safetensors.numpy import load_file
 
 ENDLESS = ["train.stages.0.steps=1000000"]
@@ -127,8 +127,6 @@ def test_ranks_that_see_different_samples_are_refused(finished, tmp_path):
             "predict", finished, tmp_path / f"{rank}.npy", "-o", tmp_path / "y.npy"
         )
         arguments += [":", "-np", "1", *rank_command]
-    result = subprocess.run(
-        [*MPIRUN, *arguments[1:]], env=ENV, capture_output=True, text=True
-    )
+    result = subprocess.run([*MPIRUN, *arguments[1:]], env=ENV, capture_output=True, text=True)
     assert f"rank 1: {tmp_path}/1.npy is not the same" in result.stderr
     assert not (tmp_path / "y.npy").exists()

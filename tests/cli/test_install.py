@@ -56,7 +56,9 @@ def test_the_tarball_trains(packages, tmp_path, run, monkeypatch):
 def test_the_debian_package_asks_for_its_libraries_and_not_for_cuda(packages):
     depends = shell("dpkg-deb", "--field", *packages.glob("octavo_*.deb"), "Depends")
     assert all(name in depends for name in ["libdnnl", "libprotobuf", "libyaml-cpp", "mpi"])
-    assert "cuda" not in depends + shell("dpkg-deb", "--contents", *packages.glob("octavo_*.deb")).replace("cuda.Dockerfile", "")
+    assert "cuda" not in depends + shell(
+        "dpkg-deb", "--contents", *packages.glob("octavo_*.deb")
+    ).replace("cuda.Dockerfile", "")
 
 
 COMPLETIONS = [
@@ -65,11 +67,16 @@ COMPLETIONS = [
     ("train job.yaml --over", ["--overwrite"]),
     ("eval run --json --device g", ["gpu"]),
     ("plan job.yaml --set train.stages.0.lea", ["train.stages.0.learning_rate="]),
-    ("plan job.yaml --set quantization.layers.conv_1.c", ["quantization.layers.conv_1.calibration."]),
+    (
+        "plan job.yaml --set quantization.layers.conv_1.c",
+        ["quantization.layers.conv_1.calibration."],
+    ),
 ]
 
 
-@pytest.mark.parametrize(("line", "expected"), [*COMPLETIONS, ("train jo", []), ("plan --set no.such.", [])])
+@pytest.mark.parametrize(
+    ("line", "expected"), [*COMPLETIONS, ("train jo", []), ("plan --set no.such.", [])]
+)
 def test_bash_completes(line, expected, prefix):
     script = """source "$0/share/bash-completion/completions/octavo"
         COMP_WORDS=(octavo "$@") COMP_CWORD=$#

@@ -10,14 +10,13 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
-from harness import BIN, ENV, OPEN_MPI, ROOT
+from harness import BIN, ENV, ROOT
 from shapes import draw_shapes
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Each job is cut to a few steps, and a page's own flags come after.
 SHORT_OCTAVO = f"""#!/bin/bash
-case $1 in train | submit) set -- "$1" --set "$SHORT" "${{@:2}}" ;; esac
+case $1:$2 in train:*.yaml | submit:*.yaml) set -- "$1" --set "$SHORT" "${{@:2}}" ;; esac
 exec {BIN}/octavo "$@"
 """
 SHORT = "train.stages=[{mode: float, steps: 2}, {mode: qat, steps: 2}]"
@@ -56,9 +55,14 @@ def checkout(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem
+)
 def test_the_commands_run(page, checkout):
-    if "runs/fashion-mnist" in page.read_text() and "configs/fashion-mnist.yaml" not in page.read_text():
+    if (
+        "runs/fashion-mnist" in page.read_text()
+        and "configs/fashion-mnist.yaml" not in page.read_text()
+    ):
         run_block("sh", "octavo train configs/fashion-mnist.yaml", checkout)
     for language, text in blocks(page):
         run_block(language, text, checkout)

@@ -10,7 +10,13 @@ from harness import ROOT, octavo, outside_data, small_job
 from ruamel.yaml import YAML
 
 SCHEMA = json.loads((ROOT / "proto/job.schema.json").read_text())
-JOBS = ["configs/*.yaml", "deploy/*.yaml", "bench/jobs/*.yaml", "examples/*/*.yaml", "tests/fixtures/**/*.yaml"]
+JOBS = [
+    "configs/*.yaml",
+    "deploy/*.yaml",
+    "bench/jobs/*.yaml",
+    "examples/*/*.yaml",
+    "tests/fixtures/**/*.yaml",
+]
 
 
 def load(text):
@@ -26,7 +32,9 @@ def test_the_schema_and_the_page_are_those_of_the_proto(tmp_path):
 
 @pytest.mark.parametrize("pattern", [*JOBS, "outside"])
 def test_real_jobs_pass(pattern):
-    paths = list(outside_data("../jobs").glob("*.yaml") if pattern == "outside" else ROOT.glob(pattern))
+    paths = list(
+        outside_data("../jobs").glob("*.yaml") if pattern == "outside" else ROOT.glob(pattern)
+    )
     assert paths
     for path in paths:
         jsonschema.validate(load(path), SCHEMA)

@@ -6,8 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 from harness import (
-    MPIRUN,
     BIN,
+    MPIRUN,
     command,
     octavo,
     predict,
@@ -90,9 +90,7 @@ def mpirun_each(job, settings, env):
         for s in settings
         for part in (":", "-np", "1", "env", s, *command("train", job, sets=SHORT))
     ]
-    return subprocess.run(
-        [*MPIRUN, *parts[1:]], env=env, capture_output=True, text=True
-    )
+    return subprocess.run([*MPIRUN, *parts[1:]], env=env, capture_output=True, text=True)
 
 
 def test_ranks_that_each_see_one_gpu_use_nccl(job, run, alone):

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import MPIRUN, ENV, ROOT, command, octavo, report, simulated, summary, tensor_bytes
+from harness import ENV, MPIRUN, ROOT, command, octavo, report, simulated, summary, tensor_bytes
 from launching import (
     ENDLESS,
     inflict_faults,
@@ -235,9 +235,7 @@ def test_a_slow_rank_is_named(job, run):
         "train", job, sets=[ENDLESS, "train.precision=fp32", "checkpoint.every_steps=null"]
     )
     slow = ["-np", "1", "-x", "ONEDNN_MAX_CPU_ISA=SSE41", *arguments]
-    with subprocess.Popen(
-        [*MPIRUN, "-np", "1", *arguments, ":", *slow], env=ENV
-    ) as process:
+    with subprocess.Popen([*MPIRUN, "-np", "1", *arguments, ":", *slow], env=ENV) as process:
         try:
             until(
                 lambda: (

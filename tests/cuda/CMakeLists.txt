@@ -17,5 +17,5 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/configs SYM
 target_compile_options(cudnn_test PRIVATE -O0)
 file(CREATE_LINK ${CUDAToolkit_LIBRARY_DIR}/stubs/libcuda.so ${CMAKE_CURRENT_BINARY_DIR}/libcuda.so.1 SYMBOLIC)
 add_test(NAME cudnn_engines COMMAND cudnn_test)
-set_tests_properties(cudnn_engines PROPERTIES ENVIRONMENT_MODIFICATION
+set_tests_properties(cudnn_engines PROPERTIES COST 50 ENVIRONMENT_MODIFICATION
   "LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR};LD_LIBRARY_PATH=path_list_append:${CUDAToolkit_LIBRARY_DIR}")

@@ -1,11 +1,12 @@
 // Asks the real cuDNN what it would offer on described cards. No GPU is needed.
-#include "graph/assemble.h"
+#include "graph/build_model.h"
 #include "graph/model.h"
 #include "kernels/conv_check.h"
 #include "kernels/cuda/engine_conv.h"
 #include "kernels/cuda/engines/engines.h"
 #include "orchestrator/job/load.h"
 #include "placement/cluster.h"
+#include "placement/micro_batch.h"
 #include "support/testing.h"
 #include "worker/steps.h"
 
@@ -55,7 +56,8 @@ void AddConvolutions(const pb::JobSpec& job, std::map<std::string, KernelSpec>& 
       const Graph step = TrainingStep(recipe, precision);
       for (const Node& node : step.nodes()) {
         const KernelSpec spec = step.SpecOf(node);
-        if (ConvPassOf(spec) && !IsDepthwise(spec)) specs[DescribeConv(spec)] = spec;
+        if (ConvPassOf(spec) && !ConvShapeOf(*ConvPassOf(spec), spec).depthwise())
+          specs[DescribeConv(spec)] = spec;
       }
     }
   }

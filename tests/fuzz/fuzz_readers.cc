@@ -8,7 +8,7 @@
 #include "formats/checkpoint.h"
 #include "formats/onnx/import.h"
 #include "formats/safetensors.h"
-#include "graph/assemble.h"
+#include "graph/build_model.h"
 #include "graph/lower.h"
 #include "graph/model.h"
 #include "orchestrator/job/load.h"

@@ -2,6 +2,7 @@
 #include "graph/lower.h"
 #include "placement/cluster.h"
 #include "placement/memory_plan.h"
+#include "placement/micro_batch.h"
 #include "support/model_runner.h"
 #include "support/testing.h"
 

@@ -1,7 +1,7 @@
 #include "support/model_runner.h"
 
 #include "base/random.h"
-#include "graph/assemble.h"
+#include "graph/build_model.h"
 #include "graph/differentiate.h"
 #include "graph/lower.h"
 #include "graph/model.h"
@@ -9,6 +9,7 @@
 #include "orchestrator/job/load.h"
 #include "placement/cluster.h"
 #include "placement/memory_plan.h"
+#include "placement/this_rank.h"
 #include "quant/calibration.h"
 #include "quant/rewrite.h"
 #include "quant/units.h"

@@ -10,14 +10,14 @@ namespace {
 double OverlapAt(int level) { return 0.5 + level * ((0.95 - 0.5) / (kOverlapLevels - 1)); }
 
 // The mean, over 101 recalls, of the best precision at that recall or beyond.
-double AveragePrecision(std::span<const Verdict> ranked, int level, int64_t objects) {
+double AveragePrecision(std::span<const Match> ranked, int level, int64_t objects) {
   constexpr int kRecalls = 101;
   std::vector<double> recalls, precisions;
   double hits = 0, tries = 0;
-  for (const Verdict& verdict : ranked) {
-    if ((verdict.in_crowds >> level & 1) != 0) continue;
+  for (const Match& match : ranked) {
+    if ((match.in_crowds >> level & 1) != 0) continue;
     ++tries;
-    if ((verdict.hits >> level & 1) == 0) continue;
+    if ((match.hits >> level & 1) == 0) continue;
     recalls.push_back(++hits / static_cast<double>(objects));
     precisions.push_back(hits / tries);
   }
@@ -32,12 +32,12 @@ double AveragePrecision(std::span<const Verdict> ranked, int level, int64_t obje
 
 }  // namespace
 
-std::vector<Verdict> Judge(const BoxLabel& truth, std::span<const Detection> found) {
+std::vector<Match> Judge(const BoxLabel& truth, std::span<const Detection> found) {
   constexpr int kMostOfClass = 100;
   const std::span<const Annotation> objects = truth.annotations();
   std::vector<uint32_t> taken(objects.size());  // By level.
   std::map<int32_t, int> counts;
-  std::vector<Verdict> verdicts;
+  std::vector<Match> matches;
   for (const Detection& detection : found) {
     if (++counts[detection.label] > kMostOfClass) continue;
     std::vector<std::pair<double, size_t>> near;
@@ -51,32 +51,32 @@ std::vector<Verdict> Judge(const BoxLabel& truth, std::span<const Detection> fou
       }
     }
     std::ranges::sort(near, std::greater());
-    Verdict verdict = {truth.sample, detection.label, detection.score, 0, 0};
+    Match match = {truth.sample, detection.label, detection.score, 0, 0};
     for (int level = 0; level < kOverlapLevels; ++level) {
       const uint32_t bit = 1U << level;
       const auto best = std::ranges::find_if(
           near, [&](const auto& object) { return (taken[object.second] & bit) == 0; });
       if (best != near.end() && best->first >= OverlapAt(level)) {
         taken[best->second] |= bit;
-        verdict.hits |= bit;
+        match.hits |= bit;
       } else if (in_crowd >= OverlapAt(level)) {
-        verdict.in_crowds |= bit;
+        match.in_crowds |= bit;
       }
     }
-    verdicts.push_back(verdict);
+    matches.push_back(match);
   }
-  return verdicts;
+  return matches;
 }
 
-std::vector<double> MeanAveragePrecisions(std::vector<Verdict> verdicts,
+std::vector<double> MeanAveragePrecisions(std::vector<Match> matches,
                                           std::span<const int64_t> objects_per_class) {
-  std::ranges::stable_sort(
-      verdicts, {}, [](const Verdict& v) { return std::tuple(v.label, -v.score, v.sample); });
+  std::ranges::stable_sort(matches, {},
+                           [](const Match& v) { return std::tuple(v.label, -v.score, v.sample); });
   const auto present =
       static_cast<double>(std::ssize(objects_per_class) - std::ranges::count(objects_per_class, 0));
   std::vector<double> means(kOverlapLevels);
   for (int32_t label = 0; label < std::ssize(objects_per_class); ++label) {
-    const auto [begin, end] = std::ranges::equal_range(verdicts, label, {}, &Verdict::label);
+    const auto [begin, end] = std::ranges::equal_range(matches, label, {}, &Match::label);
     for (int level = 0; level < kOverlapLevels && objects_per_class[label] > 0; ++level)
       means[level] += AveragePrecision({begin, end}, level, objects_per_class[label]) / present;
   }

@@ -12,7 +12,7 @@ namespace octavo {
 inline constexpr int kOverlapLevels = 10;
 
 // How one detection has fared. Bit i stands for level i.
-struct Verdict {
+struct Match {
   int64_t sample;
   int32_t label;
   float score;
@@ -20,11 +20,11 @@ struct Verdict {
 };
 
 // Of one image's detections, the best first. Only the first hundred of a class count.
-std::vector<Verdict> Judge(const BoxLabel& truth, std::span<const Detection> found);
+std::vector<Match> Judge(const BoxLabel& truth, std::span<const Detection> found);
 
-// At each level, the mean over the classes that have objects. A sample's verdicts must be in their
+// At each level, the mean over the classes that have objects. A sample's matches must be in their
 // order; the samples may come in any.
-std::vector<double> MeanAveragePrecisions(std::vector<Verdict> verdicts,
+std::vector<double> MeanAveragePrecisions(std::vector<Match> matches,
                                           std::span<const int64_t> objects_per_class);
 
 }  // namespace octavo

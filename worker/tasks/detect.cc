@@ -40,8 +40,8 @@ class Detect final : public Task {
                  {"background_iou", {loss.background_iou()}},
                  {"min_score", {loss.min_score()}},
                  {"nms_iou", {loss.nms_iou()}}};
-    if (CheckModel(model).ok())
-      anchors_ = AllAnchors(AnchorLevels(model, model.Find(kModelInput), model.outputs(), spec_));
+    if (CheckModel(model).ok()) levels_ = AnchorLevels(model, spec_);
+    anchors_ = AllAnchors(levels_);
   }
 
   absl::Status CheckModel(const Graph& model) const override {
@@ -78,7 +78,7 @@ class Detect final : public Task {
         Floats(samples));
   }
 
-  // Its items count each class's objects, and its records are Verdicts.
+  // Its items count each class's objects, and its records are Matches.
   Tally NewTally() const override { return Tally(kTaskItems + classes_); }
 
   void Count(const SampleOutputs& outputs, const char* stored, Tally& tally) const override {
@@ -86,18 +86,18 @@ class Detect final : public Task {
     CountSample(LossOf(outputs, label), tally);
     for (const Annotation& object : label.annotations())
       tally[kTaskItems + object.label] += object.crowd ? 0 : 1;
-    for (const Verdict& verdict : Judge(label, DetectionsIn(label.frame, outputs.back()))) {
-      const auto record = std::bit_cast<Record>(verdict);
+    for (const Match& match : Judge(label, DetectionsIn(label.frame, outputs.back()))) {
+      const auto record = std::bit_cast<Record>(match);
       tally.insert(tally.end(), record.begin(), record.end());
     }
   }
 
   pb::Score Score(const Tally& tally) const override {
-    std::vector<Verdict> verdicts;
+    std::vector<Match> matches;
     for (size_t at = kTaskItems + classes_; at < tally.size(); at += Record().size())
-      verdicts.push_back(std::bit_cast<Verdict>(Record{tally[at], tally[at + 1], tally[at + 2]}));
+      matches.push_back(std::bit_cast<Match>(Record{tally[at], tally[at + 1], tally[at + 2]}));
     const std::vector<double> means =
-        MeanAveragePrecisions(std::move(verdicts), std::span(tally).subspan(kTaskItems, classes_));
+        MeanAveragePrecisions(std::move(matches), std::span(tally).subspan(kTaskItems, classes_));
     pb::Score score = BasicScore(tally);
     AddMetric("map", std::accumulate(means.begin(), means.end(), 0.0) / kOverlapLevels, score);
     AddMetric("map50", means[0], score);
@@ -107,10 +107,14 @@ class Detect final : public Task {
  private:
   using Record = std::array<int64_t, 3>;
 
-  // A step that trains on crops has others than the model.
+  // A step that trains on crops has fewer places than the model, at the same strides.
   ValueId Anchors(Graph& step, const Values& outputs) const {
-    const std::vector<Box> boxes =
-        AllAnchors(AnchorLevels(step, step.Find(kSamples), outputs, spec_));
+    std::vector<AnchorLevel> levels = levels_;
+    for (size_t i = 0; i < levels.size(); ++i) {
+      levels[i].rows = step.shape(outputs[2 * i])[1];
+      levels[i].columns = step.shape(outputs[2 * i])[2];
+    }
+    const std::vector<Box> boxes = AllAnchors(levels);
     return step.Constant(
         Tensor({DType::kInt32, {std::ssize(boxes), sizeof(Box) / 4}}, boxes.data()));
   }
@@ -136,6 +140,7 @@ class Detect final : public Task {
   int32_t classes_;
   int64_t most_boxes_;
   Attributes settings_;
+  std::vector<AnchorLevel> levels_;
   std::vector<Box> anchors_;
 };
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "formats/scores.h"
 #include "proto/checkpoint.pb.h"
 
 namespace octavo {
@@ -37,12 +38,6 @@ inline pb::Score BasicScore(const Tally& tally) {
                                               Ratio(tally[kLossRemainders], samples) * 0x1p-40);
   if (tally[kSkipCount] > 0) score.set_skipped(tally[kSkipCount]);
   return score;
-}
-
-inline void AddMetric(const std::string& name, double value, pb::Score& score) {
-  pb::Score::Metric& metric = *score.add_metrics();
-  metric.set_name(name);
-  metric.set_value(value);
 }
 
 }  // namespace octavo

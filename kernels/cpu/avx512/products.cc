@@ -4,7 +4,6 @@
 #include <type_traits>
 #include <vector>
 
-#include "base/numbers.h"
 #include "kernels/cpu/avx512/avx512.h"
 #include "kernels/cpu/avx512/geometry.h"
 #include "kernels/cpu/avx512/vectors.h"

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/numbers.h"
 #include "kernels/cpu/avx512/avx512.h"
 #include "kernels/cpu/avx512/vectors.h"
 #include "kernels/cpu/cpu_queue.h"
@@ -122,7 +121,6 @@ OCTAVO_AVX512 void Requantize(CpuQueue& queue, const Call& call) {
 }
 
 OCTAVO_AVX512 void RequantizeGradient(CpuQueue& queue, const Call& call) {
-  constexpr int64_t kChunk = 256;  // Rows, as in CpuLauncher::ReduceColumns.
   const int64_t rows = call.input(0).rows(), n = call.input(0).columns(),
                 width = RoundUp(n, 2 * kWords);
   const auto* dy = call.In<BFloat16>(0);
@@ -150,7 +148,7 @@ OCTAVO_AVX512 void RequantizeGradient(CpuQueue& queue, const Call& call) {
       _mm512_store_ps(chunk + c, even);
       _mm512_store_ps(chunk + c + kWords, odd);
     }
-    if ((first + 8) % kChunk != 0 && first + 8 < rows) continue;
+    if ((first + 8) % kRowsSummedAtOnce != 0 && first + 8 < rows) continue;
     for (int64_t c = 0; c < width; ++c) totals[c] += std::exchange(chunk[c], 0.0F);
   }
   for (int64_t c = 0; c < n; ++c)

@@ -3,7 +3,6 @@
 #include <span>
 #include <vector>
 
-#include "base/numbers.h"
 #include "kernels/cpu/avx512/avx512.h"
 #include "kernels/cpu/avx512/geometry.h"
 #include "kernels/cpu/avx512/vectors.h"

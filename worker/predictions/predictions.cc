@@ -1,4 +1,4 @@
-#include "orchestrator/predictions.h"
+#include "worker/predictions/predictions.h"
 
 #include "absl/strings/ascii.h"
 #include "formats/csv_writer.h"
@@ -67,9 +67,9 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginArray(const Path& path, const 
 }
 
 absl::StatusOr<std::unique_ptr<Predictions>> BeginFolder(const Path& folder,
-                                                         const Workload& workload,
+                                                         const Predictor& predictor,
                                                          const Dataset& samples) {
-  const bool boxes = IsDetection(workload.spec());
+  const bool boxes = IsDetection(predictor.job);
   if (boxes && samples.facts().array)
     return BadInput("%s: boxes are drawn on image files, not on arrays. Name a .json file.",
                     folder.string());
@@ -78,7 +78,7 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginFolder(const Path& folder,
     return BadInput("%s is not empty, and %s could replace its files. Name a new folder.",
                     folder.string(), boxes ? "pictures" : "masks");
   RETURN_IF_ERROR(MakeFolders(folder));
-  return (boxes ? NewBoxPictures : NewMasks)(folder, workload, samples);
+  return (boxes ? NewBoxPictures : NewMasks)(folder, predictor, samples);
 }
 
 }  // namespace
@@ -94,23 +94,28 @@ Path PngFolder::PathFor(int64_t index) {
 }
 
 absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
-                                                              const Workload& workload,
+                                                              const Predictor& predictor,
                                                               const Dataset& samples, int top) {
   const std::string extension = absl::AsciiStrToLower(path.extension().string());
-  const Task& task = *workload.task;
+  const Task& task = predictor.task;
   if (top > 1 && (extension != ".csv" || task.Columns(top) == task.Columns(1)))
     return BadInput("--top is for the classes of a .csv file. Leave it out.");
-  const bool masks = IsSegmentation(workload.manifest()), boxes = IsDetection(workload.spec());
+  const bool masks = IsSegmentation(predictor.manifest), boxes = IsDetection(predictor.job);
   if ((masks || boxes) && (extension.empty() || IsFolder(path)))
-    return BeginFolder(path, workload, samples);
-  if (extension == ".npy") return BeginArray(path, workload.model, samples.size());
+    return BeginFolder(path, predictor, samples);
+  if (extension == ".npy") return BeginArray(path, predictor.model, samples.size());
   if (masks || extension != (boxes ? ".json" : ".csv"))
     return BadInput("%s: name %s, or a .npy file for the model's outputs.", path.string(),
                     masks   ? "a folder for masks"
                     : boxes ? "a .json file for COCO results, a folder for pictures"
                             : "a .csv file for answers");
+  if (const absl::StatusOr<MappedFile> old = MappedFile::Open(path);
+      boxes && old.ok() && !old->bytes().empty() && !old->bytes().starts_with('['))
+    return BadInput(
+        "%s holds something other than results, and would be replaced. Name another file.",
+        path.string());
   ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
-  if (boxes) return NewCocoResults(std::move(file), workload, samples);
+  if (boxes) return NewCocoResults(std::move(file), predictor, samples);
   return std::make_unique<AnswerTable>(std::move(file), task, samples, top);
 }
 

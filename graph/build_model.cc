@@ -1,4 +1,4 @@
-#include "graph/assemble.h"
+#include "graph/build_model.h"
 
 #include <algorithm>
 

@@ -3,7 +3,8 @@
 
 #include <map>
 
-#include "formats/tflite_file.h"
+#include "formats/tflite/file.h"
+#include "graph/op.h"
 #include "kernels/portable/window.h"
 #include "quant/integer_model.h"
 
@@ -62,10 +63,5 @@ class TfliteTensors {
   std::map<std::string, int> names_;  // With how often each is used.
   std::map<ValueId, int> tensors_;
 };
-
-// Vectors are images of one pixel to a convolution.
-inline Shape AsImages(const Shape& shape) {
-  return shape.size() == 2 ? Shape{shape[0], 1, 1, shape[1]} : shape;
-}
 
 }  // namespace octavo

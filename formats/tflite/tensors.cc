@@ -1,4 +1,4 @@
-#include "formats/tflite_tensors.h"
+#include "formats/tflite/tensors.h"
 
 #include <cfloat>
 

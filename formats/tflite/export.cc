@@ -1,8 +1,8 @@
 // Turns each node of the integer model into the operator with the same arithmetic.
-#include "formats/tflite.h"
+#include "formats/tflite/export.h"
 
 #include "base/text.h"
-#include "formats/tflite_tensors.h"
+#include "formats/tflite/tensors.h"
 #include "graph/lower.h"
 #include "graph/op.h"
 #include "graph/ops/resize.h"

@@ -4,7 +4,7 @@
 #include "data/images/image_file.h"
 #include "formats/png_writer.h"
 #include "graph/model.h"
-#include "orchestrator/predictions.h"
+#include "worker/predictions/predictions.h"
 #include "worker/tasks/logits.h"
 
 namespace octavo {
@@ -12,12 +12,12 @@ namespace {
 
 class MaskFolder final : public PngFolder {
  public:
-  MaskFolder(Path folder, const Workload& w, const Dataset& samples)
+  MaskFolder(Path folder, const Predictor& predictor, const Dataset& samples)
       : PngFolder(std::move(folder), samples),
-        size_{static_cast<int>(InputShape(w.model)[1]), static_cast<int>(InputShape(w.model)[0])},
-        framing_(size_, w.spec().data().resize()),
-        values_(w.manifest().preprocessing().mask_values().begin(),
-                w.manifest().preprocessing().mask_values().end()) {}
+        size_(SizeOfImage(InputShape(predictor.model))),
+        framing_(size_, predictor.job.data().resize()),
+        values_(predictor.manifest.preprocessing().mask_values().begin(),
+                predictor.manifest.preprocessing().mask_values().end()) {}
 
   absl::Status Add(int64_t index, const SampleOutputs& outputs) override {
     if (outputs.empty()) return absl::OkStatus();
@@ -42,7 +42,7 @@ class MaskFolder final : public PngFolder {
     if (samples().facts().array) return View::Whole(size_);
     std::string buffer;
     ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples().File(index), buffer));
-    return framing_.Choose(file.size(), Random(0, RandomUse::kAugment));
+    return framing_.Choose(file.size());
   }
 
   Size size_;
@@ -52,9 +52,9 @@ class MaskFolder final : public PngFolder {
 
 }  // namespace
 
-std::unique_ptr<Predictions> NewMasks(const Path& folder, const Workload& workload,
+std::unique_ptr<Predictions> NewMasks(const Path& folder, const Predictor& predictor,
                                       const Dataset& samples) {
-  return std::make_unique<MaskFolder>(folder, workload, samples);
+  return std::make_unique<MaskFolder>(folder, predictor, samples);
 }
 
 }  // namespace octavo

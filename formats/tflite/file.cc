@@ -1,4 +1,4 @@
-#include "formats/tflite_file.h"
+#include "formats/tflite/file.h"
 
 namespace octavo {
 namespace {

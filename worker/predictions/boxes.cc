@@ -7,34 +7,32 @@
 #include "formats/json.h"
 #include "formats/png_writer.h"
 #include "graph/model.h"
-#include "orchestrator/predictions.h"
+#include "worker/predictions/predictions.h"
 
 namespace octavo {
 namespace {
 
-Size SizeOfImage(const Shape& shape) {
-  return {static_cast<int>(shape[1]), static_cast<int>(shape[0])};
-}
-
-std::vector<Detection> DetectionsOn(Size image, const Workload& w, const SampleOutputs& outputs) {
-  const Framing framing(SizeOfImage(InputShape(w.model)), w.spec().data().resize());
-  return DetectionsIn(framing.Choose(image, Random(0, RandomUse::kAugment)).frame(),
-                      outputs.back());
+std::vector<Detection> DetectionsOn(Size image, const Predictor& predictor,
+                                    const SampleOutputs& outputs) {
+  const Framing framing(SizeOfImage(InputShape(predictor.model)), predictor.job.data().resize());
+  return DetectionsIn(framing.Choose(image).frame(), outputs.back());
 }
 
 // Images and classes have the ids of the samples' own annotations, where they have some.
 class CocoResults final : public OneFile {
  public:
-  CocoResults(std::unique_ptr<AtomicFile> file, const Workload& w, const Dataset& samples)
+  CocoResults(std::unique_ptr<AtomicFile> file, const Predictor& predictor, const Dataset& samples)
       : OneFile(std::move(file)),
-        workload_(w),
+        predictor_(predictor),
         samples_(samples),
-        category_ids_(w.manifest().preprocessing().category_ids().begin(),
-                      w.manifest().preprocessing().category_ids().end()) {
+        category_ids_(predictor.manifest.preprocessing().category_ids().begin(),
+                      predictor.manifest.preprocessing().category_ids().end()) {
     const Dataset::Facts& facts = samples.facts();
-    const auto places =
-        PlacesAmong(facts.classes, {w.manifest().classes().begin(), w.manifest().classes().end()},
-                    "", !w.spec().model().classes().names().empty());
+    const auto places = PlacesAmong(
+        facts.classes, {predictor.manifest.classes().begin(), predictor.manifest.classes().end()},
+        "", !predictor.job.model().classes().names().empty());
+    // A class that they lack may have the id of one that they have.
+    if (!facts.category_ids.empty()) std::ranges::fill(category_ids_, "");
     for (size_t i = 0; places.ok() && i < facts.category_ids.size(); ++i)
       category_ids_[static_cast<size_t>((*places)[i])] = facts.category_ids[i];
   }
@@ -44,13 +42,14 @@ class CocoResults final : public OneFile {
     ASSIGN_OR_RETURN(const std::vector<Detection> found, Found(index, outputs));
     const std::string id = samples_.Boxes(index).image_id, name = samples_.Name(index);
     for (const auto& [box, score, label] : found) {
+      if (category_ids_[label].empty()) continue;
       const Json entry = {
           {"image_id", id.empty() ? Json(name) : Json::parse(id)},
           {"category_id", Json::parse(category_ids_[label], nullptr, /*allow_exceptions=*/false)},
           {"bbox", {box.left, box.top, box.width, box.height}},
           {"score", score},
           {"file_name", name},
-          {"class", workload_.manifest().classes(label)}};
+          {"class", predictor_.manifest.classes(label)}};
       absl::StrAppend(&text, std::exchange(separator_, ",\n"), JsonText(entry));
       text.pop_back();
     }
@@ -62,16 +61,16 @@ class CocoResults final : public OneFile {
     if (outputs.empty()) return std::vector<Detection>();
     if (const std::optional<TensorType>& array = samples_.facts().array) {
       if (samples_.facts().pixels() && array->shape.size() == 3)
-        return DetectionsOn(SizeOfImage(array->shape), workload_, outputs);
-      return DetectionsIn(View::Whole(SizeOfImage(InputShape(workload_.model))).frame(),
+        return DetectionsOn(SizeOfImage(array->shape), predictor_, outputs);
+      return DetectionsIn(View::Whole(SizeOfImage(InputShape(predictor_.model))).frame(),
                           outputs.back());
     }
     std::string buffer;
     ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples_.File(index), buffer));
-    return DetectionsOn(file.size(), workload_, outputs);
+    return DetectionsOn(file.size(), predictor_, outputs);
   }
 
-  const Workload& workload_;
+  Predictor predictor_;
   const Dataset& samples_;
   std::vector<std::string> category_ids_;
   const char* separator_ = "\n";
@@ -79,8 +78,8 @@ class CocoResults final : public OneFile {
 
 class BoxPictures final : public PngFolder {
  public:
-  BoxPictures(Path folder, const Workload& w, const Dataset& samples)
-      : PngFolder(std::move(folder), samples), workload_(w) {}
+  BoxPictures(Path folder, const Predictor& predictor, const Dataset& samples)
+      : PngFolder(std::move(folder), samples), predictor_(predictor) {}
 
   absl::Status Add(int64_t index, const SampleOutputs& outputs) override {
     if (outputs.empty()) return absl::OkStatus();
@@ -89,14 +88,13 @@ class BoxPictures final : public PngFolder {
     Picture picture;
     RETURN_IF_ERROR(file.Decode(AllOf(file.size()), picture));
     ConvertChannels(picture, 3);
-    const bool job_chooses = workload_.spec().train().loss().detection().min_score() !=
-                             pb::Loss::Detection().min_score();
-    const std::vector<Detection> found = DetectionsOn(file.size(), workload_, outputs);
+    std::vector<Detection> found = DetectionsOn(file.size(), predictor_, outputs);
+    std::erase_if(found, [](const Detection& one) { return one.score < kWorthDrawing; });
+    for (const Detection& one : found) DrawBox(picture, one.box, one.label);
     for (auto last = found.rbegin(); last != found.rend(); ++last) {
-      if (job_chooses || last->score >= kWorthDrawing)
-        DrawBox(picture, last->box, last->label,
-                absl::StrFormat("%.24s %.0f%%", workload_.manifest().classes(last->label),
-                                100 * last->score));
+      DrawCaption(picture, last->box, last->label,
+                  absl::StrFormat("%.24s %.0f%%", predictor_.manifest.classes(last->label),
+                                  100 * last->score));
     }
     return WriteRgb(PathFor(index), file.size().width, file.size().height, picture.data());
   }
@@ -104,19 +102,19 @@ class BoxPictures final : public PngFolder {
  private:
   static constexpr float kWorthDrawing = 0.4F;
 
-  const Workload& workload_;
+  Predictor predictor_;
 };
 
 }  // namespace
 
 std::unique_ptr<Predictions> NewCocoResults(std::unique_ptr<AtomicFile> file,
-                                            const Workload& workload, const Dataset& samples) {
-  return std::make_unique<CocoResults>(std::move(file), workload, samples);
+                                            const Predictor& predictor, const Dataset& samples) {
+  return std::make_unique<CocoResults>(std::move(file), predictor, samples);
 }
 
-std::unique_ptr<Predictions> NewBoxPictures(const Path& folder, const Workload& workload,
+std::unique_ptr<Predictions> NewBoxPictures(const Path& folder, const Predictor& predictor,
                                             const Dataset& samples) {
-  return std::make_unique<BoxPictures>(folder, workload, samples);
+  return std::make_unique<BoxPictures>(folder, predictor, samples);
 }
 
 }  // namespace octavo

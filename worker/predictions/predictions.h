@@ -4,9 +4,19 @@
 #include <set>
 #include <utility>
 
-#include "orchestrator/workload.h"
+#include "base/files.h"
+#include "data/dataset.h"
+#include "worker/tasks/task.h"
 
 namespace octavo {
+
+// The model whose outputs are written. Its parts must outlive the predictions.
+struct Predictor {
+  const pb::JobSpec& job;
+  const pb::Manifest& manifest;
+  const Graph& model;
+  const Task& task;
+};
 
 // A file of predictions, which appears only when it is complete.
 class Predictions {
@@ -58,14 +68,14 @@ class PngFolder : public Predictions {
 
 // In the format that the path's extension names, with the `top` best answers where it has answers.
 absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
-                                                              const Workload& workload,
+                                                              const Predictor& predictor,
                                                               const Dataset& samples, int top);
 
-std::unique_ptr<Predictions> NewMasks(const Path& folder, const Workload& workload,
+std::unique_ptr<Predictions> NewMasks(const Path& folder, const Predictor& predictor,
                                       const Dataset& samples);
 std::unique_ptr<Predictions> NewCocoResults(std::unique_ptr<AtomicFile> file,
-                                            const Workload& workload, const Dataset& samples);
-std::unique_ptr<Predictions> NewBoxPictures(const Path& folder, const Workload& workload,
+                                            const Predictor& predictor, const Dataset& samples);
+std::unique_ptr<Predictions> NewBoxPictures(const Path& folder, const Predictor& predictor,
                                             const Dataset& samples);
 
 }  // namespace octavo

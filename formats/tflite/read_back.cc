@@ -1,8 +1,9 @@
+#include "formats/read_back.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "formats/read_back.h"
-#include "formats/tflite_file.h"
+#include "formats/tflite/file.h"
 
 namespace octavo {
 namespace {

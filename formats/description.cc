@@ -1,0 +1,107 @@
+#include "formats/description.h"
+
+#include "base/boxes.h"
+#include "graph/anchors.h"
+#include "quant/target.h"
+
+namespace octavo {
+namespace {
+
+constexpr char kProducer[] = "octavo";
+
+Json ToJson(const std::vector<Port>& ports) {
+  Json list = Json::array();
+  for (const Port& port : ports) {
+    const bool real = port.type.dtype == DType::kFloat32;
+    list.push_back({{"name", port.name},
+                    {"shape", port.type.shape},
+                    {"layout", port.layout},
+                    {"dtype", real                              ? "float32"
+                              : port.type.dtype == DType::kInt8 ? "int8"
+                                                                : "uint8"},
+                    {"scale", real ? Json() : Json(port.scale)},
+                    {"zero_point", real ? Json() : Json(port.zero_point)}});
+  }
+  return list;
+}
+
+Json DescribeDetection(const pb::Manifest& manifest, const Graph& model,
+                       const std::vector<Port>& outputs) {
+  const pb::Loss::Detection& loss = manifest.job().train().loss().detection();
+  Json json = {{"offset_scales", kOffsetScales},
+               {"max_log_ratio", kMostLogRatio},
+               {"min_score", loss.min_score()},
+               {"nms_iou", loss.nms_iou()},
+               {"max_boxes", loss.max_boxes()}};
+  for (const std::string& id : manifest.preprocessing().category_ids())
+    json["category_ids"].push_back(Json::parse(id, nullptr, /*allow_exceptions=*/false));
+  auto port = outputs.begin();
+  for (const AnchorLevel& level : AnchorLevels(model, manifest.job().model().anchors())) {
+    json["levels"].push_back({{"boxes", port[0].name},
+                              {"classes", port[1].name},
+                              {"grid", {level.rows, level.columns}},
+                              {"stride", {level.row_stride, level.column_stride}},
+                              {"anchors", level.shapes}});
+    port += 2;
+  }
+  return json;
+}
+
+// Null unless the file is a description that octavo wrote.
+Json ReadDescription(const Path& path) {
+  const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
+  const Json json =
+      file.ok() ? Json::parse(file->bytes(), nullptr, /*allow_exceptions=*/false) : Json();
+  return json.contains("producer") && json["producer"] == kProducer ? json : Json();
+}
+
+}  // namespace
+
+Json DescribeExport(const pb::Manifest& manifest, const Graph& model, const Exported& exported) {
+  Json json = {{"format_version", 1},
+               {"producer", kProducer},
+               {"target", manifest.quantized() ? manifest.job().target() : "float"},
+               {"inputs", ToJson(exported.inputs)},
+               {"outputs", ToJson(exported.outputs)},
+               {"preprocessing", DescribePreprocessing(manifest)},
+               {"classes", manifest.classes()}};
+  const pb::Preprocessing& p = manifest.preprocessing();
+  if (!p.mask_values().empty()) json["mask_values"] = p.mask_values();
+  if (!p.category_ids().empty())
+    json["detection"] = DescribeDetection(manifest, model, exported.outputs);
+  if (p.has_label_mean()) json["regression"] = {{"mean", p.label_mean()}, {"std", p.label_std()}};
+  return json;
+}
+
+Json DescribePreprocessing(const pb::Manifest& manifest) {
+  const pb::Preprocessing& p = manifest.preprocessing();
+  Json json = {{"divide_by", p.pixels() ? 255 : 1},
+               {"mean", p.mean().empty() ? Json({0.0}) : Json(p.mean())},
+               {"std", p.std().empty() ? Json({1.0}) : Json(p.std())}};
+  const pb::Data& data = manifest.job().data();
+  if (data.has_resize()) json["resize"] = data.resize();
+  if (!p.columns().empty()) json["columns"] = p.columns();
+  const pb::Source::Csv::Fill& fill = data.train().csv().fill();
+  if (fill.has_method()) json["fill"] = p.column_means();
+  if (fill.has_value()) json["fill"] = {fill.value()};
+  return json;
+}
+
+Path DescriptionPath(Path path) { return path.replace_extension(".json"); }
+
+std::string DescribedExtension(const Path& description) {
+  const Json name = ReadDescription(description)["target"];
+  const absl::StatusOr<Target> target = FindTarget(name.is_string() ? name.get<std::string>() : "");
+  return target.ok() ? target->extension() : "";
+}
+
+absl::Status CheckDescriptionIsFree(const Path& path) {
+  const Path description = DescriptionPath(path);
+  if (!Exists(description) || !ReadDescription(description).is_null()) return absl::OkStatus();
+  return BadInput(
+      "%s would be replaced by the model's description, and octavo did not write it. "
+      "Move it, or export elsewhere.",
+      description.string());
+}
+
+}  // namespace octavo

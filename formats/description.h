@@ -1,0 +1,26 @@
+// The JSON file beside an exported model.
+#pragma once
+
+#include "base/files.h"
+#include "formats/exported.h"
+#include "formats/json.h"
+#include "graph/graph.h"
+#include "proto/checkpoint.pb.h"
+
+namespace octavo {
+
+Json DescribeExport(const pb::Manifest& manifest, const Graph& model, const Exported& exported);
+
+// How samples become the model's input, as the description has it.
+Json DescribePreprocessing(const pb::Manifest& manifest);
+
+// Where the description of the model at `path` goes.
+Path DescriptionPath(Path path);
+
+// The extension of the quantized model that octavo has described there; else empty.
+std::string DescribedExtension(const Path& description);
+
+// Refuses a model's path if its description would replace a file that octavo did not write.
+absl::Status CheckDescriptionIsFree(const Path& path);
+
+}  // namespace octavo

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace octavo {
+
+// Gives the tensors of one of timm's MobileNets or VGGs the names and shapes that they have in
+// `model`, the zoo's whole network. Any others stay as they are.
+void RenameFromTimm(TensorMap& tensors, const Graph& model);
+
+}  // namespace octavo

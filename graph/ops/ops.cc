@@ -1,0 +1,19 @@
+#include "graph/ops/ops.h"
+
+namespace octavo {
+
+const OpTable& Ops() {
+  static const OpTable* table = [] {
+    auto* all = new OpTable;
+    for (const auto add :
+         {AddActivationOps, AddBatchNormOps, AddBinaryOps, AddConvolutionOps, AddCustomOps,
+          AddIntegerGradients, AddLossGradients, AddPointwiseOps, AddPoolingOps, AddResizeOps,
+          AddRowGradients, AddShapingOps, AddTransposedConvOps}) {
+      add(*all);
+    }
+    return all;
+  }();
+  return *table;
+}
+
+}  // namespace octavo

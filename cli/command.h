@@ -17,9 +17,9 @@ struct Flags {
   JobChanges changes;
   std::optional<int64_t> stop_at_step;
   int threads = 0, ranks = 1, top = 1, samples = 64;
-  std::string device;                // Empty for the job's own.
-  std::string launcher;              // Likewise.
-  std::vector<std::string> command;  // To supervise, or to complete.
+  std::string device;    // Empty for the job's own.
+  std::string launcher;  // Likewise.
+  std::vector<std::string> command;
   bool overwrite = false, profile = false, dry_run = false, follow = false, json = false;
 };
 

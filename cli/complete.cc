@@ -1,6 +1,5 @@
 #include "cli/complete.h"
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "orchestrator/job/job.h"
 #include "orchestrator/job/scalars.h"
@@ -8,7 +7,14 @@
 namespace octavo {
 namespace {
 
-// The keys of the message that `typed` has reached. Those that hold a map end in a dot.
+bool HasShortForm(const google::protobuf::Descriptor& message) {
+  for (int i = 0; i < message.field_count(); ++i) {
+    if (RuleOf(*message.field(i)).bare()) return true;
+  }
+  return message.FindOneofByName("kind") != nullptr;
+}
+
+// The keys of the message that `typed` has reached, each with what may follow it.
 std::vector<std::string> JobKeysAt(const std::string& typed) {
   const std::string prefix = typed.substr(0, typed.rfind('.') + 1);
   const google::protobuf::Descriptor* message = pb::JobSpec::descriptor();
@@ -21,12 +27,13 @@ std::vector<std::string> JobKeysAt(const std::string& typed) {
     if (RuleOf(*field).keyed()) field = field->message_type()->field(1);
     if ((message = field->message_type()) == nullptr) return {};
   }
-  std::vector<std::string> keys(in_list ? 0 : message->field_count());
-  for (int i = 0; i < std::ssize(keys); ++i) {
-    const Field& field = *message->field(i);
-    const bool has_keys =
-        field.message_type() != nullptr && field.message_type()->field_count() > 0;
-    keys[i] = absl::StrCat(prefix, KeyOf(field), has_keys ? "." : "=");
+  std::vector<std::string> keys;
+  for (int i = 0; !in_list && i < message->field_count(); ++i) {
+    const google::protobuf::Descriptor* inner = message->field(i)->message_type();
+    const bool has_keys = inner != nullptr && inner->field_count() > 0;
+    const std::string key = prefix + KeyOf(*message->field(i));
+    if (has_keys) keys.push_back(key + ".");
+    if (!has_keys || HasShortForm(*inner)) keys.push_back(key + "=");
   }
   return keys;
 }

@@ -48,8 +48,9 @@ int Main(int argc, char** argv) {
   // A full disk or a closed pipe is an error to report, not a reason to die.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
-  char** const flags_end = std::find(argv, argv + argc, std::string_view("--"));
-  const bool json = std::find(argv, flags_end, std::string_view("--json")) != flags_end;
+  if (argc > 1 && argv[1] == std::string_view("complete"))
+    return Print(CompleteCommandLine({argv + 2, argv + argc}), /*json=*/false);
+  const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
   const absl::StatusOr<std::unique_ptr<World>> joined = World::Join();
   if (!joined.ok()) return Print(joined.status(), json);
   std::signal(SIGBUS, ReportLostMapping);

@@ -74,8 +74,9 @@ class Parser {
     init.add_option("--label", flags_.label, "A table's label column")->type_name("COLUMN");
     Output(init, "The job file to write; by default job.yaml");
     WithDevice(Add("doctor", "Test the CPU, MPI, the driver and the GPU libraries", DoctorCommand));
-    app_.add_subcommand("complete")->group("")->add_option("WORDS", flags_.command);
   }
+
+  const CLI::App& app() const { return app_; }
 
   Invocation Parse(int argc, const char* const* argv) {
     try {
@@ -87,11 +88,6 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       return [status = Explain(error, argc > 1 ? argv[1] : "")](World& world) {
         return world.Agree(status);
-      };
-    }
-    if (app_.got_subcommand("complete")) {
-      return [found = Completions(app_, flags_.command)](World&) {
-        return found.empty() ? Report{.exit_code = 1} : Report{.text = AsLines(found) + "\n"};
       };
     }
     if (!flags_.device.empty())
@@ -206,6 +202,11 @@ class Parser {
 };
 
 }  // namespace
+
+Report CompleteCommandLine(const std::vector<std::string>& words) {
+  const std::vector<std::string> found = Completions(Parser().app(), words);
+  return {.text = AsLines(found), .exit_code = found.empty() ? 1 : 0};
+}
 
 Invocation ParseCommandLine(int argc, const char* const* argv) {
   return Parser().Parse(argc, argv);

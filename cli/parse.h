@@ -12,4 +12,7 @@ using Invocation = std::function<absl::StatusOr<Report>(World&)>;
 // A bad command line gives an invocation that fails, and --help one that reports the help.
 Invocation ParseCommandLine(int argc, const char* const* argv);
 
+// For `octavo complete WORDS`, which the shells' scripts call: a line for each suggestion.
+Report CompleteCommandLine(const std::vector<std::string>& words);
+
 }  // namespace octavo

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "formats/scores.h"
+#include "orchestrator/run_folder.h"
 
 namespace octavo {
 namespace {
@@ -55,10 +56,12 @@ absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world) {
                                 .profile = flags.profile};
   ASSIGN_OR_RETURN(const TrainResult result, Train(request, world));
   if (!world.leads()) return Report{.exit_code = result.finished ? 0 : kStopped};
-  const std::string text = result.finished
-                               ? ClosingTable(result)
-                               : absl::StrFormat("Stopped at step %d. To resume: octavo train %s\n",
-                                                 result.progress.step(), result.folder.string());
+  const std::string text =
+      result.finished
+          ? ClosingTable(result)
+          : absl::StrFormat("Stopped at step %d. To resume: octavo %s %s\n", result.progress.step(),
+                            std::getenv(kSupervisedVariable) != nullptr ? "submit" : "train",
+                            result.folder.string());
   LogQuietly("\n" + text);
   Report report = {result.summary, "", result.finished ? 0 : kStopped};
   for (const StageProfile& profile : result.profiles) {

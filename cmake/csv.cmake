@@ -1,6 +1,7 @@
 # Sets CSV_LIBRARY. conda-forge has no libcsv, so where it is missing its one file is fetched.
 find_library(CSV_LIBRARY csv)
-if(CSV_LIBRARY)
+find_file(CSV_HEADER csv.h)
+if(CSV_LIBRARY AND CSV_HEADER)
   return()
 endif()
 

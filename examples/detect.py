@@ -115,10 +115,9 @@ def main() -> None:
     size, mode = np.array([width, height]), ["L", "LA", "RGB", "RGBA"][channels - 1]
     pixels, part, whole = read(args.photograph, size, about["preprocessing"].get("resize"), mode)
 
+    least = max(0.4, about["detection"]["min_score"]) if args.min_score is None else args.min_score
     outputs = run(args.model, about["preprocessing"], pixels, args.exact)
-    settings = about["detection"] | {
-        "min_score": args.min_score or max(0.4, about["detection"]["min_score"])
-    }
+    settings = about["detection"] | {"min_score": least}
     for box, label, score in suppress(*decode(outputs, settings), settings):
         corners = part[:2] + box.reshape(2, 2) * (part[2:] - part[:2]) / size
         first, last = corners.clip(0, whole)

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "graph/model.h"
+#include "graph/op.h"
 #include "kernels/portable/window.h"
 
 namespace octavo {
@@ -19,13 +20,28 @@ std::vector<double> RatiosOf(const pb::Model::Anchors& spec) {
   return {spec.ratios().begin(), spec.ratios().end()};
 }
 
-// A power of two where halving, rounded up, explains the size.
-double StrideOf(int64_t pixels, int64_t places) {
-  int64_t stride = 1;
-  while (CeilDivide(pixels, stride) > places) stride *= 2;
-  return CeilDivide(pixels, stride) == places
-             ? static_cast<double>(stride)
-             : static_cast<double>(pixels) / static_cast<double>(places);
+using Strides = std::array<double, 2>;  // Down and across.
+
+// The pixels of the input between two places of each image, where the layers' strides tell.
+std::map<ValueId, Strides> KnownStrides(const Graph& model) {
+  std::map<ValueId, Strides> known = {{model.Find(kModelInput), {1, 1}}};
+  for (const Node& node : model.nodes()) {
+    const Attributes& a = node.attributes;
+    const Shape out = model.shape(node.outputs[0]);
+    const auto source = std::ranges::find_if(node.inputs, [&](ValueId id) {
+      const Shape in = model.shape(id);
+      return known.contains(id) && out.size() == 4 &&
+             (a.Has("kernel") || a.Has("pads") || a.Has("scale") ||
+              (in[1] == out[1] && in[2] == out[2]));
+    });
+    if (source == node.inputs.end()) continue;
+    Strides& strides = known[node.outputs[0]] = known[*source];
+    for (int i = 0; i < 2; ++i) {
+      const double step = a.Get("stride", 1, i) / a.Get("scale", 1, i);
+      strides[i] *= DefOf(node).as_conv != nullptr ? 1 / step : step;
+    }
+  }
+  return known;
 }
 
 }  // namespace
@@ -63,11 +79,16 @@ std::vector<AnchorLevel> AnchorLevels(const Graph& model, const pb::Model::Ancho
   constexpr double kStridesInSize = 2.5;
   const Shape image = model.shape(model.Find(kModelInput));
   const Values& outputs = model.outputs();
+  const std::map<ValueId, Strides> known = KnownStrides(model);
   std::vector<AnchorLevel> levels;
   for (int i = 0; i < std::ssize(outputs); i += 2) {
     const Shape grid = model.shape(outputs[i]);
-    AnchorLevel& level = levels.emplace_back(
-        AnchorLevel{grid[1], grid[2], StrideOf(image[1], grid[1]), StrideOf(image[2], grid[2])});
+    const auto stride = [&](int axis) {
+      return known.contains(outputs[i])
+                 ? known.at(outputs[i])[axis - 1]
+                 : static_cast<double>(image[axis]) / static_cast<double>(grid[axis]);
+    };
+    AnchorLevel& level = levels.emplace_back(AnchorLevel{grid[1], grid[2], stride(1), stride(2)});
     const double size = spec.sizes().empty()
                             ? kStridesInSize * std::max(level.row_stride, level.column_stride)
                             : spec.sizes(i / 2);

@@ -15,7 +15,7 @@ namespace octavo {
 // Reads a stored model, which may come from a release with ops that this one lacks.
 absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto);
 
-// Refuses a model whose custom ops are not loaded, or do not fit it. It was made with `libraries`.
+// Refuses a model whose custom ops are not loaded, or do not fit it. The manifest names them.
 absl::Status CheckCustomOps(const Graph& model, const pb::Manifest& manifest);
 
 // The same model on samples of another shape, which it takes if it is fully convolutional.

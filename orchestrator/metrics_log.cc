@@ -80,6 +80,7 @@ void MetricsLog::Add(const Json& line, Scalars scalars) {
   if (line.contains("validation")) {
     for (const auto& [name, value] : Figures(ScoreFromJson(line["validation"])))
       take("validation/" + name, value);
+    take("validation/skipped", line["validation"].value("skipped", Json()));
   }
   events_ += ScalarsRecord(Now(), line["step"].get<int64_t>(), scalars);
 }

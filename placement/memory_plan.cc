@@ -43,12 +43,12 @@ int64_t Pack(std::vector<Buffer*> buffers) {
 
 // Lays the buffers out in the order in which a micro-batch finishes them, and cuts buckets.
 void PackExchange(const Graph& step, std::vector<Buffer*> buffers, pb::Plan& plan) {
-  std::set<ValueId> rough;
+  std::set<ValueId> fast;
   for (const Node& node : step.nodes()) {
-    if (node.attributes.Has(Graph::kFast)) rough.insert(node.outputs[0]);
+    if (node.attributes.Has(Graph::kFast)) fast.insert(node.outputs[0]);
   }
   const auto rest = std::ranges::stable_partition(
-      buffers, [&](const Buffer* buffer) { return !rough.contains(buffer->id); });
+      buffers, [&](const Buffer* buffer) { return !fast.contains(buffer->id); });
   const std::vector<Buffer*> last(rest.begin(), rest.end());
   buffers.erase(rest.begin(), rest.end());
   std::ranges::stable_sort(buffers, {}, &Buffer::last_write);

@@ -29,8 +29,14 @@ int DefaultMicroBatch(const Graph& model, int batch, bool on_gpu) {
   for (const Node& node : model.nodes())
     widest = std::max(widest, model.type(node.outputs[0]).elements());
   const int64_t for_cache = std::max(kFewestSamples, kCachedValues / widest);
+  // Statistics of one sample are not those that scoring will use, however many its pixels.
+  constexpr int64_t kBatchNormSamples = 8;
+  const int64_t for_variety =
+      total.batch_norm_values == 0
+          ? 1
+          : std::min({kBatchNormSamples, kCachedValues / widest, int64_t{batch / 2}});
   const int64_t least =
-      std::max({std::min({for_speed, for_cache, kLargest}), for_statistics, for_gpu});
+      std::max({for_variety, std::min({for_speed, for_cache, kLargest}), for_statistics, for_gpu});
   int size = static_cast<int>(std::min<int64_t>(least, batch));
   while (batch % size != 0) ++size;
   return size;

@@ -35,7 +35,7 @@ class Exchange {
   std::atomic<size_t> started_ = 0;
 };
 
-// Sums the plan's rough part over the ranks as bf16, once the buckets are through.
+// Sums the plan's fast part over the ranks as bf16, once the buckets are through.
 class FastExchange {
  public:
   static absl::StatusOr<FastExchange> Create(const pb::Plan& plan, char* memory, Backend& device);

@@ -1,5 +1,5 @@
 #compdef octavo
-local -a found=(${(f)"$($words[1] complete -- "${(@)words[2,CURRENT]}" 2> /dev/null)"})
+local -a found=(${(f)"$($words[1] complete "${(@)words[2,CURRENT]}" 2> /dev/null)"})
 if (( $#found )); then
   compadd -S '' -- ${(M)found:#*[.=]}
   compadd -- ${found:#*[.=]}

@@ -1,6 +1,7 @@
 #include "orchestrator/init/recognize.h"
 
 #include <algorithm>
+#include <fstream>
 #include <map>
 #include <set>
 
@@ -11,6 +12,7 @@
 #include "data/coco_file.h"
 #include "data/listing.h"
 #include "data/npy_file.h"
+#include "formats/json.h"
 #include "orchestrator/init/table_survey.h"
 
 namespace octavo {
@@ -189,8 +191,8 @@ Paths CocoFilesUnder(const Path& folder) {
   const Paths files = JsonFilesUnder(folder), inner = Those(VisibleIn(folder), IsFolder);
   if (std::ranges::any_of(files, HasBoxes))
     return Those(files, [](const Path& path) {
-      return HasBoxes(path) || HasWord(path, kTrainWords) ||
-             HasWord(path, {"val", "valid", "validation"});
+      const bool is_split = HasWord(path, kTrainWords) || HasWord(path, kValidationWords);
+      return HasBoxes(path) || (is_split && !Json::accept(std::ifstream(path)));
     });
   const bool one_heap = inner.size() == 1 && Those(VisibleIn(inner[0]), IsFolder).empty() &&
                         ListImages(inner[0]).ok();

@@ -1,5 +1,9 @@
-"""The job's keys, as proto/job.proto describes them."""
+"""The job's keys, as proto/job.proto describes them.
 
+A text key's comment may end with its choices: "One of `a` and `b`."
+"""
+
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +37,8 @@ class Key:
     def bounds(self) -> dict[str, float]:
         found = {name: getattr(self.rule, name) for name in BOUNDS if self.rule.HasField(name)}
         return {
-            name: int(at) if at.is_integer() and abs(at) < 1e9 else at for name, at in found.items()
+            name: int(at) if at.is_integer() and abs(at) < 1e15 else at
+            for name, at in found.items()
         }
 
 
@@ -55,21 +60,22 @@ def read_messages() -> Messages:
 
     def read_key(written: Any, field: Any, comment: str) -> Key:
         its_rule = options.FromString(written.options.SerializeToString()).Extensions[rule]
+        meaning, _, listed = " ".join(comment.split()).partition(" One of ")
         choices = [value.name.lower() for value in getattr(field.enum_type, "values", [])]
         default = choices[0] if choices else field.default_value
-        implied = not (its_rule.no_default or its_rule.required or field.containing_oneof)
+        has_default = not (its_rule.no_default or its_rule.required or default in ("", [])) and (
+            field.has_default_value or not field.containing_oneof
+        )
         repeated = written.label == written.LABEL_REPEATED
         return Key(
             name=field.name,
-            meaning=" ".join(comment.split()),
+            meaning=meaning,
             rule=its_rule,
             repeated=repeated,
             oneof=field.containing_oneof and field.containing_oneof.name,
             type=TYPES.get(written.Type.Name(written.type)),
-            choices=choices,
-            default=default
-            if field.has_default_value or implied and default not in ("", []) and not repeated
-            else None,
+            choices=choices or re.findall("`(.*?)`", listed),
+            default=default if has_default and not repeated else None,
             message=field.message_type and field.message_type.full_name.removeprefix("octavo.pb."),
         )
 

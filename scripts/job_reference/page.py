@@ -57,9 +57,10 @@ class PageWriter:
             item = ", ".join(f"`{choice}`" for choice in value.choices)
         else:
             kind = "path" if value.rule.path else "map" if value.rule.tree else value.type
-            limits = [f"{BOUNDS[name]} {at:,.9g}" for name, at in value.bounds().items()]
+            limits = [f"{BOUNDS[name]} {at:,.15g}" for name, at in value.bounds().items()]
             item = " ".join([str(kind), *limits]) + f", or `{key.rule.zero}`" * bool(key.rule.zero)
         holder = "map to: " if key.rule.keyed else "list of: " if key.repeated else ""
+        holder = f"up to {key.rule.most:,} of: " if key.rule.most else holder
         return (holder + item)[0].upper() + (holder + item)[1:]
 
 

@@ -15,7 +15,7 @@ BOUNDS = {
 
 
 class SchemaWriter:
-    """Allows what orchestrator/job/reader.cc reads, but for `yes` and upper-case choices."""
+    """Allows what orchestrator/job/reader.cc reads, in YAML 1.2's plain spellings."""
 
     def __init__(self, messages: Messages) -> None:
         self.messages = messages
@@ -47,7 +47,8 @@ class SchemaWriter:
             return [{"type": "object", "additionalProperties": value}]
         item = self.item(key, inside)
         most = {"maxItems": key.rule.most} if key.rule.most else {}
-        return [{"type": "array", "items": item} | most, item] if key.repeated else [item]
+        least = {"minItems": 1} if key.rule.required else {}
+        return [{"type": "array", "items": item} | most | least, item] if key.repeated else [item]
 
     def entry(self, key: Key, inside: list[Key]) -> Schema:
         empty = [] if key.rule.required else [{"type": "null"}]

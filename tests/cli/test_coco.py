@@ -102,6 +102,7 @@ def test_init_writes_a_job_that_trains(layout, tmp_path):
     data = tmp_path / "data"
     data.mkdir()
     shapes_job(data)
+    (data / "train_config.json").write_text("{}")
     for ours, theirs in {"train": "train", "validation": "val"}.items():
         if layout == "beside":
             continue

@@ -68,6 +68,15 @@ def test_plan_refuses_what_cannot_run(sets, message, job):
     assert error["exit"] == 2
 
 
+def test_batch_norm_sees_several_samples_by_default(job):
+    layers = (
+        "[{conv: {filters: 8, kernel: 3, batch_norm: true}}, global_avg_pool, {dense: {units: 4}}]"
+    )
+    sets = ["train.micro_batch=null", "data={train: {synthetic: {samples: 64}}}"]
+    sets.append(f"model={{input: [48, 48, 3], layers: {layers}}}")
+    assert report("plan", job, sets=sets)["micro_batch"] == 8
+
+
 def test_a_bad_command_line_exits_2():
     assert "Did you mean 'train'" in report("trian", status=2)["error"]["message"]
     assert "--threads" in octavo("train", "x", "--threads", 0, status=2).stderr

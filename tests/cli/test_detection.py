@@ -297,6 +297,14 @@ def test_strides_are_those_of_the_layers_at_any_size(tmp_path, run):
     assert [level["stride"] for level in levels] == [[8, 8], [16, 16], [32, 32], [64, 64]]
 
 
+def test_a_stride_need_not_be_a_power_of_two_or_divide_the_input(tmp_path, run):
+    job = shapes_job(tmp_path, 0, 0) | {"model": own_detector() | {"input": [72, 50, 3]}}
+    job["model"]["layers"][0]["conv"]["stride"] = 12
+    octavo("train", write_job(tmp_path, job))
+    levels = json.loads((run / "model.json").read_text())["detection"]["levels"]
+    assert [level["stride"] for level in levels] == [[12, 12], [24, 24]]
+
+
 def test_crops_that_shift_the_grid_are_refused(tmp_path):
     job = write_job(tmp_path, shapes_job(tmp_path) | {"model": own_detector()})
     octavo("plan", job, sets=["data.augment={random_crop: 24}"])

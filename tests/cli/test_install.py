@@ -41,7 +41,8 @@ def test_the_version_names_the_commit_and_the_backends_that_load(prefix):
     version, commit, backends = shell(prefix / "bin/octavo", "--version").splitlines()
     assert version.startswith("octavo 0.")
     if (ROOT / ".git").exists():
-        shell("git", "cat-file", "-e", commit.split()[1].removesuffix("-dirty"), cwd=ROOT)
+        head = shell("git", "rev-parse", "HEAD", cwd=ROOT)
+        assert head.startswith(commit.split()[1].removesuffix("-dirty"))
     doctor = shell(prefix / "bin/octavo", "doctor", env=ENV)
     assert ("cuda" in backends) == ("There is no GPU backend" not in doctor)
 
@@ -69,7 +70,7 @@ COMPLETIONS = [
     ("plan job.yaml --set train.stages.0.lea", ["train.stages.0.learning_rate="]),
     (
         "plan job.yaml --set quantization.layers.conv_1.c",
-        ["quantization.layers.conv_1.calibration."],
+        [f"quantization.layers.conv_1.calibration{end}" for end in ".="],
     ),
 ]
 
@@ -81,9 +82,9 @@ def test_bash_completes(line, expected, prefix):
     script = """source "$0/share/bash-completion/completions/octavo"
         COMP_WORDS=(octavo "$@") COMP_CWORD=$#
         _octavo "$0/bin/octavo" 2> /dev/null
-        echo "${COMPREPLY[@]}"
+        for word in "${COMPREPLY[@]}"; do echo "$word"; done
     """
-    assert shell("bash", "-c", script, prefix, *line.split()).split() == expected
+    assert shell("bash", "-c", script, prefix, *line.split()).splitlines() == expected
 
 
 @pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")

@@ -1,6 +1,7 @@
 """The JSON Schema of a job agrees with the reader."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -40,6 +41,15 @@ def test_real_jobs_pass(pattern):
         jsonschema.validate(load(path), SCHEMA)
 
 
+def test_the_manuals_parts_of_jobs_pass():
+    lenient = json.loads(json.dumps(SCHEMA).replace('"required":', '"unchecked":'))
+    text = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    parts = [load(block) for block in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)]
+    assert len(parts) > 5
+    for part in filter(None, parts):
+        jsonschema.validate({"model": part} if "layers" in part else part, lenient)
+
+
 @pytest.mark.parametrize(
     ("change", "sound"),
     [
@@ -50,6 +60,9 @@ def test_real_jobs_pass(pattern):
         ("quantization: {layers: {conv_1: {calibration: {percentile: 99}}}}", True),
         ("model: {layers: [flatten, {dense: {units: 4, name: head}}], classes: 4}", True),
         ("launch: {env: {A: 1}, hosts: here}", True),
+        ("target: tensorrt", True),
+        ("target: tflit", False),
+        ("train: {stages: []}", False),
         ("train: {bach: 32}", False),
         ("train: {batch: 0}", False),
         ("train: {batch: null}", False),
@@ -67,7 +80,7 @@ def test_the_schema_judges_as_the_reader_does(change, sound, tmp_path):
     path = small_job(tmp_path)
     job = load(path)
     for key, value in load(change).items():
-        job[key] = job.get(key, {}) | value
+        job[key] = job.get(key, {}) | value if isinstance(value, dict) else value
     path.write_text(json.dumps(job))
     assert jsonschema.Draft7Validator(SCHEMA).is_valid(job) == sound
     octavo("plan", path, status=0 if sound else 2)

@@ -1,4 +1,3 @@
-
 #include "data/classes.h"
 #include "data/images/colour.h"
 #include "data/images/drawing.h"

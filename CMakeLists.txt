@@ -88,9 +88,9 @@ add_custom_target(octavo_commit
   COMMAND ${CMAKE_COMMAND} -D OUTPUT=${PROJECT_BINARY_DIR}/generated/cli/commit.h -P cmake/commit.cmake
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} BYPRODUCTS generated/cli/commit.h)
 add_dependencies(octavo_cli octavo_commit)
-set_source_files_properties(cli/version.cc PROPERTIES
-  INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated/cli
-  COMPILE_DEFINITIONS OCTAVO_CUDA_VERSION="$<$<BOOL:${OCTAVO_HAS_CUDA}>:${CUDAToolkit_VERSION}>")
+target_include_directories(octavo_cli PRIVATE ${PROJECT_BINARY_DIR}/generated/cli)
+target_compile_definitions(octavo_cli PRIVATE OCTAVO_CUDA_VERSION="$<$<BOOL:${OCTAVO_HAS_CUDA}>:${CUDAToolkit_VERSION}>")
+set_source_files_properties(cli/version.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(octavo cli/main.cc)
 target_link_libraries(octavo PRIVATE octavo_cli)

@@ -24,7 +24,7 @@ def part_seen(whole: Array, size: Array, resize: int | None) -> Array:
     """Its left, top, right and bottom: all of the image, or under `resize` its middle."""
     scaled = whole * resize // whole.min() if resize else size
     corner = np.round((scaled - size) / 2)
-    return np.concatenate([corner, corner + size]) * np.tile(whole / scaled, 2)
+    return np.asarray(np.concatenate([corner, corner + size]) * np.tile(whole / scaled, 2))
 
 
 def read(path: Path, size: Array, resize: int | None, mode: str) -> tuple[Array, Array, Array]:

@@ -47,8 +47,7 @@ void PackExchange(const Graph& step, std::vector<Buffer*> buffers, pb::Plan& pla
   for (const Node& node : step.nodes()) {
     if (node.attributes.Has(Graph::kFast)) fast.insert(node.outputs[0]);
   }
-  const auto rest = std::ranges::stable_partition(
-      buffers, [&](const Buffer* buffer) { return !fast.contains(buffer->id); });
+  const auto rest = std::stable_partition(buffers.begin(), buffers.end(), [&](const Buffer* buffer) { return !fast.contains(buffer->id); });
   const std::vector<Buffer*> last(rest.begin(), rest.end());
   buffers.erase(rest.begin(), rest.end());
   std::ranges::stable_sort(buffers, {}, &Buffer::last_write);

@@ -1,22 +1,26 @@
 #!/usr/bin/env bash
-# Runs clang-tidy on all C++ of a finished build, or on the named folders.
+# Runs clang-tidy on all C++, or on the named folders. It leaves a compilation database with every
+# file in build-tidy, which editors can use too.
 # Most of its time goes into library headers, so each folder is read as one translation unit.
-# Names in anonymous namespaces must therefore differ within a folder.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 tidy_folder() {
   # The CUDA folders have include paths of their own, and are built only where there is nvcc.
-  if [[ $1 == */cuda ]] && ! grep -q "/$1/" build/compile_commands.json; then return 0; fi
+  if [[ $1 == */cuda ]] && ! grep -q "/$1/" build-tidy/compile_commands.json; then return 0; fi
   local sources
   mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc" | grep -v "^$1/cuda/")
   local source others=()
   for source in "${sources[@]:1}"; do others+=("--extra-arg=--include=$PWD/$source"); done
-  clang-tidy -p build --quiet "${others[@]}" "${sources[0]}" 2>&1 |
+  clang-tidy -p build-tidy --quiet "${others[@]}" "${sources[0]}" 2>&1 |
     { grep -Ev '^[0-9]+ warnings? generated' || true; }
   return "${PIPESTATUS[0]}"
 }
 export -f tidy_folder
+
+cmake --preset release -B build-tidy -DOCTAVO_UNITY=OFF --log-level=ERROR > /dev/null
+# Only the generated headers.
+ninja --quiet -C build-tidy cmake_object_order_depends_target_octavo_cli
 
 (($#)) || mapfile -t folders < <(git ls-files '*.cc' | grep -Eo '^[a-z]+(/cuda/)?' | sed 's|/$||' | sort -u)
 printf '%s\n' "$@" "${folders[@]}" | grep . | xargs -P "$(nproc)" -I {} bash -c 'tidy_folder {}'

@@ -10,7 +10,7 @@ set_tests_properties(units_simulated_gpu PROPERTIES ENVIRONMENT OCTAVO_GPU_BACKE
 
 # cuDNN lists the engines that it compiles at run time only if a driver loads; the stub will do.
 add_executable(cudnn_test cudnn_test.cc)
-target_link_libraries(cudnn_test PRIVATE octavo_orchestrator octavo_cuda GTest::gmock GTest::gtest_main)
+target_link_libraries(cudnn_test PRIVATE octavo_orchestrator octavo_cuda MPI::MPI_CXX GTest::gmock GTest::gtest_main)
 target_include_directories(cudnn_test PRIVATE ..)
 target_include_directories(cudnn_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/configs SYMBOLIC)

@@ -47,9 +47,11 @@ void PackExchange(const Graph& step, std::vector<Buffer*> buffers, pb::Plan& pla
   for (const Node& node : step.nodes()) {
     if (node.attributes.Has(Graph::kFast)) fast.insert(node.outputs[0]);
   }
-  const auto rest = std::stable_partition(buffers.begin(), buffers.end(), [&](const Buffer* buffer) { return !fast.contains(buffer->id); });
-  const std::vector<Buffer*> last(rest.begin(), rest.end());
-  buffers.erase(rest.begin(), rest.end());
+  const auto rest =
+      std::stable_partition(buffers.begin(), buffers.end(),
+                            [&](const Buffer* buffer) { return !fast.contains(buffer->id); });
+  const std::vector<Buffer*> last(rest, buffers.end());
+  buffers.erase(rest, buffers.end());
   std::ranges::stable_sort(buffers, {}, &Buffer::last_write);
   int64_t size = 0, begin = 0;
   for (Buffer* buffer : buffers) {

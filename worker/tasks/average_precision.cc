@@ -77,7 +77,7 @@ std::vector<double> MeanAveragePrecisions(std::vector<Match> matches,
   std::vector<double> means(kOverlapLevels);
   for (int32_t label = 0; label < std::ssize(objects_per_class); ++label) {
     const auto begin = std::ranges::lower_bound(matches, label, {}, &Match::label),
- end = std::ranges::upper_bound(matches, label, {}, &Match::label);
+               end = std::ranges::upper_bound(matches, label, {}, &Match::label);
     for (int level = 0; level < kOverlapLevels && objects_per_class[label] > 0; ++level)
       means[level] += AveragePrecision({begin, end}, level, objects_per_class[label]) / present;
   }

@@ -57,10 +57,8 @@ def test_the_mpirun_of_another_library(tmp_path):
     assert (
         other in octavo("doctor", env=ENV | {"PATH": f"{tmp_path}:{ENV['PATH']}"}, status=3).stdout
     )
-    assert (
-        "started 2 ranks, but MPI sees 1"
-        in octavo("doctor", env=ENV | {"PMI_SIZE": "2"}, status=3).stderr
-    )
+    env = ENV | {"PMI_SIZE": "2", "ASAN_OPTIONS": "detect_leaks=0"}  # MPI keeps what it allocates.
+    assert "started 2 ranks, but MPI sees 1" in octavo("doctor", env=env, status=3).stderr
 
 
 def test_an_allreduce_on_cpus_is_timed():

@@ -19,3 +19,5 @@ file(CREATE_LINK ${CUDAToolkit_LIBRARY_DIR}/stubs/libcuda.so ${CMAKE_CURRENT_BIN
 add_test(NAME cudnn_engines COMMAND cudnn_test)
 set_tests_properties(cudnn_engines PROPERTIES COST 50 ENVIRONMENT_MODIFICATION
   "LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR};LD_LIBRARY_PATH=path_list_append:${CUDAToolkit_LIBRARY_DIR}")
+# Without a driver, cuDNN loads a library again and again, and that leaks each time.
+set_property(TEST cudnn_engines APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <deque>
 #include <memory>
 #include <set>
 #include <vector>
@@ -99,8 +100,9 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int ranks, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
   Require(config->blocking == 0, "only a communicator that does not block can be aborted safely");
-  *made = new ncclComm{.rank = rank};  // Kept for ever, so that later use of it shows.
-  ncclComm& comm = **made;
+  static auto& kept = *new std::deque<ncclComm>;  // For ever, so that later use of one shows.
+  ncclComm& comm = kept.emplace_back(ncclComm{.rank = rank});
+  *made = &comm;
   const ncclResult_t result = Begin(comm, [] {});
   if (ranks == 1) return result;
   MPI_Comm_dup(MPI_COMM_WORLD, &comm.ranks);

@@ -21,6 +21,7 @@ GPU_ENV["OMPI_MCA_mpi_yield_when_idle"] = "1"  # Tests run side by side.
 ENV = GPU_ENV | {"CUDA_VISIBLE_DEVICES": ""}
 OPEN_MPI = "HYDRA" not in subprocess.check_output(["mpirun", "--version"], text=True)
 MPIRUN = ["mpirun", "--oversubscribe"] if OPEN_MPI else ["mpirun"]
+SANITIZED = "libasan" in subprocess.check_output(["ldd", BIN / "octavo"], text=True)
 
 
 def simulated(**settings):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ROOT, octavo, predict, summary, training_forward
+from harness import ROOT, SANITIZED, octavo, predict, summary, training_forward
 from litert import run_litert
 from onnx_runtime import run_onnx
 from target_rules import check_onnxruntime
@@ -19,6 +19,7 @@ def read(name, header):
     return np.frombuffer(gzip.decompress((DATA / name).read_bytes())[header:], np.uint8)
 
 
+@pytest.mark.skipif(SANITIZED, reason="takes twelve times as long under a sanitizer")
 def test_int8_keeps_the_accuracy_and_the_runtimes_give_its_bytes(run, tmp_path):
     octavo("train", ROOT / "configs/fashion-mnist.yaml", "--output", run, ranks=2)
     in_float, in_int8 = (stage["validation"]["accuracy"] for stage in summary(run)["stages"])

@@ -8,7 +8,18 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ENV, MPIRUN, ROOT, command, octavo, report, simulated, summary, tensor_bytes
+from harness import (
+    ENV,
+    MPIRUN,
+    ROOT,
+    SANITIZED,
+    command,
+    octavo,
+    report,
+    simulated,
+    summary,
+    tensor_bytes,
+)
 from launching import (
     ENDLESS,
     inflict_faults,
@@ -220,7 +231,7 @@ def test_a_rank_whose_weights_have_changed_writes_no_checkpoint(job, run):
         with open(process / "mem", "r+b", buffering=0) as memory:
             for line in (process / "maps").read_text().splitlines():
                 begin, end = (int(address, 16) for address in line.split()[0].split("-"))
-                if line.split()[1] == "rw-p":
+                if line.split()[1] == "rw-p" and end - begin < 2**30:  # Not a sanitizer's shadow.
                     content, at = os.pread(memory.fileno(), end - begin, begin), -1
                     while (at := content.find(frozen, at + 1)) >= 0:
                         os.pwrite(memory.fileno(), bytes([frozen[0] ^ 1]), begin + at)
@@ -229,6 +240,7 @@ def test_a_rank_whose_weights_have_changed_writes_no_checkpoint(job, run):
     assert load_file(max(run.glob("checkpoints/step-*")))["dense_2.weight"].tobytes() == frozen
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer slows the new instructions more than the old")
 def test_a_slow_rank_is_named(job, run):
     # One rank has only its old instructions.
     arguments = command(

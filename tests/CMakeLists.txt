@@ -41,7 +41,9 @@ endif()
 set(OCTAVO_PYTHON ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH "Has tests/requirements.txt")
 function(octavo_pytest name)
   add_test(NAME ${name} COMMAND ${OCTAVO_PYTHON} -m pytest -rs ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(${name} PROPERTIES LABELS python ENVIRONMENT OCTAVO_BIN=$<TARGET_FILE_DIR:octavo>)
+  # Tests run side by side, so the judges' idle threads must not spin.
+  set_tests_properties(${name} PROPERTIES LABELS python ENVIRONMENT
+                       "OCTAVO_BIN=$<TARGET_FILE_DIR:octavo>;OMP_WAIT_POLICY=passive;OPENBLAS_NUM_THREADS=1")
 endfunction()
 file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)
 foreach(script ${scripts})

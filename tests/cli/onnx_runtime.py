@@ -9,6 +9,7 @@ from harness import joined
 
 def run_onnx(model, inputs, channels_first=True, fused=True):
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not fused:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if "vnni" not in Path("/proc/cpuinfo").read_text():

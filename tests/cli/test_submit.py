@@ -5,21 +5,11 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from harness import (
-    ENV,
-    MPIRUN,
-    ROOT,
-    SANITIZED,
-    command,
-    octavo,
-    report,
-    simulated,
-    summary,
-    tensor_bytes,
-)
+from harness import ENV, ROOT, command, octavo, report, simulated, summary, tensor_bytes
 from launching import (
     ENDLESS,
     inflict_faults,
@@ -240,23 +230,17 @@ def test_a_rank_whose_weights_have_changed_writes_no_checkpoint(job, run):
     assert load_file(max(run.glob("checkpoints/step-*")))["dense_2.weight"].tobytes() == frozen
 
 
-@pytest.mark.skipif(SANITIZED, reason="a sanitizer slows the new instructions more than the old")
 def test_a_slow_rank_is_named(job, run):
-    # One rank has only its old instructions.
-    arguments = command(
-        "train", job, sets=[ENDLESS, "train.precision=fp32", "checkpoint.every_steps=null"]
-    )
-    slow = ["-np", "1", "-x", "ONEDNN_MAX_CPU_ISA=SSE41", *arguments]
-    with subprocess.Popen([*MPIRUN, "-np", "1", *arguments, ":", *slow], env=ENV) as process:
-        try:
-            until(
-                lambda: (
-                    (run / "train.log").exists()
-                    and "waits for rank 1 on" in (run / "train.log").read_text()
-                )
-            )
-        finally:
-            process.terminate()
+    def log_after_a_pause(rank):
+        os.kill(rank, signal.SIGSTOP)
+        time.sleep(0.06)  # Three times as long as `until` then lets it run.
+        os.kill(rank, signal.SIGCONT)
+        return (run / "train.log").read_text()
+
+    with submitted(job, run, sets=[ENDLESS, "launch.ranks=2", "checkpoint.every_steps=null"]):
+        until(lambda: is_training(run))
+        slow = ranks(run)[1]
+        until(lambda: "waits for rank 1 on" in log_after_a_pause(slow))
 
 
 @needs_root

@@ -194,3 +194,21 @@ def snake_job(folder):
     job["plugins"] = [str(LIB / "libsnake.so")]
     job["quantization"] = {"layers": {"wave": {"float": True}}}
     return write_job(folder, job)
+
+
+def own_op(folder, forward):
+    """The settings that give snake_job another op, with this C++ as its forward pass."""
+    source = f"""#include <octavo/plugin.h>
+    #include <unistd.h>
+    #include <algorithm>
+    #include <stdexcept>
+    #include <string>
+    const OctavoOp op = {{"own", 1, 0, nullptr,
+      [](auto* x, auto*, auto* layout) -> const char* {{ layout->output = *x; return nullptr; }},
+      [](auto* call, auto* y) -> const char* {{ {forward} }},
+      [](auto*, auto*, auto*, auto*) -> const char* {{ return nullptr; }}}};
+    const OctavoPlugin plugin = {{OCTAVO_PLUGIN_ABI, sizeof op, 1, &op}};
+    const OctavoPlugin* octavo_plugin() {{ return &plugin; }}"""
+    compiler = ["c++", "-shared", "-fPIC", f"-I{ROOT}/include", "-xc++", "-"]
+    subprocess.run([*compiler, "-o", folder / "own.so"], input=source, text=True, check=True)
+    return [f"plugins={folder}/own.so", "model.layers.4.custom.op=own"]

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness import ENV, OPEN_MPI, octavo, report
 
 ENDLESS = "train.stages.0.steps=1000000"
+RANK = "OMPI_COMM_WORLD_RANK" if OPEN_MPI else "PMI_RANK"
 
 
 def until(condition, seconds=90):
@@ -54,8 +55,7 @@ def processes(run, command):
 
 
 def ranks(run):
-    name = "OMPI_COMM_WORLD_RANK" if OPEN_MPI else "PMI_RANK"
-    return {int(env[name]): pid for pid, env in processes(run, "train").items() if name in env}
+    return {int(env[RANK]): pid for pid, env in processes(run, "train").items() if RANK in env}
 
 
 def inflict_faults(run, count, seed):

@@ -9,6 +9,7 @@ from harness import (
     ROOT,
     assert_near,
     octavo,
+    own_op,
     predict,
     report,
     snake_job,
@@ -123,28 +124,7 @@ def test_the_example_learns(run):
     ],
 )
 def test_a_forward_pass_that_fails_is_named(body, message, job, run, tmp_path):
-    source = f"""#include <octavo/plugin.h>
-    #include <stdexcept>
-    const OctavoOp op = {{"bad", 1, 0, nullptr,
-      [](auto* x, auto*, auto* layout) -> const char* {{ layout->output = *x; return nullptr; }},
-      [](auto*, auto*) -> const char* {{ {body} }},
-      [](auto*, auto*, auto*, auto*) -> const char* {{ return nullptr; }}}};
-    const OctavoPlugin plugin = {{OCTAVO_PLUGIN_ABI, sizeof op, 1, &op}};
-    const OctavoPlugin* octavo_plugin() {{ return &plugin; }}"""
-    compiler = [
-        "c++",
-        "-shared",
-        "-fPIC",
-        f"-I{ROOT}/include",
-        "-xc++",
-        "-",
-        "-o",
-        tmp_path / "x.so",
-    ]
-    subprocess.run(compiler, input=source, text=True, check=True)
-    log = octavo(
-        "train", job, sets=[f"plugins={tmp_path}/x.so", "model.layers.4.custom.op=bad"], status=3
-    ).stderr
-    assert "The op bad of a plug-in failed" in log
+    log = octavo("train", job, sets=own_op(tmp_path, body), status=3).stderr
+    assert "The op own of a plug-in failed" in log
     assert message in log
     assert summary(run)["status"] == "failed"

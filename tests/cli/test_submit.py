@@ -5,13 +5,24 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
-from harness import ENV, ROOT, command, octavo, report, simulated, summary, tensor_bytes
+from harness import (
+    ENV,
+    ROOT,
+    command,
+    octavo,
+    own_op,
+    report,
+    simulated,
+    snake_job,
+    summary,
+    tensor_bytes,
+)
 from launching import (
     ENDLESS,
+    RANK,
     inflict_faults,
     is_training,
     processes,
@@ -230,17 +241,16 @@ def test_a_rank_whose_weights_have_changed_writes_no_checkpoint(job, run):
     assert load_file(max(run.glob("checkpoints/step-*")))["dense_2.weight"].tobytes() == frozen
 
 
-def test_a_slow_rank_is_named(job, run):
-    def log_after_a_pause(rank):
-        os.kill(rank, signal.SIGSTOP)
-        time.sleep(0.06)  # Three times as long as `until` then lets it run.
-        os.kill(rank, signal.SIGCONT)
-        return (run / "train.log").read_text()
-
-    with submitted(job, run, sets=[ENDLESS, "launch.ranks=2", "checkpoint.every_steps=null"]):
+def test_a_slow_rank_is_named(run, tmp_path):
+    forward = f"""if (getenv("{RANK}") == std::string("1")) usleep(20'000);
+        const int64_t* sizes = call->output_shape.sizes;
+        std::copy_n(call->operands[0].data, sizes[0] * sizes[1] * sizes[2] * sizes[3], y);
+        return nullptr;"""
+    sets = [ENDLESS, "launch.ranks=2", *own_op(tmp_path, forward)]
+    with submitted(snake_job(tmp_path), run, sets=sets):
         until(lambda: is_training(run))
-        slow = ranks(run)[1]
-        until(lambda: "waits for rank 1 on" in log_after_a_pause(slow))
+        until(lambda: "waits for rank 1 on" in (run / "train.log").read_text())
+    assert "waits for rank 0" not in (run / "train.log").read_text()
 
 
 @needs_root

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import yaml
 from harness import (
-    ROOT,
     command,
     metrics,
     octavo,
@@ -192,11 +191,6 @@ def test_a_terminal_gets_a_progress_bar(job):
     os.close(ours)
     assert b"\r\x1b[K[" in shown
     assert b"samples/s" in shown
-
-
-@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
-def test_every_config_plans(config):
-    assert report("plan", config)["trainable_parameters"] > 0
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,9 @@ def test_a_bad_job_is_reported_once_under_mpirun(job):
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 def test_binding_to_one_core_is_pointed_out(job):
-    assert "--bind-to none" in octavo("train", job, ranks=1).stderr
+    bound = [*MPIRUN, "--bind-to", "core", "-np", "1", *command("train", job)]
+    log = subprocess.check_output(bound, env=ENV, stderr=subprocess.STDOUT, text=True)
+    assert "--bind-to none" in log
 
 
 def test_the_last_good_checkpoint_outlives_divergence_and_the_cure_works(job, run, tmp_path):

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BIN, ENV, ROOT
+from harness import BIN, ENV, ROOT, report
 from shapes import draw_shapes
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -66,6 +66,11 @@ def test_the_commands_run(page, checkout):
         run_block("sh", "octavo train configs/fashion-mnist.yaml", checkout)
     for language, text in blocks(page):
         run_block(language, text, checkout)
+
+
+@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.stem)
+def test_every_config_plans(config):
+    assert report("plan", config)["trainable_parameters"] > 0
 
 
 def anchors(page):

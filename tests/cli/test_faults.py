@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ENV, MPIRUN, command, metrics, octavo, report, summary
+from harness import ENV, MPIRUN, OPEN_MPI, command, metrics, octavo, report, summary
 from safetensors.numpy import load_file
 
 ENDLESS = ["train.stages.0.steps=1000000"]
@@ -101,6 +101,7 @@ def test_a_bad_job_is_reported_once_under_mpirun(job):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+@pytest.mark.skipif(not OPEN_MPI, reason="only Open MPI binds unasked")
 def test_binding_to_one_core_is_pointed_out(job):
     bound = [*MPIRUN, "--bind-to", "core", "-np", "1", *command("train", job)]
     log = subprocess.check_output(bound, env=ENV, stderr=subprocess.STDOUT, text=True)

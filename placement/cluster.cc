@@ -29,10 +29,11 @@ pb::Cluster AssignThreads(const std::vector<pb::RankReport>& ranks) {
     for (int core : rank.cores()) share += 1.0 / in_use.at(core);
     cluster.add_threads(rank.threads() > 0 ? rank.threads() : std::max(1, static_cast<int>(share)));
     const int64_t idle = rank.host_cores() - std::ssize(in_use);
-    if (rank.cores_size() == 1 && idle > 0 && warned.insert(rank.host()).second) {
+    // With hyper-threading, the one core that mpirun gives counts as two.
+    if (rank.cores_size() <= 2 && idle > 0 && warned.insert(rank.host()).second) {
       cluster.add_warnings(absl::StrFormat(
-          "mpirun has bound rank %d to one core, and leaves %d of the %d cores of %s idle. Add "
-          "--bind-to none to mpirun.",
+          "mpirun has bound rank %d, and leaves %d of the %d cores of %s idle. Add --bind-to none "
+          "to mpirun.",
           cluster.ranks_size(), idle, rank.host_cores(), rank.host()));
     }
     *cluster.add_ranks() = rank;

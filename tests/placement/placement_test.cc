@@ -28,6 +28,8 @@ TEST(ClusterTest, RanksShareTheCoresThatTheyHaveInCommon) {
 TEST(ClusterTest, BindingThatLeavesCoresIdleNamesTheFlag) {
   EXPECT_THAT(AssignThreads({Rank("a", {0}, 8), Rank("a", {1}, 8)}).warnings(),
               ElementsAre(AllOf(HasSubstr("6 of the 8 cores"), HasSubstr("--bind-to none"))));
+  EXPECT_THAT(AssignThreads({Rank("a", {0, 4}, 8), Rank("a", {1, 5}, 8)}).warnings(),
+              ElementsAre(HasSubstr("4 of the 8 cores")));
   EXPECT_TRUE(AssignThreads({Rank("a", {0}, 2), Rank("a", {1}, 2)}).warnings().empty());
 }
 

@@ -182,13 +182,18 @@ def test_random_faults_change_no_bit(job, run, tmp_path):
 
 
 def test_jobs_for_the_same_devices_run_in_order(job, tmp_path):
+    def awaited(run):
+        """Nothing while it is being set up, which `submit` does not wait for."""
+        detail = status(run)["detail"]
+        return None if detail == "It is being set up." else detail
+
     first, second, third, fourth = (tmp_path / name for name in "abcd")
     with submitted(job, first, sets=[ENDLESS]):
         until(lambda: is_training(first))
-        with submitted(job, second, sets=[ENDLESS]):
-            assert "other jobs hold" in until(lambda: status(second)["detail"])
+        with submitted(job, second, sets=[ENDLESS, "launch.setup=[sleep 1]"]):
+            assert "other jobs hold" in until(lambda: awaited(second))
             with submitted(job, third), submitted(job, fourth):
-                assert "behind an earlier job" in until(lambda: status(third)["detail"])
+                assert "behind an earlier job" in until(lambda: awaited(third))
                 assert report("cancel", fourth)["state"] == "cancelled"
                 octavo("cancel", first)
                 until(lambda: is_training(second))

@@ -44,6 +44,9 @@ function(octavo_pytest name)
   # Tests run side by side, so the judges' idle threads must not spin.
   set_tests_properties(${name} PROPERTIES LABELS python ENVIRONMENT
                        "OCTAVO_BIN=$<TARGET_FILE_DIR:octavo>;OMP_WAIT_POLICY=passive;OPENBLAS_NUM_THREADS=1")
+  # Containers often forbid bytecode, and each test would then compile the judges anew.
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT
+               PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/pycache)
 endfunction()
 file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)
 foreach(script ${scripts})

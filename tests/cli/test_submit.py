@@ -291,6 +291,8 @@ def hosts(tmp_path):
         subprocess.run(["ip", "-n", namespace, *line.split()], check=True)
 
     try:
+        if subprocess.run(["ip", "netns", "exec", hub, "true"]).returncode != 0:
+            pytest.skip("may not enter a network namespace, as in a chroot")
         for line in [
             "link set lo up",
             "link add hub type bridge",

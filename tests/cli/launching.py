@@ -43,7 +43,7 @@ def submitted(job, run, *flags, sets=(), env=ENV, **options):
 
 
 def processes(run, command):
-    """Those of `octavo COMMAND` on this run folder: each one's id and its environment."""
+    """Those of `octavo COMMAND` on this run folder or job: each one's id and its environment."""
     found = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):

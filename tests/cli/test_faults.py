@@ -7,8 +7,8 @@ import resource
 import signal
 import subprocess
 import time
-from pathlib import Path
 
+import launching
 import numpy as np
 import pytest
 from harness import ENV, MPIRUN, OPEN_MPI, command, metrics, octavo, report, summary
@@ -29,11 +29,6 @@ def training(job, run, ranks=None, sets=()):
             yield process
         finally:
             process.terminate()
-
-
-def ranks_of(launcher):
-    lists = Path(f"/proc/{launcher.pid}/task").glob("*/children")
-    return sorted(int(pid) for path in lists for pid in path.read_text().split())
 
 
 def test_two_runs_cannot_write_one_folder(job, run):
@@ -64,7 +59,7 @@ def test_a_killed_run_resumes(job, run):
 
 def test_a_hung_rank_ends_the_run_at_the_deadline(job, run):
     with training(job, run, ranks=2, sets=["launch.timeout_seconds=3"]) as process:
-        os.kill(ranks_of(process)[1], signal.SIGSTOP)
+        os.kill(launching.ranks(job)[1], signal.SIGSTOP)
         assert "has not answered for 3 seconds" in process.communicate(timeout=60)[1]
         assert process.returncode == 1
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from harness import (
     ENV,
+    OPEN_MPI,
     ROOT,
     command,
     octavo,
@@ -34,6 +35,7 @@ from launching import (
 from safetensors.numpy import load_file
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+needs_open_mpi = pytest.mark.skipif(not OPEN_MPI, reason="needs Open MPI's words or settings")
 
 
 def test_a_job_runs_as_it_was_frozen_and_its_words_stay_text(job, tmp_path, finished):
@@ -152,7 +154,7 @@ def test_what_would_repeat_is_not_retried(sets, exit, message, job, run, tmp_pat
 @pytest.mark.parametrize(
     ("count", "rank", "fault", "words"),
     [
-        (3, 2, signal.SIGKILL, "rank 2 with PID 0 on node "),
+        pytest.param(3, 2, signal.SIGKILL, "rank 2 with PID 0 on node ", marks=needs_open_mpi),
         (3, 1, signal.SIGSTOP, "No word from rank 1 on "),
         (1, 0, signal.SIGSTOP, "No word from rank 0 on "),
     ],
@@ -325,6 +327,7 @@ def hosts(tmp_path):
 
 
 @needs_root
+@needs_open_mpi
 def test_a_job_goes_on_without_a_host_that_is_cut_off(hosts, job, run, tmp_path):
     hub, ip = hosts
     sets = [

@@ -1,4 +1,7 @@
 // Asks the real cuDNN what it would offer on described cards. No GPU is needed.
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+
 #include "graph/build_model.h"
 #include "graph/model.h"
 #include "kernels/conv_check.h"
@@ -74,7 +77,13 @@ std::map<std::string, KernelSpec> ConvolutionsOfOurConfigs() {
   return specs;
 }
 
-class CudnnTest : public ::testing::TestWithParam<Card> {};
+class CudnnTest : public ::testing::TestWithParam<Card> {
+ public:
+  // Without a driver, cuDNN would load and unload NVRTC for each engine that it considers.
+  static void SetUpTestSuite() {
+    dlopen(absl::StrFormat("libnvrtc.so.%d", CUDART_VERSION / 1000).c_str(), RTLD_LAZY);
+  }
+};
 
 TEST_P(CudnnTest, OffersAnAcceptableEngineForEveryConvolutionOfOurConfigs) {
   const std::map<std::string, KernelSpec> specs = ConvolutionsOfOurConfigs();

@@ -14,13 +14,11 @@ import pytest
 from harness import ENV, MPIRUN, OPEN_MPI, command, metrics, octavo, report, summary
 from safetensors.numpy import load_file
 
-ENDLESS = ["train.stages.0.steps=1000000"]
-
 
 @contextlib.contextmanager
 def training(job, run, ranks=None, sets=()):
     """A process that has written a checkpoint, and is still training."""
-    arguments = command("train", job, ranks=ranks, sets=[*ENDLESS, *sets])
+    arguments = command("train", job, ranks=ranks, sets=[launching.ENDLESS, *sets])
     with subprocess.Popen(arguments, env=ENV, stderr=subprocess.PIPE, text=True) as process:
         try:
             while not list(run.glob("checkpoints/*.safetensors")):
@@ -53,7 +51,7 @@ def test_a_killed_run_resumes(job, run):
         process.kill()
     assert not (run / "summary.json").exists()
     end = report("inspect", run)["step"] + 10
-    octavo("train", job, "--stop-at-step", end, sets=ENDLESS, status=75)
+    octavo("train", job, "--stop-at-step", end, sets=[launching.ENDLESS], status=75)
     assert [line["step"] for line in metrics(run)] == list(range(1, end + 1))
 
 

@@ -16,8 +16,10 @@ from shapes import draw_shapes
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Each job is cut to a few steps, the main one also to few scores. A page's own flags come after.
 SHORT_OCTAVO = f"""#!/bin/bash
-case $1:$2 in train:*.yaml | submit:*.yaml) set -- "$1" --set "$SHORT" "${{@:2}}" ;; esac
-case $2:$4 in --set:*/fashion-mnist.yaml) set -- "$@" --set data.validation.limit=256 ;; esac
+[[ $2 == */fashion-mnist.yaml ]] && few=(--set data.validation.limit=256)
+case $1:$2 in
+  train:*.yaml | submit:*.yaml) set -- "$1" --set "$SHORT" "${{few[@]}}" "${{@:2}}" ;;
+esac
 exec {BIN}/octavo "$@"
 """
 SHORT = "train.stages=[{mode: float, steps: 2}, {mode: qat, steps: 2}]"

@@ -1,9 +1,13 @@
 #include "kernels/conv_check.h"
 
+#include <algorithm>
+
 #include "base/random.h"
 
 namespace octavo {
 namespace {
+
+constexpr int64_t kLargestExactFloat = 1 << 24;
 
 // Floats are small whole numbers, so their sums are exact in any order. Codes are large and the
 // first filter is of one sign, so that saturating or rounding integer arithmetic shows.
@@ -28,7 +32,7 @@ Tensor MadeUp(const TensorType& type, const Random& random) {
 }
 
 template <class Definition>
-absl::Status Compare(const Call& call) {
+absl::Status Compare(const Call& call, int64_t first) {
   constexpr int64_t kProducts = 1 << 20;
   const Definition definition(call);
   const ConvShape& shape = definition.s;
@@ -37,7 +41,7 @@ absl::Status Compare(const Call& call) {
   const int64_t samples = Clamp<int64_t>(kProducts / (1 + products / count), 32, 512);
   const Random random(0, RandomUse::kSynthetic);
   for (int64_t i = 0; i < samples; ++i) {
-    const int64_t index = i == 0   ? 0
+    const int64_t index = i == 0   ? first
                           : i == 1 ? count - 1
                                    : static_cast<int64_t>(random.Bits(i) % count);
     if (call.Out<typename Definition::Output>(0)[index] == definition(index)) continue;
@@ -47,11 +51,50 @@ absl::Status Compare(const Call& call) {
 }
 
 template <class T>
-absl::Status ComparePass(ConvPass pass, const Call& call) {
-  if (pass == ConvPass::kSums) return Compare<portable::ConvSums>(call);
-  if (pass == ConvPass::kForward) return Compare<portable::ConvForward<T>>(call);
-  if (pass == ConvPass::kInputGradient) return Compare<portable::ConvInputGradient<T>>(call);
-  return Compare<portable::ConvWeightGradient<T>>(call);
+absl::Status ComparePass(ConvPass pass, const Call& call, int64_t first) {
+  if (pass == ConvPass::kSums) return Compare<portable::ConvSums>(call, first);
+  if (pass == ConvPass::kForward) return Compare<portable::ConvForward<T>>(call, first);
+  if (pass == ConvPass::kInputGradient) return Compare<portable::ConvInputGradient<T>>(call, first);
+  return Compare<portable::ConvWeightGradient<T>>(call, first);
+}
+
+// `tensors` holds the inputs, then the output. Output element `first` is always compared.
+absl::Status RunAndCompare(Backend& backend, const KernelSpec& spec, Kernel& kernel,
+                           std::vector<Tensor>& tensors, int64_t first) {
+  const std::unique_ptr<Queue> queue = backend.NewQueue(Backend::QueueKind::kLane);
+  std::vector<DeviceMemory> memory;
+  std::vector<void*> on_device, on_host;
+  for (Tensor& tensor : tensors) {
+    ASSIGN_OR_RETURN(memory.emplace_back(), backend.Allocate(tensor.type().bytes()));
+    on_device.push_back(memory.back().get());
+    on_host.push_back(tensor.data());
+    queue->Upload(on_device.back(), tensor.data(), tensor.type().bytes());
+  }
+  kernel.SetWeights(*queue, on_device);
+  kernel.Launch(*queue, on_device);
+  queue->Download(on_host.back(), on_device.back(), spec.outputs[0].bytes());
+  RETURN_IF_ERROR(queue->Finish());
+  const ConvPass pass = *ConvPassOf(spec);
+  if (spec.inputs[0].dtype == DType::kBFloat16)
+    return ComparePass<BFloat16>(pass, {spec, on_host}, first);
+  return ComparePass<float>(pass, {spec, on_host}, first);
+}
+
+// Fills `x` with `value`, which must also be the zero point, and returns an output of the first
+// filter whose accumulator is then odd. That filter's weights are all the same odd number, so the
+// values under it must have an odd sum: where they have not, one of them is moved by one.
+int64_t FillForOddAccumulator(const ConvShape& shape, int value, Tensor& x) {
+  std::ranges::fill(x.values<uint8_t>(), value);
+  if (shape.filter_size() * value % 2 == 1) return 0;
+  for (int64_t pixel = 0; pixel < shape.window.output_pixels(); ++pixel) {
+    int64_t under = -1;
+    shape.window.ForEachUnder(shape.window.OutputPixel(pixel),
+                              [&](int64_t input, int) { under = input; });
+    if (under < 0) continue;  // This window covers only padding.
+    x.values<uint8_t>()[under * shape.inputs] ^= 1;
+    return pixel * shape.outputs;
+  }
+  return 0;
 }
 
 }  // namespace
@@ -74,28 +117,26 @@ std::string DescribeConv(const KernelSpec& spec) {
 }
 
 absl::Status CheckConv(Backend& backend, const KernelSpec& spec, Kernel& kernel) {
-  const ConvPass pass = *ConvPassOf(spec);
   const Random random(0, RandomUse::kSynthetic);
   std::vector<Tensor> tensors = {MadeUp(spec.inputs[0], random.Fork(0)),
                                  MadeUp(spec.inputs[1], random.Fork(1))};
-  if (pass == ConvPass::kSums) tensors.push_back(FloatVector({1, 201}));
+  const bool integers = ConvPassOf(spec) == ConvPass::kSums;
+  if (integers) tensors.push_back(FloatVector({1, 201}));
   tensors.emplace_back(spec.outputs[0]);
+  RETURN_IF_ERROR(RunAndCompare(backend, spec, kernel, tensors, 0));
+  if (!integers) return absl::OkStatus();
 
-  const std::unique_ptr<Queue> queue = backend.NewQueue(Backend::QueueKind::kLane);
-  std::vector<DeviceMemory> memory;
-  std::vector<void*> on_device, on_host;
-  for (Tensor& tensor : tensors) {
-    ASSIGN_OR_RETURN(memory.emplace_back(), backend.Allocate(tensor.type().bytes()));
-    on_device.push_back(memory.back().get());
-    on_host.push_back(tensor.data());
-    queue->Upload(on_device.back(), tensor.data(), tensor.type().bytes());
+  // A CPU multiplies the unsigned values, so its accumulators are largest at 255. A GPU's engines
+  // multiply the values minus 128, so theirs are largest at 0.
+  const ConvShape shape = ConvShapeOf(ConvPass::kSums, spec);
+  for (const auto& [value, magnitude] : {std::pair(kMaxCode, kMaxCode), {0, kCodeOffset}}) {
+    const int64_t largest = shape.filter_size() * magnitude * kMaxWeightCode;
+    if (largest <= kLargestExactFloat || largest > INT32_MAX) continue;
+    const int64_t output = FillForOddAccumulator(shape, value, tensors[0]);
+    tensors[2] = FloatVector({1, static_cast<float>(value)});
+    RETURN_IF_ERROR(RunAndCompare(backend, spec, kernel, tensors, output));
   }
-  kernel.SetWeights(*queue, on_device);
-  kernel.Launch(*queue, on_device);
-  queue->Download(on_host.back(), on_device.back(), spec.outputs[0].bytes());
-  RETURN_IF_ERROR(queue->Finish());
-  if (spec.inputs[0].dtype == DType::kBFloat16) return ComparePass<BFloat16>(pass, {spec, on_host});
-  return ComparePass<float>(pass, {spec, on_host});
+  return absl::OkStatus();
 }
 
 }  // namespace octavo

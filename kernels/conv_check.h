@@ -16,7 +16,8 @@ std::optional<ConvPass> ConvPassOf(const KernelSpec& spec);
 std::string DescribeConv(const KernelSpec& spec);
 
 // Runs `kernel` once on made-up values, extreme ones among them, and compares a few hundred of its
-// outputs with the definition. Any difference is a DataLoss error.
+// outputs with the definition. Any difference is a DataLoss error. Where the filters are long
+// enough, some integer accumulators are odd and above 2^24, which float32 cannot hold.
 absl::Status CheckConv(Backend& backend, const KernelSpec& spec, Kernel& kernel);
 
 }  // namespace octavo

@@ -1,5 +1,7 @@
 #include "kernels/portable/convolution.h"
 
+#include <numeric>
+
 #include "base/random.h"
 #include "kernels/conv_check.h"
 #include "kernels/cpu/cpu_backend.h"
@@ -140,6 +142,52 @@ TEST(ConvolutionTest, TheCheckRejectsAWrongKernel) {
   shifted.attributes = {{"kernel", {3, 3}}, {"pads", {2, 1, 0, 1}}};
   EXPECT_TRUE(CheckConv(*backend, spec, *Must(backend->NewKernel(spec))).ok());
   EXPECT_TRUE(absl::IsDataLoss(CheckConv(*backend, spec, *Must(backend->NewKernel(shifted)))));
+}
+
+// Subtracts `offset` from each value, and passes the accumulators of that through float32.
+class RoundingKernel final : public Kernel {
+ public:
+  RoundingKernel(KernelSpec spec, int offset) : spec_(std::move(spec)), offset_(offset) {}
+
+  void Launch(Queue& /*queue*/, Operands operands) const override {
+    const Call call = {spec_, operands};
+    const portable::ConvSums exact(call);
+    const int64_t n = exact.s.filter_size();
+    for (int64_t i = 0; i < call.output(0).elements(); ++i) {
+      const int8_t* filter = exact.w + i % exact.s.outputs * n;
+      const int32_t shift = offset_ * std::accumulate(filter, filter + n, 0);
+      call.Out<int32_t>(0)[i] = static_cast<int32_t>(static_cast<float>(exact(i) - shift)) + shift;
+    }
+  }
+
+ private:
+  KernelSpec spec_;
+  int offset_;
+};
+
+TEST(ConvolutionTest, TheCheckRejectsRoundingThroughFloatWhereverItLosesBits) {
+  const auto backend = NewCpuBackend(nullptr);
+  const auto passes = [&](int offset, int channels, int kernel, double pad) {
+    const Attributes attributes = {{"kernel", {1.0 * kernel, 1.0 * kernel}},
+                                   {"pads", {pad, pad, pad, pad}}};
+    const TensorType x = {DType::kUint8, {1, 2, 2, channels}};
+    const Window window = WindowOf(x.shape, attributes);
+    const KernelSpec spec = {"conv_sums",
+                             {x, {DType::kInt8, {16, kernel, kernel, channels}}, Floats(2)},
+                             {{DType::kInt32, {1, window.y.out, window.x.out, 16}}},
+                             attributes};
+    RoundingKernel rounding(spec, offset);
+    return CheckConv(*backend, spec, rounding).ok();
+  };
+  // 2^24 lies between 518 and 519 times 255 * 127, and between 1032 and 1033 times 128 * 127.
+  for (const auto& [offset, longest_exact] : {std::pair(0, 518), {128, 1032}}) {
+    EXPECT_TRUE(passes(offset, longest_exact, 1, 0)) << offset;
+    EXPECT_FALSE(passes(offset, longest_exact + 1, 1, 0)) << offset;
+    EXPECT_FALSE(passes(offset, longest_exact + 2, 1, 0)) << offset;
+    // Some of these windows lie partly in the padding, and some wholly.
+    EXPECT_FALSE(passes(offset, longest_exact / 9 + 1, 3, 1)) << offset;
+    EXPECT_FALSE(passes(offset, longest_exact + 2, 1, 2)) << offset;
+  }
 }
 
 }  // namespace

@@ -110,10 +110,11 @@ std::optional<ConvPass> ConvPassOf(const KernelSpec& spec) {
 std::string DescribeConv(const KernelSpec& spec) {
   const ConvShape shape = ConvShapeOf(*ConvPassOf(spec), spec);
   const WindowAxis &y = shape.window.y, &x = shape.window.x;
-  return absl::StrFormat("%s of %s %s and %s to %s, stride %dx%d, dilation %dx%d, padding %d,%d",
-                         spec.name, DTypeName(spec.inputs[0].dtype), ToString(spec.inputs[0].shape),
-                         ToString(spec.inputs[1].shape), ToString(spec.outputs[0].shape), y.stride,
-                         x.stride, y.dilation, x.dilation, y.before, x.before);
+  return absl::StrFormat(
+      "%s of %s %s and %s to %s, stride %dx%d, dilation %dx%d, padding %d,%d,%d,%d, groups %d",
+      spec.name, DTypeName(spec.inputs[0].dtype), ToString(spec.inputs[0].shape),
+      ToString(spec.inputs[1].shape), ToString(spec.outputs[0].shape), y.stride, x.stride,
+      y.dilation, x.dilation, y.before, x.before, y.after, x.after, shape.groups);
 }
 
 absl::Status CheckConv(Backend& backend, const KernelSpec& spec, Kernel& kernel) {

@@ -144,6 +144,22 @@ TEST(ConvolutionTest, TheCheckRejectsAWrongKernel) {
   EXPECT_TRUE(absl::IsDataLoss(CheckConv(*backend, spec, *Must(backend->NewKernel(shifted)))));
 }
 
+TEST(ConvolutionTest, TheDescriptionHoldsTrailingPaddingAndGroups) {
+  // With a stride of 2, the output has the same size with and without trailing padding.
+  const auto describe = [](double bottom, double right) {
+    return DescribeConv({"conv_sums",
+                         {{DType::kUint8, {1, 8, 8, 4}}, {DType::kInt8, {4, 3, 3, 2}}, Floats(2)},
+                         {{DType::kInt32, {1, 4, 4, 4}}},
+                         {{"kernel", {3, 3}},
+                          {"stride", {2, 2}},
+                          {"pads", {1, 1, bottom, right}},
+                          {"groups", {2}}}});
+  };
+  EXPECT_NE(describe(1, 1), describe(0, 1));
+  EXPECT_NE(describe(1, 1), describe(1, 0));
+  EXPECT_THAT(describe(1, 1), HasSubstr("groups 2"));
+}
+
 // Subtracts `offset` from each value, and passes the accumulators of that through float32.
 class RoundingKernel final : public Kernel {
  public:

@@ -8,9 +8,9 @@ target_link_libraries(octavo_cuda_host PUBLIC octavo_kernels)
 
 add_library(octavo_cuda SHARED device_kernels.cu engines/cublas.cc engines/cudnn.cc engines/engines.cc)
 target_link_libraries(octavo_cuda PRIVATE octavo_cuda_host CUDA::cudart_static CUDA::cublasLt ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
-# Without fused multiply-adds, portable kernels give the CPU's bits.
+# Without fused multiply-adds, and with subnormals flushed to zero, portable kernels give the CPU's bits.
 target_compile_options(octavo_cuda PRIVATE
-  $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda --expt-relaxed-constexpr --fmad=false --threads=0
+  $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda --expt-relaxed-constexpr --fmad=false --ftz=true --threads=0
   -Xcompiler=-ffp-contract=off>)
 target_link_options(octavo_cuda PRIVATE LINKER:--as-needed)
 set_target_properties(octavo_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

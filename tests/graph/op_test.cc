@@ -127,9 +127,9 @@ std::vector<Scheme> OtherSchemes() {
 
 TEST_P(OpTest, EverySchemeFollowsTheFloatForm) {
   for (const Scheme& scheme : OtherSchemes()) {
-    const auto runner = [&](Form form, Kernels kernels = Kernels::kFast) {
-      return ModelRunner(model_.graph, form, DType::kFloat32, kernels, /*micro_batch=*/64, nullptr,
-                         scheme);
+    const auto runner = [&](Form form) {
+      return ModelRunner(model_.graph, form, DType::kFloat32, Kernels::kFast, /*micro_batch=*/64,
+                         nullptr, scheme);
     };
     const TensorMap tensors = runner(Form::kFrozenStatistics).Calibrated(tensors_);
     const Pass exact = runner(Form::kFrozenStatistics).Run(tensors),
@@ -138,10 +138,21 @@ TEST_P(OpTest, EverySchemeFollowsTheFloatForm) {
     for (const auto& [name, gradient] : exact.gradients)
       EXPECT_LT(Distance(rough.gradients.at(name), gradient, 1), 0.4)
           << scheme.target.name << " " << name;
-    if (TestGpus().gpus.empty()) continue;
-    for (const auto& [name, gradient] :
-         runner(Form::kQuantized, Kernels::kGpu).Run(tensors).gradients)
-      EXPECT_LT(Distance(gradient, rough.gradients.at(name), 0.2), 0.02)
+  }
+}
+
+TEST_P(OpTest, GpuMatchesTheCpuInEveryScheme) {
+  if (TestGpus().gpus.empty()) GTEST_SKIP() << TestGpus().problem;
+  for (const Scheme& scheme : OtherSchemes()) {
+    const auto runner = [&](Form form, Kernels kernels = Kernels::kFast) {
+      return ModelRunner(model_.graph, form, DType::kFloat32, kernels, /*micro_batch=*/64, nullptr,
+                         scheme);
+    };
+    const TensorMap tensors = runner(Form::kFrozenStatistics).Calibrated(tensors_);
+    const Pass cpu = runner(Form::kQuantized).Run(tensors),
+               gpu = runner(Form::kQuantized, Kernels::kGpu).Run(tensors);
+    for (const auto& [name, gradient] : cpu.gradients)
+      EXPECT_LT(Distance(gpu.gradients.at(name), gradient, 0.2), 0.02)
           << scheme.target.name << " " << name;
   }
 }

@@ -1,10 +1,10 @@
-# octavo with its CUDA backend; the base images bring cuDNN and NCCL. From the repository's root:
+# octavo with its CUDA backend; the base images bring cuDNN, NVRTC and NCCL. From the repository's root:
 #   docker build -f deploy/cuda.Dockerfile -t octavo:cuda .
-FROM nvidia/cuda:12.9.1-cudnn-devel-ubuntu24.04 AS build
+FROM nvidia/cuda:13.0.2-cudnn-devel-ubuntu24.04 AS build
 COPY . /src
 RUN /src/scripts/package.sh
 
-FROM nvidia/cuda:12.9.1-cudnn-runtime-ubuntu24.04
+FROM nvidia/cuda:13.0.2-cudnn-runtime-ubuntu24.04
 COPY --from=build /src/build/packages/*.deb /tmp/
 COPY deploy/pod-ssh.sh /tmp/
 # hadolint ignore=DL3008

@@ -46,5 +46,5 @@ endif()
 # NVIDIA's libraries come from many places, so no package is asked for. `octavo doctor` checks them.
 set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)
 set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "octavo (= ${PROJECT_VERSION})")
-set(CPACK_DEBIAN_CUDA_DESCRIPTION "The GPU backend. It needs cuBLAS, cuDNN 9 and NCCL for CUDA ${CUDAToolkit_VERSION_MAJOR}.")
+set(CPACK_DEBIAN_CUDA_DESCRIPTION "The GPU backend. It needs cuBLAS, cuDNN 9, NVRTC and NCCL for CUDA ${CUDAToolkit_VERSION_MAJOR}.")
 include(CPack)

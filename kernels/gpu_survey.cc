@@ -35,7 +35,10 @@ std::string NoDriver() {
 
 std::string ExplainLoadError(const std::string& error) {
   for (const auto& [file, name] :
-       {std::pair("libcudnn", "cuDNN 9"), {"libcublas", "cuBLAS"}, {"libnccl", "NCCL 2"}}) {
+       {std::pair("libnvrtc", "NVRTC, with which cuDNN compiles its kernels,"),
+        {"libcudnn", "cuDNN 9"},
+        {"libcublas", "cuBLAS"},
+        {"libnccl", "NCCL 2"}}) {
     if (!absl::StrContains(error, file)) continue;
     return absl::StrFormat(
         "%s cannot be loaded (%s). Install it, or add its folder to LD_LIBRARY_PATH; "

@@ -31,7 +31,7 @@ struct EngineOffer {
 absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& problem);
 
 // cuDNN loads its parts on first use, and ends the process if it cannot. This tries them first, and
-// returns the loader's error, or nothing.
+// NVRTC too, and returns the loader's error, or nothing.
 std::string LoadEngineLibraries();
 
 // Fills in those of cuDNN and cuBLASLt.

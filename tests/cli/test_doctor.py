@@ -66,13 +66,18 @@ def test_an_allreduce_on_cpus_is_timed():
 
 
 @needs_backend
-def test_with_a_broken_part_of_cudnn(tmp_path):
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["libcudnn_graph.so.9"], "cuDNN 9 cannot be loaded"),
+        (["libnvrtc.so.12", "libnvrtc.so.13"], "NVRTC, with which cuDNN compiles"),
+    ],
+)
+def test_with_a_broken_part_of_cudnn(files, message, tmp_path):
     needed = subprocess.run(
         ["ldd", LIB / "liboctavo_cuda.so"], capture_output=True, text=True
     ).stdout
     shutil.copy(re.search(r"=> (\S*libcudnn.so.9)", needed)[1], tmp_path)
-    (tmp_path / "libcudnn_graph.so.9").touch()
-    assert (
-        "cuDNN 9 cannot be loaded"
-        in octavo("doctor", env=ENV | {"LD_LIBRARY_PATH": str(tmp_path)}).stdout
-    )
+    for file in files:
+        (tmp_path / file).touch()
+    assert message in octavo("doctor", env=ENV | {"LD_LIBRARY_PATH": str(tmp_path)}).stdout

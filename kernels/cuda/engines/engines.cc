@@ -7,6 +7,23 @@
 #include "base/files.h"
 
 namespace octavo {
+namespace {
+
+// cuDNN compiles its int8 and mixed-precision engines with NVRTC, and without it merely offers
+// none. This looks where cuDNN does: pip's packages keep NVRTC in folders of their own.
+std::string LoadNvrtc(const Path& cudnn_folder) {
+  const size_t cuda = cudnnGetCudartVersion() / 1000;
+  const std::string name = absl::StrCat("libnvrtc.so.", cuda);
+  if (dlopen(name.c_str(), RTLD_LAZY) != nullptr) return "";
+  const std::string error = dlerror();
+  for (const Path& folder : {cudnn_folder, cudnn_folder / "../../cuda_nvrtc/lib",
+                             cudnn_folder / absl::StrCat("../../cu", cuda, "/lib")}) {
+    if (dlopen((folder / name).c_str(), RTLD_LAZY) != nullptr) return "";
+  }
+  return error;
+}
+
+}  // namespace
 
 absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& problem) {
   ASSIGN_OR_RETURN(std::vector<EngineOffer> offers, CublasOffers(problem));
@@ -25,7 +42,7 @@ std::string LoadEngineLibraries() {
     if (dlopen(Exists(beside) ? beside.c_str() : name.c_str(), RTLD_LAZY) == nullptr)
       return name + ": " + dlerror();
   }
-  return "";
+  return LoadNvrtc(Path(front.dli_fname).parent_path());
 }
 
 void AddEngineVersions(GpuVersions& versions) {

@@ -27,7 +27,7 @@ absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType fl
       {"conv_weight_gradient", {{floats, y}, {floats, x}}, {{DType::kFloat32, w}}, window}};
   for (const KernelSpec& spec : specs) {
     ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel, backend.NewKernel(spec));
-    if (kernel->maker() != maker)
+    if (kernel->maker() != maker && !kernel->maker().starts_with(maker + " "))
       return absl::NotFoundError(kernel->maker() + " had to stand in for " + DescribeConv(spec));
     RETURN_IF_ERROR(At(spec.name, CheckConv(backend, spec, *kernel)));
   }

@@ -64,7 +64,7 @@ class CudaBackend final : public Backend {
         ASSIGN_OR_RETURN(engines_[problem], ChooseEngine(spec, problem));
       }
       const Choice& choice = engines_[problem];
-      if (choice.engine) return NewEngineConv(spec, choice.engine, choice.library);
+      if (choice.engine) return NewEngineConv(spec, choice.engine, choice.name);
     }
     DeviceFunction function = FindDeviceKernel(own);
     if (function == nullptr)
@@ -75,7 +75,7 @@ class CudaBackend final : public Backend {
  private:
   struct Choice {
     Engine engine;
-    const char* library = nullptr;
+    std::string name;
   };
 
   // The first that builds and agrees with the definition, or else none.
@@ -90,9 +90,9 @@ class CudaBackend final : public Backend {
       if (engine.ok()) {
         ++checks;
         ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel,
-                         NewEngineConv(spec, *engine, offer->library));
+                         NewEngineConv(spec, *engine, offer->name));
         verdict = CheckConv(*this, spec, *kernel);
-        if (verdict.ok()) return Choice{*engine, offer->library};
+        if (verdict.ok()) return Choice{*engine, offer->name};
         if (absl::IsAborted(verdict)) return verdict;  // Out of memory.
         Warn("A library's plan for %s failed its check and is not used: %s.", problem,
              verdict.message());

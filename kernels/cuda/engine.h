@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "kernels/cuda/queue.h"
@@ -23,7 +24,7 @@ using Engine = std::function<void(CudaQueue& queue, const void* a, const void* b
 
 // An engine that is not built yet. Building may take seconds, and may fail.
 struct EngineOffer {
-  const char* library;
+  std::string name;  // See Kernel::maker.
   std::function<absl::StatusOr<Engine>()> build;
 };
 

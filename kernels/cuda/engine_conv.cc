@@ -39,8 +39,8 @@ TensorType Filters(DType dtype, const ConvShape& s) {
 
 class EngineConv final : public Kernel {
  public:
-  EngineConv(const KernelSpec& spec, Engine engine, const char* library)
-      : pass_(*ConvPassOf(spec)), engine_(std::move(engine)), library_(library) {
+  EngineConv(const KernelSpec& spec, Engine engine, std::string name)
+      : pass_(*ConvPassOf(spec)), engine_(std::move(engine)), name_(std::move(name)) {
     const EngineProblem problem = ProblemOf(spec);
     const ConvShape s = ConvShapeOf(pass_, spec), &wide = problem.shape;
     const DType type = problem.operands;
@@ -86,7 +86,7 @@ class EngineConv final : public Kernel {
     return absl::OkStatus();
   }
 
-  std::string maker() const override { return library_; }
+  std::string maker() const override { return name_; }
 
   void SetWeights(Queue& any_queue, Operands operands) override {
     auto& queue = static_cast<CudaQueue&>(any_queue);
@@ -117,7 +117,7 @@ class EngineConv final : public Kernel {
  private:
   ConvPass pass_;
   Engine engine_;
-  const char* library_;
+  std::string name_;
   Step weights_, shortfall_;    // Once for each new set of weights.
   Step first_, second_, last_;  // For the engine's two operands, and from its result.
   DeviceMemory packed_weights_, shortfalls_;
@@ -144,8 +144,8 @@ EngineProblem ProblemOf(const KernelSpec& spec) {
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine,
-                                                      const char* library) {
-  auto kernel = std::make_unique<EngineConv>(spec, std::move(engine), library);
+                                                      std::string name) {
+  auto kernel = std::make_unique<EngineConv>(spec, std::move(engine), std::move(name));
   RETURN_IF_ERROR(kernel->Allocate());
   return kernel;
 }

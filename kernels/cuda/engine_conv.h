@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "kernels/cuda/engine.h"
 
@@ -12,6 +13,6 @@ EngineProblem ProblemOf(const KernelSpec& spec);
 
 // The kernel that `engine` makes of `spec`, with the passes that lead to its problem and back.
 absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine,
-                                                      const char* library);
+                                                      std::string name);
 
 }  // namespace octavo

@@ -71,8 +71,9 @@ DeviceFunction FindDeviceKernel(const KernelSpec& spec) {
 
 absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& problem) {
   const char* library = problem.shape.window.taps() == 1 ? "cuBLASLt" : "cuDNN";
-  std::vector<EngineOffer> offers = {
-      {library, [] { return absl::InternalError("this one does not build"); }}};
+  std::vector<EngineOffer> offers = {{absl::StrCat(library, " engine 0"), [] {
+                                        return absl::InternalError("this one does not build");
+                                      }}};
   for (int i = 0; i < 2; ++i) {
     const double error = i < simulator::Setting("WRONG_PLANS") ? 1 : 0;
     const auto build = [=] {
@@ -86,7 +87,7 @@ absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& pro
                            [=] { return RunEngine(problem, a, b, result, error), true; });
       });
     };
-    offers.push_back({library, build});
+    offers.push_back({absl::StrCat(library, " engine ", i + 1), build});
   }
   return offers;
 }

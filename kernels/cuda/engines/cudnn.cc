@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <optional>
 
 #include "kernels/cuda/engines/cudnn_descriptor.h"
@@ -111,20 +112,58 @@ std::vector<Descriptor> Operations(const EngineProblem& p) {
   return {operation, store};
 }
 
+// What cuDNN says of an engine configuration.
+struct EngineFacts {
+  int64_t index;
+  std::map<cudnnBackendKnobType_t, int64_t> knobs;
+  std::vector<cudnnBackendNumericalNote_t> notes;
+};
+
+absl::StatusOr<EngineFacts> FactsOf(const Descriptor& config) {
+  ASSIGN_OR_RETURN(
+      const std::vector<Descriptor> engines,
+      config.GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1));
+  if (engines.empty()) return absl::InternalError("cuDNN: a configuration has no engine");
+  EngineFacts facts = {};
+  ASSIGN_OR_RETURN(facts.index,
+                   engines[0].GetOne<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64));
+  facts.notes.resize(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  RETURN_IF_ERROR(
+      engines[0].Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, facts.notes));
+  ASSIGN_OR_RETURN(const std::vector<Descriptor> knobs,
+                   config.GetParts(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
+                                   CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, CUDNN_KNOB_TYPE_COUNTS));
+  for (const Descriptor& knob : knobs) {
+    ASSIGN_OR_RETURN(const auto type, knob.GetOne<cudnnBackendKnobType_t>(
+                                          CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE));
+    ASSIGN_OR_RETURN(facts.knobs[type],
+                     knob.GetOne<int64_t>(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, CUDNN_TYPE_INT64));
+  }
+  return facts;
+}
+
+// Such as "cuDNN engine 1, split-K 64, config 11, tensor cores". It tells all of a problem's
+// configurations apart.
+std::string NameOf(const EngineFacts& engine) {
+  std::string name = absl::StrCat("cuDNN engine ", engine.index);
+  for (const auto& [type, value] : engine.knobs) {
+    const std::string knob = type == CUDNN_KNOB_TYPE_KERNEL_CFG ? "config "
+                             : type == CUDNN_KNOB_TYPE_SPLIT_K_SLC
+                                 ? "split-K "
+                                 : absl::StrFormat("k%d=", static_cast<int>(type));
+    absl::StrAppend(&name, ", ", knob, value);
+  }
+  if (std::ranges::count(engine.notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0)
+    name += ", tensor cores";
+  return name;
+}
+
 // Whether an engine repeats bit for bit and loses no precision. For float32, tensor cores mean
 // TF32.
-bool IsAcceptable(const Descriptor& config, DType operands) {
-  const auto engines =
-      config.GetParts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
-  std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  if (!engines.ok() || engines->empty() ||
-      !engines->front()
-           .Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes)
-           .ok())
-    return false;
-  return std::ranges::all_of(notes, [&](cudnnBackendNumericalNote_t note) {
+bool IsAcceptable(const EngineFacts& engine, const EngineProblem& problem) {
+  return std::ranges::all_of(engine.notes, [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
-           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && operands != DType::kFloat32);
+           (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && problem.operands != DType::kFloat32);
   });
 }
 
@@ -206,6 +245,13 @@ absl::StatusOr<std::vector<EngineOffer>> CudnnOffers(const EngineProblem& proble
   graph.SetParts(CUDNN_ATTR_OPERATIONGRAPH_OPS, Operations(problem)).Finalize();
 
   std::vector<EngineOffer> offers;
+  const auto offer = [&](const Descriptor& config) {
+    const absl::StatusOr<EngineFacts> engine = FactsOf(config);
+    if (!engine.ok() || !IsAcceptable(*engine, problem)) return;
+    const std::string name = NameOf(*engine);
+    if (std::ranges::count(offers, name, &EngineOffer::name) > 0) return;
+    offers.push_back({name, [config, hardware] { return BuildPlan(config, hardware); }});
+  };
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristics.SetParts(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
@@ -215,10 +261,7 @@ absl::StatusOr<std::vector<EngineOffer>> CudnnOffers(const EngineProblem& proble
     // A problem that cuDNN refuses is one for which it has no offer.
     const auto configs = heuristics.Finalize().GetParts(
         CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigs);
-    for (const Descriptor& config : configs.value_or(std::vector<Descriptor>())) {
-      if (IsAcceptable(config, problem.operands))
-        offers.push_back({"cuDNN", [config, hardware] { return BuildPlan(config, hardware); }});
-    }
+    for (const Descriptor& config : configs.value_or(std::vector<Descriptor>())) offer(config);
   }
   return offers;
 }

@@ -69,6 +69,13 @@ class Descriptor {
     values.resize(std::min(count, std::ssize(values)));
     return absl::OkStatus();
   }
+  template <class T>
+  absl::StatusOr<T> GetOne(Name name, Type type) const {
+    std::vector<T> values(1);
+    RETURN_IF_ERROR(Get(name, type, values));
+    if (values.empty()) return absl::InternalError("cuDNN: an attribute has no value");
+    return values[0];
+  }
   absl::StatusOr<std::vector<Descriptor>> GetParts(Name name, cudnnBackendDescriptorType_t type,
                                                    int most) const {
     std::vector<Descriptor> parts;

@@ -158,9 +158,18 @@ std::string NameOf(const EngineFacts& engine) {
   return name;
 }
 
+// Hopper's int8 engine passes each accumulator through float32, and has no note that says so.
+// Leaving it out saves compiling it only for CheckConv to reject it.
+bool RoundsAccumulators(const EngineFacts& engine, const EngineProblem& problem) {
+  constexpr int64_t kHopperEngine = 2, kLongestExactFilter = (1 << 24) / (128 * 128);
+  return problem.operands == DType::kInt8 && engine.index == kHopperEngine &&
+         problem.shape.filter_size() > kLongestExactFilter;
+}
+
 // Whether an engine repeats bit for bit and loses no precision. For float32, tensor cores mean
 // TF32.
 bool IsAcceptable(const EngineFacts& engine, const EngineProblem& problem) {
+  if (RoundsAccumulators(engine, problem)) return false;
   return std::ranges::all_of(engine.notes, [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && problem.operands != DType::kFloat32);

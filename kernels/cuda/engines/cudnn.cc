@@ -222,6 +222,43 @@ absl::StatusOr<Hardware> HardwareOf(const std::string& json) {
   return Hardware{nullptr, described};
 }
 
+// A weight gradient has few outputs, each a sum over every pixel of the batch. For bf16 operands
+// and a float32 result, cuDNN's heuristics split those sums too little to fill a large card, and on
+// Hopper not at all. This asks for the Ampere engine, which also runs on Hopper, and which adds its
+// partial sums in a fixed order. The knobs depend on the shape alone, so that runs repeat.
+Descriptor SplitKConfig(const ConvShape& shape, const Descriptor& graph, const Hardware& hardware) {
+  // A value of the knob KERNEL_CFG, the side of its square tile of outputs, and about how many of
+  // its thread blocks keep an H100 busy.
+  struct Tile {
+    int64_t config, side, blocks;
+  };
+  constexpr Tile kSmall = {11, 64, 512}, kLarge = {4, 128, 256};
+  constexpr int64_t kAmpereEngine = 1, kMostSlices = 128, kFewestPixelsInSlice = 128;
+  const Tile tile =
+      shape.outputs >= kLarge.side && shape.filter_size() >= 8 * kLarge.side ? kLarge : kSmall;
+  const int64_t tiles =
+      CeilDivide(shape.outputs, tile.side) * CeilDivide(shape.filter_size(), tile.side);
+  const int64_t most = std::min(kMostSlices, shape.window.output_pixels() / kFewestPixelsInSlice);
+  int64_t slices = 1;
+  while (tiles * slices < tile.blocks && 2 * slices <= most) slices *= 2;
+
+  Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  engine.SetParts(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, {graph})
+      .SetInts(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {kAmpereEngine});
+  if (hardware.described) engine.SetParts(CUDNN_ATTR_ENGINE_DEVICEPROP, {*hardware.described});
+  const auto knob = [](cudnnBackendKnobType_t type, int64_t value) {
+    return Descriptor(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
+        .Set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, type)
+        .SetInts(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, {value})
+        .Finalize();
+  };
+  return Descriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)
+      .SetParts(CUDNN_ATTR_ENGINECFG_ENGINE, {engine.Finalize()})
+      .SetParts(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, {knob(CUDNN_KNOB_TYPE_KERNEL_CFG, tile.config),
+                                                    knob(CUDNN_KNOB_TYPE_SPLIT_K_SLC, slices)})
+      .Finalize();
+}
+
 absl::StatusOr<Engine> BuildPlan(const Descriptor& config, const Hardware& hardware) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   if (hardware.described) {
@@ -261,6 +298,8 @@ absl::StatusOr<std::vector<EngineOffer>> CudnnOffers(const EngineProblem& proble
     if (std::ranges::count(offers, name, &EngineOffer::name) > 0) return;
     offers.push_back({name, [config, hardware] { return BuildPlan(config, hardware); }});
   };
+  if (problem.pass == ConvPass::kWeightGradient && problem.operands == DType::kBFloat16)
+    offer(SplitKConfig(problem.shape, graph, hardware));
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristics.SetParts(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})

@@ -55,7 +55,8 @@ class Kernel {
   // Says that the weights among `operands` have new values, which hold until the next call.
   // A kernel that wants them in a layout of its own makes its copy here.
   virtual void SetWeights(Queue& /*queue*/, Operands /*operands*/) {}
-  // For a convolution: kPortableMaker, or the GPU library that does it. Else empty.
+  // For a convolution: kPortableMaker, or the GPU library's name followed by the engine that it
+  // uses, as in "cuDNN engine 7". Else empty.
   virtual std::string maker() const { return ""; }
   // Several queues may launch one kernel at once.
   virtual void Launch(Queue& queue, Operands operands) const = 0;
@@ -70,6 +71,9 @@ class Backend {
 
   virtual absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) = 0;
   virtual std::unique_ptr<Queue> NewQueue(QueueKind kind) = 0;
+  // Announces kernels that NewKernel will be asked for, so that those that are slow to compile
+  // can be compiled in parallel. NewKernel works without it, and reports any failure.
+  virtual void Precompile(std::span<const KernelSpec> /*specs*/) {}
   // Unimplemented if the device has no such kernel.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) = 0;
 };

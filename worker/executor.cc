@@ -14,6 +14,16 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const pb::Plan& plan,
   ASSIGN_OR_RETURN(Graph graph, FromProto(plan.graph()));
   std::unique_ptr<Executor> executor(new Executor(plan, std::move(graph), worker));
   RETURN_IF_ERROR(executor->Allocate());
+  std::vector<KernelSpec> specs;
+  for (const auto* nodes : {&plan.prepare(), &plan.micro_batch(), &plan.update()}) {
+    if (nodes == &plan.micro_batch() && executor->lanes_.empty()) continue;
+    for (const int index : *nodes) {
+      const Node& node = executor->graph_.nodes()[index];
+      if (!executor->OnHost(node) && node.op != kToDevice)
+        specs.push_back(executor->graph_.SpecOf(node));
+    }
+  }
+  worker.device().Precompile(specs);
   ASSIGN_OR_RETURN(executor->prepare_,
                    executor->Compile("prepare", plan.prepare(), {&executor->main_, 1}));
   ASSIGN_OR_RETURN(executor->micro_batch_,

@@ -2,7 +2,7 @@
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 # The part that calls only CUDA's runtime and NCCL. Tests link it to simulations of those.
-add_library(octavo_cuda_host OBJECT backend.cc engine_conv.cc library.cc nccl_collective.cc queue.cc)
+add_library(octavo_cuda_host OBJECT backend.cc engine_chooser.cc engine_conv.cc library.cc nccl_collective.cc queue.cc)
 target_include_directories(octavo_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(octavo_cuda_host PUBLIC octavo_kernels)
 

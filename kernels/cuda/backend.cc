@@ -2,10 +2,12 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include "base/log.h"
+#include <algorithm>
+#include <iterator>
+
 #include "kernels/conv_check.h"
 #include "kernels/cuda/device_kernels.h"
-#include "kernels/cuda/engine_conv.h"
+#include "kernels/cuda/engine_chooser.h"
 
 namespace octavo {
 namespace {
@@ -46,6 +48,11 @@ class DeviceKernel final : public Kernel {
   mutable bool checked_ = false;
 };
 
+// Whether cuDNN or cuBLASLt should run the kernel, if either can.
+bool WantsEngine(const KernelSpec& spec) {
+  return ConvPassOf(spec) && !ConvShapeOf(*ConvPassOf(spec), spec).depthwise();
+}
+
 class CudaBackend final : public Backend {
  public:
   absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) override { return AllocateOnGpu(bytes); }
@@ -54,17 +61,19 @@ class CudaBackend final : public Backend {
     return std::make_unique<CudaQueue>();
   }
 
+  void Precompile(std::span<const KernelSpec> specs) override {
+    std::vector<KernelSpec> convolutions;
+    std::ranges::copy_if(specs, std::back_inserter(convolutions), WantsEngine);
+    engines_.Precompile(convolutions);
+  }
+
   absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) override {
     KernelSpec own = spec;
-    if (ConvPassOf(spec) && ConvShapeOf(*ConvPassOf(spec), spec).depthwise()) {
-      own.name = "depthwise_" + spec.name;
+    if (WantsEngine(spec)) {
+      ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, engines_.NewKernel(*this, spec));
+      if (kernel != nullptr) return kernel;
     } else if (ConvPassOf(spec)) {
-      const std::string problem = DescribeConv(spec);
-      if (!engines_.contains(problem)) {
-        ASSIGN_OR_RETURN(engines_[problem], ChooseEngine(spec, problem));
-      }
-      const Choice& choice = engines_[problem];
-      if (choice.engine) return NewEngineConv(spec, choice.engine, choice.name);
+      own.name = "depthwise_" + spec.name;
     }
     DeviceFunction function = FindDeviceKernel(own);
     if (function == nullptr)
@@ -73,38 +82,7 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  struct Choice {
-    Engine engine;
-    std::string name;
-  };
-
-  // The first that builds and agrees with the definition, or else none.
-  absl::StatusOr<Choice> ChooseEngine(const KernelSpec& spec, const std::string& problem) {
-    constexpr int kMostChecks = 4;
-    ASSIGN_OR_RETURN(const std::vector<EngineOffer> offers, OfferedEngines(ProblemOf(spec)));
-    std::string last_word = "none is offered";
-    int checks = 0;
-    for (auto offer = offers.begin(); offer != offers.end() && checks < kMostChecks; ++offer) {
-      absl::StatusOr<Engine> engine = offer->build();
-      absl::Status verdict = engine.status();
-      if (engine.ok()) {
-        ++checks;
-        ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel,
-                         NewEngineConv(spec, *engine, offer->name));
-        verdict = CheckConv(*this, spec, *kernel);
-        if (verdict.ok()) return Choice{*engine, offer->name};
-        if (absl::IsAborted(verdict)) return verdict;  // Out of memory.
-        Warn("A library's plan for %s failed its check and is not used: %s.", problem,
-             verdict.message());
-      }
-      last_word = std::string(verdict.message());
-    }
-    Warn("No library plan for %s (%s). The portable kernel is exact, but much slower.", problem,
-         last_word);
-    return Choice();
-  }
-
-  std::map<std::string, Choice> engines_;  // By DescribeConv.
+  EngineChooser engines_;
 };
 
 }  // namespace

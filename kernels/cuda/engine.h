@@ -22,7 +22,8 @@ struct EngineProblem {
 // Runs one problem, on the operands that its pass names, and gives the same bits every time.
 using Engine = std::function<void(CudaQueue& queue, const void* a, const void* b, void* result)>;
 
-// An engine that is not built yet. Building may take seconds, and may fail.
+// An engine that is not built yet. Building may take seconds, and may fail. Offers for different
+// problems may be built at the same time, on any threads.
 struct EngineOffer {
   std::string name;  // See Kernel::maker.
   std::function<absl::StatusOr<Engine>()> build;

@@ -1,5 +1,7 @@
 #include <cublasLt.h>
 
+#include <mutex>
+
 #include "kernels/cuda/engines/engines.h"
 
 namespace octavo {
@@ -18,7 +20,9 @@ cudaDataType CublasType(DType dtype) {
 }
 
 absl::StatusOr<cublasLtHandle_t> CublasHandle() {
+  static std::mutex mutex;
   static cublasLtHandle_t handle = nullptr;
+  const std::lock_guard lock(mutex);
   if (handle == nullptr) RETURN_IF_ERROR(CublasStatus(cublasLtCreate(&handle)));
   return handle;
 }

@@ -201,7 +201,8 @@ absl::Status Execute(const Descriptor& plan, int64_t workspace_bytes, CudaQueue&
   return CudnnStatus(cudnnBackendExecute(handle, plan.raw(), pack.raw()));
 }
 
-// The GPU that plans are made for: the current one through a handle, or a described one.
+// The GPU that plans are made for: the current one through a handle, or a described one. Threads
+// may share a handle to finalize plans, though not to execute them.
 struct Hardware {
   cudnnHandle_t handle = nullptr;
   std::optional<Descriptor> described;

@@ -29,6 +29,15 @@ absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& pro
   ASSIGN_OR_RETURN(std::vector<EngineOffer> offers, CublasOffers(problem));
   ASSIGN_OR_RETURN(const std::vector<EngineOffer> more, CudnnOffers(problem));
   offers.insert(offers.end(), more.begin(), more.end());
+  // Each thread has its own current device, which starts as device 0.
+  int device = 0;
+  RETURN_IF_ERROR(CudaStatus(cudaGetDevice(&device), "listing engines"));
+  for (EngineOffer& offer : offers) {
+    offer.build = [device, build = std::move(offer.build)]() -> absl::StatusOr<Engine> {
+      RETURN_IF_ERROR(CudaStatus(cudaSetDevice(device), "building an engine"));
+      return build();
+    };
+  }
   return offers;
 }
 

@@ -6,7 +6,8 @@ add_library(octavo_cuda_host OBJECT backend.cc engine_chooser.cc engine_conv.cc 
 target_include_directories(octavo_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
 target_link_libraries(octavo_cuda_host PUBLIC octavo_kernels)
 
-add_library(octavo_cuda SHARED device_kernels.cu engines/cublas.cc engines/cudnn.cc engines/engines.cc)
+add_library(octavo_cuda SHARED device_kernels.cu engines/cublas.cc engines/cudnn.cc engines/engines.cc
+            engines/plan_cache.cc)
 target_link_libraries(octavo_cuda PRIVATE octavo_cuda_host CUDA::cudart_static CUDA::cublasLt ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
 # Without fused multiply-adds, and with subnormals flushed to zero, portable kernels give the CPU's bits.
 target_compile_options(octavo_cuda PRIVATE

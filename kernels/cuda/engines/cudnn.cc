@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/engines/cudnn_descriptor.h"
 #include "kernels/cuda/engines/engines.h"
+#include "kernels/cuda/engines/plan_cache.h"
 
 namespace octavo {
 namespace {
@@ -117,6 +118,7 @@ struct EngineFacts {
   int64_t index;
   std::map<cudnnBackendKnobType_t, int64_t> knobs;
   std::vector<cudnnBackendNumericalNote_t> notes;
+  bool compiled_at_run_time;
 };
 
 absl::StatusOr<EngineFacts> FactsOf(const Descriptor& config) {
@@ -130,6 +132,11 @@ absl::StatusOr<EngineFacts> FactsOf(const Descriptor& config) {
   facts.notes.resize(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   RETURN_IF_ERROR(
       engines[0].Get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, facts.notes));
+  std::vector<cudnnBackendBehaviorNote_t> behavior(CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+  RETURN_IF_ERROR(
+      engines[0].Get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, behavior));
+  facts.compiled_at_run_time =
+      std::ranges::count(behavior, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
   ASSIGN_OR_RETURN(const std::vector<Descriptor> knobs,
                    config.GetParts(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
                                    CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, CUDNN_KNOB_TYPE_COUNTS));
@@ -206,21 +213,25 @@ absl::Status Execute(const Descriptor& plan, int64_t workspace_bytes, CudaQueue&
 struct Hardware {
   cudnnHandle_t handle = nullptr;
   std::optional<Descriptor> described;
+  std::string model;  // Cards of one model can use each other's plans.
 };
 
 absl::StatusOr<Hardware> HardwareOf(const std::string& json) {
   if (json.empty()) {
     static auto* planner = new std::shared_ptr<void>;
     ASSIGN_OR_RETURN(cudnnHandle_t handle, HandleIn(*planner, nullptr));
-    return Hardware{handle};
+    int device = 0;
+    cudaDeviceProp card = {};
+    RETURN_IF_ERROR(CudaStatus(cudaGetDevice(&device), "listing engines"));
+    RETURN_IF_ERROR(CudaStatus(cudaGetDeviceProperties(&card, device), "listing engines"));
+    return Hardware{handle, std::nullopt,
+                    absl::StrFormat("%s, sm_%d%d, %d multiprocessors", card.name, card.major,
+                                    card.minor, card.multiProcessorCount)};
   }
   Descriptor described(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
-  described
-      .SetAll(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
-              std::vector(json.begin(), json.end()))
-      .Finalize();
+  described.SetText(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, json).Finalize();
   RETURN_IF_ERROR(described.status());
-  return Hardware{nullptr, described};
+  return Hardware{nullptr, described, json};
 }
 
 // A weight gradient has few outputs, each a sum over every pixel of the batch. For bf16 operands
@@ -260,24 +271,54 @@ Descriptor SplitKConfig(const ConvShape& shape, const Descriptor& graph, const H
       .Finalize();
 }
 
-absl::StatusOr<Engine> BuildPlan(const Descriptor& config, const Hardware& hardware) {
+// Everything that a compiled plan depends on.
+std::string CacheKey(const EngineProblem& p, const std::string& engine, const Hardware& hardware) {
+  const ConvShape& s = p.shape;
+  std::string key = absl::StrFormat(
+      "octavo %s; cuDNN %d for CUDA %d; %s; %s; pass %d from %s to %s; %d %d %d %d", OCTAVO_VERSION,
+      cudnnGetVersion(), cudnnGetCudartVersion(), hardware.model, engine, static_cast<int>(p.pass),
+      DTypeName(p.operands), DTypeName(p.result), s.window.batch, s.inputs, s.outputs, s.groups);
+  for (const WindowAxis& a : {s.window.y, s.window.x})
+    absl::StrAppendFormat(&key, "; %d %d %d %d %d %d %d", a.in, a.out, a.kernel, a.stride,
+                          a.dilation, a.before, a.after);
+  return key;
+}
+
+Descriptor EmptyPlan(const Hardware& hardware) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-  if (hardware.described) {
-    plan.SetParts(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, {*hardware.described});
-  } else {
-    plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, hardware.handle);
+  if (hardware.described)
+    return plan.SetParts(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, {*hardware.described});
+  return plan.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, hardware.handle);
+}
+
+// Loads the plan from the cache, or else builds it and saves it there. An empty `key` bypasses the
+// cache.
+Descriptor PlanOf(const Descriptor& config, const Hardware& hardware, const std::string& key) {
+  constexpr Descriptor::Name kJson = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
+  if (const std::optional<std::string> json = key.empty() ? std::nullopt : LoadCachedPlan(key)) {
+    Descriptor loaded = EmptyPlan(hardware).SetText(kJson, *json).Finalize();
+    if (loaded.status().ok()) return loaded;
   }
-  std::vector<int64_t> workspace(1);
-  RETURN_IF_ERROR(plan.SetParts(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {config})
-                      .Finalize()
-                      .Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, workspace));
+  Descriptor plan =
+      EmptyPlan(hardware).SetParts(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {config}).Finalize();
+  if (key.empty()) return plan;
+  if (const absl::StatusOr<std::string> json = plan.GetText(kJson); json.ok())
+    CachePlan(key, *json);
+  return plan;
+}
+
+absl::StatusOr<Engine> BuildEngine(const Descriptor& config, const Hardware& hardware,
+                                   const std::string& key) {
   constexpr int64_t kMostWorkspace = int64_t{512} << 20;  // Each lane has its own.
-  if (workspace[0] > kMostWorkspace)
+  const Descriptor plan = PlanOf(config, hardware, key);
+  ASSIGN_OR_RETURN(
+      const int64_t workspace,
+      plan.GetOne<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64));
+  if (workspace > kMostWorkspace)
     return absl::ResourceExhaustedError("it needs too much working space");
-  return
-      [plan, bytes = workspace[0]](CudaQueue& queue, const void* a, const void* b, void* result) {
-        queue.Note(Execute(plan, bytes, queue, {a, b, result}));
-      };
+  return [plan, workspace](CudaQueue& queue, const void* a, const void* b, void* result) {
+    queue.Note(Execute(plan, workspace, queue, {a, b, result}));
+  };
 }
 
 }  // namespace
@@ -297,7 +338,10 @@ absl::StatusOr<std::vector<EngineOffer>> CudnnOffers(const EngineProblem& proble
     if (!engine.ok() || !IsAcceptable(*engine, problem)) return;
     const std::string name = NameOf(*engine);
     if (std::ranges::count(offers, name, &EngineOffer::name) > 0) return;
-    offers.push_back({name, [config, hardware] { return BuildPlan(config, hardware); }});
+    // cuDNN can serialize only the plans that it compiles, and the others are quick to build.
+    const std::string key = engine->compiled_at_run_time ? CacheKey(problem, name, hardware) : "";
+    offers.push_back(
+        {name, [config, hardware, key] { return BuildEngine(config, hardware, key); }});
   };
   if (problem.pass == ConvPass::kWeightGradient && problem.operands == DType::kBFloat16)
     offer(SplitKConfig(problem.shape, graph, hardware));

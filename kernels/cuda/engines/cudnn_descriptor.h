@@ -3,6 +3,7 @@
 #include <cudnn.h>
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "base/status.h"
@@ -46,6 +47,12 @@ class Descriptor {
   Descriptor& SetInts(Name name, const std::vector<int64_t>& values) {
     return SetAll(name, CUDNN_TYPE_INT64, values);
   }
+  Descriptor& SetText(Name name, const std::string& text) {
+    if (status_.ok())
+      status_ = CudnnStatus(
+          cudnnBackendSetAttribute(raw(), name, CUDNN_TYPE_CHAR, std::ssize(text), text.c_str()));
+    return *this;
+  }
   Descriptor& SetParts(Name name, const std::vector<Descriptor>& parts) {
     std::vector<cudnnBackendDescriptor_t> raws;
     for (const Descriptor& part : parts) {
@@ -75,6 +82,15 @@ class Descriptor {
     RETURN_IF_ERROR(Get(name, type, values));
     if (values.empty()) return absl::InternalError("cuDNN: an attribute has no value");
     return values[0];
+  }
+  absl::StatusOr<std::string> GetText(Name name) const {
+    RETURN_IF_ERROR(status_);
+    int64_t size = 0;
+    RETURN_IF_ERROR(
+        CudnnStatus(cudnnBackendGetAttribute(raw(), name, CUDNN_TYPE_CHAR, 0, &size, nullptr)));
+    std::vector<char> text(size);
+    RETURN_IF_ERROR(Get(name, CUDNN_TYPE_CHAR, text));
+    return std::string(text.begin(), text.end());
   }
   absl::StatusOr<std::vector<Descriptor>> GetParts(Name name, cudnnBackendDescriptorType_t type,
                                                    int most) const {

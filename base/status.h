@@ -41,6 +41,12 @@ inline constexpr int kStopped = 75;
 #define OCTAVO_CHECK(condition) \
   ((condition) ? void() : ::octavo::CheckFailed(__FILE__, __LINE__, #condition))
 
+#define OCTAVO_CHECK_OK(...)                                                             \
+  do {                                                                                   \
+    if (const absl::Status checked = (__VA_ARGS__); !checked.ok())                       \
+      ::octavo::CheckFailed(__FILE__, __LINE__, std::string(checked.message()).c_str()); \
+  } while (false)
+
 #define RETURN_IF_ERROR(...)                                                    \
   do {                                                                          \
     if (absl::Status returned = (__VA_ARGS__); !returned.ok()) return returned; \

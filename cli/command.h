@@ -19,8 +19,10 @@ struct Flags {
   int threads = 0, ranks = 1, top = 1, samples = 64;
   std::string device;    // Empty for the job's own.
   std::string launcher;  // Likewise.
+  std::string assumed_gpu;
   std::vector<std::string> command;
   bool overwrite = false, profile = false, dry_run = false, follow = false, json = false;
+  bool print_passes = false;
 };
 
 struct Report {

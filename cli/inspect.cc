@@ -51,6 +51,7 @@ absl::StatusOr<Report> InspectCommand(const Flags& flags) {
                       {"classes", manifest.classes()},
                       {"preprocessing", DescribePreprocessing(manifest)},
                       {"plugins", manifest.plugins()},
+                      {"tuned_kernels_failed", manifest.tuned_kernels_failed()},
                       {"stages", Json::array()}});
   AddTensors(workload, report);
   absl::StrAppendFormat(
@@ -59,6 +60,8 @@ absl::StatusOr<Report> InspectCommand(const Flags& flags) {
       manifest.classes().empty()
           ? "for a regression"
           : "with the classes " + Listed({manifest.classes().begin(), manifest.classes().end()}));
+  if (manifest.tuned_kernels_failed())
+    report.text += "A tuned GPU kernel failed its check, so the run went on without them.\n";
   for (const pb::StageResult& stage : manifest.progress().finished()) {
     report.json["stages"].push_back(ToJson(stage));
     absl::StrAppend(&report.text, "Finished: ", ModeName(stage.mode()), ", ",

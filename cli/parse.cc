@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/complete.h"
 #include "cli/version.h"
+#include "placement/devices.h"
 
 namespace octavo {
 namespace {
@@ -35,10 +36,15 @@ class Parser {
     train.add_flag("--profile", flags_.profile, "Report the time in each phase and each op");
     AddLaunching();
 
-    Computing(Add("plan", "Check a job and its data, and show what would run", "JOB",
-                  OnLeader(PlanCommand)))
-        .add_option("--ranks", flags_.ranks, "The number of ranks to plan for")
+    CLI::App& plan = Computing(Add("plan", "Check a job and its data, and show what would run",
+                                   "JOB", OnLeader(PlanCommand)));
+    plan.add_option("--ranks", flags_.ranks, "The number of ranks to plan for")
         ->check(CLI::Range(1, 65536));
+    plan.add_option("--assume-gpu", flags_.assumed_gpu, "Plan for this card, on any machine")
+        ->check(CLI::IsMember(Keys(KnownGpus())))
+        ->excludes("--device");
+    plan.add_flag("--print-passes", flags_.print_passes,
+                  "List the kernels of a training step after each pass that makes it");
 
     PredictionsFile(Computing(
         Add("eval", "Score a checkpoint on its validation data", "CHECKPOINT", EvalCommand)));

@@ -6,6 +6,8 @@
 #include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/preflight.h"
+#include "placement/cluster.h"
+#include "placement/gpu/step_cost.h"
 
 namespace octavo {
 namespace {
@@ -24,6 +26,14 @@ std::vector<std::vector<std::string>> PlacementRows(const std::vector<LayerPlace
   return rows;
 }
 
+std::optional<int> LastStageWithSteps(const Workload& w) {
+  const auto& stages = w.spec().train().stages();
+  for (int i = stages.size() - 1; i >= w.manifest().progress().finished_size(); --i) {
+    if (w.StepsOf(stages[i]) > 0) return i;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 absl::StatusOr<Report> PlanCommand(const Flags& flags) {
@@ -31,14 +41,18 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
   std::optional<FoundCheckpoint> from;
   if (input.checkpoint) from = {input.file, *std::move(input.checkpoint)};
   ASSIGN_OR_RETURN(Workload w, BeginWorkload(std::move(input), std::move(from)));
-  const pb::Placement& placement = w.spec().placement();
-  const GpuSurvey survey = placement.device() == pb::Placement::CPU ? GpuSurvey() : SurveyGpus();
+  pb::Placement placement = w.spec().placement();
+  if (!flags.assumed_gpu.empty()) placement.set_device(pb::Placement::GPU);
+  const GpuSurvey survey = !flags.assumed_gpu.empty() ? AssumedGpus(flags.assumed_gpu, flags.ranks)
+                           : placement.device() == pb::Placement::CPU ? GpuSurvey()
+                                                                      : SurveyGpus();
   const absl::StatusOr<pb::Cluster> imagined =
       ImaginedCluster(flags.ranks, flags.threads, survey, placement);
   RETURN_IF_ERROR(w.job.Locate(imagined.status()));
   const pb::Cluster& cluster = *imagined;
-  ASSIGN_OR_RETURN(Preflight preflight,
-                   RunPreflight(w, cluster, RulesFor(cluster, survey.library, placement)));
+  PlacementRules rules = RulesFor(cluster, placement);
+  if (w.manifest().tuned_kernels_failed()) rules.tuned_kernels = false;
+  ASSIGN_OR_RETURN(Preflight preflight, RunPreflight(w, cluster, rules));
   preflight.warnings.insert(preflight.warnings.begin(), cluster.warnings().begin(),
                             cluster.warnings().end());
   const int64_t free =
@@ -89,9 +103,29 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
       {"memory",
        absl::StrFormat("%s a rank, of the %s that the %s", ByteSize(preflight.needs.memory_bytes),
                        ByteSize(free), OnGpus(cluster) ? "GPU has free" : "host has")}};
+  std::string passes;
+  if (const std::optional<int> stage = LastStageWithSteps(w);
+      stage && (OnGpus(cluster) || flags.print_passes)) {
+    const PassPrinter printer(passes);
+    const StepRecipe recipe = w.StageRecipe(*stage);
+    const pb::Plan plan = MakePlan(TrainingStep(recipe, PrecisionOf(w.manifest())),
+                                   recipe.micro_batches, cluster, rules);
+    if (OnGpus(cluster)) {
+      ASSIGN_OR_RETURN(const GpuCost cost, StepCost(plan));
+      report.json.update({{"launches_per_step", cost.launches}, {"bytes_per_step", cost.bytes}});
+      rows.push_back(
+          {"GPU work", absl::StrFormat("%s launches and %s on a rank, in a step of stage %d (%s)",
+                                       WithCommas(cost.launches), ByteSize(cost.bytes), *stage,
+                                       ModeName(w.spec().train().stages(*stage).mode()))});
+    }
+  }
   std::ranges::move(PlacementRows(preflight.places), std::back_inserter(rows));
   report.json["notes"] = preflight.notes;
   report.text += "\n" + Table(rows) + AsLines(preflight.notes);
+  if (flags.print_passes) {
+    report.json["passes"] = passes;
+    report.text += "\n" + passes;
+  }
   return report;
 }
 

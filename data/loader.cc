@@ -1,7 +1,6 @@
 #include "data/loader.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -15,14 +14,16 @@ namespace octavo {
 // go. A batch's rows belong to their thread until its piece is done; the mutex guards the rest.
 class Loader::Pipe {
  public:
-  Pipe(SourcePtr source, const Shard& shard, int threads, double timeout_seconds)
+  Pipe(SourcePtr source, const Shard& shard, int threads, double timeout_seconds, int held)
       : source_(std::move(source)),
         shard_(shard),
         piece_(
             std::clamp<int64_t>(kPieceBytes / source_->facts().sample.bytes(), 1, kLongestPiece)),
         pieces_(CeilDivide(shard.count, piece_)),
         timeout_(std::min(timeout_seconds, 1e7)),
-        reading_(std::min<int64_t>(threads, pieces_ * kDepth)),
+        held_(held),
+        reading_(std::min<int64_t>(threads, pieces_ * (held + kStepsAhead))),
+        slots_(held + kStepsAhead),
         working_(std::ssize(reading_)) {
     const TensorType &sample = source_->facts().sample, &label = source_->facts().label;
     for (Slot& slot : slots_) {
@@ -37,7 +38,8 @@ class Loader::Pipe {
     std::unique_lock lock(mutex_);
     while (true) {
       room_.wait(lock, [&] {
-        return closing_ || next_piece_ / pieces_ < std::max<int64_t>(step_in_use_, 0) + kDepth;
+        return closing_ ||
+               next_piece_ / pieces_ <= std::max<int64_t>(step_in_use_, 0) + kStepsAhead;
       });
       const int64_t step = next_piece_ / pieces_, first = next_piece_ % pieces_ * piece_;
       if (closing_ || shard_.first_step + step >= shard_.end_step) break;
@@ -48,7 +50,7 @@ class Loader::Pipe {
       reading_[thread] = 0;
       lock.lock();
       ++pieces_read_;
-      if (++slots_[step % kDepth].pieces_done == pieces_) done_.notify_one();
+      if (++SlotOf(step).pieces_done == pieces_) done_.notify_one();
     }
     --working_;
     done_.notify_one();
@@ -56,11 +58,11 @@ class Loader::Pipe {
 
   absl::StatusOr<const Batch*> Next() {
     std::unique_lock lock(mutex_);
-    if (step_in_use_ >= 0) slots_[step_in_use_ % kDepth].Clear();
+    if (const int64_t released = step_in_use_ + 1 - held_; released >= 0) SlotOf(released).Clear();
     const int64_t step = shard_.first_step + ++step_in_use_;
     OCTAVO_CHECK(step < shard_.end_step);
     room_.notify_all();
-    Slot& slot = slots_[step_in_use_ % kDepth];
+    Slot& slot = SlotOf(step_in_use_);
     for (int64_t before = pieces_read_;
          !done_.wait_for(lock, timeout_, [&] { return slot.pieces_done == pieces_; });) {
       if (std::exchange(before, pieces_read_) == pieces_read_) return Stuck();
@@ -95,8 +97,10 @@ class Loader::Pipe {
     int64_t pieces_done = 0, broken_row = 0;
   };
 
+  Slot& SlotOf(int64_t step) { return slots_[step % slots_.size()]; }
+
   void Fill(int64_t step, int64_t row, Reading& reading) {
-    Slot& slot = slots_[step % kDepth];
+    Slot& slot = SlotOf(step);
     const Source::Facts& facts = source_->facts();
     char* sample = slot.batch.samples.data() + row * facts.sample.bytes();
     char* label = slot.batch.labels.data() + row * facts.label.bytes();
@@ -149,17 +153,18 @@ class Loader::Pipe {
   const Shard shard_;
   const int64_t piece_, pieces_;  // Rows in a piece, and pieces in a step.
   const Seconds timeout_;
+  const int held_;
   std::vector<Reading> reading_;
   std::atomic<bool> closing_ = false;
 
   std::mutex mutex_;
   std::condition_variable room_, done_;
-  std::array<Slot, kDepth> slots_;
+  std::vector<Slot> slots_;
   int64_t working_, next_piece_ = 0, pieces_read_ = 0, step_in_use_ = -1;
 };
 
-Loader::Loader(SourcePtr source, const Shard& shard, int threads, double timeout_seconds)
-    : pipe_(std::make_shared<Pipe>(std::move(source), shard, threads, timeout_seconds)) {
+Loader::Loader(SourcePtr source, const Shard& shard, int threads, double timeout_seconds, int held)
+    : pipe_(std::make_shared<Pipe>(std::move(source), shard, threads, timeout_seconds, held)) {
   for (size_t i = 0; i < pipe_->threads(); ++i)
     threads_.emplace_back([pipe = pipe_, i] { pipe->Work(i); });
 }

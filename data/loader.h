@@ -34,16 +34,17 @@ struct Batch {
 // Reads steps ahead on threads of its own, into buffers that it reuses.
 class Loader {
  public:
-  static constexpr int64_t kDepth = 3;  // Steps in memory.
+  static constexpr int64_t kStepsAhead = 2;
 
-  // No wait for a sample lasts longer than `timeout_seconds`.
-  Loader(SourcePtr source, const Shard& shard, int threads, double timeout_seconds = 600);
+  // No wait for a sample lasts longer than `timeout_seconds`. The last `held` batches that Next has
+  // given stay as they are.
+  Loader(SourcePtr source, const Shard& shard, int threads, double timeout_seconds = 600,
+         int held = 1);
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
   ~Loader();
 
-  // The next step's batch, which stays as it is until the next call. It fails only if a sample
-  // misses the deadline.
+  // The next step's batch. It fails only if a sample misses the deadline.
   absl::StatusOr<const Batch*> Next();
 
  private:

@@ -89,6 +89,11 @@ Findings TestGpu(GpuLibrary& library, const Assembly& assembly) {
                               TestConvolutions(*worker.gpu, false, floats, "cuDNN"), cure),
                        Tested("cuBLASLt", "A test of matrix products",
                               TestConvolutions(*worker.gpu, true, floats, "cuBLASLt"), cure)};
+  if (assembly.rules.tuned_kernels) {
+    findings.push_back(Tested("kernels", "A test of octavo's own on tensor cores",
+                              TestTunedKernels(*worker.gpu),
+                              "Runs will do without them, and be slower. Please report it."));
+  }
   if (worker.world.size() == 1)
     findings.push_back(
         Tested("NCCL", "A sum on one rank", TestNcclAlone(library, *worker.gpu), ""));

@@ -34,6 +34,22 @@ absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType fl
   return absl::OkStatus();
 }
 
+absl::Status TestTunedKernels(Backend& gpu) {
+  const TensorType x = {DType::kUint8, {2, 8, 8, 64}}, dy = x.As(DType::kBFloat16);
+  const TensorType w = {DType::kInt8, {64, 3, 3, 64}}, counts = {DType::kInt64, {64}};
+  const TensorType mask = {DType::kUint8, {x.elements() / 8}};
+  const Attributes window = {{"kernel", {3, 3}}, {"same", {1}}, {"micro_batches", {1}}};
+  const KernelSpec specs[] = {
+      {"tuned_conv_sums", {x, w, Floats(2)}, {x.As(DType::kInt32)}, window},
+      {"tuned_conv_input_gradient", {dy, w.As(DType::kBFloat16), dy, mask, mask}, {dy, dy}, window},
+      {"tuned_conv_weight_gradient",
+       {dy, x, Floats(2)},
+       {w.As(DType::kInt64), counts, counts},
+       window}};
+  for (const KernelSpec& spec : specs) RETURN_IF_ERROR(gpu.NewKernel(spec).status());
+  return absl::OkStatus();
+}
+
 absl::StatusOr<double> TimeSum(Backend& backend, Collective& collective, int ranks, int64_t bytes) {
   constexpr int kRounds = 4;
   std::vector<int64_t> values(bytes / 8), sums(values.size());

@@ -9,6 +9,9 @@ namespace octavo {
 absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType floats,
                               const std::string& maker);
 
+// Has the GPU check the three passes of a tuned convolution against their definitions.
+absl::Status TestTunedKernels(Backend& gpu);
+
 // Sums `bytes` of known values over the ranks a few times, checks the result, and returns the
 // seconds of the fastest.
 absl::StatusOr<double> TimeSum(Backend& backend, Collective& collective, int ranks, int64_t bytes);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/status.h"
+#include "kernels/signatures.h"
 
 namespace octavo {
 
@@ -24,6 +24,15 @@ KernelSpec Graph::SpecOf(const Node& node) const {
   for (ValueId id : node.inputs) spec.inputs.push_back(type(id));
   for (ValueId id : node.outputs) spec.outputs.push_back(type(id));
   return spec;
+}
+
+Values Graph::Owners() const {
+  Values owners(values_.size());
+  std::iota(owners.begin(), owners.end(), 0);
+  for (const Node& node : nodes_) {
+    if (node.op == kView) owners[node.outputs[0]] = owners[node.inputs[0]];
+  }
+  return owners;
 }
 
 ValueId Graph::Named(Role role, const std::string& name, const TensorType& type) {
@@ -73,6 +82,7 @@ void Graph::EmitInto(const std::string& op, Values inputs, Values outputs, Attri
   }
   nodes_.push_back(
       {op, layer_, std::move(inputs), std::move(outputs), std::move(attributes), phase});
+  if (is_step_) OCTAVO_CHECK_OK(CheckSignature(SpecOf(nodes_.back())));
 }
 
 ValueId Graph::View(ValueId x, Shape shape) {

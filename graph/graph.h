@@ -67,13 +67,16 @@ inline int64_t HandyColumns(int64_t elements) { return std::gcd(elements, 256 * 
 
 // The op of a node whose output is its input's memory under another shape.
 inline constexpr char kView[] = "view";
+// The ops of nodes that copy their input between the host and the device.
+inline constexpr char kToHost[] = "to_host", kToDevice[] = "to_device";
 
 // Nodes are in an order in which they can run. Adding to a graph invalidates references into it.
 class Graph {
  public:
   Graph() = default;
-  // For a step of so many micro-batches, over all ranks.
-  explicit Graph(int micro_batches) : micro_batches_(micro_batches) {}
+  // For a step of so many micro-batches, over all ranks. Each node that is added to it must fit its
+  // kernel's signature.
+  explicit Graph(int micro_batches) : micro_batches_(micro_batches), is_step_(true) {}
 
   const std::vector<Value>& values() const { return values_; }
   const std::vector<Node>& nodes() const { return nodes_; }
@@ -84,6 +87,8 @@ class Graph {
   ValueId Find(const std::string& name) const;
   Values WithRole(Role role) const;
   KernelSpec SpecOf(const Node& node) const;
+  // Per value: the one whose memory it has. That is itself, unless it is a view.
+  Values Owners() const;
 
   // What is read after the graph has run.
   const Values& outputs() const { return outputs_; }
@@ -96,6 +101,7 @@ class Graph {
   void SetGrid(ValueId codes, ValueId grid) { values_[codes].grid = grid; }
 
   void SetShape(ValueId id, Shape shape) { values_[id].type.shape = std::move(shape); }
+  void SetType(ValueId id, TensorType type) { values_[id].type = std::move(type); }
   void MoveToHost(ValueId id) { values_[id].on_host = true; }
 
   // The value of that name, which is added if it is new.
@@ -135,6 +141,7 @@ class Graph {
 
  private:
   int micro_batches_ = 1;
+  bool is_step_ = false;
   std::vector<Value> values_;
   std::vector<Node> nodes_;
   Values outputs_;

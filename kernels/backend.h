@@ -15,8 +15,9 @@ namespace octavo {
 using DeviceMemory = std::shared_ptr<char>;
 inline constexpr int64_t kAlignment = 256;
 
-// Runs work in the order given, perhaps long after each call has returned. Host memory handed to
-// a queue must stay as it is until Finish. One thread at a time may use a queue.
+// Runs work in the order given, perhaps long after each call has returned. A download has arrived
+// after Finish. An upload has read its source when it returns, unless that is pinned: pinned memory
+// must stay as it is until the upload has run. One thread at a time may use a queue.
 class Queue {
  public:
   virtual ~Queue() = default;
@@ -70,11 +71,14 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) = 0;
+  // While the result lives, uploads from this host memory need no copy by the host. Null if the
+  // memory is not pinned, which only costs time.
+  virtual std::shared_ptr<void> Pin(const void* /*host*/, int64_t /*bytes*/) { return nullptr; }
   virtual std::unique_ptr<Queue> NewQueue(QueueKind kind) = 0;
   // Announces kernels that NewKernel will be asked for, so that those that are slow to compile
   // can be compiled in parallel. NewKernel works without it, and reports any failure.
   virtual void Precompile(std::span<const KernelSpec> /*specs*/) {}
-  // Unimplemented if the device has no such kernel.
+  // Unimplemented if the device has no such kernel. DataLoss if a tuned kernel fails its check.
   virtual absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) = 0;
 };
 

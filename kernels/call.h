@@ -42,6 +42,9 @@ class Attributes {
   Map entries_;
 };
 
+// Marks the ops of a layer that stays in float in a quantized model. Their kernels ignore it.
+inline constexpr char kFloatMark[] = "left in float";
+
 // Everything about a launch that is known before the first step.
 struct KernelSpec {
   std::string name;

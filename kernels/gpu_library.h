@@ -37,7 +37,6 @@ class GpuLibrary {
   virtual GpuVersions Versions() const = 0;
   // Creates no context on any of them.
   virtual absl::StatusOr<std::vector<Gpu>> Gpus() const = 0;
-  virtual bool HasKernel(const KernelSpec& spec) const = 0;
 
   virtual absl::StatusOr<std::unique_ptr<Backend>> NewBackend(const Gpu& gpu) = 0;
   // These need a backend to exist.

@@ -65,6 +65,23 @@ absl::StatusOr<Workload> Coordinator::Share(const std::function<absl::StatusOr<W
   return own;
 }
 
+void Coordinator::AvoidTunedKernels() {
+  tuned_kernels_failed_ = true;
+  assembly_.rules.tuned_kernels = false;
+}
+
+absl::StatusOr<std::string> Coordinator::AgreeOnFailedCheck(const absl::Status& own) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> all,
+                   world().Gather(absl::IsDataLoss(own) ? std::string(own.message()) : ""));
+  std::string first;
+  for (int rank = 0; rank < std::ssize(all) && first.empty(); ++rank) {
+    if (all[rank].empty()) continue;
+    first = absl::StrFormat("on rank %d on %s: %s", rank, cluster().ranks(rank).host(), all[rank]);
+  }
+  RETURN_IF_ERROR(world().Broadcast(first));
+  return first;
+}
+
 absl::StatusOr<std::unique_ptr<Executor>> Coordinator::Launch(int micro_batches,
                                                               const std::function<Graph()>& build) {
   pb::Plan plan;
@@ -73,6 +90,20 @@ absl::StatusOr<std::unique_ptr<Executor>> Coordinator::Launch(int micro_batches,
   }
   RETURN_IF_ERROR(BroadcastMessage(world(), plan));
   absl::StatusOr<std::unique_ptr<Executor>> executor = Executor::Create(plan, worker());
+  if (rules().tuned_kernels) {
+    ASSIGN_OR_RETURN(const std::string failure, AgreeOnFailedCheck(executor.status()));
+    if (!failure.empty()) {
+      if (world().leads()) {
+        Warn(
+            "A tuned GPU kernel failed its check %s. All ranks go on without tuned kernels, which "
+            "is as exact but slower. Run octavo doctor there, and please report it.",
+            failure);
+      }
+      AvoidTunedKernels();
+      executor = nullptr;
+      return Launch(micro_batches, build);
+    }
+  }
   RETURN_IF_ERROR(world().Agree(executor.status()));
   return executor;
 }

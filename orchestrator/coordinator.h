@@ -29,7 +29,12 @@ class Coordinator {
   // Gives every rank the leader's tensors.
   absl::Status Share(TensorMap& tensors);
 
-  // Calls `build` on the leader, and gives every rank its part of that step.
+  // Whether a tuned kernel has failed its check on some rank, now or before a resume.
+  bool tuned_kernels_failed() const { return tuned_kernels_failed_; }
+  void AvoidTunedKernels();
+
+  // Calls `build` on the leader, and gives every rank its part of that step. If a tuned kernel
+  // fails its check on any rank, all do without tuned kernels from then on.
   absl::StatusOr<std::unique_ptr<Executor>> Launch(int micro_batches,
                                                    const std::function<Graph()>& build);
 
@@ -40,7 +45,11 @@ class Coordinator {
  private:
   explicit Coordinator(Assembly assembly) : assembly_(std::move(assembly)) {}
 
+  // Gives every rank the first failed check of a tuned kernel among them all, or nothing.
+  absl::StatusOr<std::string> AgreeOnFailedCheck(const absl::Status& own);
+
   Assembly assembly_;
+  bool tuned_kernels_failed_ = false;
 };
 
 // "2 ranks with 8 threads in all, on CPU (AVX2)", or "2 ranks on NVIDIA H100".

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "data/loader.h"
 #include "placement/cluster.h"
 #include "placement/memory_plan.h"
+#include "worker/trainer.h"
 
 namespace octavo {
 namespace {
@@ -30,15 +30,11 @@ std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cl
     const pb::Plan plan = MakePlan(TrainingStep(recipe, PrecisionOf(w.manifest())),
                                    recipe.micro_batches, cluster, rules);
     state_bytes = std::max(state_bytes, plan.state_bytes());
-    const int64_t sample_bytes =
-        Loader::kDepth * w.train.source->facts().sample.bytes() * micro_batch;
+    const int64_t sample_bytes = (Trainer::HeldBatches(OnGpus(cluster)) + Loader::kStepsAhead) *
+                                 w.train.source->facts().sample.bytes() * micro_batch;
     for (int rank = 0; rank < cluster.ranks_size(); ++rank) {
       const pb::Plan::Share& share = plan.shares(rank);
-      // Kernels keep copies of the weights. On a GPU, their working space and the validation step
-      // take up to as much again as the lanes.
-      const int64_t device =
-          MemoryBytes(plan, OnGpus(cluster) ? 2 * share.lanes() : share.lanes()) +
-          plan.step_bytes();
+      const int64_t device = MemoryBytes(plan, share.lanes(), OnGpus(cluster));
       // The leader copies a checkpoint to write it and to read it back.
       const int64_t host = CacheBytes(w) + share.count() * sample_bytes + plan.host_step_bytes() +
                            share.lanes() * plan.host_lane_bytes() +

@@ -51,6 +51,7 @@ StageRunner::StageRunner(Coordinator& coordinator, Workload& workload, Recorder*
       profiling_(profiles) {}
 
 absl::Status StageRunner::Run() {
+  if (workload_.manifest().tuned_kernels_failed()) coordinator_.AvoidTunedKernels();
   TensorMap current;
   for (auto& [name, tensor] : std::exchange(workload_.checkpoint.tensors, {})) {
     (name.starts_with(kBestPrefix) ? best_[name.substr(kBestPrefix.size())] : current[name]) =
@@ -132,21 +133,22 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
   std::optional<Trainer> trainer;
   LoaderWatch watch;
   PaceWatch paces(coordinator_.world());
+  Stopwatch stopwatch;
   while (true) {
     const int64_t done = progress_.step() - current.first_step();
     if (!trainer || done == stage.spec.freeze_ranges_after())
       RETURN_IF_ERROR(StartTrainer(stage, trainer));
-    const double rate = LearningRate(stage.spec, done, stage.steps);
     const bool timed =
         progress_.step() >= resumed_at + kUntimedSteps || stage.steps <= kUntimedSteps;
     if (timed && profiling_) trainer->ProfileInto(&stage.profile.times);
-    const Stopwatch stopwatch;
+    if (!trainer->step_under_way()) stopwatch = {};
+    const Trainer::Step step = StepAfter(stage, done);
     const absl::StatusOr<Trainer::Result> result = trainer->Train(
-        rate, {stop_.requested(),
-               recorder_ != nullptr && recorder_->CheckpointIsDue(progress_.step() + 1)});
+        step,
+        PausesAfter(stage, done + 1) ? std::nullopt : std::optional(StepAfter(stage, done + 1)));
     if (IsDivergence(result.status())) return coordinator_.world().Agree(result.status());
     RETURN_IF_ERROR(result.status());
-    const double seconds = stopwatch.Seconds();
+    const double seconds = std::exchange(stopwatch, {}).Seconds();
     stop_requested_ = result->requested.stop;
     RETURN_IF_ERROR(paces.Add(result->own_pace));
     progress_.set_step(progress_.step() + 1);
@@ -159,7 +161,7 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
       if (recorder_ != nullptr) watch.Add(seconds, result->waited_seconds, progress_.step() == end);
     }
     RETURN_IF_ERROR(PruneIfDue(workload_, stage.spec, done + 1, state_));
-    RETURN_IF_ERROR(AfterStep(stage, Record(stage, result->loss, rate), seconds));
+    RETURN_IF_ERROR(AfterStep(stage, Record(stage, result->loss, step.learning_rate), seconds));
 
     const bool out_of_patience =
         stage.spec.has_patience() && current.validations_without_gain() >= stage.spec.patience();
@@ -174,14 +176,33 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
   }
 }
 
-absl::Status StageRunner::AfterStep(Stage& stage, StepRecord record, double seconds) {
-  const int64_t done = progress_.step() - progress_.current().first_step();
+Trainer::Step StageRunner::StepAfter(const Stage& stage, int64_t done) const {
+  const int64_t step = progress_.current().first_step() + done + 1;
+  return {LearningRate(stage.spec, done, stage.steps),
+          {stop_.requested(), recorder_ != nullptr && recorder_->CheckpointIsDue(step)}};
+}
+
+bool StageRunner::PausesAfter(const Stage& stage, int64_t done) const {
+  const int64_t step = progress_.current().first_step() + done;
+  const auto& checkpoints = workload_.spec().checkpoint();
+  return profiling_ || ValidatesAfter(stage, done) || done % kStepsBetweenRanges == 0 ||
+         done == stage.spec.freeze_ranges_after() || step == stop_.at_step ||
+         (checkpoints.has_every_steps() && step % checkpoints.every_steps() == 0) ||
+         (stage.spec.has_prune() && SparsityAfter(stage.spec.prune(), done, stage.steps));
+}
+
+bool StageRunner::ValidatesAfter(const Stage& stage, int64_t done) const {
   const auto epochs = [&](int64_t steps) {
     return steps * workload_.spec().train().batch() / workload_.train.size();
   };
-  const bool due = done == stage.steps ||
-                   (stage.spec.has_validate_every() ? done % stage.spec.validate_every() == 0
-                                                    : epochs(done) > epochs(done - 1));
+  if (done == stage.steps) return true;
+  return stage.spec.has_validate_every() ? done % stage.spec.validate_every() == 0
+                                         : epochs(done) > epochs(done - 1);
+}
+
+absl::Status StageRunner::AfterStep(Stage& stage, StepRecord record, double seconds) {
+  const int64_t done = progress_.step() - progress_.current().first_step();
+  const bool due = ValidatesAfter(stage, done);
   if (due && workload_.validation.size() > 0) {
     ASSIGN_OR_RETURN(record.validation, Validate(stage));
   }
@@ -261,6 +282,7 @@ absl::StatusOr<Checkpoint> StageRunner::Snapshot() const {
 }
 
 absl::Status StageRunner::SaveTogether(absl::Status (Recorder::*save)(Checkpoint)) {
+  if (coordinator_.tuned_kernels_failed()) workload_.manifest().set_tuned_kernels_failed(true);
   if (World& world = coordinator_.world(); world.size() > 1) {
     ASSIGN_OR_RETURN(const uint64_t digest, state_.Digest());
     RETURN_IF_ERROR(world.CheckSame(

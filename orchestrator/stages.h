@@ -47,6 +47,11 @@ class StageRunner {
   absl::Status StartTrainer(const Stage& stage, std::optional<Trainer>& trainer);
   // Returns whether the stage has come to its end.
   absl::StatusOr<bool> TakeSteps(Stage& stage);
+  // These take the number of the stage's steps that are done.
+  Trainer::Step StepAfter(const Stage& stage, int64_t done) const;
+  // Whether the state is read or changed then, so that the next step must not start early.
+  bool PausesAfter(const Stage& stage, int64_t done) const;
+  bool ValidatesAfter(const Stage& stage, int64_t done) const;
   absl::Status AfterStep(Stage& stage, StepRecord record, double seconds);
   absl::StatusOr<pb::Score> Validate(Stage& stage);
   absl::Status End(const Stage& stage);

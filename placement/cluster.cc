@@ -14,6 +14,13 @@ namespace {
 // Streams that run micro-batches side by side, so that small kernels do not leave a GPU idle.
 constexpr int kGpuLanes = 4;
 
+// Fewer streams change no result, so a GPU takes as many as it has room for.
+int LanesThatFit(const pb::Plan& plan, const pb::Gpu& gpu) {
+  int lanes = kGpuLanes;
+  while (lanes > 1 && MemoryBytes(plan, lanes, /*on_gpu=*/true) > gpu.free_bytes()) --lanes;
+  return lanes;
+}
+
 }  // namespace
 
 pb::Cluster AssignThreads(const std::vector<pb::RankReport>& ranks) {
@@ -55,15 +62,15 @@ int TotalThreads(const pb::Cluster& cluster) {
 }
 
 void ShareOut(const pb::Cluster& cluster, int micro_batches, pb::Plan& plan) {
-  const int64_t total =
-      OnGpus(cluster) ? int64_t{kGpuLanes} * cluster.ranks_size() : TotalThreads(cluster);
+  const int64_t total = OnGpus(cluster) ? cluster.ranks_size() : TotalThreads(cluster);
   int64_t before = 0;
   const auto boundary = [&] { return static_cast<int>(CeilDivide(micro_batches * before, total)); };
-  for (const int threads : cluster.threads()) {
-    const int lanes = OnGpus(cluster) ? kGpuLanes : threads;
+  for (int rank = 0; rank < cluster.threads_size(); ++rank) {
+    const int lanes =
+        OnGpus(cluster) ? LanesThatFit(plan, cluster.gpus(rank)) : cluster.threads(rank);
     pb::Plan::Share& share = *plan.add_shares();
     share.set_first(boundary());
-    before += lanes;
+    before += OnGpus(cluster) ? 1 : lanes;
     share.set_count(boundary() - share.first());
     share.set_lanes(std::min(lanes, share.count()));
   }
@@ -71,7 +78,7 @@ void ShareOut(const pb::Cluster& cluster, int micro_batches, pb::Plan& plan) {
 
 pb::Plan MakePlan(Graph step, int micro_batches, const pb::Cluster& cluster,
                   const PlacementRules& rules) {
-  PlaceOps(step, rules);
+  PlaceAndFuse(step, rules);
   pb::Plan plan = PlanMemory(step);
   ShareOut(cluster, micro_batches, plan);
   return plan;

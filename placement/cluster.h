@@ -16,10 +16,10 @@ pb::Cluster AssignThreads(const std::vector<pb::RankReport>& ranks);
 
 int TotalThreads(const pb::Cluster& cluster);
 
-// Gives each rank consecutive micro-batches, in proportion to its lanes.
+// Gives each rank consecutive micro-batches, in proportion to its threads, or evenly on GPUs.
 void ShareOut(const pb::Cluster& cluster, int micro_batches, pb::Plan& plan);
 
-// Places a step's ops, plans its memory and shares it out.
+// Places and fuses a step's ops, plans its memory and shares it out.
 pb::Plan MakePlan(Graph step, int micro_batches, const pb::Cluster& cluster,
                   const PlacementRules& rules);
 

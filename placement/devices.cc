@@ -64,11 +64,12 @@ std::vector<pb::Gpu> Choose(const Ranks& ranks) {
 }
 
 void AddWarnings(const Ranks& ranks, pb::Cluster& cluster) {
-  std::map<std::string, std::set<std::string>> used;
+  std::map<std::string, std::set<std::string>> used, known_to_nccl;
   std::map<std::string, int64_t> ranks_on;
   std::set<std::string> troubles;
   for (int i = 0; i < std::ssize(ranks); ++i) {
     used[ranks[i].host()].insert(cluster.gpus(i).uuid());
+    known_to_nccl[ranks[i].host()].insert(ranks[i].nccl_host() + " " + cluster.gpus(i).uuid());
     ++ranks_on[ranks[i].host()];
     if (!ranks[i].gpu_problem().empty())
       troubles.insert(ranks[i].host() + ": " + ranks[i].gpu_problem());
@@ -83,7 +84,7 @@ void AddWarnings(const Ranks& ranks, pb::Cluster& cluster) {
           "%d of the %d GPUs of %s are idle. Start one rank for each: -np %d in all.", all - in_use,
           all, host, CountGpus(ranks)));
     }
-    if (in_use < ranks_on[host]) {
+    if (std::ssize(known_to_nccl[host]) < ranks_on[host]) {
       cluster.set_shares_gpus(true);
       cluster.add_warnings(
           absl::StrFormat("%d ranks share %s on %s, so gradients go through the host by MPI, not "
@@ -104,6 +105,7 @@ void AddGpus(const GpuSurvey& survey, pb::RankReport& report) {
     added.set_free_bytes(gpu.memory_bytes);
     added.set_capability(gpu.capability);
   }
+  if (const char* id = std::getenv("NCCL_HOSTID")) report.set_nccl_host(id);
   report.set_has_driver(survey.has_driver);
   report.set_gpu_problem(survey.problem);
   const HostFacts host = ThisHost();
@@ -134,11 +136,35 @@ absl::StatusOr<pb::Cluster> AssignDevices(Ranks ranks, const pb::Placement& plac
   return cluster;
 }
 
+const std::map<std::string, Gpu>& KnownGpus() {
+  // The memory is a GiB less than the card's, for the driver and the libraries.
+  const auto card = [](const char* name, int64_t gibibytes, int capability) {
+    return Gpu{.name = name, .memory_bytes = (gibibytes - 1) << 30, .capability = capability};
+  };
+  static const std::map<std::string, Gpu> kCards = {{"a100", card("NVIDIA A100 40GB", 40, 80)},
+                                                    {"h100", card("NVIDIA H100 80GB", 80, 90)},
+                                                    {"rtx3090", card("NVIDIA RTX 3090", 24, 86)}};
+  return kCards;
+}
+
+GpuSurvey AssumedGpus(const std::string& name, int ranks) {
+  constexpr int kMostOnHost = 8;
+  GpuSurvey survey = {.has_driver = true};
+  for (int i = 0; i < std::min(ranks, kMostOnHost); ++i)
+    survey.gpus.emplace_back(KnownGpus().at(name)).uuid = absl::StrCat(i);
+  return survey;
+}
+
 absl::StatusOr<pb::Cluster> ImaginedCluster(int ranks, int threads, const GpuSurvey& survey,
                                             const pb::Placement& placement) {
   pb::RankReport here = ReportThisRank(threads);
   AddGpus(survey, here);
-  for (int i = 0; i < here.gpus_size() && i < ranks; ++i) {
+  // What is amiss with this host says nothing about one that is assumed.
+  if (survey.library == nullptr) {
+    here.clear_kernel_release();
+    here.set_shared_memory_bytes(INT64_MAX);
+  }
+  for (int i = 0; survey.library != nullptr && i < here.gpus_size() && i < ranks; ++i) {
     RETURN_IF_ERROR(survey.library->NewBackend(survey.gpus[i]).status());
     ASSIGN_OR_RETURN(const int64_t free, survey.library->FreeBytes());
     here.mutable_gpus(i)->set_free_bytes(free);

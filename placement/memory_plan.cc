@@ -45,7 +45,9 @@ int64_t Pack(std::vector<Buffer*> buffers) {
 void PackExchange(const Graph& step, std::vector<Buffer*> buffers, pb::Plan& plan) {
   std::set<ValueId> fast;
   for (const Node& node : step.nodes()) {
-    if (node.attributes.Has(Graph::kFast)) fast.insert(node.outputs[0]);
+    // The last output counts faults, which stay exact.
+    if (node.attributes.Has(Graph::kFast))
+      fast.insert(node.outputs.begin(), node.outputs.end() - 1);
   }
   const auto rest =
       std::stable_partition(buffers.begin(), buffers.end(),
@@ -112,13 +114,11 @@ std::vector<Buffer> Lifetimes(const Graph& step, const pb::Plan& plan, const Val
 pb::Plan PlanMemory(const Graph& step) {
   pb::Plan plan;
   *plan.mutable_graph() = ToProto(step);
-  Values owners(step.values().size());
-  for (ValueId id = 0; id < std::ssize(owners); ++id) owners[id] = id;
+  const Values owners = step.Owners();
   for (int index = 0; index < std::ssize(step.nodes()); ++index) {
     const Node& node = step.nodes()[index];
-    if (node.op == kView) {
-      owners[node.outputs[0]] = owners[node.inputs[0]];
-    } else if (node.phase == Phase::kPrepare) {
+    if (node.op == kView) continue;
+    if (node.phase == Phase::kPrepare) {
       plan.add_prepare(index);
     } else if (node.phase == Phase::kMicroBatch) {
       plan.add_micro_batch(index);
@@ -153,8 +153,11 @@ pb::Plan PlanMemory(const Graph& step) {
   return plan;
 }
 
-int64_t MemoryBytes(const pb::Plan& plan, int lanes) {
-  return plan.state_bytes() + plan.step_bytes() + plan.exchange_bytes() + lanes * plan.lane_bytes();
+// Kernels keep copies of the weights. On a GPU, their working space and the validation step take up
+// to as much again as the lanes.
+int64_t MemoryBytes(const pb::Plan& plan, int lanes, bool on_gpu) {
+  return plan.state_bytes() + 2 * plan.step_bytes() + plan.exchange_bytes() +
+         (on_gpu ? 2 : 1) * (lanes * plan.lane_bytes());
 }
 
 }  // namespace octavo

@@ -17,12 +17,12 @@ int DefaultMicroBatch(const Graph& model, int batch, bool on_gpu) {
                                        std::max<int64_t>(1, total.multiply_adds));
   const int64_t for_statistics =
       total.batch_norm_values == 0 ? 1 : CeilDivide(kBatchNormValues, total.batch_norm_values);
-  // A GPU also needs kernels that are long beside their launches.
-  constexpr int64_t kGpuMultiplyAdds = 10'000'000'000, kGpuLargest = 256;
-  const int64_t for_gpu =
-      on_gpu ? std::min(kGpuLargest,
-                        CeilDivide(kGpuMultiplyAdds, std::max<int64_t>(1, total.multiply_adds)))
-             : 1;
+  // A GPU needs kernels that are long beside their launches, but a batch of 256 or more must give
+  // each of eight GPUs a micro-batch.
+  constexpr int64_t kGpuMultiplyAdds = 100'000'000'000, kGpus = 8;
+  const int64_t for_gpu = std::min(
+      std::clamp<int64_t>(batch / kGpus, 32, 256),
+      std::max(for_speed, CeilDivide(kGpuMultiplyAdds, std::max<int64_t>(1, total.multiply_adds))));
   // Past the cache, passes over activations cost more than that one saves.
   constexpr int64_t kCachedValues = 3 << 20, kFewestSamples = 4;
   int64_t widest = 1;
@@ -35,11 +35,15 @@ int DefaultMicroBatch(const Graph& model, int batch, bool on_gpu) {
       total.batch_norm_values == 0
           ? 1
           : std::min({kBatchNormSamples, kCachedValues / widest, int64_t{batch / 2}});
-  const int64_t least =
-      std::max({for_variety, std::min({for_speed, for_cache, kLargest}), for_statistics, for_gpu});
+  const int64_t least = std::max(
+      {for_variety, for_statistics, on_gpu ? for_gpu : std::min({for_speed, for_cache, kLargest})});
   int size = static_cast<int>(std::min<int64_t>(least, batch));
   while (batch % size != 0) ++size;
-  return size;
+  if (!on_gpu || batch < 256 || size <= batch / kGpus) return size;
+  // The next divisor would leave GPUs idle, so take a smaller one if it serves the statistics.
+  int smaller = static_cast<int>(for_gpu);
+  while (batch % smaller != 0) --smaller;
+  return smaller >= std::max({for_variety, for_statistics, for_gpu / 2}) ? smaller : size;
 }
 
 std::string IdleWarning(const pb::Cluster& cluster, int batch, int micro_batch) {

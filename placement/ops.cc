@@ -4,6 +4,9 @@
 
 #include "graph/patterns.h"
 #include "kernels/cpu/anchor_ops.h"
+#include "kernels/gpu_cost.h"
+#include "kernels/tuned_shapes.h"
+#include "placement/gpu/fusions.h"
 
 namespace octavo {
 namespace {
@@ -21,21 +24,27 @@ bool BelongsOnHost(const Graph& step, const Node& node, const PlacementRules& ru
   if (!MayMove(step, node)) return false;
   const pb::Placement::Pin* pin = PinOf(node.layer, rules);
   return (pin != nullptr && pin->value() == pb::Placement::Pin::CPU) ||
-         !rules.gpu_has_kernel(step.SpecOf(node));
+         !GpuHasKernel(step.SpecOf(node));
 }
 
 }  // namespace
 
-PlacementRules RulesFor(const pb::Cluster& cluster, const GpuLibrary* library,
-                        const pb::Placement& placement) {
-  if (!OnGpus(cluster)) return {placement, nullptr, cluster.why_cpu()};
-  return {placement, [library](const KernelSpec& spec) { return library->HasKernel(spec); }};
+std::vector<StepPass> PlacementRules::Fusions() const {
+  return on_gpus ? GpuFusions(tuned_kernels) : std::vector<StepPass>();
+}
+
+PlacementRules RulesFor(const pb::Cluster& cluster, const pb::Placement& placement) {
+  if (!OnGpus(cluster)) return {.job = placement, .why_cpu = cluster.why_cpu()};
+  const int oldest = std::ranges::min(cluster.gpus(), {}, &pb::Gpu::capability).capability();
+  return {.job = placement, .on_gpus = true, .tuned_kernels = oldest >= kOldestTunedCapability};
 }
 
 void PlaceOps(Graph& step, const PlacementRules& rules) {
-  if (!rules.gpu_has_kernel) return;
+  if (!rules.on_gpus) return;
   std::map<ValueId, ValueId> copies;
   std::vector<bool> read(step.values().size());
+  // Fusions count on finding the context on the device.
+  if (const ValueId context = step.Find(Graph::kContext); context != kNone) read[context] = true;
   for (Node& node : step.TakeNodes()) {
     const bool on_host =
         node.op == kView ? step.value(node.inputs[0]).on_host : BelongsOnHost(step, node, rules);
@@ -59,6 +68,15 @@ void PlaceOps(Graph& step, const PlacementRules& rules) {
   }
 }
 
+void PlaceAndFuse(Graph& step, const PlacementRules& rules) {
+  PlaceOps(step, rules);
+  AfterPass("place", step);
+  for (const StepPass& pass : rules.Fusions()) {
+    pass.run(step);
+    AfterPass(pass.name, step);
+  }
+}
+
 std::vector<LayerPlace> ExplainPlaces(const Graph& step, const PlacementRules& rules) {
   std::vector<LayerPlace> places;
   for (const Node& node : step.nodes()) {
@@ -68,7 +86,7 @@ std::vector<LayerPlace> ExplainPlaces(const Graph& step, const PlacementRules& r
     LayerPlace place = {node.layer, true, "there are GPU kernels"};
     if (IsAnchorOp(node.op)) {
       place = {node.layer, false, "searching among boxes is for the host alone", wants_gpu};
-    } else if (!rules.gpu_has_kernel) {
+    } else if (!rules.on_gpus) {
       place = {node.layer, false, rules.why_cpu, wants_gpu};
     } else if (pin != nullptr && !wants_gpu) {
       place = {node.layer, false, "it is pinned by '" + pin->key() + "'"};

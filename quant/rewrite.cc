@@ -312,7 +312,7 @@ IntegerForm LowerQuantized(const Graph& model, const Scheme& scheme, Graph& step
 void FuseRequantization(Graph& step) {
   for (int index = 0; index < std::ssize(step.nodes()); ++index) {
     Node node = step.nodes()[index];
-    if (step.value(node.inputs[0]).producer < 0) continue;
+    if (node.op != "requantize" || step.value(node.inputs[0]).producer < 0) continue;
     const Node& source = step.producer(node.inputs[0]);
     if (source.op != "center" && source.op != "add_sums") continue;
     node.op = source.op + "+" + node.op;

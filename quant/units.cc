@@ -12,8 +12,6 @@ namespace {
 
 constexpr char kRangeSuffix[] = ".range";
 
-constexpr char kFloatMark[] = "left in float";
-
 QuantRule RuleOf(const Node& node) {
   return IsLeftInFloat(node) ? QuantRule::kFloatOnly : DefOf(node).quant;
 }

@@ -186,6 +186,24 @@ tied_grids:
     - concat: {from: [gate, conv_1]}
     - concat: {from: [conv_1, tanh_1]}
     - concat: {from: [concat_2, concat_1]}
+# With channels in multiples of eight, a GPU takes its tuned kernels and fuses them.
+wide_residual:
+  input: [6, 6, 3]
+  layers:
+    - conv: {filters: 16, kernel: 3, batch_norm: true, activation: relu}
+    - max_pool: {size: 3, stride: 2, padding: 1}
+    - conv: {filters: 16, kernel: 3, batch_norm: true}
+    - add: {from: [max_pool_1, conv_2], activation: relu}
+    - conv: {filters: 8, kernel: 1, stride: 2}
+wide_depthwise:
+  input: [5, 4, 2]
+  layers:
+    - conv: {filters: 8, kernel: 1, activation: relu6}
+    - conv: {kernel: 3, depthwise: true, batch_norm: true}
+    - add: {from: [conv_1, conv_2]}
+    - conv: {kernel: 3, stride: 2, depthwise: true}
+    - global_avg_pool
+    - dense: {units: 8}
 # Layers named float_... are left in float, so these have no export.
 float_layers:
   input: [6, 6, 3]

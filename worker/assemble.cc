@@ -63,7 +63,7 @@ absl::StatusOr<Assembly> Assemble(World& world, int threads, const pb::Placement
     if (world.size() > 1) RETURN_IF_ERROR(Connect(*worker, *survey.library, cluster.shares_gpus()));
     RETURN_IF_ERROR(GatherFreeMemory(world, *survey.library, cluster));
   }
-  return Assembly{cluster, RulesFor(cluster, survey.library, placement), std::move(worker)};
+  return Assembly{cluster, RulesFor(cluster, placement), std::move(worker)};
 }
 
 absl::Status BroadcastMessage(World& world, google::protobuf::Message& message) {

@@ -6,7 +6,6 @@
 #include "base/stopwatch.h"
 #include "graph/serialize.h"
 #include "kernels/cpu/library_time.h"
-#include "placement/ops.h"
 
 namespace octavo {
 
@@ -40,16 +39,22 @@ Executor::Executor(const pb::Plan& plan, Graph graph, Worker& worker)
       worker_(worker),
       lanes_(share_.lanes()),
       kernels_(graph_.nodes().size()),
-      contexts_(share_.count()) {
+      op_names_(graph_.nodes().size()),
+      contexts_(share_.count()),
+      results_(worker.gpu != nullptr ? 2 : 1) {
   const ValueId losses = graph_.Find(kLosses);
   last_forward_ = static_cast<int>(
       std::ranges::find(graph_.nodes(), Values{losses}, &Node::outputs) - graph_.nodes().begin());
   for (ValueId id : graph_.outputs()) {
     TensorType type = graph_.type(id);
-    if (graph_.value(id).phase == Phase::kMicroBatch)
+    if (graph_.value(id).phase == Phase::kMicroBatch) {
       type.shape = Batched(share_.count(), type.shape);
-    outputs_[id] = Tensor(type);
+      has_micro_batch_outputs_ = true;
+    }
+    for (Results& results : results_) results.outputs[id] = Tensor(type);
   }
+  for (Results& results : results_)
+    results.queue = worker.device().NewQueue(Backend::QueueKind::kMain);
 }
 
 absl::Status Executor::Allocate() {
@@ -97,7 +102,7 @@ absl::StatusOr<Executor::Program> Executor::Compile(
                                : OnHost(node)                             ? Stretch::kHost
                                                                           : Stretch::kDevice;
     const bool ends_bucket =
-        node.phase == Phase::kMicroBatch &&
+        node.phase == Phase::kMicroBatch && worker_.world.size() > 1 &&
         std::ranges::binary_search(plan_.buckets(), at, {}, &pb::Plan::Bucket::ready);
     if (program.empty() || program.back().kind != kind || ends_bucket)
       program.push_back({kind, absl::StrCat(name, " ", program.size())});
@@ -106,6 +111,8 @@ absl::StatusOr<Executor::Program> Executor::Compile(
     if (kind != Stretch::kCopies) {
       Backend& backend = kind == Stretch::kHost ? *worker_.host : worker_.device();
       ASSIGN_OR_RETURN(kernels_[index], backend.NewKernel(graph_.SpecOf(node)));
+      const std::string maker = worker_.gpu != nullptr ? kernels_[index]->maker() : "";
+      op_names_[index] = maker.empty() ? node.op : node.op + " by " + maker;
     }
     for (Lane& lane : lanes) {
       for (ValueId id : node.inputs) lane.operands[index].push_back(Address(id, lane));
@@ -176,7 +183,7 @@ void Executor::CollectProfiles() {
 void Executor::RunStretch(const Stretch& stretch, Lane& lane) {
   const auto launch_on = [&](Queue& queue) {
     for (const int node : stretch.nodes) {
-      Profiled(lane, queue, PhaseOf(node), graph_.nodes()[node].op,
+      Profiled(lane, queue, PhaseOf(node), op_names_[node],
                [&] { kernels_[node]->Launch(queue, lane.operands[node]); });
       exchange_->Poll();
     }
@@ -199,7 +206,6 @@ void Executor::RunStretch(const Stretch& stretch, Lane& lane) {
 
 // A CPU's lanes are threads. A GPU's are streams, which one thread keeps busy in turn.
 void Executor::OnLanes(int count, absl::FunctionRef<void(int, Lane&)> work) {
-  for (Lane& lane : lanes_) lane.queue->Follow(*main_.queue);
   if (worker_.gpu != nullptr) {
     for (int i = 0; i < count; ++i) work(i, lanes_[i % lanes_.size()]);
   } else {
@@ -256,9 +262,12 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
   upload(Graph::kContext, contexts_.data());
   upload(kSamples, batch.samples.data());
   upload(kLabels, batch.labels.data());
+  // The uploads touch only the lane's own memory, so they overlap the update of the step before.
+  if (index < share_.lanes()) lane.queue->Follow(*main_.queue);
 
   const auto reached = [&](int nodes) {
-    if (!WarmingUp() && (profile_ == nullptr || worker_.gpu == nullptr) && lane.ok() && main_.ok())
+    if (worker_.world.size() > 1 && !WarmingUp() &&
+        (profile_ == nullptr || worker_.gpu == nullptr) && lane.ok() && main_.ok())
       exchange_->Reached(nodes, *lane.queue);
   };
   reached(0);
@@ -266,14 +275,15 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
     RunStretch(stretch, lane);
     reached(stretch.done);
   }
-  for (auto& [id, tensor] : outputs_) {
+  for (auto& [id, tensor] : results_[SlotOf(started_)].outputs) {
     if (graph_.value(id).phase != Phase::kMicroBatch) continue;
     const int64_t bytes = graph_.value(id).type.bytes();
     QueueFor(id, lane).Download(tensor.data() + index * bytes, Address(id, lane), bytes);
   }
 }
 
-absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
+absl::Status Executor::Start(const Batch& batch, uint64_t seed) {
+  OCTAVO_CHECK(started_ - collected_ < std::ssize(results_));
   ++executor_turns;
   const absl::Cleanup ended = [] { ++executor_turns; };
   const Stopwatch stopwatch;
@@ -290,16 +300,36 @@ absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
   if (fast_exchange_)
     RETURN_IF_ERROR(fast_exchange_->Run(*main_.queue, *worker_.collective, waits));
   if (profile_ != nullptr) profile_->phases["exchange"] += exchanging.Seconds();
-  ++runs_;
   for (const Stretch& stretch : update_) RunStretch(stretch, main_);
   // Only this wait has a deadline, so it comes before any other.
   RETURN_IF_ERROR(worker_.collective->Wait());
-  for (auto& [id, tensor] : outputs_) {
+  Results& results = results_[SlotOf(started_++)];
+  results.queue->Follow(*main_.queue);
+  for (auto& [id, tensor] : results.outputs) {
     if (graph_.value(id).phase == Phase::kMicroBatch) continue;
-    main_.queue->Download(tensor.data(), Address(id, main_), tensor.type().bytes());
+    results.queue->Download(tensor.data(), Address(id, main_), tensor.type().bytes());
   }
+  main_.queue->Follow(*results.queue);
   if (profile_ != nullptr) CollectProfiles();
-  return Finish();
+  return main_.ok() ? absl::OkStatus() : Finish();
+}
+
+absl::Status Executor::Collect() {
+  ++executor_turns;
+  const absl::Cleanup ended = [] { ++executor_turns; };
+  RETURN_IF_ERROR(results_[SlotOf(collected_++)].queue->Finish());
+  return collected_ == started_ ? Finish() : absl::OkStatus();
+}
+
+absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
+  RETURN_IF_ERROR(Start(batch, seed));
+  return Collect();
+}
+
+// Ops on the host and outputs of micro-batches make the host wait for the lanes in any case.
+bool Executor::CanRunAhead() const {
+  return worker_.gpu != nullptr && !WarmingUp() && profile_ == nullptr &&
+         plan_.host_lane_bytes() == 0 && !has_micro_batch_outputs_;
 }
 
 absl::Status Executor::Finish() {

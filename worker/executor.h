@@ -21,7 +21,8 @@ inline constexpr char kLabels[] = "labels";
 // An output of a training step, beside Graph::kFaults: the loss of each sample of the batch.
 inline constexpr char kLosses[] = "losses";
 
-// Counts each start and each end of Executor::Run in this process, so it is odd during one.
+// Counts each start and each end of Executor::Start and Executor::Collect in this process, so it is
+// odd during one.
 inline std::atomic<int64_t> executor_turns = 0;
 
 // Runs this rank's share of a plan, step after step.
@@ -35,10 +36,17 @@ class Executor {
   Shard ShardOf(int64_t first_step, int64_t end_step) const;
 
   // Runs the first program. `settings` gives settings, and this rank's part of exchanged values
-  // that no kernel writes. It must stay as it is until Run returns.
+  // that no kernel writes.
   void Prepare(const TensorMap& settings);
-  // Runs the other two, and waits. A plan that exchanges nothing may run again without Prepare.
+  // Starts the other two. A plan that exchanges nothing may start again without Prepare. A pinned
+  // batch must stay as it is until its step is collected.
+  absl::Status Start(const Batch& batch, uint64_t seed);
+  // Waits for the earliest step that is not collected yet, and makes its outputs those of Output.
+  absl::Status Collect();
   absl::Status Run(const Batch& batch, uint64_t seed);
+  // Whether one more step may start before the last is collected, so that a GPU never waits for
+  // the host.
+  bool CanRunAhead() const;
 
   // The seconds that a lane took for a micro-batch in the last Run. A GPU runs ahead of the host,
   // so there it is 0.
@@ -47,9 +55,9 @@ class Executor {
   // From now on it adds its times to `profile`. On a GPU it then waits for every kernel.
   void ProfileInto(Profile* profile) { profile_ = profile; }
 
-  // An output of the graph, after Run. That of a micro-batch has one for each of this rank's
-  // micro-batches, along a new first axis.
-  const Tensor& Output(ValueId id) const { return outputs_.at(id); }
+  // An output of the step that was collected last. That of a micro-batch has one for each of this
+  // rank's micro-batches, along a new first axis.
+  const Tensor& Output(ValueId id) const { return results_[SlotOf(collected_ - 1)].outputs.at(id); }
 
  private:
   // A queue with its own copy of a space on each side, and the operands of each node that it runs.
@@ -72,6 +80,12 @@ class Executor {
   };
   using Program = std::vector<Stretch>;
 
+  // A step's outputs, and the queue that fetches those of its update program.
+  struct Results {
+    std::unique_ptr<Queue> queue;
+    std::map<ValueId, Tensor> outputs;
+  };
+
   Executor(const pb::Plan& plan, Graph graph, Worker& worker);
   absl::Status Allocate();
   absl::StatusOr<Program> Compile(const std::string& name,
@@ -89,13 +103,15 @@ class Executor {
   void CollectProfiles();
   void SetWeights();
   // Has the lanes call work(i, lane) for each i below `count`, and the main queue follow them.
+  // The work itself follows the main queue, as late as it can.
   void OnLanes(int count, absl::FunctionRef<void(int, Lane&)> work);
   void RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t seed);
 
+  size_t SlotOf(int64_t step) const { return step % results_.size(); }
   absl::Status Finish();
   // A GPU's first runs load kernels, allocate and capture, each of which may wait for the device.
   // No sum may be under way then, since that wait would have no deadline.
-  bool WarmingUp() const { return worker_.gpu != nullptr && runs_ < 2; }
+  bool WarmingUp() const { return worker_.gpu != nullptr && started_ < 2; }
 
   const pb::Plan plan_;
   const pb::Plan::Share share_;
@@ -107,12 +123,14 @@ class Executor {
   Lane main_;  // Its space is the step's.
   std::vector<Lane> lanes_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // Per node.
+  std::vector<std::string> op_names_;             // Per node, for profiles.
   Program prepare_, micro_batch_, update_;
   std::unique_ptr<Exchange> exchange_;
   std::optional<FastExchange> fast_exchange_;
   std::vector<std::array<int64_t, kContextSize>> contexts_;  // Per micro-batch.
-  std::map<ValueId, Tensor> outputs_;
-  int64_t runs_ = 0;
+  std::vector<Results> results_;         // One for each step that can be under way.
+  int64_t started_ = 0, collected_ = 0;  // Steps.
+  bool has_micro_batch_outputs_ = false;
   double pace_ = 0;
   Profile* profile_ = nullptr;
   int last_forward_ = 0;  // The node that stores the losses.

@@ -3,6 +3,7 @@
 #include "graph/differentiate.h"
 #include "graph/lower.h"
 #include "graph/ops/losses.h"
+#include "graph/passes.h"
 #include "quant/calibration.h"
 #include "quant/observers.h"
 #include "quant/pruning.h"
@@ -49,6 +50,13 @@ void AddSignals(Graph& g) {
   g.AddOutput(g.Named(Role::kExchanged, kSignals, {DType::kInt64, {kSignalCount}}));
 }
 
+// Every backend has these fused kernels, and none has their parts.
+void FuseAndPrune(Graph& g) {
+  FuseRequantization(g);
+  g.Prune();
+  AfterPass("fuse requantization", g);
+}
+
 }  // namespace
 
 // Pixels stay bytes until they are on the device.
@@ -92,6 +100,7 @@ Graph TrainingStep(const StepRecipe& recipe, DType precision) {
                        recipe.distill.weight());
   g.AddOutput(g.Gather(losses, kLosses));
   AddSignals(g);
+  AfterPass("lower", g);
 
   const float share = 1 / static_cast<float>(recipe.micro_batch * recipe.micro_batches);
   const ValueId seed = g.Constant(FloatVector(std::vector<float>(recipe.micro_batch, share)));
@@ -101,8 +110,8 @@ Graph TrainingStep(const StepRecipe& recipe, DType precision) {
   if (recipe.manifest.job().train().exchange() == pb::Train::FAST) g.AllowFastSums();
   KeepPruned(g, recipe.pruned);
   StretchRanges(g, recipe.scheme.target);
-  FuseRequantization(g);
-  g.Prune();
+  AfterPass("differentiate", g);
+  FuseAndPrune(g);
   return g;
 }
 
@@ -115,8 +124,8 @@ Graph InferenceStep(const StepRecipe& recipe) {
           : LowerFloat(recipe.model, {g}, input, DType::kFloat32);
   g.SetLayer("loss");
   for (const ValueId output : recipe.task.Scored(g, outputs)) g.AddOutput(output);
-  FuseRequantization(g);
-  g.Prune();
+  AfterPass("lower", g);
+  FuseAndPrune(g);
   return g;
 }
 
@@ -127,6 +136,7 @@ Graph StatisticsStep(const StepRecipe& recipe, const std::set<std::string>& unse
   LowerFloat(recipe.model, to, AddInput(g, recipe), DType::kFloat32);
   AddSignals(g);
   g.Prune();
+  AfterPass("lower", g);
   return g;
 }
 
@@ -135,6 +145,7 @@ Graph CalibrationStep(const StepRecipe& recipe) {
   Calibrate(recipe.model, recipe.scheme.target, g, AddInput(g, recipe));
   AddSignals(g);
   g.Prune();
+  AfterPass("lower", g);
   return g;
 }
 
@@ -143,6 +154,7 @@ Graph HistogramStep(const StepRecipe& recipe, const std::set<std::string>& range
   AddSignals(g);
   g.AddOutput(Histograms(recipe.model, recipe.scheme.target, ranges, g, AddInput(g, recipe)));
   g.Prune();
+  AfterPass("lower", g);
   return g;
 }
 

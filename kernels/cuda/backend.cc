@@ -8,6 +8,8 @@
 #include "kernels/conv_check.h"
 #include "kernels/cuda/device_kernels.h"
 #include "kernels/cuda/engine_chooser.h"
+#include "kernels/cuda/tuned/checked.h"
+#include "kernels/tuned_shapes.h"
 
 namespace octavo {
 namespace {
@@ -31,10 +33,11 @@ class DeviceKernel final : public Kernel {
  private:
   // A host pointer would end as an "illegal address" far from its cause.
   absl::Status CheckOnDevice(Operands operands) const {
-    for (const void* operand : operands) {
+    for (size_t i = 0, inputs = spec_.inputs.size(); i < operands.size(); ++i) {
+      if ((i < inputs ? spec_.inputs[i] : spec_.outputs[i - inputs]).elements() == 0) continue;
       cudaPointerAttributes attributes = {};
       RETURN_IF_ERROR(
-          CudaStatus(cudaPointerGetAttributes(&attributes, operand), "checking an operand"));
+          CudaStatus(cudaPointerGetAttributes(&attributes, operands[i]), "checking an operand"));
       if (attributes.type == cudaMemoryTypeDevice) continue;
       return absl::InternalError(
           "The GPU kernel " + spec_.name +
@@ -48,14 +51,18 @@ class DeviceKernel final : public Kernel {
   mutable bool checked_ = false;
 };
 
-// Whether cuDNN or cuBLASLt should run the kernel, if either can.
-bool WantsEngine(const KernelSpec& spec) {
-  return ConvPassOf(spec) && !ConvShapeOf(*ConvPassOf(spec), spec).depthwise();
-}
-
 class CudaBackend final : public Backend {
  public:
   absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) override { return AllocateOnGpu(bytes); }
+
+  std::shared_ptr<void> Pin(const void* host, int64_t bytes) override {
+    void* memory = const_cast<void*>(host);
+    if (cudaHostRegister(memory, bytes, cudaHostRegisterDefault) != cudaSuccess) return nullptr;
+    return {memory, [](void* pinned) {
+              cudaDeviceSynchronize();
+              cudaHostUnregister(pinned);
+            }};
+  }
 
   std::unique_ptr<Queue> NewQueue(QueueKind /*kind*/) override {
     return std::make_unique<CudaQueue>();
@@ -68,13 +75,15 @@ class CudaBackend final : public Backend {
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) override {
-    KernelSpec own = spec;
+    if (IsTuned(spec.name)) {
+      ASSIGN_OR_RETURN(const CheckedKernels::Function function, tuned_.Find(spec));
+      return std::make_unique<DeviceKernel>(spec, function);
+    }
     if (WantsEngine(spec)) {
       ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, engines_.NewKernel(*this, spec));
       if (kernel != nullptr) return kernel;
-    } else if (ConvPassOf(spec)) {
-      own.name = "depthwise_" + spec.name;
     }
+    KernelSpec own = WithoutEngine(spec);
     DeviceFunction function = FindDeviceKernel(own);
     if (function == nullptr)
       return absl::UnimplementedError("The GPU has no kernel '" + spec.name + "'.");
@@ -83,6 +92,7 @@ class CudaBackend final : public Backend {
 
  private:
   EngineChooser engines_;
+  CheckedKernels tuned_;
 };
 
 }  // namespace

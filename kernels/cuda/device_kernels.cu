@@ -1,38 +1,52 @@
-// All the code that only nvcc can compile.
-#include "kernels/cuda/kernel_table.h"
+// The portable kernels, compiled for the GPU.
+#include "kernels/cuda/device_kernels.h"
+#include "kernels/cuda/launcher.h"
+#include "kernels/portable/all_gpu.h"
 
 namespace octavo {
+namespace {
 
-constexpr int kThreadsInBlock = 256;
+using PortableFunction = KernelTable<gpu::BlockLauncher>::Function;
 
-template <class Work>
-__global__ void __launch_bounds__(kThreadsInBlock)
-    RunGrid(int64_t count, int64_t columns, Work work) {
-  const int64_t i = int64_t{blockIdx.x} * kThreadsInBlock + threadIdx.x;
-  if (i >= count) return;
-  // Dividing in 32 bits is several times faster.
-  const int64_t row =
-      count <= INT32_MAX ? static_cast<uint32_t>(i) / static_cast<uint32_t>(columns) : i / columns;
-  work(row, i - row * columns);
-}
+// The table holds addresses, so every launch must have the operands of the first.
+class SharedLaunches {
+ public:
+  explicit SharedLaunches(PortableFunction function) : function_(function) {}
 
-struct CudaDevice {
-  template <class Work>
-  static void Run(CudaQueue& queue, int64_t rows, int64_t columns, Work work) {
-    const auto blocks = static_cast<unsigned>(CeilDivide(rows * columns, kThreadsInBlock));
-    cudaGetLastError();  // A library may have left a harmless one.
-    RunGrid<<<blocks, kThreadsInBlock, 0, queue.stream()>>>(rows * columns, columns, work);
-    queue.Note(cudaGetLastError(), "launching a kernel");
+  void operator()(CudaQueue& queue, const Call& call) {
+    if (table_ == nullptr) Record(queue, call);
+    table_->Launch(queue);
   }
 
-  OCTAVO_PORTABLE static void AtomicAdd([[maybe_unused]] int64_t* sum,
-                                        [[maybe_unused]] int64_t addend) {
-#ifdef __CUDA_ARCH__
-    atomicAdd(reinterpret_cast<unsigned long long*>(sum), static_cast<unsigned long long>(addend));
-#endif
+ private:
+  void Record(CudaQueue& queue, const Call& call) {
+    table_ = std::make_shared<LaunchTable>();
+    gpu::BlockLauncher launcher(queue, table_.get());
+    auto input = call.operands.begin(), output = input + std::ssize(call.spec.inputs);
+    for (const KernelSpec& member : MembersOf(call.spec)) {
+      std::vector<void*> operands;
+      for (size_t i = 0; i < member.inputs.size(); ++i) operands.push_back(*input++);
+      for (size_t i = 0; i < member.outputs.size(); ++i) operands.push_back(*output++);
+      table_->StartCall();
+      function_(launcher, {member, operands});
+    }
   }
+
+  PortableFunction function_;
+  std::shared_ptr<LaunchTable> table_;
 };
 
-DeviceFunction FindDeviceKernel(const KernelSpec& spec) { return FindKernelFor<CudaDevice>(spec); }
+}  // namespace
+
+DeviceFunction FindDeviceKernel(const KernelSpec& spec) {
+  static const auto kTable = portable::AllGpuKernels<gpu::BlockLauncher>();
+  const PortableFunction function = kTable.Find(spec);
+  if (function == nullptr) return nullptr;
+  if (spec.attributes.Has(kMembers)) return SharedLaunches(function);
+  return [function](CudaQueue& queue, const Call& call) {
+    gpu::BlockLauncher launcher(queue);
+    function(launcher, call);
+  };
+}
 
 }  // namespace octavo

@@ -8,7 +8,7 @@ namespace octavo {
 
 using DeviceFunction = std::function<void(CudaQueue&, const Call&)>;
 
-// A portable kernel, or one of depthwise.h or repack.h. Empty if there is none.
+// A kernel of portable/all_gpu.h. Empty if there is none.
 DeviceFunction FindDeviceKernel(const KernelSpec& spec);
 
 }  // namespace octavo

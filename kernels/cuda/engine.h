@@ -7,17 +7,10 @@
 #include <vector>
 
 #include "kernels/cuda/queue.h"
+#include "kernels/engine_steps.h"
 #include "kernels/gpu_library.h"
-#include "kernels/portable/convolution.h"
 
 namespace octavo {
-
-// A pass on NHWC images and OHWI filters, both of type `operands`, with zeros as padding.
-struct EngineProblem {
-  ConvPass pass;
-  ConvShape shape;
-  DType operands, result;
-};
 
 // Runs one problem, on the operands that its pass names, and gives the same bits every time.
 using Engine = std::function<void(CudaQueue& queue, const void* a, const void* b, void* result)>;

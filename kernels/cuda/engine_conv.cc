@@ -1,21 +1,15 @@
 #include "kernels/cuda/engine_conv.h"
 
-#include "kernels/conv_check.h"
 #include "kernels/cuda/device_kernels.h"
 
 namespace octavo {
 namespace {
 
-// A kernel of repack.h.
+// One of the EngineSteps, ready to run.
 class Step {
  public:
-  // One that is not needed.
-  Step() = default;
-  explicit Step(KernelSpec spec) : spec_(std::move(spec)), function_(FindDeviceKernel(spec_)) {}
-
-  static Step Repack(const TensorType& from, const TensorType& to) {
-    return from == to ? Step() : Step({"repack", {from}, {to}});
-  }
+  explicit Step(const EngineSteps::Step& spec)
+      : spec_(spec.value_or(KernelSpec())), function_(spec ? FindDeviceKernel(spec_) : nullptr) {}
 
   bool needed() const { return function_ != nullptr; }
   int64_t input_bytes() const { return spec_.inputs[0].bytes(); }
@@ -29,52 +23,17 @@ class Step {
   DeviceFunction function_;
 };
 
-TensorType Images(DType dtype, int64_t pixels, int groups, int channels) {
-  return {dtype, {pixels * groups, 1, 1, channels / groups}};
-}
-
-TensorType Filters(DType dtype, const ConvShape& s) {
-  return {dtype, {s.groups, s.group_outputs(), s.window.taps(), s.group_inputs()}};
-}
-
 class EngineConv final : public Kernel {
  public:
-  EngineConv(const KernelSpec& spec, Engine engine, std::string name)
-      : pass_(*ConvPassOf(spec)), engine_(std::move(engine)), name_(std::move(name)) {
-    const EngineProblem problem = ProblemOf(spec);
-    const ConvShape s = ConvShapeOf(pass_, spec), &wide = problem.shape;
-    const DType type = problem.operands;
-    const auto x = [&](const ConvShape& of) {
-      return Images(type, s.window.input_pixels(), s.groups, of.inputs);
-    };
-    const auto y = [&](const ConvShape& of) {
-      return Images(type, s.window.output_pixels(), s.groups, of.outputs);
-    };
-    if (pass_ == ConvPass::kWeightGradient) {
-      first_ = Step::Repack(y(s), y(wide));
-      second_ = Step::Repack(x(s), x(wide));
-      last_ = Step::Repack(Filters(DType::kFloat32, wide), Filters(DType::kFloat32, s));
-      return;
-    }
-    weights_ = Step::Repack(Filters(spec.inputs[1].dtype, s), Filters(type, wide));
-    if (pass_ != ConvPass::kSums) {
-      const bool forward = pass_ == ConvPass::kForward;
-      first_ = forward ? Step::Repack(x(s), x(wide)) : Step::Repack(y(s), y(wide));
-      last_ = forward ? Step::Repack(y(wide), y(s)) : Step::Repack(x(wide), x(s));
-      return;
-    }
-    const Window& w = wide.window;
-    const TensorType per_filter = {DType::kInt32, {s.outputs}};
-    first_ = Step({"signed_codes",
-                   {spec.inputs[0], spec.inputs[2]},
-                   {{DType::kInt8, {w.batch, w.y.in, w.x.in, s.groups, wide.group_inputs()}}},
-                   spec.attributes});
-    shortfall_ = Step({"signed_shortfall", {spec.inputs[1]}, {per_filter}});
-    last_ =
-        Step({"unsigned_sums",
-              {{DType::kInt32, {w.output_pixels(), s.groups, wide.group_outputs()}}, per_filter},
-              spec.outputs});
-  }
+  EngineConv(ConvPass pass, const EngineSteps& steps, Engine engine, std::string name)
+      : pass_(pass),
+        engine_(std::move(engine)),
+        name_(std::move(name)),
+        weights_(steps.weights),
+        shortfall_(steps.shortfall),
+        first_(steps.first),
+        second_(steps.second),
+        last_(steps.last) {}
 
   absl::Status Allocate() {
     if (weights_.needed()) {
@@ -118,34 +77,16 @@ class EngineConv final : public Kernel {
   ConvPass pass_;
   Engine engine_;
   std::string name_;
-  Step weights_, shortfall_;    // Once for each new set of weights.
-  Step first_, second_, last_;  // For the engine's two operands, and from its result.
+  Step weights_, shortfall_, first_, second_, last_;
   DeviceMemory packed_weights_, shortfalls_;
 };
 
 }  // namespace
 
-EngineProblem ProblemOf(const KernelSpec& spec) {
-  const ConvPass pass = *ConvPassOf(spec);
-  const DType operands = pass == ConvPass::kSums ? DType::kInt8 : spec.inputs[0].dtype;
-  ConvShape s = ConvShapeOf(pass, spec);
-  // Tensor cores read 16 bytes at a time. A first layer's few bytes are cheaper left at four.
-  const int64_t lanes = operands == DType::kFloat32 ? 1 : 16 / SizeOf(operands);
-  const int64_t input_lanes =
-      operands == DType::kInt8 && s.groups == 1 && s.inputs <= 4 ? 4 : lanes;
-  s.inputs = s.groups * static_cast<int>(RoundUp(s.group_inputs(), input_lanes));
-  s.outputs = s.groups * static_cast<int>(RoundUp(s.group_outputs(), lanes));
-  for (WindowAxis* axis : {&s.window.y, &s.window.x}) {
-    if (pass != ConvPass::kSums) continue;
-    axis->in = axis->padded();
-    axis->before = axis->after = 0;
-  }
-  return {pass, s, operands, spec.outputs[0].dtype};
-}
-
 absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine,
                                                       std::string name) {
-  auto kernel = std::make_unique<EngineConv>(spec, std::move(engine), std::move(name));
+  auto kernel = std::make_unique<EngineConv>(ProblemOf(spec).pass, StepsOf(spec), std::move(engine),
+                                             std::move(name));
   RETURN_IF_ERROR(kernel->Allocate());
   return kernel;
 }

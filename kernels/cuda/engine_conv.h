@@ -7,10 +7,6 @@
 
 namespace octavo {
 
-// What an engine must do for a convolution kernel: channels are aligned, and codes are signed
-// and have their padding written out.
-EngineProblem ProblemOf(const KernelSpec& spec);
-
 // The kernel that `engine` makes of `spec`, with the passes that lead to its problem and back.
 absl::StatusOr<std::unique_ptr<Kernel>> NewEngineConv(const KernelSpec& spec, Engine engine,
                                                       std::string name);

@@ -2,7 +2,6 @@
 
 #include "absl/strings/escaping.h"
 #include "kernels/cuda/backend.h"
-#include "kernels/cuda/device_kernels.h"
 #include "kernels/cuda/engine.h"
 #include "kernels/cuda/nccl_collective.h"
 #include "kernels/gpu_library.h"
@@ -41,10 +40,6 @@ class CudaLibrary final : public GpuLibrary {
                       static_cast<int64_t>(p.totalGlobalMem), 10 * p.major + p.minor});
     }
     return gpus;
-  }
-
-  bool HasKernel(const KernelSpec& spec) const override {
-    return FindDeviceKernel(spec) != nullptr;
   }
 
   absl::StatusOr<std::unique_ptr<Backend>> NewBackend(const Gpu& gpu) override {

@@ -59,6 +59,11 @@ char* CudaQueue::Take(Stage& stage, int64_t bytes) {
 }
 
 void CudaQueue::Upload(void* device, const void* host, int64_t bytes) {
+  if (bytes == 0) return;
+  cudaPointerAttributes source = {};
+  Note(cudaPointerGetAttributes(&source, host), "uploading");
+  if (source.type == cudaMemoryTypeHost)
+    return Note(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_), "uploading");
   for (int64_t at = 0; at < bytes && ok(); at += kStageBytes) {
     const int64_t size = std::min(kStageBytes, bytes - at);
     if (uploads_[0].used + size > kStageBytes) {

@@ -38,6 +38,11 @@ OCTAVO_PORTABLE inline int32_t Quantize(float x, Grid grid) {
   return static_cast<int32_t>(Clamp<float>(RoundHalfAway(x / grid.scale) + grid.zero, 0, kMaxCode));
 }
 
+// As ONNX's QuantizeLinear rounds.
+OCTAVO_PORTABLE inline int32_t QuantizeTiesToEven(float x, Grid grid) {
+  return static_cast<int32_t>(Clamp<float>(rintf(x / grid.scale) + grid.zero, 0, kMaxCode));
+}
+
 OCTAVO_PORTABLE inline float Dequantize(uint8_t code, Grid grid) {
   return grid.scale * (Widen(code) - grid.zero);
 }

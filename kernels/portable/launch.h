@@ -24,6 +24,7 @@
 #include <string>
 #include <utility>
 
+#include "base/status.h"
 #include "kernels/call.h"
 #include "kernels/portable/numbers.h"
 
@@ -76,14 +77,19 @@ struct ArgMax {
   }
 };
 
+// Only the types below have one.
 template <class T>
-inline constexpr DType kDTypeOf = DType::kFloat32;
+inline constexpr DType kDTypeOf = T::kDType;
+template <>
+inline constexpr DType kDTypeOf<float> = DType::kFloat32;
 template <>
 inline constexpr DType kDTypeOf<BFloat16> = DType::kBFloat16;
 template <>
 inline constexpr DType kDTypeOf<uint8_t> = DType::kUint8;
 template <>
 inline constexpr DType kDTypeOf<int8_t> = DType::kInt8;
+template <>
+inline constexpr DType kDTypeOf<int16_t> = DType::kInt16;
 template <>
 inline constexpr DType kDTypeOf<int32_t> = DType::kInt32;
 template <>
@@ -97,7 +103,7 @@ class KernelTable {
 
   template <class FirstInput>
   void Add(const std::string& name, Function function) {
-    functions_[{name, kDTypeOf<FirstInput>}] = function;
+    OCTAVO_CHECK(functions_.emplace(std::pair(name, kDTypeOf<FirstInput>), function).second);
   }
   // Null if there is none.
   Function Find(const KernelSpec& spec) const {

@@ -16,10 +16,8 @@ void QuantizeValues(L& launch, const Call& call) {
   const Grid* grid = call.In<Grid>(1);
   uint8_t* codes = call.Out<uint8_t>(0);
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
-    codes[i] = kRounding == Rounding::kLiteRt
-                   ? static_cast<uint8_t>(Quantize(x[i], *grid))
-                   : static_cast<uint8_t>(
-                         Clamp<float>(rintf(x[i] / grid->scale) + grid->zero, 0, kMaxCode));
+    codes[i] = static_cast<uint8_t>(
+        kRounding == Rounding::kLiteRt ? Quantize(x[i], *grid) : QuantizeTiesToEven(x[i], *grid));
   });
 }
 

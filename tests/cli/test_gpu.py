@@ -2,13 +2,18 @@
 
 import os
 import shutil
+import signal
+import subprocess
+import time
 
 import numpy as np
 import pytest
 from harness import (
     GPU_ENV,
     LIB,
+    MPIRUN,
     assert_close_runs,
+    command,
     octavo,
     predict,
     report,
@@ -39,6 +44,7 @@ def trained(gpu, tmp_path_factory):
         "train", small_job(folder), sets=[*ON_GPU, "placement.pin={'*': gpu}"], env=gpu
     ).stderr
     assert "portable kernel" not in log
+    assert "failed its check" not in log
     assert "cannot be a CUDA graph" not in log
     if keep := os.environ.get("OCTAVO_KEEP_CHECKPOINT"):
         shutil.copy(folder / "run/checkpoints/step-00000020.safetensors", keep)
@@ -48,6 +54,7 @@ def trained(gpu, tmp_path_factory):
 def test_doctor_passes_every_self_test(gpu):
     checks = {check["name"]: check["status"] for check in report("doctor", env=gpu)["checks"]}
     assert [checks[name] for name in ("GPU", "cuDNN", "cuBLASLt", "NCCL")] == ["ok"] * 4
+    assert "failed" not in checks.values()
 
 
 def test_it_learns_and_the_cpu_gives_the_same_integer_outputs(gpu, trained, tmp_path):
@@ -72,6 +79,38 @@ def test_two_ranks_that_share_the_card_give_the_same_bits(gpu, trained, job, run
     ).stderr
     assert "2 ranks share 1 GPU" in log
     assert tensor_bytes(run) == tensor_bytes(trained)
+
+
+def over_nccl(gpu, job, sets):
+    """Two ranks on one card, which NCCL takes for two hosts. NVIDIA does not support that."""
+    card = gpu.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    script = f'export NCCL_HOSTID=$$; echo $$ >> "{job.parent}/ranks"; exec "$@"'
+    return subprocess.Popen(
+        [*MPIRUN, "-np", "2", "sh", "-c", script, "sh", *command("train", job, sets=sets)],
+        env=gpu | {"CUDA_VISIBLE_DEVICES": card, "NCCL_SOCKET_IFNAME": "lo"},
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def test_two_ranks_over_nccl_give_the_same_bits(gpu, trained, job, run):
+    process = over_nccl(gpu, job, ON_GPU)
+    log = process.communicate()[1]
+    assert process.returncode == 0, log
+    assert "through the host" not in log
+    assert tensor_bytes(run) == tensor_bytes(trained)
+
+
+def test_two_ranks_over_nccl_end_when_one_hangs(gpu, job, run):
+    endless = "train.stages=[{mode: qat, steps: 1000000, validate_every: 1000000}]"
+    process = over_nccl(gpu, job, [*ON_GPU, endless, "checkpoint=null", "launch.timeout_seconds=15"])
+    steps = run / "metrics.jsonl"
+    while process.poll() is None and not (steps.exists() and steps.read_text().count("\n") > 5):
+        time.sleep(0.1)
+    os.kill(int((job.parent / "ranks").read_text().split()[-1]), signal.SIGSTOP)
+    log = process.communicate(timeout=120)[1]
+    assert process.returncode == 1, log
+    assert "15 seconds" in log
 
 
 def test_its_checkpoint_is_resumed_and_exported_on_the_cpu(trained, run, tmp_path):

@@ -78,17 +78,18 @@ def test_a_fault_in_nccl_ends_every_rank_with_its_cause(fault, message, job):
     ("wrong", "message"), [(1, "failed its check"), (2, "The portable kernel is exact")]
 )
 def test_a_wrong_plan_falls_back_with_a_warning(wrong, message, alone, tmp_path):
-    result = octavo("eval", alone, "--json", env=simulated(wrong_plans=wrong))
+    # A card this old has no tuned kernels, and so uses the libraries for integers too.
+    result = octavo("eval", alone, "--json", env=simulated(wrong_plans=wrong, capability=75))
     assert message in result.stderr
     assert result.stdout == octavo("eval", alone, "--json").stdout
 
 
-def mpirun_each(job, settings, env):
+def mpirun_each(job, settings, env, *flags):
     """One rank for each of `settings`, which is a variable that only that rank gets."""
     parts = [
         part
         for s in settings
-        for part in (":", "-np", "1", "env", s, *command("train", job, sets=SHORT))
+        for part in (":", "-np", "1", "env", s, *command("train", job, *flags, sets=SHORT))
     ]
     return subprocess.run([*MPIRUN, *parts[1:]], env=env, capture_output=True, text=True)
 
@@ -99,6 +100,32 @@ def test_ranks_that_each_see_one_gpu_use_nccl(job, run, alone):
     )
     assert "through the host" not in result.stderr
     assert tensor_bytes(run) == tensor_bytes(alone)
+
+
+def test_a_missing_barrier_fails_the_check_of_a_tuned_kernel():
+    text = octavo("doctor", env=simulated(skip_barrier=2), status=3).stdout
+    assert "differs from its definition" in text
+
+
+def test_all_ranks_fall_back_together_and_a_resume_keeps_to_that(job, run, alone, tmp_path):
+    faulty = ["SIM_SKIP_BARRIER=0", "SIM_SKIP_BARRIER=2"]
+    result = mpirun_each(job, faulty, simulated(gpus=2), "--stop-at-step", 6)
+    assert result.stderr.count("A tuned GPU kernel failed its check on rank 1") == 1
+    octavo("train", job, sets=SHORT, env=simulated())
+    assert report("inspect", run)["tuned_kernels_failed"]
+    assert not report("inspect", alone)["tuned_kernels_failed"]
+    octavo("train", job, "-o", tmp_path / "untuned", sets=SHORT, env=simulated(skip_barrier=2))
+    assert tensor_bytes(run) == tensor_bytes(tmp_path / "untuned") != tensor_bytes(alone)
+
+
+def test_a_checkpoint_that_falls_due_while_the_next_step_runs_is_of_one_step(job, run, tmp_path):
+    stages = "train.stages=[{mode: qat, steps: 9, validate_every: 100}]"
+    sets = [stages, "checkpoint={every_minutes: 1e-6, keep: 9}"]
+    octavo("train", job, sets=sets, env=simulated())
+    saved = sorted(run.glob("checkpoints/step-*"))
+    assert 3 <= len(saved) < 8  # A step that is already under way puts a checkpoint off by one.
+    octavo("train", saved[-2], "-o", tmp_path / "resumed", env=simulated())
+    assert tensor_bytes(run) == tensor_bytes(tmp_path / "resumed")
 
 
 def test_a_rank_without_a_gpu_is_named(job):
@@ -141,7 +168,7 @@ def test_a_pin_is_a_wish_unless_soft_is_off(tmp_path, run):
 
 
 def test_a_job_that_cannot_fit_is_given_a_micro_batch_that_does(job):
-    env, sets = simulated(memory=20), [*SHORT, "train.batch=512", "train.micro_batch=null"]
+    env, sets = simulated(memory=20), [*SHORT, "train.batch=512", "train.micro_batch=512"]
     cure = report("plan", job, sets=sets, env=env, status=2)["error"]["message"].split("--set ")[1]
     octavo("train", job, "--stop-at-step", 1, sets=[*sets, cure.rstrip(".")], env=env, status=75)
 

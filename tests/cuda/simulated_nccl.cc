@@ -106,7 +106,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int ranks, ncclUniqueId id
   const ncclResult_t result = Begin(comm, [] {});
   if (ranks == 1) return result;
   MPI_Comm_dup(MPI_COMM_WORLD, &comm.ranks);
-  std::array<int, 2> own = {0, PhysicalDevice()};
+  const char* host = std::getenv("NCCL_HOSTID");
+  const size_t host_hash = std::hash<std::string>()(host != nullptr ? host : "");
+  std::array<int, 2> own = {0, PhysicalDevice() ^ static_cast<int>(host_hash)};
   std::memcpy(own.data(), &id, sizeof(int));
   std::vector<std::array<int, 2>> all(ranks);
   MPI_Allgather(own.data(), 2, MPI_INT, all.data(), 2, MPI_INT, comm.ranks);

@@ -1,3 +1,4 @@
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <cstring>
@@ -118,6 +119,21 @@ void Enqueue(cudaStream_t stream, Work work) {
   stream->waiting.push_back(std::move(work));
 }
 
+void EnqueueKernel(cudaStream_t stream, std::function<void()> kernel) {
+  static const bool kCounts = Setting("COUNT_LAUNCHES") != 0, kSkips = Setting("SKIP_KERNELS") != 0;
+  static struct Counter {
+    ~Counter() {
+      if (kCounts) std::fprintf(stderr, "Kernels launched: %d\n", launches);
+    }
+    int launches = 0;
+  } counter;
+  Enqueue(stream, [kernel = std::move(kernel)] {
+    ++counter.launches;
+    if (!kSkips) kernel();
+    return true;
+  });
+}
+
 bool IsDeviceMemory(const void* address) { return Within(TheMachine().blocks, address, 1); }
 
 int PhysicalDevice() { return VisibleDevices().at(TheMachine().device); }
@@ -164,7 +180,9 @@ cudaError_t cudaMalloc(void** address, size_t size) {
           "memory is allocated on an open device, outside captures");
   if (m.in_use + bytes > TotalMemory() || (m.in_step && Setting("NO_SCRATCH") != 0))
     return cudaErrorMemoryAllocation;
-  char* block = m.memory + std::exchange(m.top, m.top + RoundUp(bytes, kPage));
+  char* block = m.memory + std::exchange(m.top, m.top + RoundUp(bytes + 1, kPage));
+  ASAN_POISON_MEMORY_REGION(block, m.memory + m.top - block);
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
   m.in_use += m.blocks[block] = bytes;
   const DeviceAccess access;
   *address = std::memset(block, 0xFF, bytes);  // NaN, for whoever reads it first.
@@ -193,8 +211,26 @@ cudaError_t cudaFreeHost(void* address) {
   return cudaSuccess;
 }
 
+cudaError_t cudaHostRegister(void* address, size_t size, unsigned /*flags*/) {
+  if (size == 0) return cudaErrorInvalidValue;
+  TheMachine().pinned[static_cast<char*>(address)] = static_cast<int64_t>(size);
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* address) {
+  TheMachine().pinned.erase(static_cast<char*>(address));
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  AwaitAll();
+  return cudaSuccess;
+}
+
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
-  attributes->type = IsDeviceMemory(address) ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered;
+  attributes->type = IsDeviceMemory(address)                   ? cudaMemoryTypeDevice
+                     : Within(TheMachine().pinned, address, 1) ? cudaMemoryTypeHost
+                                                               : cudaMemoryTypeUnregistered;
   return cudaSuccess;
 }
 

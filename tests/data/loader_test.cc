@@ -150,7 +150,7 @@ TEST(LoaderTest, ReadsNoFurtherThanItsQueueAndStopsWithThatFull) {
   for (int trial = 0; trial < 50; ++trial) {
     std::atomic<int64_t> reads = 0;
     const int64_t taken = trial % 3,
-                  full = (std::max<int64_t>(taken, 1) - 1 + Loader::kDepth) * 200;
+                  full = (std::max<int64_t>(taken, 1) + Loader::kStepsAhead) * 200;
     {
       Loader loader(
           std::make_shared<Counting>(10, [&](int64_t) { return ++reads, absl::OkStatus(); }),

@@ -6,6 +6,7 @@
 #include "graph/lower.h"
 #include "graph/model.h"
 #include "graph/ops/losses.h"
+#include "kernels/tuned_shapes.h"
 #include "orchestrator/job/load.h"
 #include "placement/cluster.h"
 #include "placement/memory_plan.h"
@@ -80,9 +81,8 @@ std::unique_ptr<Executor> ModelRunner::Launch(Graph& step, const Tamper& tamper)
   FuseRequantization(step);
   step.Prune();
   if (worker_.gpu != nullptr)
-    PlaceOps(step, {.gpu_has_kernel = [](const KernelSpec& spec) {
-               return TestGpus().library->HasKernel(spec);
-             }});
+    PlaceAndFuse(step, {.on_gpus = true,
+                        .tuned_kernels = TestGpus().gpus[0].capability >= kOldestTunedCapability});
   if (tamper) tamper(step);
   pb::Plan plan = PlanMemory(step);
   ShareOut(AssignThreads({ReportThisRank(worker_.pool.size())}), kMicroBatches, plan);

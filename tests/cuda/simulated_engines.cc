@@ -1,23 +1,9 @@
+// Stand-ins for the engines of cuDNN and cuBLASLt.
 #include "cuda/simulator.h"
 #include "kernels/cuda/engine.h"
-#include "kernels/cuda/kernel_table.h"
 
 namespace octavo {
 namespace {
-
-struct SimulatedDevice {
-  // Backwards, so that a kernel that counts on the order of its threads goes wrong.
-  template <class Thread>
-  static void Run(CudaQueue& queue, int64_t rows, int64_t columns, Thread thread) {
-    simulator::Enqueue(queue.stream(), [=] {
-      for (int64_t r = rows - 1; r >= 0; --r) {
-        for (int64_t c = columns - 1; c >= 0; --c) thread(r, c);
-      }
-      return true;
-    });
-  }
-  static void AtomicAdd(int64_t* sum, int64_t addend) { *sum += addend; }
-};
 
 std::vector<double> Widened(const void* data, DType dtype, int64_t count) {
   std::vector<double> values(count);
@@ -65,10 +51,6 @@ void RunEngine(const EngineProblem& p, const void* a, const void* b, void* resul
 
 }  // namespace
 
-DeviceFunction FindDeviceKernel(const KernelSpec& spec) {
-  return FindKernelFor<SimulatedDevice>(spec);
-}
-
 absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& problem) {
   const char* library = problem.shape.window.taps() == 1 ? "cuBLASLt" : "cuDNN";
   std::vector<EngineOffer> offers = {{absl::StrCat(library, " engine 0"), [] {
@@ -83,8 +65,7 @@ absl::StatusOr<std::vector<EngineOffer>> OfferedEngines(const EngineProblem& pro
           simulator::Require(simulator::IsDeviceMemory(operand),
                              "an engine works on device memory");
         }
-        simulator::Enqueue(queue.stream(),
-                           [=] { return RunEngine(problem, a, b, result, error), true; });
+        simulator::EnqueueKernel(queue.stream(), [=] { RunEngine(problem, a, b, result, error); });
       });
     };
     offers.push_back({absl::StrCat(library, " engine ", i + 1), build});

@@ -9,6 +9,8 @@
 namespace octavo {
 namespace {
 
+constexpr char kOnTensorCores[] = ", tensor cores";
+
 enum TensorId : int64_t { kFirstOperand = 1, kSecondOperand, kResult, kUnstored };
 
 cudnnDataType_t CudnnType(DType dtype) {
@@ -161,7 +163,7 @@ std::string NameOf(const EngineFacts& engine) {
     absl::StrAppend(&name, ", ", knob, value);
   }
   if (std::ranges::count(engine.notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0)
-    name += ", tensor cores";
+    name += kOnTensorCores;
   return name;
 }
 
@@ -356,6 +358,8 @@ absl::StatusOr<std::vector<EngineOffer>> CudnnOffers(const EngineProblem& proble
         CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigs);
     for (const Descriptor& config : configs.value_or(std::vector<Descriptor>())) offer(config);
   }
+  std::ranges::stable_partition(
+      offers, [](const EngineOffer& one) { return one.name.ends_with(kOnTensorCores); });
   return offers;
 }
 

@@ -66,8 +66,8 @@ def prepared(model: nn.Module, mode: str, samples: torch.Tensor) -> nn.Module:
     return with_torchao(model, samples) if mode == "torchao" else model
 
 
-def speed(name: str, mode: str, device: str) -> float:
-    samples = torch.randn(BATCHES[name], device=device)
+def speed(name: str, mode: str, device: str, batch: int | None = None) -> float:
+    samples = torch.randn(batch or BATCHES[name][0], *BATCHES[name][1:], device=device)
     if samples.dim() == 4:
         samples = samples.contiguous(memory_format=torch.channels_last)
     labels = torch.randint(10, (len(samples),), device=device)

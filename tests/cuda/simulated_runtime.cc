@@ -79,6 +79,11 @@ struct DeviceAccess {
   }
 };
 
+// Kernels that are skipped need no large block filled, and touching its pages would take long.
+void Fill(void* to, int value, size_t bytes) {
+  if (bytes < (1 << 20) || Setting("SKIP_KERNELS") == 0) std::memset(to, value, bytes);
+}
+
 // Whether the event's stream has got that far.
 bool Advance(CUevent_st to) {
   if (to.stream == nullptr || to.stream->done >= to.position) return true;
@@ -185,7 +190,7 @@ cudaError_t cudaMalloc(void** address, size_t size) {
   ASAN_UNPOISON_MEMORY_REGION(block, bytes);
   m.in_use += m.blocks[block] = bytes;
   const DeviceAccess access;
-  *address = std::memset(block, 0xFF, bytes);  // NaN, for whoever reads it first.
+  Fill(*address = block, 0xFF, bytes);  // NaN, for whoever reads it first.
   return cudaSuccess;
 }
 
@@ -247,7 +252,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   Require(Within(TheMachine().blocks, to, bytes), "only a device block is cleared");
   TheMachine().in_step = bytes > (1 << 20);  // Only the exchange is that large in the tests.
-  Enqueue(stream, [=] { return std::memset(to, value, bytes) != nullptr; });
+  Enqueue(stream, [=] { return Fill(to, value, bytes), true; });
   return cudaSuccess;
 }
 

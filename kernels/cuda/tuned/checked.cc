@@ -35,42 +35,65 @@ const TunedKernel& TunedKernelNamed(const std::string& name) {
   return kKernels.at(name);
 }
 
-// The outputs start as zeros, as sums and spans do in a step.
-absl::StatusOr<std::vector<Tensor>> Outputs(CheckedKernels::Function function, CudaQueue& queue,
-                                            const KernelSpec& spec, std::vector<void*> operands) {
-  std::vector<DeviceMemory> memory;
-  for (const TensorType& type : spec.outputs) {
-    ASSIGN_OR_RETURN(memory.emplace_back(), AllocateOnGpu(type.bytes()));
-    operands.push_back(memory.back().get());
-    queue.Zero(operands.back(), type.bytes());
-  }
-  function(queue, {spec, operands});
-  std::vector<Tensor> outputs(spec.outputs.begin(), spec.outputs.end());
-  for (size_t i = 0; i < outputs.size(); ++i)
-    queue.Download(outputs[i].data(), memory[i].get(), spec.outputs[i].bytes());
-  RETURN_IF_ERROR(queue.Finish());
-  return outputs;
-}
+// One run of a tuned kernel and of its definition, on the same inputs.
+class Trial {
+ public:
+  Trial(const KernelSpec& spec, CudaQueue& queue) : spec_(spec), queue_(queue) {}
 
-absl::Status Check(const TunedKernel& kernel, const KernelSpec& spec, CudaQueue& queue) {
-  const std::vector<Tensor> inputs = TrialInputs(spec);
-  std::vector<DeviceMemory> memory;
-  std::vector<void*> operands;
-  for (const Tensor& input : inputs) {
-    ASSIGN_OR_RETURN(memory.emplace_back(), AllocateOnGpu(input.type().bytes()));
-    operands.push_back(memory.back().get());
-    queue.Upload(operands.back(), input.data(), input.type().bytes());
+  absl::Status Check(const TunedKernel& kernel) {
+    ASSIGN_OR_RETURN(const std::vector<void*> inputs, Inputs());
+    ASSIGN_OR_RETURN(const std::vector<char*> wanted, Outputs(kernel.definition, inputs));
+    ASSIGN_OR_RETURN(const std::vector<char*> given, Outputs(kernel.tuned, inputs));
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      int64_t differences = 0;
+      ASSIGN_OR_RETURN(char* count, Zeros(sizeof differences));
+      gpu::definitions::CountDifferences(queue_, wanted[i], given[i], spec_.outputs[i].bytes(),
+                                         reinterpret_cast<int64_t*>(count));
+      queue_.Download(&differences, count, sizeof differences);
+      RETURN_IF_ERROR(queue_.Finish());
+      if (differences == 0) continue;
+      return absl::DataLossError(
+          absl::StrFormat("%s differs from its definition in %d bytes of its output '%s'",
+                          ToString(spec_), differences, FindKernelDef(spec_)->outputs[i].name));
+    }
+    return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const auto wanted, Outputs(kernel.definition, queue, spec, operands));
-  ASSIGN_OR_RETURN(const auto given, Outputs(kernel.tuned, queue, spec, operands));
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (given[i].bytes() == wanted[i].bytes()) continue;
-    return absl::DataLossError(absl::StrFormat("%s differs from its definition in its output '%s'",
-                                               ToString(spec),
-                                               FindKernelDef(spec)->outputs[i].name));
+
+ private:
+  absl::StatusOr<char*> Zeros(int64_t bytes) {
+    ASSIGN_OR_RETURN(memory_.emplace_back(), AllocateOnGpu(bytes));
+    queue_.Zero(memory_.back().get(), bytes);
+    return memory_.back().get();
   }
-  return absl::OkStatus();
-}
+
+  absl::StatusOr<std::vector<void*>> Inputs() {
+    std::vector<void*> inputs;
+    for (const Tensor& start : TrialInputs(spec_)) {
+      const int64_t period = start.type().bytes(), bytes = spec_.inputs[inputs.size()].bytes();
+      ASSIGN_OR_RETURN(char* input, Zeros(bytes));
+      queue_.Upload(input, start.data(), period);
+      if (period < bytes) gpu::definitions::RepeatBytes(queue_, input, period, bytes);
+      inputs.push_back(input);
+    }
+    return inputs;
+  }
+
+  // They start as zeros, as sums and spans do in a step.
+  absl::StatusOr<std::vector<char*>> Outputs(CheckedKernels::Function function,
+                                             std::vector<void*> operands) {
+    std::vector<char*> outputs;
+    for (const TensorType& type : spec_.outputs) {
+      ASSIGN_OR_RETURN(outputs.emplace_back(), Zeros(type.bytes()));
+      operands.push_back(outputs.back());
+    }
+    function(queue_, {spec_, operands});
+    return outputs;
+  }
+
+  const KernelSpec& spec_;
+  CudaQueue& queue_;
+  std::vector<DeviceMemory> memory_;
+};
 
 }  // namespace
 
@@ -81,7 +104,7 @@ absl::StatusOr<CheckedKernels::Function> CheckedKernels::Find(const KernelSpec& 
   if (spec.attributes.Has("index")) trial.attributes.Set("index", {0});
   const std::string key = ToString(trial);
   if (passed_.contains(key)) return kernel.tuned;
-  RETURN_IF_ERROR(Check(kernel, trial, queue_));
+  RETURN_IF_ERROR(Trial(trial, queue_).Check(kernel));
   passed_.insert(key);
   return kernel.tuned;
 }

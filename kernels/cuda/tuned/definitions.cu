@@ -221,4 +221,19 @@ void MaxPool(CudaQueue& queue, const Call& call) {
       });
 }
 
+void RepeatBytes(CudaQueue& queue, char* memory, int64_t period, int64_t bytes) {
+  BlockLauncher(queue).Map(CeilDivide(bytes, period) - 1, period,
+                           [=] OCTAVO_DEVICE_LAMBDA(int64_t copy, int64_t i) {
+                             const int64_t at = (copy + 1) * period + i;
+                             if (at < bytes) memory[at] = memory[i];
+                           });
+}
+
+void CountDifferences(CudaQueue& queue, const char* a, const char* b, int64_t bytes,
+                      int64_t* count) {
+  BlockLauncher(queue).Map(1, bytes, [=] OCTAVO_DEVICE_LAMBDA(int64_t, int64_t i) {
+    if (a[i] != b[i]) AtomicAdd(count, 1);
+  });
+}
+
 }  // namespace octavo::gpu::definitions

@@ -23,4 +23,9 @@ void Unfold(CudaQueue& queue, const Call& call);
 void MaxPool(CudaQueue& queue, const Call& call);
 void MaxPoolGradient(CudaQueue& queue, const Call& call);
 
+// These keep a check's large operands on the device.
+void RepeatBytes(CudaQueue& queue, char* memory, int64_t period, int64_t bytes);
+void CountDifferences(CudaQueue& queue, const char* a, const char* b, int64_t bytes,
+                      int64_t* count);
+
 }  // namespace octavo::gpu::definitions

@@ -9,11 +9,12 @@ namespace {
 
 constexpr int kTrialZero = 121, kStoredSumBits = 14;
 
-// Values from `least` to `most`, which repeat after a prime number, so as to line up with no axis.
+// Values from `least` to `most`. They are to repeat after a prime number, and so line up with no
+// axis.
 Tensor Noise(const TensorType& type, const Random& random, int least, int most) {
   constexpr int64_t kPeriod = 32749;
-  Tensor tensor(type);
-  const int64_t count = Min(type.elements(), kPeriod), period = count * SizeOf(type.dtype);
+  const int64_t count = Min(type.elements(), kPeriod);
+  Tensor tensor({type.dtype, {count}});
   for (int64_t i = 0; i < count; ++i) {
     const int value = least + static_cast<int>(random.Bits(i) % (most - least + 1));
     if (type.dtype == DType::kFloat32) tensor.values<float>()[i] = Widen(value);
@@ -22,8 +23,6 @@ Tensor Noise(const TensorType& type, const Random& random, int least, int most) 
       tensor.values<BFloat16>()[i] = Narrow<BFloat16>(Widen(value));
     if (SizeOf(type.dtype) == 1) tensor.data()[i] = static_cast<char>(value);
   }
-  for (int64_t at = period; at < type.bytes(); at += period)
-    std::memcpy(tensor.data() + at, tensor.data(), Min(period, type.bytes() - at));
   return tensor;
 }
 

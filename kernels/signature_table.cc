@@ -149,9 +149,9 @@ Signatures Losses() {
       {"focal_loss_gradient", focal + ", F32 dlosses", "F32 dlogits", detector},
       {"box_loss", box, "F32 losses", detector},
       {"box_loss_gradient", box + ", F32 dlosses", "F32 doffsets", detector},
-      {"match_anchors", "I32 labels, F32 anchors", "I32 classes, F32 weights, F32 offsets",
+      {"match_anchors", "I32 labels, I32 anchors", "I32 classes, F32 weights, F32 offsets",
        detector},
-      {"suppress", "F32 offsets, F32 logits, F32 anchors", "F32 detections", detector}};
+      {"suppress", "F32 offsets, F32 logits, I32 anchors", "F32 detections", detector}};
 }
 
 Signatures Updates() {

@@ -50,8 +50,7 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
       ImaginedCluster(flags.ranks, flags.threads, survey, placement);
   RETURN_IF_ERROR(w.job.Locate(imagined.status()));
   const pb::Cluster& cluster = *imagined;
-  PlacementRules rules = RulesFor(cluster, placement);
-  if (w.manifest().tuned_kernels_failed()) rules.tuned_kernels = false;
+  const PlacementRules rules = RulesOfRun(w, RulesFor(cluster, placement));
   ASSIGN_OR_RETURN(Preflight preflight, RunPreflight(w, cluster, rules));
   preflight.warnings.insert(preflight.warnings.begin(), cluster.warnings().begin(),
                             cluster.warnings().end());

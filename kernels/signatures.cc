@@ -1,6 +1,7 @@
 #include "kernels/signatures.h"
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 
 #include "absl/strings/str_join.h"
@@ -108,8 +109,12 @@ std::string ToString(const KernelSpec& spec) {
   const auto type = [](std::string* out, const TensorType& tensor) {
     absl::StrAppend(out, DTypeName(tensor.dtype), "[", absl::StrJoin(tensor.shape, ", "), "]");
   };
-  const auto attribute = [](std::string* out, const Attributes::Map::value_type& entry) {
-    absl::StrAppend(out, entry.first, ": ", absl::StrJoin(entry.second, " "));
+  const auto number = [](std::string* out, double value) {
+    char digits[32];
+    out->append(digits, std::to_chars(digits, std::end(digits), value).ptr);
+  };
+  const auto attribute = [&](std::string* out, const Attributes::Map::value_type& entry) {
+    absl::StrAppend(out, entry.first, ": ", absl::StrJoin(entry.second, " ", number));
   };
   const std::string attributes = absl::StrJoin(spec.attributes.entries(), ", ", attribute);
   return absl::StrCat(spec.name, "(", absl::StrJoin(spec.inputs, ", ", type), ") -> ",

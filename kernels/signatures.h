@@ -26,7 +26,7 @@ const KernelDef* FindKernelDef(const KernelSpec& spec);
 // Says how a call differs from its kernel's definition. A plug-in checks its own kernels.
 absl::Status CheckSignature(const KernelSpec& spec);
 
-// "clamp(F32[4, 8]) -> F32[4, 8] {low: 0}"
+// "clamp(F32[4, 8]) -> F32[4, 8] {low: 0}". Specs that differ give different texts.
 std::string ToString(const KernelSpec& spec);
 
 }  // namespace octavo

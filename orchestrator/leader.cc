@@ -58,7 +58,7 @@ absl::StatusOr<Workload> Leader::Check(const pb::Cluster& cluster, const Placeme
   if (from) source_ = from->path;
   ASSIGN_OR_RETURN(Workload workload, BeginWorkload(std::move(input), std::move(from)));
   if (workload.finished()) return workload;
-  ASSIGN_OR_RETURN(preflight_, RunPreflight(workload, cluster_, rules));
+  ASSIGN_OR_RETURN(preflight_, RunPreflight(workload, cluster_, RulesOfRun(workload, rules)));
   RETURN_IF_ERROR(CheckDiskSpace(workload));
   return workload;
 }

@@ -212,6 +212,11 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
 
 }  // namespace
 
+PlacementRules RulesOfRun(const Workload& workload, PlacementRules rules) {
+  if (workload.manifest().tuned_kernels_failed()) rules.tuned_kernels = false;
+  return rules;
+}
+
 absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster,
                                        const PlacementRules& rules) {
   absl::StatusOr<Preflight> result = Check(workload, cluster, rules);

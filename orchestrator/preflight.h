@@ -15,6 +15,9 @@ struct Preflight {
   std::vector<LayerPlace> places;
 };
 
+// The cluster's rules, without tuned kernels if one has failed its check in this run.
+PlacementRules RulesOfRun(const Workload& workload, PlacementRules rules);
+
 // Opens the data, settles the micro-batch and the precision in the manifest, and checks all that
 // can be known before the first step of the stages that remain.
 absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster,

@@ -131,13 +131,18 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
   pb::Progress::Current& current = *progress_.mutable_current();
   const int64_t resumed_at = progress_.step(), end = current.first_step() + stage.steps;
   std::optional<Trainer> trainer;
+  bool is_tuned = false;
   LoaderWatch watch;
   PaceWatch paces(coordinator_.world());
   Stopwatch stopwatch;
   while (true) {
     const int64_t done = progress_.step() - current.first_step();
-    if (!trainer || done == stage.spec.freeze_ranges_after())
+    // The kernels of a validation have checks of their own, and one of those may have failed.
+    if (!trainer || done == stage.spec.freeze_ranges_after() ||
+        is_tuned != coordinator_.rules().tuned_kernels) {
       RETURN_IF_ERROR(StartTrainer(stage, trainer));
+      is_tuned = coordinator_.rules().tuned_kernels;
+    }
     const bool timed =
         progress_.step() >= resumed_at + kUntimedSteps || stage.steps <= kUntimedSteps;
     if (timed && profiling_) trainer->ProfileInto(&stage.profile.times);

@@ -36,7 +36,9 @@ std::vector<StepPass> PlacementRules::Fusions() const {
 PlacementRules RulesFor(const pb::Cluster& cluster, const pb::Placement& placement) {
   if (!OnGpus(cluster)) return {.job = placement, .why_cpu = cluster.why_cpu()};
   const int oldest = std::ranges::min(cluster.gpus(), {}, &pb::Gpu::capability).capability();
-  return {.job = placement, .on_gpus = true, .tuned_kernels = oldest >= kOldestTunedCapability};
+  return {.job = placement,
+          .on_gpus = true,
+          .tuned_kernels = placement.tuned_kernels() && oldest >= kOldestTunedCapability};
 }
 
 void PlaceOps(Graph& step, const PlacementRules& rules) {

@@ -12,23 +12,12 @@ namespace octavo {
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const pb::Plan& plan, Worker& worker) {
   ASSIGN_OR_RETURN(Graph graph, FromProto(plan.graph()));
   std::unique_ptr<Executor> executor(new Executor(plan, std::move(graph), worker));
+  // Kernels come first, since their checks borrow memory that the lanes will then hold.
+  RETURN_IF_ERROR(executor->MakeKernels());
   RETURN_IF_ERROR(executor->Allocate());
-  std::vector<KernelSpec> specs;
-  for (const auto* nodes : {&plan.prepare(), &plan.micro_batch(), &plan.update()}) {
-    if (nodes == &plan.micro_batch() && executor->lanes_.empty()) continue;
-    for (const int index : *nodes) {
-      const Node& node = executor->graph_.nodes()[index];
-      if (!executor->OnHost(node) && node.op != kToDevice)
-        specs.push_back(executor->graph_.SpecOf(node));
-    }
-  }
-  worker.device().Precompile(specs);
-  ASSIGN_OR_RETURN(executor->prepare_,
-                   executor->Compile("prepare", plan.prepare(), {&executor->main_, 1}));
-  ASSIGN_OR_RETURN(executor->micro_batch_,
-                   executor->Compile("micro-batch", plan.micro_batch(), executor->lanes_));
-  ASSIGN_OR_RETURN(executor->update_,
-                   executor->Compile("update", plan.update(), {&executor->main_, 1}));
+  executor->prepare_ = executor->Compile("prepare", plan.prepare(), {&executor->main_, 1});
+  executor->micro_batch_ = executor->Compile("micro-batch", plan.micro_batch(), executor->lanes_);
+  executor->update_ = executor->Compile("update", plan.update(), {&executor->main_, 1});
   return executor;
 }
 
@@ -55,6 +44,29 @@ Executor::Executor(const pb::Plan& plan, Graph graph, Worker& worker)
   }
   for (Results& results : results_)
     results.queue = worker.device().NewQueue(Backend::QueueKind::kMain);
+}
+
+absl::Status Executor::MakeKernels() {
+  std::vector<int> computing;
+  std::vector<KernelSpec> on_device;
+  for (const auto* nodes : {&plan_.prepare(), &plan_.micro_batch(), &plan_.update()}) {
+    if (nodes == &plan_.micro_batch() && lanes_.empty()) continue;
+    for (const int index : *nodes) {
+      const Node& node = graph_.nodes()[index];
+      if (node.op == kToHost || node.op == kToDevice) continue;
+      computing.push_back(index);
+      if (!OnHost(node)) on_device.push_back(graph_.SpecOf(node));
+    }
+  }
+  worker_.device().Precompile(on_device);
+  for (const int index : computing) {
+    const Node& node = graph_.nodes()[index];
+    Backend& backend = OnHost(node) ? *worker_.host : worker_.device();
+    ASSIGN_OR_RETURN(kernels_[index], backend.NewKernel(graph_.SpecOf(node)));
+    const std::string maker = worker_.gpu != nullptr ? kernels_[index]->maker() : "";
+    op_names_[index] = maker.empty() ? node.op : node.op + " by " + maker;
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Executor::Allocate() {
@@ -91,9 +103,9 @@ absl::Status Executor::Allocate() {
   return main_.queue->Finish();
 }
 
-absl::StatusOr<Executor::Program> Executor::Compile(
-    const std::string& name, const google::protobuf::RepeatedField<int>& nodes,
-    std::span<Lane> lanes) {
+Executor::Program Executor::Compile(const std::string& name,
+                                    const google::protobuf::RepeatedField<int>& nodes,
+                                    std::span<Lane> lanes) {
   Program program;
   for (int at = 0; at < nodes.size() && !lanes.empty(); ++at) {
     const int index = nodes[at];
@@ -108,12 +120,6 @@ absl::StatusOr<Executor::Program> Executor::Compile(
       program.push_back({kind, absl::StrCat(name, " ", program.size())});
     program.back().nodes.push_back(index);
     program.back().done = at + 1;
-    if (kind != Stretch::kCopies) {
-      Backend& backend = kind == Stretch::kHost ? *worker_.host : worker_.device();
-      ASSIGN_OR_RETURN(kernels_[index], backend.NewKernel(graph_.SpecOf(node)));
-      const std::string maker = worker_.gpu != nullptr ? kernels_[index]->maker() : "";
-      op_names_[index] = maker.empty() ? node.op : node.op + " by " + maker;
-    }
     for (Lane& lane : lanes) {
       for (ValueId id : node.inputs) lane.operands[index].push_back(Address(id, lane));
       for (ValueId id : node.outputs) lane.operands[index].push_back(Address(id, lane));

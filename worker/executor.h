@@ -87,10 +87,10 @@ class Executor {
   };
 
   Executor(const pb::Plan& plan, Graph graph, Worker& worker);
+  absl::Status MakeKernels();
   absl::Status Allocate();
-  absl::StatusOr<Program> Compile(const std::string& name,
-                                  const google::protobuf::RepeatedField<int>& nodes,
-                                  std::span<Lane> lanes);
+  Program Compile(const std::string& name, const google::protobuf::RepeatedField<int>& nodes,
+                  std::span<Lane> lanes);
   bool OnHost(const Node& node) const;
   char* Address(ValueId id, const Lane& lane) const;
   // Waits for the lane's queue, so that the host may use what it copies, and returns the host's.

@@ -56,8 +56,13 @@ class CudaBackend final : public Backend {
   absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) override { return AllocateOnGpu(bytes); }
 
   std::shared_ptr<void> Pin(const void* host, int64_t bytes) override {
-    void* memory = const_cast<void*>(host);
-    if (cudaHostRegister(memory, bytes, cudaHostRegisterDefault) != cudaSuccess) return nullptr;
+    const std::span<const char> pages = PagesToPin(host, bytes);
+    void* memory = const_cast<char*>(pages.data());
+    if (pages.empty()) return nullptr;
+    if (cudaHostRegister(memory, pages.size(), cudaHostRegisterDefault) != cudaSuccess) {
+      cudaGetLastError();  // Uploads are staged instead.
+      return nullptr;
+    }
     return {memory, [](void* pinned) {
               cudaDeviceSynchronize();
               cudaHostUnregister(pinned);

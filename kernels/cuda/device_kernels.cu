@@ -15,12 +15,14 @@ class SharedLaunches {
 
   void operator()(CudaQueue& queue, const Call& call) {
     if (table_ == nullptr) Record(queue, call);
+    OCTAVO_CHECK(std::ranges::equal(call.operands, recorded_operands_));
     table_->Launch(queue);
   }
 
  private:
   void Record(CudaQueue& queue, const Call& call) {
     table_ = std::make_shared<LaunchTable>();
+    recorded_operands_.assign(call.operands.begin(), call.operands.end());
     gpu::BlockLauncher launcher(queue, table_.get());
     auto input = call.operands.begin(), output = input + std::ssize(call.spec.inputs);
     for (const KernelSpec& member : MembersOf(call.spec)) {
@@ -34,6 +36,7 @@ class SharedLaunches {
 
   PortableFunction function_;
   std::shared_ptr<LaunchTable> table_;
+  std::vector<void*> recorded_operands_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "kernels/cuda/queue.h"
 
 #include <nvtx3/nvToolsExt.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -32,6 +33,16 @@ absl::StatusOr<DeviceMemory> AllocateOnGpu(int64_t bytes) {
   return DeviceMemory(static_cast<char*>(memory), cudaFree);
 }
 
+std::span<const char> PagesToPin(const void* host, int64_t bytes) {
+  constexpr int64_t kLeastBytes = 256 << 10;
+  static const int64_t kPageBytes = sysconf(_SC_PAGESIZE);
+  if (bytes < kLeastBytes) return {};
+  const auto address = reinterpret_cast<int64_t>(host);
+  const int64_t skipped = RoundUp(address, kPageBytes) - address;
+  return {static_cast<const char*>(host) + skipped,
+          static_cast<size_t>((bytes - skipped) / kPageBytes * kPageBytes)};
+}
+
 CudaQueue::CudaQueue() {
   Note(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "making a stream");
   for (cudaEvent_t* event : {&event_, &uploads_[0].drained, &uploads_[1].drained}) {
@@ -59,11 +70,20 @@ char* CudaQueue::Take(Stage& stage, int64_t bytes) {
 }
 
 void CudaQueue::Upload(void* device, const void* host, int64_t bytes) {
-  if (bytes == 0) return;
+  const std::span<const char> pages = PagesToPin(host, bytes);
   cudaPointerAttributes source = {};
-  Note(cudaPointerGetAttributes(&source, host), "uploading");
-  if (source.type == cudaMemoryTypeHost)
-    return Note(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, stream_), "uploading");
+  if (!pages.empty()) Note(cudaPointerGetAttributes(&source, pages.data()), "uploading");
+  if (source.type != cudaMemoryTypeHost) return UploadStaged(device, host, bytes);
+  char* to = static_cast<char*>(device);
+  const int64_t first = pages.data() - static_cast<const char*>(host);
+  const int64_t end = first + std::ssize(pages);
+  UploadStaged(to, host, first);
+  Note(cudaMemcpyAsync(to + first, pages.data(), pages.size(), cudaMemcpyHostToDevice, stream_),
+       "uploading");
+  UploadStaged(to + end, pages.data() + pages.size(), bytes - end);
+}
+
+void CudaQueue::UploadStaged(void* device, const void* host, int64_t bytes) {
   for (int64_t at = 0; at < bytes && ok(); at += kStageBytes) {
     const int64_t size = std::min(kStageBytes, bytes - at);
     if (uploads_[0].used + size > kStageBytes) {

@@ -15,6 +15,10 @@ absl::Status CudaStatus(cudaError_t error, const char* doing);
 
 absl::StatusOr<DeviceMemory> AllocateOnGpu(int64_t bytes);
 
+// The whole pages within a buffer, which no other buffer shares. There are none if the buffer is so
+// small that to copy it costs less than to upload its two ends apart.
+std::span<const char> PagesToPin(const void* host, int64_t bytes);
+
 // A stream. Its first failure sticks until Finish, and no kernel is launched after it.
 class CudaQueue final : public Queue {
  public:
@@ -66,6 +70,7 @@ class CudaQueue final : public Queue {
   };
 
   // Takes `bytes` of a stage. Null after a failure.
+  void UploadStaged(void* device, const void* host, int64_t bytes);
   char* Take(Stage& stage, int64_t bytes);
   void Deliver();
   cudaGraphExec_t Capture(absl::FunctionRef<void()> launches);

@@ -83,6 +83,7 @@ void FuseBranchMasks(Graph& step) {
 void FuseBiasGradients(Graph& step) {
   Rewriting old(step);
   std::map<const Node*, ValueId> bias_sums;
+  std::set<const Node*> fused;
   for (const Node& node : old.nodes()) {
     if (node.op != "tuned_conv_weight_gradient" && node.op != "tuned_depthwise_weight_gradient")
       continue;
@@ -92,7 +93,7 @@ void FuseBiasGradients(Graph& step) {
         step.type((*sums)->outputs[0]).elements() != step.type(dy).columns())
       continue;
     const Node* accumulate = old.SoleReader((*sums)->outputs[0], "accumulate");
-    if (accumulate == nullptr) continue;
+    if (accumulate == nullptr || !fused.insert(accumulate).second) continue;
     bias_sums[&node] = accumulate->outputs[0];
     old.Drop(*accumulate);
   }

@@ -44,7 +44,7 @@ class KernelTuner {
     return type.columns() % kVectorChannels == 0 && type.elements() <= kMostTunedElements;
   }
 
-  // Whether only gradient kernels named `op` read a value, each on the device.
+  // Whether only gradient kernels named `op` read a value. A reader on the host would be a copy.
   bool OnlyReadBy(ValueId id, std::string_view op) const {
     return std::ranges::all_of(old_.Readers(id), [&](const Node* node) { return node->op == op; });
   }

@@ -118,6 +118,21 @@ def test_all_ranks_fall_back_together_and_a_resume_keeps_to_that(job, run, alone
     assert tensor_bytes(run) == tensor_bytes(tmp_path / "untuned") != tensor_bytes(alone)
 
 
+def test_the_check_of_a_weight_gradient_holds_for_many_micro_batches(job):
+    layers = "[conv: {filters: 16, kernel: 1}, global_avg_pool, dense: {units: 8}]"
+    sets = [
+        "data={train: {synthetic: {samples: 4096}}}",
+        f"model={{input: [48, 48, 1], layers: {layers}}}",
+        "train={batch: 4096, micro_batch: 1, stages: [{mode: qat, steps: 1}]}",
+    ]
+    assert "failed its check" not in octavo("train", job, sets=sets, env=simulated()).stderr
+
+
+def test_a_job_can_do_without_tuned_kernels(job, run):
+    sets = [*SHORT, "placement.tuned_kernels=false"]
+    assert "failed" not in octavo("train", job, sets=sets, env=simulated(skip_barrier=2)).stderr
+
+
 def test_a_checkpoint_that_falls_due_while_the_next_step_runs_is_of_one_step(job, run, tmp_path):
     stages = "train.stages=[{mode: qat, steps: 9, validate_every: 100}]"
     sets = [stages, "checkpoint={every_minutes: 1e-6, keep: 9}"]

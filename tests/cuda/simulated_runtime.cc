@@ -1,5 +1,6 @@
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <deque>
@@ -218,6 +219,8 @@ cudaError_t cudaFreeHost(void* address) {
 
 cudaError_t cudaHostRegister(void* address, size_t size, unsigned /*flags*/) {
   if (size == 0) return cudaErrorInvalidValue;
+  Require((reinterpret_cast<size_t>(address) | size) % getpagesize() == 0,
+          "host memory is pinned in whole pages");
   TheMachine().pinned[static_cast<char*>(address)] = static_cast<int64_t>(size);
   return cudaSuccess;
 }

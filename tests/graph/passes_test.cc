@@ -23,6 +23,11 @@ TEST(SignatureTest, NamesWhatDiffersFromTheDefinition) {
       HasSubstr("'b' cannot be of type U8"));
 }
 
+TEST(SignatureTest, AttributesThatDifferInALateDigitGiveDifferentTexts) {
+  EXPECT_NE(ToString({"clamp", {kFloats}, {kFloats}, {{"low", {1.0000006}}}}),
+            ToString({"clamp", {kFloats}, {kFloats}, {{"low", {1.0000007}}}}));
+}
+
 TEST(SignatureTest, AStepRefusesANodeAsItIsEmitted) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   Graph step(1);

@@ -99,12 +99,22 @@ class Trial {
 
 absl::StatusOr<CheckedKernels::Function> CheckedKernels::Find(const KernelSpec& spec) {
   const TunedKernel& kernel = TunedKernelNamed(spec.name);
-  // Layers of one shape differ only in the counter of their faults.
+  // Layers of one shape differ only in the counter of their faults. A trial is a step of one
+  // micro-batch, so that its made-up gradients stay below the limit at which a sum is a fault.
   KernelSpec trial = spec;
   if (spec.attributes.Has("index")) trial.attributes.Set("index", {0});
+  if (spec.attributes.Has("micro_batches")) trial.attributes.Set("micro_batches", {1});
   const std::string key = ToString(trial);
   if (passed_.contains(key)) return kernel.tuned;
-  RETURN_IF_ERROR(Trial(trial, queue_).Check(kernel));
+  const absl::Status checked = Trial(trial, queue_).Check(kernel);
+  if (absl::IsInternal(checked)) {
+    // Such an error spoils the CUDA context, so this process cannot fall back.
+    return absl::InternalError(absl::StrFormat(
+        "The tuned GPU kernel %s could not run. %s Please report it, and go on with --set "
+        "placement.tuned_kernels=false.",
+        key, checked.message()));
+  }
+  RETURN_IF_ERROR(checked);
   passed_.insert(key);
   return kernel.tuned;
 }

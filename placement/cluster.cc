@@ -17,7 +17,8 @@ constexpr int kGpuLanes = 4;
 // Fewer streams change no result, so a GPU takes as many as it has room for.
 int LanesThatFit(const pb::Plan& plan, const pb::Gpu& gpu) {
   int lanes = kGpuLanes;
-  while (lanes > 1 && MemoryBytes(plan, lanes, /*on_gpu=*/true) > gpu.free_bytes()) --lanes;
+  // The libraries' scratch memory is only estimated, so further streams leave room to spare.
+  while (lanes > 1 && MemoryBytes(plan, lanes, /*on_gpu=*/true) > gpu.free_bytes() / 2) --lanes;
   return lanes;
 }
 

@@ -153,11 +153,11 @@ pb::Plan PlanMemory(const Graph& step) {
   return plan;
 }
 
-// Kernels keep copies of the weights. On a GPU, their working space and the validation step take up
-// to as much again as the lanes.
+// Kernels keep copies of the weights. On a GPU, their scratch memory takes about as much again as
+// the lanes, and the validation step that of one more.
 int64_t MemoryBytes(const pb::Plan& plan, int lanes, bool on_gpu) {
   return plan.state_bytes() + 2 * plan.step_bytes() + plan.exchange_bytes() +
-         (on_gpu ? 2 : 1) * (lanes * plan.lane_bytes());
+         (on_gpu ? 2 * lanes + 1 : lanes) * plan.lane_bytes();
 }
 
 }  // namespace octavo

@@ -15,6 +15,8 @@ dependencies:
   - libjpeg-turbo
   - libpng
   - libprotobuf
+  - libutf8proc
+  - libzip
   - nlohmann_json
   - onednn=3.*=*omp*
   - onnx # For its onnx.proto.

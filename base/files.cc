@@ -117,7 +117,23 @@ absl::StatusOr<std::string> ReadFile(const Path& path, int64_t limit) {
 }
 
 absl::StatusOr<InputFile> InputFile::Open(const Path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  return Owning(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path);
+}
+
+absl::StatusOr<InputFile> InputFile::Unpacked(const Path& path, int64_t limit, Unpacker unpack) {
+  ASSIGN_OR_RETURN(InputFile file, Owning(memfd_create("unpacked", MFD_CLOEXEC), path));
+  std::vector<char> buffer(1 << 20);
+  while (file.size_ <= limit) {
+    ASSIGN_OR_RETURN(const size_t count, unpack(buffer));
+    if (count == 0) return file;
+    RETURN_IF_ERROR(WriteAll(*file.descriptor_, {buffer.data(), count}, path));
+    file.size_ += static_cast<int64_t>(count);
+  }
+  return BadInput("%s unpacks to more than the limit of %s. Unpack it on disk, and name that file.",
+                  path.string(), ByteSize(limit));
+}
+
+absl::StatusOr<InputFile> InputFile::Owning(int descriptor, const Path& path) {
   if (descriptor < 0) return CannotRead(path);
   InputFile file;
   file.descriptor_.reset(new int(descriptor), [](const int* owned) {
@@ -148,11 +164,15 @@ void MappedFile::Release() const { madvise(const_cast<char*>(data_.get()), size_
 
 absl::StatusOr<MappedFile> MappedFile::Open(const Path& path) {
   ASSIGN_OR_RETURN(const InputFile input, InputFile::Open(path));
+  return Of(input);
+}
+
+absl::StatusOr<MappedFile> MappedFile::Of(const InputFile& input) {
   MappedFile file;
   file.size_ = input.size();
   if (file.size_ == 0) return file;
   void* data = mmap(nullptr, file.size_, PROT_READ, MAP_PRIVATE, *input.descriptor_, 0);
-  if (data == MAP_FAILED) return CannotRead(path);
+  if (data == MAP_FAILED) return CannotRead(input.path());
   file.data_.reset(static_cast<char*>(data), [size = file.size_](char* p) { munmap(p, size); });
   return file;
 }

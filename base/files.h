@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/status.h"
 
 namespace octavo {
@@ -35,6 +37,10 @@ absl::StatusOr<std::string> ReadFile(const Path& path, int64_t limit);
 class InputFile {
  public:
   static absl::StatusOr<InputFile> Open(const Path& path);
+  // Holds in memory what `unpack` gives, which fills a buffer like read(2) until it returns 0. More
+  // than `limit` bytes are an error. `path` is for messages.
+  using Unpacker = absl::FunctionRef<absl::StatusOr<size_t>(std::span<char> buffer)>;
+  static absl::StatusOr<InputFile> Unpacked(const Path& path, int64_t limit, Unpacker unpack);
 
   const Path& path() const { return path_; }
   int64_t size() const { return size_; }
@@ -43,6 +49,8 @@ class InputFile {
 
  private:
   friend class MappedFile;
+  static absl::StatusOr<InputFile> Owning(int descriptor, const Path& path);
+
   Path path_;
   std::shared_ptr<const int> descriptor_;
   int64_t size_ = 0;
@@ -52,6 +60,7 @@ class InputFile {
 class MappedFile {
  public:
   static absl::StatusOr<MappedFile> Open(const Path& path);
+  static absl::StatusOr<MappedFile> Of(const InputFile& input);
   std::string_view bytes() const { return {data_.get(), size_}; }
   // Gives back the memory of what has been read so far. It can still be read.
   void Release() const;

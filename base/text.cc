@@ -1,9 +1,12 @@
 #include "base/text.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <clocale>
 #include <cmath>
 #include <cstdlib>
+#include <memory>
 #include <numeric>
 
 #include "absl/strings/ascii.h"
@@ -75,6 +78,13 @@ bool IsUtf8(const std::string& text) {
   const bool valid = std::mbstowcs(nullptr, text.c_str(), 0) != static_cast<size_t>(-1);
   uselocale(before);
   return valid;
+}
+
+std::string Composed(const std::string& text) {
+  if (std::ranges::all_of(text, absl::ascii_isascii)) return text;
+  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> composed(
+      utf8proc_NFC(reinterpret_cast<const utf8proc_uint8_t*>(text.c_str())), std::free);
+  return composed != nullptr ? reinterpret_cast<const char*>(composed.get()) : text;
 }
 
 std::string Shown(const std::string& text, size_t longest) {

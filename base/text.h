@@ -28,6 +28,9 @@ std::vector<std::string> Keys(const Map& map) {
 }
 
 bool IsUtf8(const std::string& text);
+// In Unicode's normal form C, in which names that look the same are the same. Text that is not
+// UTF-8 stays as it is.
+std::string Composed(const std::string& text);
 
 // Whether it is letters, digits and `marks`, and starts with neither '-' nor '.'.
 bool IsWord(const std::string& text, std::string_view marks);

@@ -18,7 +18,7 @@ QAT = {"mode": "qat", "epochs": 1, "learning_rate": 1e-4, "schedule": "cosine"}
 
 def predicted(run: Path, inputs: np.ndarray) -> np.ndarray:
     np.save(run / "x.npy", inputs)
-    octavo("predict", run, run / "x.npy", "-o", run / "y.npy")
+    octavo("predict", run, run / "x.npy", "-o", run / "y.npy", "--raw")
     return np.asarray(np.load(run / "y.npy"))
 
 

@@ -13,7 +13,7 @@ namespace octavo {
 
 struct Flags {
   std::string path;  // JOB, CHECKPOINT, DATA or RUN.
-  std::string input, output, label;
+  std::string input, output, label, encoding;
   JobChanges changes;
   std::optional<int64_t> stop_at_step;
   int threads = 0, ranks = 1, top = 1, samples = 64;
@@ -22,7 +22,7 @@ struct Flags {
   std::string assumed_gpu;
   std::vector<std::string> command;
   bool overwrite = false, profile = false, dry_run = false, follow = false, json = false;
-  bool print_passes = false;
+  bool print_passes = false, raw = false;
 };
 
 struct Report {

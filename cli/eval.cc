@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "cli/command.h"
-#include "formats/json.h"
+#include "formats/class_scores.h"
 #include "formats/scores.h"
 #include "orchestrator/inference.h"
 
@@ -10,7 +10,10 @@ absl::StatusOr<Report> EvalCommand(const Flags& flags, World& world) {
   ASSIGN_OR_RETURN(
       const pb::Score score,
       RunInference({flags.path, flags.changes, "", flags.output, flags.threads, flags.top}, world));
-  return Report{ToJson(score), Counted(score.samples(), "sample") + ": " + ScoreText(score) + "\n"};
+  Report report = {ToJson(score), Counted(score.samples(), "sample") + ": " + ScoreText(score) +
+                                      "\n" + ClassScoresText(score)};
+  report.json.update(ClassScoresJson(score));
+  return report;
 }
 
 }  // namespace octavo

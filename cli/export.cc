@@ -10,6 +10,8 @@ namespace octavo {
 
 absl::StatusOr<Report> ExportCommand(const Flags& flags) {
   ASSIGN_OR_RETURN(const Workload workload, ReadCheckpointInput(flags.path, flags.changes));
+  RETURN_IF_ERROR(CheckIsFinished(flags.path, workload));
+  RETURN_IF_ERROR(CheckIsNoInput(flags.output, workload));
   RETURN_IF_ERROR(CheckTrainedFor(flags.output, workload));
   ASSIGN_OR_RETURN(const ExportResult result, ExportModel(workload.checkpoint, flags.output));
   const std::string description = DescriptionPath(flags.output);

@@ -51,10 +51,13 @@ class Parser {
 
     CLI::App& predict = Computing(
         Add("predict", "Run a checkpoint's model on samples", "CHECKPOINT", PredictCommand));
-    predict.add_option("INPUT", flags_.input, "An image, a folder of images, a CSV or a .npy file")
+    predict
+        .add_option("INPUT", flags_.input, "An image, a folder of images, a CSV or a NumPy file")
         ->required()
         ->check(NotEmpty);
     PredictionsFile(predict).required();
+    predict.add_flag("--raw", flags_.raw,
+                     "Take and give arrays as the model does, with no normalization or units");
 
     Output(Add("export", "Write a checkpoint's model for a runtime", "CHECKPOINT",
                OnLeader(ExportCommand)),
@@ -74,10 +77,12 @@ class Parser {
         Add("init", "Look at a data set, and write a job for it", OnLeader(InitCommand));
     init.add_option("DATA", flags_.path,
                     "A folder of class folders, one of images and masks, a COCO file, a CSV file, "
-                    "or a folder with .npy or IDX files")
+                    "an .npz file, or a folder with .npy or IDX files")
         ->required()
         ->check(NotEmpty);
     init.add_option("--label", flags_.label, "A table's label column")->type_name("COLUMN");
+    init.add_option("--encoding", flags_.encoding, "A table's encoding, such as cp1252 or utf-16")
+        ->type_name("NAME");
     Output(init, "The job file to write; by default job.yaml");
     WithDevice(Add("doctor", "Test the CPU, MPI, the driver and the GPU libraries", DoctorCommand));
   }

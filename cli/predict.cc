@@ -5,9 +5,10 @@
 namespace octavo {
 
 absl::StatusOr<Report> PredictCommand(const Flags& flags, World& world) {
-  ASSIGN_OR_RETURN(const pb::Score score, RunInference({flags.path, flags.changes, flags.input,
-                                                        flags.output, flags.threads, flags.top},
-                                                       world));
+  ASSIGN_OR_RETURN(const pb::Score score,
+                   RunInference({flags.path, flags.changes, flags.input, flags.output,
+                                 flags.threads, flags.top, flags.raw},
+                                world));
   const int64_t rows = score.samples() + score.skipped();
   const std::string skipped =
       score.skipped() > 0 ? ", " + WithCommas(score.skipped()) + " of them skipped," : "";

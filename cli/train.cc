@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "formats/class_scores.h"
 #include "formats/scores.h"
 #include "orchestrator/run_folder.h"
 
@@ -34,7 +35,7 @@ std::string ClosingTable(const TrainResult& result) {
                     stage.has_validation() ? ScoreText(stage.validation()) : "-",
                     bytes > 0 ? ByteSize(bytes) : "-"});
   }
-  return Table(rows) +
+  return Table(rows) + WeakestClassText(result.progress.finished().rbegin()->validation()) +
          (result.model.empty()
               ? "The run is in " + result.folder.string() +
                     (result.progress.finished().rbegin()->mode() == pb::Stage::FLOAT

@@ -18,6 +18,21 @@ bool AreNumbersBelow(const std::vector<std::string>& names, int64_t limit) {
   });
 }
 
+// Single letters are left alone, since the classes may be an alphabet.
+absl::Status CheckLetterCase(const std::vector<std::string>& classes) {
+  std::unordered_map<std::string, std::string> by_lower_case;
+  for (const std::string& name : classes) {
+    const auto [twin, is_new] = by_lower_case.emplace(absl::AsciiStrToLower(name), name);
+    if (is_new || name.size() == 1) continue;
+    return BadInput(
+        "data.train has the labels '%s' and '%s', which differ only in letter case. If they are "
+        "one "
+        "class, spell them alike. If they are two, list all classes in model.classes.",
+        Shown(twin->second), Shown(name));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 std::vector<std::string> NumberedClasses(int64_t count) {
@@ -26,17 +41,37 @@ std::vector<std::string> NumberedClasses(int64_t count) {
   return classes;
 }
 
+std::string ClassKey(const std::string& name) {
+  return TruthValueIn(name) ? absl::AsciiStrToLower(name) : Composed(name);
+}
+
+bool IsMissingLabel(const std::string& label, const DataContext& context) {
+  return label.empty() || (context.version != DataVersion::kFirst && MarksMissingValue(label) &&
+                           std::ranges::count(context.classes, label) == 0);
+}
+
+int ClassCollector::Add(const std::string& name) {
+  const bool as_stored = version_ == DataVersion::kFirst;
+  const auto [entry, is_new] =
+      numbers_.try_emplace(as_stored ? name : ClassKey(name), names_.size());
+  if (is_new) names_.push_back(as_stored ? name : Composed(name));
+  // Of several spellings, the name does not depend on which came first.
+  if (!as_stored && TruthValueIn(name))
+    names_[entry->second] = std::max(names_[entry->second], name);
+  return entry->second;
+}
+
 void ClassCollector::Finish(pb::Index& index) && {
   if (numbers_.empty()) return;
-  // Each with its value, its name and its number so far.
+  // Each with its value, its key and its number so far.
   std::vector<std::tuple<int64_t, std::string, int>> order;
   bool integers = true;
-  for (const auto& [name, number] : numbers_)
-    integers &= absl::SimpleAtoi(name, &std::get<0>(order.emplace_back(0, name, number)));
+  for (const auto& [key, number] : numbers_)
+    integers &= absl::SimpleAtoi(key, &std::get<0>(order.emplace_back(0, key, number)));
   if (!integers) {
     std::vector<std::string> texts;
-    for (const auto& [value, name, number] : order) {
-      if (!NumberIn(name)) texts.push_back(name);
+    for (const auto& [value, key, number] : order) {
+      if (!NumberIn(key)) texts.push_back(key);
     }
     std::ranges::sort(texts);
     if (!texts.empty() && 2 * texts.size() < order.size())
@@ -47,14 +82,9 @@ void ClassCollector::Finish(pb::Index& index) && {
   }
   std::ranges::sort(order);
   std::vector<double> places(order.size());
-  std::unordered_map<std::string, std::string> by_lower_case;
-  for (const auto& [value, name, number] : order) {
+  for (const auto& [value, key, number] : order) {
     places[number] = index.classes_size();
-    index.add_classes(name);
-    const auto [twin, is_new] = by_lower_case.emplace(absl::AsciiStrToLower(name), name);
-    if (!is_new && name.size() > 1 && index.notices().empty())
-      index.add_notices(absl::StrFormat(
-          "'%s' and '%s' are two classes. If they are one, spell them alike.", twin->second, name));
+    index.add_classes(names_[number]);
   }
   for (double& label : *index.mutable_labels()) {
     if (!std::isnan(label)) label = places[static_cast<size_t>(label)];
@@ -81,6 +111,7 @@ absl::StatusOr<std::vector<std::string>> ChooseClasses(const pb::Model::Classes&
         "name the folder that holds a folder for each class.",
         Listed(found));
   }
+  if (!spec.has_count()) RETURN_IF_ERROR(CheckLetterCase(found));
   if (!spec.has_count() || spec.count() == std::ssize(found)) return found;
   if (AreNumbersBelow(found, spec.count())) return NumberedClasses(spec.count());
   return BadInput(
@@ -92,6 +123,7 @@ absl::StatusOr<std::vector<double>> PlacesAmong(const std::vector<std::string>& 
                                                 const std::vector<std::string>& classes,
                                                 const std::string& key, bool listed) {
   std::unordered_map<std::string, int32_t> known;
+  for (int32_t i = 0; i < std::ssize(classes); ++i) known[ClassKey(classes[i])] = i;
   for (int32_t i = 0; i < std::ssize(classes); ++i) known[classes[i]] = i;
   const bool by_number = listed && AreNumbersBelow(found, INT32_MAX) &&
                          std::ranges::none_of(classes, [](const std::string& name) {
@@ -106,8 +138,9 @@ absl::StatusOr<std::vector<double>> PlacesAmong(const std::vector<std::string>& 
   std::vector<double> places;
   std::vector<std::string> unknown;
   for (const std::string& name : found) {
-    if (!by_number && !known.contains(name)) unknown.push_back(name);
-    places.push_back(by_number ? std::stoi(name) : known[name]);
+    const std::string spelling = known.contains(name) ? name : ClassKey(name);
+    if (!by_number && !known.contains(spelling)) unknown.push_back(name);
+    places.push_back(by_number ? std::stoi(name) : known[spelling]);
   }
   if (unknown.empty()) return places;
   return BadInput(
@@ -128,12 +161,6 @@ absl::StatusOr<std::vector<double>> ValuesOf(const std::vector<std::string>& fou
     values.push_back(*value);
   }
   return values;
-}
-
-bool MarksVoid(const std::vector<int32_t>& values) {
-  const int64_t count = std::ssize(values);
-  return count > 2 && values.back() == UINT8_MAX &&
-         values[count - 2] < std::min<int64_t>(2 * count, 200);
 }
 
 }  // namespace octavo

@@ -26,6 +26,14 @@ class BoxedImages final : public ImageFiles {
     }
     return image;
   }
+
+  std::vector<int> ClassesIn(int64_t sample) const override {
+    std::vector<int> classes;
+    for (const Annotation& object : Boxes(sample).annotations) {
+      if (!object.crowd) classes.push_back(object.label);
+    }
+    return classes;
+  }
 };
 
 // Returns each category's class. One without boxes is dropped if the model's `classes` have no room
@@ -40,7 +48,7 @@ std::vector<int32_t> AddCategories(const CocoFile& file, const std::vector<std::
     const std::string name = uses[given] > 1 ? absl::StrCat(given, " (", id, ")") : given;
     places.push_back(index.classes_size());
     if (first_annotation.empty() && !classes.empty() && !has_room &&
-        std::ranges::count(classes, name) == 0)
+        !PlacesAmong({name}, classes, "", /*listed=*/false).ok())
       continue;
     index.add_classes(name);
     index.mutable_boxes()->add_category_ids(id);
@@ -48,19 +56,43 @@ std::vector<int32_t> AddCategories(const CocoFile& file, const std::vector<std::
   return places;
 }
 
-absl::StatusOr<std::vector<ListedImage>> FindImages(const CocoFile& file,
-                                                    const pb::Source::Coco& spec, bool skip) {
+// Labelling tools write the paths that the files had on their server. Returns how many it has found
+// by the ends of those paths, each of which must fit one image of its own.
+int64_t FindMovedImages(const Path& folder, std::vector<ListedImage>& images) {
+  if (std::ranges::count(images, 0, &ListedImage::bytes) == 0) return 0;
+  const ImageFinder finder(ListImages(folder).value_or(std::vector<ListedImage>()));
+  std::map<std::string, int> claims;
+  for (const ListedImage& image : images) {
+    if (const ListedImage* found = finder.Find(image.name)) ++claims[found->name];
+  }
+  int64_t moved = 0;
+  for (ListedImage& image : images) {
+    const ListedImage* found = image.bytes == 0 ? finder.Find(image.name) : nullptr;
+    if (found == nullptr || found->name == image.name || claims[found->name] > 1) continue;
+    image = *found;
+    ++moved;
+  }
+  return moved;
+}
+
+std::vector<ListedImage> ImagesAsNamed(const CocoFile& file, const Path& folder) {
   std::vector<ListedImage> images;
-  std::vector<const CocoFile::Image*> missing;
   for (const CocoFile::Image& image : file.images) {
     std::error_code error;
-    const auto bytes =
-        static_cast<int64_t>(std::filesystem::file_size(Path(spec.images()) / image.name, error));
-    if (error || bytes == 0) missing.push_back(&image);
+    const auto bytes = static_cast<int64_t>(std::filesystem::file_size(folder / image.name, error));
     images.push_back({image.name, error ? 0 : bytes});
   }
+  return images;
+}
+
+absl::Status CheckFound(const CocoFile& file, const std::vector<ListedImage>& images,
+                        const pb::Source::Coco& spec, bool skip) {
+  std::vector<const CocoFile::Image*> missing;
+  for (size_t i = 0; i < images.size(); ++i) {
+    if (images[i].bytes == 0) missing.push_back(&file.images[i]);
+  }
   const bool all = missing.size() == images.size();
-  if (missing.empty() || (skip && !all)) return images;
+  if (missing.empty() || (skip && !all)) return absl::OkStatus();
   const CocoFile::Image& first = *missing[0];
   return BadInput(
       "%s: %s: the image %s is missing or empty (as are %d of %d in all). %s", spec.annotations(),
@@ -83,7 +115,8 @@ void AddBoxes(const CocoFile::Image& image, const std::vector<int32_t>& classes,
   boxes.add_ends(boxes.classes_size());
 }
 
-absl::Status SurveyBoxes(const CocoFile& file, const std::string& path, pb::Index& index) {
+absl::Status SurveyBoxes(const CocoFile& file, const std::string& path, DataVersion version,
+                         pb::Index& index) {
   int64_t usable = 0, empty = 0, past_edge = 0;
   bool could_be_corners = true;
   double furthest = 0;
@@ -113,11 +146,12 @@ absl::Status SurveyBoxes(const CocoFile& file, const std::string& path, pb::Inde
         "%s has no box larger than a pixel. If they are shares of the image, multiply them by its "
         "width and height.",
         path);
-  if (could_be_corners && past_edge > 0)
-    index.add_notices(
-        absl::StrFormat("%s may hold boxes as [left, top, right, bottom]: %s past the edge. COCO's "
-                        "are [left, top, width, height].",
-                        path, Counted(past_edge, "annotation")));
+  if (could_be_corners && past_edge > 0 && version != DataVersion::kFirst)
+    return BadInput(
+        "%s seems to hold boxes as [left, top, right, bottom]: all would fit that, and read as "
+        "COCO's [left, top, width, height] it has %s past the edge. Convert them, or clip those "
+        "boxes to their images.",
+        path, Counted(past_edge, "annotation"));
   if (empty > 0)
     index.add_notices(
         absl::StrFormat("%s has %s of no area, such as in %s. Training leaves such boxes out; "
@@ -128,9 +162,17 @@ absl::Status SurveyBoxes(const CocoFile& file, const std::string& path, pb::Inde
 
 absl::StatusOr<pb::Index> ScanCoco(const pb::Source::Coco& spec, const DataContext& context) {
   ASSIGN_OR_RETURN(const CocoFile file, ReadCocoFile(spec.annotations()));
-  ASSIGN_OR_RETURN(const std::vector<ListedImage> images, FindImages(file, spec, context.skip));
-  pb::Index index = IndexOfImages(images);
-  RETURN_IF_ERROR(SurveyBoxes(file, spec.annotations(), index));
+  std::vector<ListedImage> images = ImagesAsNamed(file, spec.images());
+  const int64_t moved =
+      context.version == DataVersion::kFirst ? 0 : FindMovedImages(spec.images(), images);
+  RETURN_IF_ERROR(CheckFound(file, images, spec, context.skip));
+  pb::Index index = IndexOfImages(spec.images(), images, context);
+  if (moved > 0)
+    index.add_notices(
+        absl::StrFormat("%s names %s by another path than here. Each is taken to be the one file "
+                        "of its name in %s.",
+                        spec.annotations(), Counted(moved, "image"), spec.images()));
+  RETURN_IF_ERROR(SurveyBoxes(file, spec.annotations(), context.version, index));
   const std::vector<int32_t> classes = AddCategories(file, context.classes, index);
   for (int i = 0; i < index.labels_size(); ++i) {
     if (images[i].bytes > 0) index.set_labels(i, 0);

@@ -12,6 +12,9 @@ Dataset::Facts Completed(Dataset::Facts facts, const pb::Index& index) {
   facts.size = index.labels_size();
   facts.classes = {index.classes().begin(), index.classes().end()};
   facts.mask_values = {index.mask_values().begin(), index.mask_values().end()};
+  facts.mask_colours = {index.mask_colours().begin(), index.mask_colours().end()};
+  facts.in_time_order = index.in_time_order();
+  facts.has_empty_rows = index.has_empty_rows();
   facts.class_counts = {index.class_counts().begin(), index.class_counts().end()};
   facts.category_ids = {index.boxes().category_ids().begin(), index.boxes().category_ids().end()};
   int64_t begin = 0;
@@ -59,15 +62,18 @@ std::string Dataset::Where(int64_t index) const {
                        : file;
 }
 
+std::vector<int> Dataset::ClassesIn(int64_t index) const {
+  if (std::isnan(Label(index)) || facts().classes.empty()) return {};
+  return {static_cast<int>(Label(index))};
+}
+
 IndexedDataset::IndexedDataset(Facts facts, IndexPtr index)
     : Dataset(Completed(std::move(facts), *index)), index_(std::move(index)) {}
 
 absl::Status IndexedDataset::Changed(int64_t i) const { return NotAsScanned(File(i)); }
 
-absl::Status IndexedDataset::CheckValues(int64_t i, const char* values) const {
-  return Hash({values, static_cast<size_t>(facts().array->bytes())}) == Identity(i)
-             ? absl::OkStatus()
-             : Changed(i);
+absl::Status IndexedDataset::CheckIdentity(int64_t i, uint64_t identity) const {
+  return identity == Identity(i) ? absl::OkStatus() : Changed(i);
 }
 
 absl::StatusOr<IndexPtr> DataContext::Index(
@@ -100,6 +106,14 @@ absl::Status DataContext::Blame(const std::string& part, const absl::Status& sta
 absl::StatusOr<DatasetPtr> OpenDataset(const pb::Source& spec, const DataContext& context) {
   ASSIGN_OR_RETURN(DatasetPtr dataset, OpenWhole(spec, context));
   return spec.has_limit() ? Limited(std::move(dataset), spec.limit()) : dataset;
+}
+
+uint64_t RoundAndHash(std::span<double> values, DataVersion version) {
+  if (version != DataVersion::kFirst)
+    return Hash({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+  const std::vector<float> rounded(values.begin(), values.end());
+  std::ranges::copy(rounded, values.begin());
+  return Hash(FloatVector(rounded).bytes());
 }
 
 std::optional<Shape> FitToInput(const TensorType& stored, const Shape& input) {

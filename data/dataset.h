@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,9 @@
 #include "base/boxes.h"
 #include "base/files.h"
 #include "base/tensor.h"
+#include "data/images/mask.h"
+#include "data/version.h"
+#include "proto/checkpoint.pb.h"
 #include "proto/index.pb.h"
 #include "proto/job.pb.h"
 
@@ -24,14 +28,16 @@ class Dataset {
 
   struct Facts {
     int64_t size = 0;  // At least 1.
-    // Of each sample, unless they are image files. Bytes are pixels.
+    // Of each sample, unless they are image files. Bytes are pixels, and all else is float64.
     std::optional<TensorType> array;
     bool parsed = false;  // Whether Read is slow enough for a cache.
     // In their order; see ClassCollector. Empty if the labels are values, or if there are none.
     std::vector<std::string> classes;
-    std::vector<std::string> columns;  // Of a table.
-    // If the samples have masks: each class's value in them, and its count of pixels.
-    std::vector<int32_t> mask_values;
+    pb::Preprocessing table;     // Of a table: the fields that say how its columns become features.
+    bool in_time_order = false;  // Known only if the data is to be split.
+    bool has_empty_rows = false;  // They are broken samples that are always skipped.
+    // If the samples have masks: each class's value and look in them, and its count of pixels.
+    std::vector<int32_t> mask_values, mask_colours;
     std::vector<int64_t> class_counts;
     // If they have boxes: each class's id as JSON text, and the most boxes of one sample.
     std::vector<std::string> category_ids;
@@ -60,8 +66,13 @@ class Dataset {
   virtual double Label(int64_t index) const = 0;
   // What predictions call the sample.
   virtual std::string Name(int64_t index) const { return absl::StrCat(index); }
-  // A hash that stays the same when other samples come or go.
+  // A hash that equal samples share.
   virtual uint64_t Identity(int64_t index) const = 0;
+  // The hash from which a hold-out draws the sample's side. It does not depend on the choice of
+  // features. Under `by: {column}` it is that of the sample's group.
+  virtual uint64_t SplitKey(int64_t index) const { return Identity(index); }
+  // The places in `classes` of the sample's label, pixels or boxes.
+  virtual std::vector<int> ClassesIn(int64_t index) const;
 
   // For arrays. NaN marks a value that is to be filled with its column's mean.
   virtual absl::Status Read(int64_t /*index*/, char* /*values*/) const {
@@ -72,6 +83,9 @@ class Dataset {
   // The image file, or the file that holds the array.
   virtual Path File(int64_t /*index*/) const { return {}; }
   virtual Path MaskFile(int64_t /*index*/) const { return {}; }
+  virtual absl::StatusOr<Mask> ReadMask(int64_t /*index*/) const {
+    return absl::UnimplementedError("no mask");
+  }
   virtual Annotated Boxes(int64_t /*index*/) const { return {}; }
   // For messages.
   std::string Where(int64_t index) const;
@@ -94,13 +108,16 @@ class IndexedDataset : public Dataset {
     return index_->names().empty() ? Dataset::Name(i) : index_->names(static_cast<int>(i));
   }
   uint64_t Identity(int64_t i) const override { return index_->identities(static_cast<int>(i)); }
+  uint64_t SplitKey(int64_t i) const override {
+    return index_->split_keys().empty() ? Identity(i) : index_->split_keys(static_cast<int>(i));
+  }
 
  protected:
   const pb::Index& index() const { return *index_; }
   // The error, which is never skipped, for a file that is not what the index was made from.
   absl::Status Changed(int64_t i) const;
-  // For an array whose identity is the hash of its values.
-  absl::Status CheckValues(int64_t i, const char* values) const;
+  // Refuses a sample that no longer has its identity.
+  absl::Status CheckIdentity(int64_t i, uint64_t identity) const;
 
  private:
   IndexPtr index_;
@@ -111,14 +128,16 @@ struct DataContext {
   std::string key;  // Such as "data.train". Error messages begin with it, unless it is empty.
   Shape input;      // Empty if any will do.
   uint64_t seed = 0;
-  // For a source that makes its labels up. Empty if the job does not say.
+  // The model's classes. Empty if the job does not say.
   std::vector<std::string> classes;
-  // The features of a model that was trained on a table.
-  std::vector<std::string> columns;
+  // What the model has learned from its training data, by which any other is read. It is empty for
+  // a new model.
+  pb::Preprocessing known;
   bool regression = false;
-  bool skip = false;              // Whether broken samples are left for their readers to find.
-  bool bytes_are_values = false;  // As they are to a model that was not trained on pixels.
-                                  // Those made so far, here or by the leader.
+  bool skip = false;  // Whether broken samples are left for their readers to find.
+  std::optional<pb::Data::Holdout> holdout;  // If the data is to be split.
+  DataVersion version = DataVersion::kLatest;
+  // Those made so far, here or by the leader.
   std::shared_ptr<pb::Indexes> indexes = std::make_shared<pb::Indexes>();
 
   // The index of this key, for which `scan` is called if there is none yet.
@@ -144,8 +163,13 @@ absl::StatusOr<DatasetPtr> OpenNpy(const pb::Source::Npy& spec, const DataContex
 absl::StatusOr<DatasetPtr> OpenSegmentation(const pb::Source::Segmentation& spec,
                                             const DataContext& context);
 absl::StatusOr<DatasetPtr> OpenCoco(const pb::Source::Coco& spec, const DataContext& context);
+// An array without labels, whose values are to be read as that type: kUint8 or kFloat64.
+absl::StatusOr<DatasetPtr> OpenNpyAs(const Path& path, DType dtype, const DataContext& context);
 // One image, or all under a folder, without labels.
 absl::StatusOr<DatasetPtr> OpenImages(const Path& path, const DataContext& context);
+
+// Brings a sample's values to the precision that the run keeps, and returns their hash.
+uint64_t RoundAndHash(std::span<double> values, DataVersion version);
 
 // The shape under which arrays stored as `stored` are samples for `input`: that itself if they are
 // the same in memory, or that of an image if they are pixels that can be resized to it.

@@ -17,7 +17,13 @@ class ImageFiles : public IndexedDataset {
   Path folder_;
 };
 
-// Without labels.
-pb::Index IndexOfImages(const std::vector<ListedImage>& images);
+// Without labels. The fingerprint covers the names and sizes of all images, and the content of an
+// even spread of them.
+pb::Index IndexOfImages(const Path& folder, const std::vector<ListedImage>& images,
+                        const DataContext& context);
+
+// Of a file's size, start and end. Compression carries any change of pixels to the end of a JPEG
+// file, and a checksum to that of a PNG file.
+uint64_t ContentHash(const Path& file);
 
 }  // namespace octavo

@@ -14,10 +14,7 @@ Labeller::Labeller(DatasetPtr dataset, const Pipeline& pipeline, std::vector<dou
       mean_(pipeline.preprocessing.label_mean()),
       deviation_(pipeline.preprocessing.label_std()),
       masks_(dataset_->size(), dataset_->facts().mask_values.empty() ? nullptr : pipeline.budget) {
-  const std::vector<int32_t>& values = dataset_->facts().mask_values;
-  by_mask_value_.resize(values.empty() ? 0 : UINT16_MAX + 1, -1);
-  for (size_t i = 0; i < values.size(); ++i)
-    by_mask_value_[values[i]] = static_cast<int32_t>(places_[i]);
+  if (!dataset_->facts().mask_values.empty()) pixel_labels_.assign(places_.begin(), places_.end());
 }
 
 absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
@@ -51,7 +48,7 @@ absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
 
 absl::Status Labeller::Write(int64_t index, const View& view, char* label) const {
   if (boxed_) return WriteBoxes(index, view.image == Size() ? View::Whole(*boxed_) : view, label);
-  if (!by_mask_value_.empty()) return WriteMask(index, view, reinterpret_cast<int32_t*>(label));
+  if (!pixel_labels_.empty()) return WriteMask(index, view, reinterpret_cast<int32_t*>(label));
   double value = labelled_ ? dataset_->Label(index) : 0;
   if (std::isnan(value)) return BadInput("%s has no label. Remove it.", dataset_->Where(index));
   if (!places_.empty()) value = places_[static_cast<size_t>(value)];
@@ -67,11 +64,11 @@ absl::Status Labeller::WriteMask(int64_t index, const View& view, int32_t* label
   Mask fresh;
   const Mask* mask = masks_.Find(index);
   if (mask == nullptr) {
-    ASSIGN_OR_RETURN(fresh, ReadMask(dataset_->MaskFile(index)));
+    ASSIGN_OR_RETURN(fresh, dataset_->ReadMask(index));
     RETURN_IF_ERROR(CheckMaskSize(dataset_->MaskFile(index), fresh.size, view.image));
     mask = masks_.Reserve(2 * fresh.size.pixels()) ? &masks_.Keep(index, std::move(fresh)) : &fresh;
   }
-  SampleMask(*mask, view, by_mask_value_, labels);
+  SampleMask(*mask, view, pixel_labels_, labels);
   return absl::OkStatus();
 }
 

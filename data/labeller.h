@@ -25,8 +25,8 @@ class Labeller {
   absl::Status WriteBoxes(int64_t index, const View& view, char* label) const;
 
   DatasetPtr dataset_;
-  std::vector<double> places_;  // The label for each of the data set's classes.
-  std::vector<int32_t> by_mask_value_;
+  std::vector<double> places_;         // The label for each of the data set's classes.
+  std::vector<int32_t> pixel_labels_;  // The same, if the samples have masks.
   TensorType type_;
   bool labelled_;
   std::optional<Size> boxed_;  // The size of samples, if their labels are boxes.

@@ -29,6 +29,12 @@ ImageFormat ListedFormat(const Path& path) {
   return format == ImageFormat::kNone && kOthers.contains(extension) ? ImageFormat::kOther : format;
 }
 
+// Empty if it has none.
+std::string WithoutFirstFolder(const std::string& path) {
+  const size_t slash = path.find('/');
+  return slash == std::string::npos ? "" : path.substr(slash + 1);
+}
+
 class Lister {
  public:
   absl::Status Walk(const Path& folder, const std::string& prefix) {
@@ -80,6 +86,30 @@ absl::StatusOr<std::vector<ListedImage>> ListImages(const Path& folder) {
     return BadInput("%s holds no JPEG or PNG images. Check the path.", folder.string());
   std::ranges::sort(lister.images, {}, &ListedImage::name);
   return std::move(lister.images);
+}
+
+ImageFinder::ImageFinder(std::vector<ListedImage> images) : images_(std::move(images)) {
+  for (int64_t i = 0; i < std::ssize(images_); ++i) {
+    const std::string path = Composed(images_[i].name);
+    by_path_[path] = i;
+    for (std::string ending = path; !ending.empty(); ending = WithoutFirstFolder(ending)) {
+      for (const std::string& key : {ending, Path(ending).replace_extension().string()}) {
+        const auto [entry, is_new] = by_ending_.try_emplace(key, i);
+        if (entry->second != i) entry->second = kAmbiguous;
+      }
+    }
+  }
+}
+
+const ListedImage* ImageFinder::Find(std::string name) const {
+  std::ranges::replace(name, '\\', '/');
+  for (name = Composed(name); !name.empty(); name = WithoutFirstFolder(name)) {
+    if (const auto whole = by_path_.find(name); whole != by_path_.end())
+      return &images_[whole->second];
+    if (const auto ending = by_ending_.find(name); ending != by_ending_.end())
+      return ending->second == kAmbiguous ? nullptr : &images_[ending->second];
+  }
+  return nullptr;
 }
 
 absl::Status CheckListed(const Path& folder, const std::vector<ListedImage>& images) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/files.h"
@@ -19,6 +20,23 @@ absl::StatusOr<std::vector<ListedImage>> ListImages(const Path& folder);
 
 // What is wrong with those of `images` that are known to be broken before they are read.
 absl::Status CheckListed(const Path& folder, const std::vector<ListedImage>& images);
+
+// Finds the listed image that a table or a COCO file means. It may give only the file's name, leave
+// out the extension, or give the path that the file had on another machine.
+class ImageFinder {
+ public:
+  explicit ImageFinder(std::vector<ListedImage> images);
+
+  // Null if no image fits, or if several fit equally well.
+  const ListedImage* Find(std::string name) const;
+
+ private:
+  static constexpr int64_t kAmbiguous = -1;
+
+  std::vector<ListedImage> images_;
+  // Places in `images_`, by each ending of their paths.
+  std::unordered_map<std::string, int64_t> by_path_, by_ending_;
+};
 
 // Whether a file or folder of this name is some program's own.
 bool IsHidden(const std::string& name);

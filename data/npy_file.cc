@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "data/npz.h"
 
 namespace octavo {
 namespace {
@@ -26,15 +27,16 @@ std::string Entry(std::string_view header, std::string_view key, char open, cons
 
 absl::StatusOr<NpyFile> NpyFile::Open(const Path& path) {
   NpyFile array;
-  ASSIGN_OR_RETURN(array.file_, MappedFile::Open(path));
+  ASSIGN_OR_RETURN(const InputFile file,
+                   IsNpz(path.parent_path()) ? UnpackArray(path) : InputFile::Open(path));
+  ASSIGN_OR_RETURN(array.file_, MappedFile::Of(file));
   RETURN_IF_ERROR(At(path.string(), array.ParseHeader()));
   return array;
 }
 
 absl::Status NpyFile::ParseHeader() {
   const std::string_view file = file_.bytes();
-  if (file.starts_with("PK"))
-    return BadInput("it is an .npz archive. Unzip it, and name the .npy files in it.");
+  if (file.starts_with("PK")) return BadInput("it is an archive. End its name in .npz.");
   if (file.size() < 12 || !file.starts_with("\x93NUMPY"))
     return BadInput("it is not a NumPy array. Write it with numpy.save.");
   const size_t length_bytes = file[6] == 1 ? 2 : 4, begin = 8 + length_bytes;
@@ -93,14 +95,21 @@ double NpyFile::NumberAt(const char* address) const {
 }
 
 void NpyFile::Read(int64_t first, int64_t count, uint8_t* out) const {
-  if (!column_major_) return void(std::memcpy(out, Address(first), count));
-  for (int64_t i = 0; i < count; ++i) out[i] = *Address(first + i);
+  if (width_ == 1 && !column_major_) return void(std::memcpy(out, Address(first), count));
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<uint8_t>(Number(first + i));
 }
 
-void NpyFile::Read(int64_t first, int64_t count, float* out) const {
-  if (kind_ == 'f' && width_ == 4 && !column_major_ && !big_endian_)
-    return void(std::memcpy(out, Address(first), count * width_));
-  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(Number(first + i));
+void NpyFile::Read(int64_t first, int64_t count, double* out) const {
+  if (kind_ == 'f' && width_ == 4 && !column_major_ && !big_endian_) {
+    const char* from = Address(first);
+    for (int64_t i = 0; i < count; ++i) {
+      float value = 0;
+      std::memcpy(&value, from + i * width_, sizeof value);
+      out[i] = value;
+    }
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) out[i] = Number(first + i);
 }
 
 std::string NpyFile::Text(int64_t element) const {

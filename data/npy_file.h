@@ -11,7 +11,7 @@ namespace octavo {
 // either byte order and either order of axes. Elements count in row-major order.
 class NpyFile {
  public:
-  // Errors name the file.
+  // A file, or an array of an archive: see npz.h. Errors name it.
   static absl::StatusOr<NpyFile> Open(const Path& path);
 
   const Shape& shape() const { return shape_; }
@@ -20,9 +20,9 @@ class NpyFile {
   bool is_text() const { return kind_ == 'U' || kind_ == 'S'; }
   const MappedFile& file() const { return file_; }
 
-  // `count` elements from `first` on. Bytes are for an array of uint8.
+  // `count` elements from `first` on. Bytes are for an array of whole numbers from 0 to 255.
   void Read(int64_t first, int64_t count, uint8_t* out) const;
-  void Read(int64_t first, int64_t count, float* out) const;
+  void Read(int64_t first, int64_t count, double* out) const;
   double Number(int64_t element) const { return NumberAt(Address(element)); }
   // Empty if it is no valid text.
   std::string Text(int64_t element) const;

@@ -35,24 +35,48 @@ class LabelledSource : public Source {
   std::unique_ptr<Labeller> labeller_;
 };
 
+// Fills and standardizes values in double precision, since a reading may have a large offset.
+class Standardizer {
+ public:
+  explicit Standardizer(const Pipeline& pipeline)
+      : rounds_each_step_(pipeline.version == DataVersion::kFirst),
+        fill_(Numbers(pipeline.preprocessing.column_means(), NAN)),
+        mean_(Numbers(pipeline.preprocessing.mean(), 0)),
+        std_(Numbers(pipeline.preprocessing.std(), 1)) {}
+
+  void Write(std::span<const double> values, float* out) const {
+    for (size_t i = 0, at_mean = 0, at_std = 0; i < values.size(); ++i) {
+      const double value = std::isnan(values[i]) ? fill_[i % fill_.size()] : values[i];
+      out[i] = static_cast<float>(Rounded(value - mean_[at_mean]) / std_[at_std]);
+      if (++at_mean == mean_.size()) at_mean = 0;
+      if (++at_std == std_.size()) at_std = 0;
+    }
+  }
+
+ private:
+  double Rounded(double value) const {
+    return rounds_each_step_ ? static_cast<float>(value) : value;
+  }
+
+  std::vector<double> Numbers(const google::protobuf::RepeatedField<double>& given,
+                              double otherwise) const {
+    std::vector<double> numbers(std::max(given.size(), 1), otherwise);
+    for (int i = 0; i < given.size(); ++i) numbers[i] = Rounded(given[i]);
+    return numbers;
+  }
+
+  bool rounds_each_step_;
+  std::vector<double> fill_, mean_, std_;  // Each repeats along a sample.
+};
+
 // Arrays that have the model's shape.
 class ArraySource final : public LabelledSource {
  public:
   ArraySource(Facts facts, const DatasetPtr& dataset, const Pipeline& pipeline,
               std::unique_ptr<Labeller> labeller)
       : LabelledSource(std::move(facts), dataset, std::move(labeller)),
-        cache_(size(), dataset->facts().parsed ? pipeline.budget : nullptr) {
-    if (dataset->facts().pixels()) return;
-    const auto for_each_value = [&](const auto& given) {
-      std::vector<float> values(given.empty() ? 0 : Elements(pipeline.input));
-      for (int i = 0; i < std::ssize(values); ++i)
-        values[i] = static_cast<float>(given[i % given.size()]);
-      return values;
-    };
-    fill_ = for_each_value(pipeline.preprocessing.column_means());
-    mean_ = for_each_value(pipeline.preprocessing.mean());
-    std_ = for_each_value(pipeline.preprocessing.std());
-  }
+        standardizer_(pipeline),
+        cache_(size(), dataset->facts().parsed ? pipeline.budget : nullptr) {}
 
  private:
   absl::StatusOr<View> ReadSample(int64_t index, int64_t /*position*/,
@@ -61,19 +85,59 @@ class ArraySource final : public LabelledSource {
       kept->copy(sample, kept->size());
       return View();
     }
-    RETURN_IF_ERROR(dataset().Read(index, sample));
-    auto* values = reinterpret_cast<float*>(sample);
-    for (size_t i = 0; i < fill_.size(); ++i)
-      values[i] = std::isnan(values[i]) ? fill_[i] : values[i];
-    for (size_t i = 0; i < mean_.size(); ++i) values[i] -= mean_[i];
-    for (size_t i = 0; i < std_.size(); ++i) values[i] /= std_[i];
+    thread_local std::vector<double> values;
+    values.resize(dataset().facts().pixels() ? 0 : facts().sample.elements());
+    RETURN_IF_ERROR(
+        dataset().Read(index, values.empty() ? sample : reinterpret_cast<char*>(values.data())));
+    standardizer_.Write(values, reinterpret_cast<float*>(sample));
     const int64_t bytes = facts().sample.bytes();
     if (cache_.Reserve(bytes)) cache_.Keep(index, std::string(sample, bytes));
     return View();
   }
 
-  std::vector<float> fill_, mean_, std_;  // Each may be empty.
+  Standardizer standardizer_;
   Cache<std::string> cache_;
+};
+
+// Image files for a model that keeps 16 bits. They are normalized here, and not in the step.
+class WideImageSource final : public LabelledSource {
+ public:
+  WideImageSource(Facts facts, const DatasetPtr& dataset, const Pipeline& pipeline,
+                  std::unique_ptr<Labeller> labeller, Framing framing)
+      : LabelledSource(std::move(facts), dataset, std::move(labeller)),
+        framing_(std::move(framing)),
+        random_(pipeline.seed, RandomUse::kAugment),
+        channels_(static_cast<int>(pipeline.input[2])),
+        standardizer_(pipeline),
+        cache_(size(), pipeline.budget) {}
+
+ private:
+  absl::StatusOr<View> ReadSample(int64_t index, int64_t position, char* sample) const override {
+    WidePicture fresh;
+    const WidePicture* picture = cache_.Find(index);
+    if (picture == nullptr) {
+      RETURN_IF_ERROR(dataset().CheckFile(index));
+      ASSIGN_OR_RETURN(fresh, ReadWidePicture(dataset().File(index), channels_));
+      picture = cache_.Reserve(Floats(std::ssize(fresh.values)).bytes())
+                    ? &cache_.Keep(index, std::move(fresh))
+                    : &fresh;
+    }
+    const Random random = random_.Fork(position);
+    const View view = framing_.Choose(picture->size, random);
+    auto* levels = reinterpret_cast<float*>(sample);
+    Resample(*picture, view, levels);
+    framing_.Recolour(random, view.size(), channels_, levels);
+    std::vector<double> shares(levels, levels + facts().sample.elements());
+    for (double& share : shares) share /= UINT8_MAX;
+    standardizer_.Write(shares, levels);
+    return view;
+  }
+
+  Framing framing_;
+  Random random_;
+  int channels_;
+  Standardizer standardizer_;
+  Cache<WidePicture> cache_;
 };
 
 // Image files, and arrays of pixels that need framing. The bytes of a sample do not depend on what
@@ -179,14 +243,15 @@ absl::Status CheckFramable(const Dataset::Facts& stored, const Pipeline& pipelin
 
 absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& pipeline) {
   const Dataset::Facts& stored = dataset->facts();
+  const bool is_wide = pipeline.preprocessing.wide_pixels() && !stored.array;
   Source::Facts facts = {
       .size = stored.size,
-      .sample = {stored.pixels() ? DType::kUint8 : DType::kFloat32, pipeline.input},
+      .sample = {stored.pixels() && !is_wide ? DType::kUint8 : DType::kFloat32, pipeline.input},
       .fingerprint = stored.fingerprint,
-      .skips = pipeline.data.on_error() == pb::Data::SKIP};
+      .skips = pipeline.data.on_error() == pb::Data::SKIP || stored.has_empty_rows};
   if (stored.parsed || !stored.array) facts.cache_bytes = stored.size * facts.sample.bytes();
   std::optional<Framing> framing;
-  if (stored.array != facts.sample || pipeline.data.has_resize() ||
+  if (!stored.array || stored.array->shape != pipeline.input || pipeline.data.has_resize() ||
       !pipeline.data.augment().empty()) {
     RETURN_IF_ERROR(CheckFramable(stored, pipeline));
     framing = Framing(SizeOfImage(pipeline.input), pipeline.data.resize(),
@@ -200,6 +265,10 @@ absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& p
   facts.label = labeller->type();
   if (!framing)
     return std::make_shared<ArraySource>(std::move(facts), dataset, pipeline, std::move(labeller));
+  if (is_wide) {
+    return std::make_shared<WideImageSource>(std::move(facts), dataset, pipeline,
+                                             std::move(labeller), *std::move(framing));
+  }
   return std::make_shared<FramedSource>(std::move(facts), dataset, pipeline, std::move(labeller),
                                         *std::move(framing));
 }

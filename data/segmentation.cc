@@ -5,10 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "data/classes.h"
 #include "data/image_files.h"
 #include "data/images/image_file.h"
-#include "data/images/mask.h"
+#include "data/mask_classes.h"
 
 namespace octavo {
 namespace {
@@ -18,13 +17,21 @@ class MaskedImages final : public ImageFiles {
   MaskedImages(const pb::Source::Segmentation& spec, IndexPtr index)
       : ImageFiles(spec.images(), std::move(index)), masks_(spec.masks()) {}
   Path MaskFile(int64_t i) const override { return masks_ / index().masks(static_cast<int>(i)); }
+  absl::StatusOr<Mask> ReadMask(int64_t i) const override {
+    ASSIGN_OR_RETURN(const StoredMask stored, ReadStoredMask(MaskFile(i)));
+    return ClassesOfPixels(MaskFile(i), stored, index());
+  }
+  std::vector<int> ClassesIn(int64_t i) const override {
+    const auto& places = index().classes_in_masks(static_cast<int>(i)).places();
+    return {places.begin(), places.end()};
+  }
 
  private:
   Path masks_;
 };
 
 std::string StemOf(const std::string& name) {
-  return absl::AsciiStrToLower(Path(name).replace_extension().string());
+  return absl::AsciiStrToLower(Path(Composed(name)).replace_extension().string());
 }
 
 // Null if there is none.
@@ -40,42 +47,17 @@ const ListedImage* MaskFor(const std::string& image,
   return nullptr;
 }
 
-// Adds the mask's pixels to the counts of their values.
-absl::Status CountPixels(const Path& image, const Path& mask_file, std::vector<int64_t>& counts) {
+absl::Status SurveyMask(const Path& image, const Path& mask_file, MaskSurvey& survey) {
   std::string buffer;
   ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(image, buffer));
-  ASSIGN_OR_RETURN(const Mask mask, ReadMask(mask_file));
+  ASSIGN_OR_RETURN(const StoredMask mask, ReadStoredMask(mask_file));
   RETURN_IF_ERROR(CheckMaskSize(mask_file, mask.size, file.size()));
-  for (const uint16_t value : mask.values) ++counts[value];
-  return absl::OkStatus();
+  return survey.Add(mask_file, mask);
 }
 
-// Masks of 0 and 255 have the classes 0 and 1.
-void NameClasses(const pb::Source::Segmentation& spec, const std::vector<int64_t>& counts,
-                 pb::Index& index) {
-  for (int value = 0; value < std::ssize(counts); ++value) {
-    if (counts[value] == 0 || (spec.has_ignore() && value == spec.ignore())) continue;
-    index.add_mask_values(value);
-    index.add_class_counts(counts[value]);
-  }
-  const auto& values = index.mask_values();
-  const bool binary =
-      std::ranges::all_of(values, [](int value) { return value == 0 || value == UINT8_MAX; });
-  for (const int value : values)
-    index.add_classes(absl::StrCat(binary ? value / UINT8_MAX : value));
-  if (binary || *values.rbegin() != UINT8_MAX) return;
-  if (values.size() > 20 && index.class_counts(0) > 100 * index.class_counts(1))
-    index.add_notices(
-        absl::StrFormat("The masks in %s have %d values, each of which is a class. If they are 0 "
-                        "and 255 with soft edges, make them sharp.",
-                        spec.masks(), values.size()));
-  else if (MarksVoid({values.begin(), values.end()}))
-    index.add_notices(absl::StrFormat(
-        "255 counts as a class in %s. If it marks pixels to leave out, set 'ignore: 255'.",
-        spec.masks()));
-}
-
-absl::StatusOr<pb::Index> ScanPairs(const pb::Source::Segmentation& spec, bool skip) {
+absl::StatusOr<pb::Index> ScanPairs(const pb::Source::Segmentation& spec,
+                                    const DataContext& context) {
+  const bool skip = context.skip;
   ASSIGN_OR_RETURN(const std::vector<ListedImage> images, ListImages(spec.images()));
   ASSIGN_OR_RETURN(const std::vector<ListedImage> masks, ListImages(spec.masks()));
   if (IsSameFile(spec.images(), spec.masks()))
@@ -83,7 +65,7 @@ absl::StatusOr<pb::Index> ScanPairs(const pb::Source::Segmentation& spec, bool s
   if (!skip) RETURN_IF_ERROR(CheckListed(spec.images(), images));
   std::multimap<std::string, const ListedImage*> by_stem;
   for (const ListedImage& mask : masks) by_stem.emplace(StemOf(mask.name), &mask);
-  pb::Index index = IndexOfImages(images);
+  pb::Index index = IndexOfImages(spec.images(), images, context);
   std::vector<std::string> unmatched;
   for (const ListedImage& image : images) {
     const ListedImage* mask = MaskFor(image.name, by_stem);
@@ -101,19 +83,22 @@ absl::StatusOr<pb::Index> ScanPairs(const pb::Source::Segmentation& spec, bool s
     index.add_notices(absl::StrFormat(
         "%s has %s without an image.", spec.masks(),
         Counted(std::ssize(masks) + std::ssize(unmatched) - std::ssize(images), "mask")));
-  std::vector<int64_t> counts(UINT16_MAX + 1);
+  const bool by_content = context.version != DataVersion::kFirst;
+  MaskSurvey survey;
   for (int i = 0; i < index.labels_size(); ++i) {
-    const absl::Status counted = CountPixels(Path(spec.images()) / index.names(i),
-                                             Path(spec.masks()) / index.masks(i), counts);
-    if (!skip || !absl::IsInvalidArgument(counted)) RETURN_IF_ERROR(counted);
-    if (counted.ok()) index.set_labels(i, 0);
+    const Path mask = Path(spec.masks()) / index.masks(i);
+    const absl::Status surveyed = SurveyMask(Path(spec.images()) / index.names(i), mask, survey);
+    if (!skip || !absl::IsInvalidArgument(surveyed)) RETURN_IF_ERROR(surveyed);
+    surveyed.ok() ? index.set_labels(i, 0) : survey.AddBroken();
+    if (by_content) index.set_fingerprint(Hash({}, index.fingerprint() + ContentHash(mask)));
   }
-  NameClasses(spec, counts, index);
-  if (index.classes().empty())
-    return BadInput("no mask in %s has a pixel to learn from. Check them, and 'ignore'.",
-                    spec.masks());
-  for (const int64_t count : index.class_counts())
-    index.set_fingerprint(Hash(absl::StrCat(count), index.fingerprint()));
+  for (const int stray : survey.DropStrayColours(context)) {
+    if (!skip) return StrayColours(Path(spec.masks()) / index.masks(stray));
+    index.set_labels(stray, NAN);
+  }
+  RETURN_IF_ERROR(survey.Finish(spec, context, index));
+  for (int i = 0; !by_content && i < index.class_counts_size(); ++i)
+    index.set_fingerprint(Hash(absl::StrCat(index.class_counts(i)), index.fingerprint()));
   return index;
 }
 
@@ -121,8 +106,7 @@ absl::StatusOr<pb::Index> ScanPairs(const pb::Source::Segmentation& spec, bool s
 
 absl::StatusOr<DatasetPtr> OpenSegmentation(const pb::Source::Segmentation& spec,
                                             const DataContext& context) {
-  const absl::StatusOr<IndexPtr> index =
-      context.Index([&] { return ScanPairs(spec, context.skip); });
+  const absl::StatusOr<IndexPtr> index = context.Index([&] { return ScanPairs(spec, context); });
   RETURN_IF_ERROR(context.Blame("segmentation", index.status()));
   return std::make_shared<MaskedImages>(spec, *index);
 }

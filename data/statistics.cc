@@ -1,74 +1,101 @@
 #include "data/statistics.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <set>
 
 #include "base/text.h"
 #include "data/classes.h"
+#include "data/images/image_file.h"
+#include "data/moments.h"
 #include "data/subset.h"
 
 namespace octavo {
 namespace {
 
-// Sums are taken from the first value, so that a large mean does not swamp the spread.
-class Moments {
- public:
-  void Add(double x) {
-    if (std::isnan(x)) return;
-    if (count_++ == 0) origin_ = x;
-    sum_ += x - origin_;
-    squares_ += (x - origin_) * (x - origin_);
+// A stray 16-bit file among photographs does not count: its low bytes could tell a model nothing.
+bool HasWideImages(const DatasetPtr& training) {
+  constexpr int64_t kEnoughImages = 64;
+  if (training->facts().array) return false;
+  const DatasetPtr some = Limited(training, kEnoughImages);
+  std::string buffer;
+  int64_t wide = 0;
+  for (int64_t i = 0; i < some->size(); ++i) {
+    const absl::StatusOr<ImageFile> file = ImageFile::Open(some->File(i), buffer);
+    wide += file.ok() && file->bits() > 8 ? 1 : 0;
   }
-  double mean() const { return origin_ + offset(); }
-  // 1 for a constant, which is then only shifted.
-  double deviation() const {
-    const double variance = squares_ / std::max(count_, 1.0) - offset() * offset();
-    return variance > 1e-60 ? std::sqrt(variance) : 1;
-  }
+  return 4 * wide > some->size();
+}
 
- private:
-  double offset() const { return sum_ / std::max(count_, 1.0); }
-  double count_ = 0, origin_ = 0, sum_ = 0, squares_ = 0;
-};
-
-// Of each value of a sample. Pixels count as a share of 255.
-absl::Status Measure(const Source& source, absl::FunctionRef<void(size_t, double)> add) {
-  Tensor sample(source.facts().sample), label(source.facts().label);
-  for (int64_t i = 0; i < source.size(); ++i) {
-    const absl::Status read = source.Read(i, i, sample.data(), label.data());
-    if (!source.facts().skips || !absl::IsInvalidArgument(read)) RETURN_IF_ERROR(read);
-    if (!read.ok()) continue;
-    size_t at = 0;
-    if (sample.type().dtype == DType::kUint8) {
-      for (const uint8_t pixel : sample.values<uint8_t>()) add(at++, pixel / 255.0);
-    } else {
-      for (const float value : sample.values<float>()) add(at++, value);
-    }
+// Values are measured as they are stored, before float32 can round them.
+absl::Status MeasureValues(const Dataset& training, bool skips,
+                           absl::FunctionRef<void(size_t, double)> add) {
+  Tensor sample(*training.facts().array);
+  for (int64_t i = 0; i < training.size(); ++i) {
+    const absl::Status read = training.Read(i, sample.data());
+    if (!skips || !absl::IsInvalidArgument(read)) RETURN_IF_ERROR(read);
+    if (!read.ok() || std::isnan(training.Label(i))) continue;
+    for (size_t at = 0; const double value : sample.values<double>()) add(at++, value);
   }
   return absl::OkStatus();
 }
 
-absl::Status LearnInputs(const DatasetPtr& training, const Pipeline& pipeline,
-                         pb::Preprocessing& learned) {
+absl::Status MeasurePixels(const DatasetPtr& training, const Pipeline& pipeline,
+                           absl::FunctionRef<void(size_t, double)> add) {
   constexpr int64_t kEnoughImages = 1000;
-  const bool standardize = pipeline.data.normalize().has_method(), pixels = learned.pixels();
+  ASSIGN_OR_RETURN(const SourcePtr source, NewSource(Limited(training, kEnoughImages), pipeline));
+  return ForEachSample(*source, [&](const Tensor& sample) {
+    if (sample.type().dtype == DType::kUint8) {
+      for (size_t at = 0; const uint8_t pixel : sample.values<uint8_t>()) add(at++, pixel / 255.0);
+    } else {
+      for (size_t at = 0; const float share : sample.values<float>()) add(at++, share);
+    }
+    return true;
+  });
+}
+
+absl::Status LearnInputs(const DatasetPtr& training, const Pipeline& pipeline, bool standardize,
+                         pb::Preprocessing& learned) {
+  const bool pixels = learned.pixels();
   if (!standardize && learned.columns().empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const SourcePtr source,
-                   NewSource(pixels ? Limited(training, kEnoughImages) : training, pipeline));
-  std::vector<Moments> columns(learned.columns_size());
+  std::vector<Moments> features(learned.columns().empty() ? 0 : Elements(pipeline.input));
   std::vector<Moments> channels(!standardize                           ? 0
                                 : pixels && pipeline.input.size() == 1 ? 1
                                                                        : pipeline.input.back());
-  RETURN_IF_ERROR(Measure(*source, [&](size_t at, double value) {
-    if (!columns.empty()) columns[at].Add(value);
+  const auto add = [&](size_t at, double value) {
+    if (!features.empty()) features[at].Add(value);
     if (!channels.empty()) channels[at % channels.size()].Add(value);
-  }));
-  for (const Moments& column : columns) learned.add_column_means(column.mean());
+  };
+  RETURN_IF_ERROR(pixels
+                      ? MeasurePixels(training, pipeline, add)
+                      : MeasureValues(*training, pipeline.data.on_error() == pb::Data::SKIP, add));
+  for (const Moments& feature : features) learned.add_column_means(feature.mean());
   for (const Moments& channel : channels) {
     learned.add_mean(channel.mean());
     learned.add_std(channel.deviation());
   }
+  return absl::OkStatus();
+}
+
+// Gives `learned` the numbers that the job states or names.
+absl::Status TakeStatedScale(const pb::Normalize& stated, pb::Preprocessing& learned) {
+  using Numbers = std::vector<double>;
+  static const std::map<pb::Normalize::Method, std::pair<Numbers, Numbers>> kNamed = {
+      {pb::Normalize::IMAGENET, {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}},
+      {pb::Normalize::UNIT, {{0}, {1}}},
+      {pb::Normalize::SIGNED, {{0.5}, {0.5}}},
+      {pb::Normalize::BYTES, {{0}, {1 / 255.0}}}};
+  *learned.mutable_mean() = stated.mean();
+  *learned.mutable_std() = stated.std();
+  if (!stated.has_method() || !kNamed.contains(stated.method())) return absl::OkStatus();
+  if (!learned.pixels())
+    return BadInput(
+        "data.normalize names a scale for pixels, but data.train holds other numbers. Save images "
+        "as uint8, or give 'mean' and 'std' in the data's own units.");
+  const auto& [mean, deviation] = kNamed.at(stated.method());
+  learned.mutable_mean()->Add(mean.begin(), mean.end());
+  learned.mutable_std()->Add(deviation.begin(), deviation.end());
   return absl::OkStatus();
 }
 
@@ -91,9 +118,14 @@ absl::Status LearnMaskValues(const Dataset::Facts& training, const Pipeline& pip
   ASSIGN_OR_RETURN(
       const std::vector<double> places,
       PlacesAmong(training.classes, pipeline.classes, pipeline.key, pipeline.classes_listed));
-  for (int i = 0; i < std::ssize(pipeline.classes); ++i) learned.add_mask_values(i);
-  for (size_t i = 0; i < training.mask_values.size(); ++i)
+  for (int i = 0; i < std::ssize(pipeline.classes); ++i) {
+    learned.add_mask_values(i);
+    learned.add_mask_colours(-1);
+  }
+  for (size_t i = 0; i < training.mask_values.size(); ++i) {
     learned.set_mask_values(static_cast<int>(places[i]), training.mask_values[i]);
+    learned.set_mask_colours(static_cast<int>(places[i]), training.mask_colours[i]);
+  }
   return absl::OkStatus();
 }
 
@@ -132,17 +164,27 @@ absl::StatusOr<std::vector<double>> Balanced(const Dataset& training,
 
 }  // namespace
 
+absl::Status ForEachSample(const Source& source, absl::FunctionRef<bool(const Tensor&)> see) {
+  Tensor sample(source.facts().sample), label(source.facts().label);
+  for (int64_t i = 0; i < source.size(); ++i) {
+    const absl::Status read = source.Read(i, i, sample.data(), label.data());
+    if (!source.facts().skips || !absl::IsInvalidArgument(read)) RETURN_IF_ERROR(read);
+    if (read.ok() && !see(sample)) break;
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<pb::Preprocessing> LearnPreprocessing(const DatasetPtr& training,
                                                      Pipeline pipeline) {
   pipeline.data.clear_augment();
   pipeline.budget = nullptr;
-  pb::Preprocessing learned;
+  pb::Preprocessing learned = training->facts().table;
   learned.set_pixels(training->facts().pixels());
-  learned.mutable_columns()->Add(training->facts().columns.begin(),
-                                 training->facts().columns.end());
-  *learned.mutable_mean() = pipeline.data.normalize().mean();
-  *learned.mutable_std() = pipeline.data.normalize().std();
-  RETURN_IF_ERROR(LearnInputs(training, pipeline, learned));
+  if (HasWideImages(training)) learned.set_wide_pixels(true);
+  pipeline.preprocessing = learned;
+  const pb::Normalize& stated = pipeline.data.normalize();
+  RETURN_IF_ERROR(TakeStatedScale(stated, learned));
+  RETURN_IF_ERROR(LearnInputs(training, pipeline, Standardizes(stated), learned));
   if (pipeline.per_pixel) RETURN_IF_ERROR(LearnMaskValues(training->facts(), pipeline, learned));
   if (pipeline.boxes) RETURN_IF_ERROR(LearnCategoryIds(training->facts(), pipeline, learned));
   if (pipeline.classes.empty()) RETURN_IF_ERROR(LearnLabels(*training, pipeline.key, learned));
@@ -164,7 +206,8 @@ absl::StatusOr<std::vector<double>> WeighClasses(const pb::Train::ClassWeights& 
   }
   std::vector<double> weights(classes.size(), 1);
   for (const auto& entry : spec.by_name()) {
-    const auto place = std::ranges::find(classes, entry.key());
+    auto place = std::ranges::find(classes, entry.key());
+    if (place == classes.end()) place = std::ranges::find(classes, ClassKey(entry.key()), ClassKey);
     if (place == classes.end())
       return BadInput("train.class_weights names '%s', which is no class. The classes are %s.",
                       entry.key(), Listed(classes));

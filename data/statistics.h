@@ -4,6 +4,13 @@
 
 namespace octavo {
 
+inline bool Standardizes(const pb::Normalize& normalize) {
+  return normalize.has_method() && normalize.method() == pb::Normalize::STANDARDIZE;
+}
+
+// Calls `see` on each sample that is not skipped, in order, until it returns false.
+absl::Status ForEachSample(const Source& source, absl::FunctionRef<bool(const Tensor&)> see);
+
 // How a new model's inputs and labels are scaled: as the job says, or as learned from `training`.
 absl::StatusOr<pb::Preprocessing> LearnPreprocessing(const DatasetPtr& training, Pipeline pipeline);
 

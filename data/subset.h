@@ -7,13 +7,7 @@ namespace octavo {
 // An even spread of at most `limit` samples.
 DatasetPtr Limited(DatasetPtr whole, int64_t limit);
 
-// A side without samples is null.
-struct Holdout {
-  DatasetPtr kept, held;
-};
-
-// Holds out about `fraction` of the samples, each by its own identity alone. The one exception: a
-// class that would lose all of its samples keeps one.
-Holdout HoldOut(const DatasetPtr& whole, double fraction);
+// Those samples, or null if there are none. `how` goes into the fingerprint.
+DatasetPtr Picked(DatasetPtr whole, std::vector<int64_t> picks, const std::string& how);
 
 }  // namespace octavo

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "data/tables/columns.h"
 #include "formats/json.h"
 #include "formats/scores.h"
 #include "graph/lower.h"
@@ -74,19 +75,22 @@ class Examination {
     if (!ranges.contains(place_.output))
       return LeaveInFloat("The target fixes its output's grid, which is too coarse.",
                           AroundOutput(recipe_.model, place_));
-    ASSIGN_OR_RETURN(const TrialResult widened,
-                     runner_.Run({.place = &place_, .range = spread.seen}));
-    if (spread.ShareClipped() > 0 && Helps(widened))
-      return BlameClipping(
-          spread, RangeSettings(recipe_.model, recipe_.scheme).at(ranges.at(place_.output)));
     const auto [channel, times] = spread.LargestChannel();
-    const auto& columns = recipe_.manifest.preprocessing().columns();
+    const std::vector<std::string> columns = FeatureNames(recipe_.manifest.preprocessing());
     const std::string uneven = absl::StrFormat(
         "Its %s differ in size and share one scale: %s reaches %.0f times the width of most.",
         place_.first == nullptr ? "features" : "channels",
         place_.first == nullptr && !columns.empty() ? Shown(columns[channel])
                                                     : absl::StrCat("number ", channel),
         times);
+    // Another range would still leave the small features without steps.
+    if (place_.first == nullptr && times > kUneven && MayStandardize())
+      return Conclude(uneven, {"data.normalize=standardize"});
+    ASSIGN_OR_RETURN(const TrialResult widened,
+                     runner_.Run({.place = &place_, .range = spread.seen}));
+    if (spread.ShareClipped() > 0 && Helps(widened))
+      return BlameClipping(
+          spread, RangeSettings(recipe_.model, recipe_.scheme).at(ranges.at(place_.output)));
     if (place_.first == nullptr && MayStandardize())
       return Conclude(uneven, {"data.normalize=standardize"});
     pb::Calibration percentile;

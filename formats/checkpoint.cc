@@ -10,7 +10,7 @@
 namespace octavo {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr char kManifestKey[] = "octavo_manifest", kChecksumKey[] = "octavo_checksum";
 
 // Stays the same in every version, so that a newer file is never mistaken for a damaged one.
@@ -26,6 +26,17 @@ std::string HeaderChecksum(const Safetensors& contents) {
 absl::Status Damaged(const Path& path, const std::string& cause) {
   return absl::DataLossError(
       absl::StrFormat("%s is damaged, or no octavo checkpoint: %s.", path.string(), cause));
+}
+
+// In format 1, a hold-out was a number and `keep_best` a truth value.
+void MigrateFromFormat1(nlohmann::json& manifest) {
+  const auto wrap = [](nlohmann::json& parent, const char* key, const char* field) {
+    if (parent.contains(key)) parent[key] = {{field, parent[key]}};
+  };
+  const auto data = "/job/data"_json_pointer, stages = "/job/train/stages"_json_pointer;
+  if (manifest.contains(data)) wrap(manifest[data], "holdout", "fraction");
+  if (!manifest.contains(stages)) return;
+  for (nlohmann::json& stage : manifest[stages]) wrap(stage, "keep_best", "enabled");
 }
 
 struct OpenFile {
@@ -51,14 +62,15 @@ absl::StatusOr<OpenFile> Open(const Path& path) {
       open.contents.header.find_first_of("\t\n\r") != std::string_view::npos) {
     return Damaged(path, "its header does not match its checksum");
   }
-  const auto manifest =
-      nlohmann::json::parse(metadata[kManifestKey], nullptr, /*allow_exceptions=*/false);
+  const auto is_shallow = [](int depth, auto&&...) { return depth < 100; };
+  auto manifest =
+      nlohmann::json::parse(metadata[kManifestKey], is_shallow, /*allow_exceptions=*/false);
   const bool ours =
       manifest.contains("format_version") && manifest["format_version"] <= kFormatVersion;
-  if (!ours ||
-      !google::protobuf::util::JsonStringToMessage(metadata[kManifestKey], &open.manifest).ok()) {
+  if (ours && manifest["format_version"] == 1) MigrateFromFormat1(manifest);
+  if (!ours || !google::protobuf::util::JsonStringToMessage(manifest.dump(), &open.manifest).ok()) {
     return BadInput(
-        "%s was written by a newer octavo; this one reads format %d. Use the newer one.",
+        "%s was written by a newer octavo; this one reads formats up to %d. Use the newer one.",
         path.string(), kFormatVersion);
   }
   // A manifest without this is of a job on pixels, with the mean and deviation that it states.

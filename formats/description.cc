@@ -1,6 +1,7 @@
 #include "formats/description.h"
 
 #include "base/boxes.h"
+#include "base/mask_values.h"
 #include "graph/anchors.h"
 #include "quant/target.h"
 
@@ -66,21 +67,28 @@ Json DescribeExport(const pb::Manifest& manifest, const Graph& model, const Expo
                {"preprocessing", DescribePreprocessing(manifest)},
                {"classes", manifest.classes()}};
   const pb::Preprocessing& p = manifest.preprocessing();
-  if (!p.mask_values().empty()) json["mask_values"] = p.mask_values();
+  const bool has_colours = std::ranges::any_of(p.mask_values(), IsColourValue);
+  for (const int32_t value : p.mask_values())
+    json["mask_values"].push_back(has_colours ? Json(RgbOf(value)) : Json(value));
   if (!p.category_ids().empty())
     json["detection"] = DescribeDetection(manifest, model, exported.outputs);
+  if (manifest.sigmoid_outputs()) json["activation"] = "sigmoid";
   if (p.has_label_mean()) json["regression"] = {{"mean", p.label_mean()}, {"std", p.label_std()}};
   return json;
 }
 
 Json DescribePreprocessing(const pb::Manifest& manifest) {
   const pb::Preprocessing& p = manifest.preprocessing();
-  Json json = {{"divide_by", p.pixels() ? 255 : 1},
+  Json json = {{"divide_by", p.wide_pixels() ? UINT16_MAX
+                             : p.pixels()    ? UINT8_MAX
+                                             : 1},
                {"mean", p.mean().empty() ? Json({0.0}) : Json(p.mean())},
                {"std", p.std().empty() ? Json({1.0}) : Json(p.std())}};
   const pb::Data& data = manifest.job().data();
   if (data.has_resize()) json["resize"] = data.resize();
   if (!p.columns().empty()) json["columns"] = p.columns();
+  for (const pb::Preprocessing::Categories& text : p.categories())
+    json["categories"][text.column()] = text.values();
   const pb::Source::Csv::Fill& fill = data.train().csv().fill();
   if (fill.has_method()) json["fill"] = p.column_means();
   if (fill.has_value()) json["fill"] = {fill.value()};
@@ -88,6 +96,16 @@ Json DescribePreprocessing(const pb::Manifest& manifest) {
 }
 
 Path DescriptionPath(Path path) { return path.replace_extension(".json"); }
+
+absl::Status CheckDescribesNoOther(const Path& path) {
+  const Path description = DescriptionPath(path);
+  const bool is_float = ReadDescription(description)["target"] == "float";
+  const Path other =
+      Path(path).replace_extension(is_float ? ".onnx" : DescribedExtension(description));
+  if (other == path || !other.has_extension() || !Exists(other)) return absl::OkStatus();
+  return BadInput("%s describes %s, and would be replaced. Export under another name than '%s'.",
+                  description.string(), other.string(), path.stem().string());
+}
 
 std::string DescribedExtension(const Path& description) {
   const Json name = ReadDescription(description)["target"];

@@ -22,5 +22,7 @@ std::string DescribedExtension(const Path& description);
 
 // Refuses a model's path if its description would replace a file that octavo did not write.
 absl::Status CheckDescriptionIsFree(const Path& path);
+// Refuses it if its description would replace that of another model, as m.onnx would m.tflite's.
+absl::Status CheckDescribesNoOther(const Path& path);
 
 }  // namespace octavo

@@ -72,12 +72,7 @@ absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Pat
   ASSIGN_OR_RETURN(const Exported exported, checkpoint.manifest.quantized()
                                                 ? ExportInteger(checkpoint, model, path, notes)
                                                 : ExportFloat(checkpoint, model, path));
-  const Path other = Path(path).replace_extension(DescribedExtension(DescriptionPath(path)));
-  if (other != path && other.has_extension() && Exists(other))
-    notes.insert(
-        notes.begin(),
-        absl::StrFormat("%s no longer describes %s. To have both, export them under two names.",
-                        DescriptionPath(path).string(), other.string()));
+  RETURN_IF_ERROR(CheckDescribesNoOther(path));
   RETURN_IF_ERROR(WriteFile(path, exported.bytes));
   RETURN_IF_ERROR(WriteFile(DescriptionPath(path),
                             JsonText(DescribeExport(checkpoint.manifest, model, exported), 2)));

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/mask_values.h"
+
 namespace octavo {
 namespace {
 
@@ -28,8 +30,13 @@ absl::Status WritePng(const Path& path, png_image image, const void* pixels) {
 
 }  // namespace
 
-absl::Status WriteMask(const Path& path, int width, std::span<const uint16_t> values,
+absl::Status WriteMask(const Path& path, int width, std::span<const int32_t> values,
                        std::span<const int32_t> possible) {
+  if (std::ranges::any_of(possible, IsColourValue)) {
+    std::vector<Rgb> colours(values.size());
+    std::ranges::transform(values, colours.begin(), RgbOf);
+    return WriteRgb(path, width, static_cast<int>(values.size() / width), colours[0].data());
+  }
   const bool wide = std::ranges::max(possible) > UINT8_MAX,
              grey = std::ranges::max(possible) == UINT8_MAX;
   png_image image = {.width = static_cast<png_uint_32>(width),
@@ -37,7 +44,8 @@ absl::Status WriteMask(const Path& path, int width, std::span<const uint16_t> va
                      .colormap_entries = 256};
   image.format = wide ? PNG_FORMAT_LINEAR_Y : grey ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB_COLORMAP;
   const std::vector<uint8_t> narrow(values.begin(), values.end());
-  return WritePng(path, image, wide ? static_cast<const void*>(values.data()) : narrow.data());
+  const std::vector<uint16_t> levels(values.begin(), values.end());
+  return WritePng(path, image, wide ? static_cast<const void*>(levels.data()) : narrow.data());
 }
 
 absl::Status WriteRgb(const Path& path, int width, int height, const uint8_t* pixels) {

@@ -12,6 +12,7 @@ struct Pretrained {
   std::optional<Graph> graph;
   TensorMap tensors;                     // Filters are OHWI.
   std::optional<pb::Manifest> manifest;  // Of an octavo checkpoint.
+  bool ended_in_sigmoid = false;         // Which is left out of `graph`.
   std::vector<std::string> notices;
 };
 

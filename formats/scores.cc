@@ -8,10 +8,46 @@
 
 namespace octavo {
 
-void AddMetric(const std::string& name, double value, pb::Score& score) {
-  pb::Score::Metric& metric = *score.add_metrics();
-  metric.set_name(name);
-  metric.set_value(value);
+pb::Score::OfClass& AddClass(const std::string& name, int64_t samples, pb::Score& score) {
+  pb::Score::OfClass& added = *score.add_per_class();
+  added.set_name(name);
+  added.set_samples(samples);
+  return added;
+}
+
+std::optional<double> FigureOf(const pb::Score& score, const std::string& name) {
+  if (const std::map<std::string, double> own = Figures(score); own.contains(name))
+    return own.at(name);
+  bool is_of_classes = false;
+  double sum = 0, present = 0;
+  for (const pb::Score::OfClass& one : score.per_class()) {
+    for (const pb::Score::Metric& metric : one.metrics()) {
+      if (Composed(name) == metric.name() + "." + Composed(one.name())) return metric.value();
+      is_of_classes |= name == metric.name();
+      if (name != metric.name() || one.samples() == 0) continue;
+      sum += metric.value();
+      ++present;
+    }
+  }
+  return is_of_classes ? std::optional(sum / present) : std::nullopt;
+}
+
+bool IsBetter(const pb::Score& a, const pb::Score& b, std::string name, bool loss_breaks_ties) {
+  if (name.empty()) name = a.metrics(0).name();
+  const auto merit = [&](const pb::Score& score) {
+    const double figure = FigureOf(score, name).value_or(NAN);
+    return std::isnan(figure) ? -HUGE_VAL : name == "loss" || name == "rmse" ? -figure : figure;
+  };
+  return merit(a) > merit(b) || (loss_breaks_ties && merit(a) == merit(b) && a.loss() < b.loss());
+}
+
+pb::Score Abridged(pb::Score score) {
+  score.clear_confusion();
+  if (score.per_class().empty()) return score;
+  const pb::Score::OfClass weakest = std::ranges::min(score.per_class(), {}, Strength);
+  score.clear_per_class();
+  *score.add_per_class() = weakest;
+  return score;
 }
 
 Json ToJson(const pb::Score& score) {

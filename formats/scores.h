@@ -1,7 +1,9 @@
 // Scores and stages' results, as text and as JSON.
 #pragma once
 
+#include <cmath>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "formats/json.h"
@@ -9,8 +11,32 @@
 
 namespace octavo {
 
-void AddMetric(const std::string& name, double value, pb::Score& score);
+// To a score, or to one class of it.
+template <class Scored>
+void AddMetric(const std::string& name, double value, Scored& scored) {
+  pb::Score::Metric& metric = *scored.add_metrics();
+  metric.set_name(name);
+  metric.set_value(value);
+}
 
+pb::Score::OfClass& AddClass(const std::string& name, int64_t samples, pb::Score& score);
+
+// The loss, a metric, the mean of a metric over the classes that occur, or that of one class, as in
+// "recall.broken". Nothing if the score has no such figure.
+std::optional<double> FigureOf(const pb::Score& score, const std::string& name);
+
+// By the figure of that name, or by the first metric if it is empty.
+bool IsBetter(const pb::Score& a, const pb::Score& b, std::string name, bool loss_breaks_ties);
+
+// What ranks a class: its recall, IoU or AP. One that does not occur comes last.
+inline double Strength(const pb::Score::OfClass& one) {
+  return one.samples() > 0 ? one.metrics().rbegin()->value() : HUGE_VAL;
+}
+
+// Without the confusion matrix, and with only the weakest class.
+pb::Score Abridged(pb::Score score);
+
+// Without its classes.
 Json ToJson(const pb::Score& score);
 Json ToJson(const pb::StageResult& stage);
 // What is no number counts as NaN.

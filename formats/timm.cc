@@ -34,25 +34,22 @@ std::vector<int64_t> PlaceInTimm(const std::string& module, const TensorMap& ten
   return key;
 }
 
-// timm has 1x1 and 7x7 convolutions for some dense layers, and another epsilon in MobileNetV3.
-Tensor AsTheZooHasIt(Tensor tensor, const Graph& model, const Node& node, const std::string& name) {
+// timm has 1x1 and 7x7 convolutions for some dense layers.
+Tensor AsTheZooHasIt(Tensor tensor, const Node& node) {
   if (node.op == "dense" && tensor.shape().size() == 4)
     return {{DType::kFloat32, {tensor.shape()[0], Elements(SampleShape(tensor.shape()))}},
             Transposed(tensor, {0, 3, 1, 2}).data()};
-  if (node.op != "batch_norm" || name != model.value(node.inputs[kRunningVariance]).name)
-    return tensor;
-  for (float& variance : tensor.values<float>())
-    variance += 1e-5F - node.attributes.Float("epsilon");
   return tensor;
 }
 
 }  // namespace
 
-void RenameFromTimm(TensorMap& tensors, const Graph& model) {
-  if (!tensors.contains("conv_stem.weight") && !tensors.contains("pre_logits.fc1.weight")) return;
+bool RenameFromTimm(TensorMap& tensors, const Graph& model) {
+  if (!tensors.contains("conv_stem.weight") && !tensors.contains("pre_logits.fc1.weight"))
+    return false;
   if (std::ranges::any_of(tensors,
                           [](const auto& entry) { return SizeOf(entry.second.type().dtype) < 4; }))
-    return;
+    return false;
   std::map<std::vector<int64_t>, std::string> theirs;
   for (const auto& [name, tensor] : tensors)
     theirs[PlaceInTimm(ModuleOf(name), tensors)] = ModuleOf(name);
@@ -60,7 +57,7 @@ void RenameFromTimm(TensorMap& tensors, const Graph& model) {
   for (const Node& node : model.nodes()) {
     if (node.op == "batch_norm" || DefOf(node).quant == QuantRule::kWeighted) ours.push_back(&node);
   }
-  if (ours.size() != theirs.size()) return;
+  if (ours.size() != theirs.size()) return false;
   std::map<std::string, const Node*> twins;
   for (const auto& [place, module] : theirs) twins.emplace(module, ours[twins.size()]);
   TensorMap renamed;
@@ -68,11 +65,11 @@ void RenameFromTimm(TensorMap& tensors, const Graph& model) {
     const auto twin = twins.find(ModuleOf(name));
     const std::string ours_name =
         twin == twins.end() ? name : twin->second->layer + name.substr(twin->first.size());
-    renamed[ours_name] = twin == twins.end()
-                             ? tensor
-                             : AsTheZooHasIt(std::move(tensor), model, *twin->second, ours_name);
+    renamed[ours_name] =
+        twin == twins.end() ? tensor : AsTheZooHasIt(std::move(tensor), *twin->second);
   }
   tensors = std::move(renamed);
+  return true;
 }
 
 }  // namespace octavo

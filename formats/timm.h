@@ -5,7 +5,7 @@
 namespace octavo {
 
 // Gives the tensors of one of timm's MobileNets or VGGs the names and shapes that they have in
-// `model`, the zoo's whole network. Any others stay as they are.
-void RenameFromTimm(TensorMap& tensors, const Graph& model);
+// `model`, the zoo's whole network. Any others stay as they are. Returns whether they were timm's.
+bool RenameFromTimm(TensorMap& tensors, const Graph& model);
 
 }  // namespace octavo

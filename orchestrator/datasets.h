@@ -1,6 +1,7 @@
 // Opens a workload's data. The leader's opening leaves the indexes that spare the others a scan.
 #pragma once
 
+#include "data/pipeline.h"
 #include "orchestrator/new_model.h"
 #include "orchestrator/workload.h"
 
@@ -14,7 +15,15 @@ absl::Status LearnFromData(Workload& workload, const ModelSource& model);
 absl::Status OpenTrainingData(Workload& workload);
 absl::Status OpenValidationData(Workload& workload);
 
-// Samples without labels, from an image, a folder, a CSV or a NumPy file.
-absl::StatusOr<OpenData> OpenInput(const Workload& workload, const Path& path);
+// For a job at its start: refuses preprocessing that would destroy its inputs.
+absl::Status CheckPreprocessing(Workload& workload);
+
+// How the workload reads the data under a job key, or with an empty key samples without labels.
+DataContext ContextFor(const Workload& workload, const std::string& key);
+Pipeline PipelineFor(const Workload& workload, const std::string& key);
+// A second table is read like the first, where it does not say otherwise.
+pb::Source::Csv ReadLikeTraining(const pb::Source::Csv& training, const pb::Source::Csv& own);
+// Gives `data` its source.
+absl::Status Connect(OpenData& data, const Pipeline& pipeline);
 
 }  // namespace octavo

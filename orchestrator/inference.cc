@@ -5,27 +5,31 @@
 #include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/placement_check.h"
-#include "orchestrator/resume.h"
+#include "orchestrator/prediction_input.h"
 #include "worker/predictions/predictions.h"
 
 namespace octavo {
 namespace {
 
 absl::StatusOr<OpenData> OpenSamples(const InferenceRequest& request, Workload& workload) {
-  if (!request.input.empty()) return OpenInput(workload, request.input);
+  if (!request.input.empty()) return OpenInput(workload, request.input, request.raw);
   RETURN_IF_ERROR(OpenValidationData(workload));
   if (workload.validation.source != nullptr) return workload.validation;
   return BadInput("The job has no data.validation to score. Give it with --job or --set.");
 }
 
-absl::Status CheckOutputIsFree(const InferenceRequest& request, const pb::JobSpec& job) {
-  std::vector<Path> inputs = InputFiles(job);
-  inputs.push_back(request.input);
-  if (std::ranges::none_of(inputs,
-                           [&](const Path& input) { return IsSameFile(input, request.output); }))
-    return absl::OkStatus();
-  return BadInput("%s is the input, or the job's data. Name another file for the predictions.",
-                  request.output.string());
+void AddWarnings(const InferenceRequest& request, const Workload& workload,
+                 std::vector<std::string>& warnings) {
+  if (IsFolder(request.checkpoint) && !workload.finished())
+    warnings.push_back(absl::StrFormat("%s has not finished. This is its model at step %d.",
+                                       request.checkpoint.string(),
+                                       workload.manifest().progress().step()));
+  if (request.input.empty() && workload.spec().data().has_holdout() &&
+      workload.validation.Fingerprint() != workload.manifest().validation_fingerprint())
+    warnings.emplace_back(
+        "The hold-out is not the one that the run was scored on, since the data or data.holdout "
+        "has "
+        "changed. It may hold samples that were trained on.");
 }
 
 }  // namespace
@@ -42,10 +46,14 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
     std::vector<std::string> warnings;
     RETURN_IF_ERROR(
         workload.job.Locate(CheckPlaces(workload, coordinator->rules(), warnings).status()));
-    RETURN_IF_ERROR(CheckOutputIsFree(request, workload.spec()));
+    if (IsSameFile(request.input, request.output))
+      return BadInput("%s is the input. Name another file for the predictions.",
+                      request.output.string());
+    RETURN_IF_ERROR(CheckIsNoInput(request.output, workload));
     *workload.cache_budget = 0;  // No sample is read twice.
     ASSIGN_OR_RETURN(samples, OpenSamples(request, workload));
     samples.AddNotices(warnings);
+    AddWarnings(request, workload, warnings);
     for (const std::string& warning : warnings) Warn("%s", warning);
     return std::move(workload);
   };
@@ -59,8 +67,9 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
     } else if (!request.output.empty()) {
       const Predictor predictor = {workload.spec(), workload.manifest(), workload.model,
                                    *workload.task};
-      ASSIGN_OR_RETURN(predictions,
-                       BeginPredictions(request.output, predictor, *samples.set, request.top));
+      ASSIGN_OR_RETURN(predictions, BeginPredictions(request.output, predictor, *samples.set,
+                                                     {request.top, request.raw,
+                                                      /*with_labels=*/request.input.empty()}));
     }
     return coordinator->worker().state.Load(workload.checkpoint.tensors);
   };

@@ -13,7 +13,8 @@ struct InferenceRequest {
   Path input;   // Samples without labels. If empty, the validation data is scored.
   Path output;  // Gets the predictions, unless it is empty.
   int threads = 0;
-  int top = 1;  // Classes for each sample, in a table.
+  int top = 1;       // Classes for each sample, in a table.
+  bool raw = false;  // Whether arrays are the model's own inputs and outputs.
 };
 
 // Without labels, the score holds only the counts of samples.

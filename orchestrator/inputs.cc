@@ -75,7 +75,31 @@ absl::StatusOr<Workload> ReadCheckpointInput(const Path& path, const JobChanges&
   RETURN_IF_ERROR(CheckSameModel(job, found.checkpoint.manifest));
   if (job.spec.train().has_micro_batch())
     found.checkpoint.manifest.set_micro_batch(job.spec.train().micro_batch());
-  return ContinuedWorkload(std::move(job), std::move(found.checkpoint));
+  std::vector<Path> recorded = InputFiles(stored);
+  ASSIGN_OR_RETURN(Workload workload,
+                   ContinuedWorkload(std::move(job), std::move(found.checkpoint)));
+  workload.recorded_inputs = std::move(recorded);
+  return workload;
+}
+
+absl::Status CheckIsNoInput(const Path& output, const Workload& workload) {
+  std::vector<Path> inputs = InputFiles(workload.spec());
+  std::ranges::copy(workload.recorded_inputs, std::back_inserter(inputs));
+  inputs.emplace_back(workload.job.PlaceOf(""));
+  if (std::ranges::none_of(inputs, [&](const Path& input) { return IsSameFile(input, output); }))
+    return absl::OkStatus();
+  return BadInput("%s is the job's data or model, and would be replaced. Name another file.",
+                  output.string());
+}
+
+absl::Status CheckIsFinished(const Path& path, const Workload& workload) {
+  if (!IsFolder(path) || workload.finished()) return absl::OkStatus();
+  return BadInput(
+      "%s has not finished: it stands at step %d. To finish it: octavo train %s\nTo export it as "
+      "it "
+      "is, name its checkpoint: %s",
+      path.string(), workload.manifest().progress().step(), ShellQuoted(path),
+      ShellQuoted(workload.job.PlaceOf("")));
 }
 
 }  // namespace octavo

@@ -28,4 +28,10 @@ absl::StatusOr<Workload> BeginWorkload(JobInput input, std::optional<FoundCheckp
 absl::StatusOr<Workload> ReadCheckpointInput(const Path& path, const JobChanges& changes,
                                              bool any_scheme = false);
 
+// Refuses to write over the checkpoint, or over a file that its job reads.
+absl::Status CheckIsNoInput(const Path& output, const Workload& workload);
+
+// Refuses a run folder whose run has not reached its end. A checkpoint that is named may be any.
+absl::Status CheckIsFinished(const Path& path, const Workload& workload);
+
 }  // namespace octavo

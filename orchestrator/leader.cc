@@ -57,7 +57,10 @@ absl::StatusOr<Workload> Leader::Check(const pb::Cluster& cluster, const Placeme
   ASSIGN_OR_RETURN(std::optional<FoundCheckpoint> from, StartingPoint(input));
   if (from) source_ = from->path;
   ASSIGN_OR_RETURN(Workload workload, BeginWorkload(std::move(input), std::move(from)));
-  if (workload.finished()) return workload;
+  if (workload.finished()) {
+    RETURN_IF_ERROR(CheckDataIsUnchanged(workload));
+    return workload;
+  }
   ASSIGN_OR_RETURN(preflight_, RunPreflight(workload, cluster_, RulesOfRun(workload, rules)));
   RETURN_IF_ERROR(CheckDiskSpace(workload));
   return workload;
@@ -75,15 +78,10 @@ absl::Status Leader::Freeze(const Workload& workload) {
 
 absl::Status Leader::Start(Workload& workload) {
   const pb::Progress& progress = workload.manifest().progress();
-  const bool stale_data = workload.finished() && DataHasChanged(workload);
-  if (stale_data)
-    preflight_.warnings.emplace_back(
-        "The data has changed since then, and nothing is trained or scored on it. For that, use "
-        "--overwrite or another --output.");
   RETURN_IF_ERROR(ClearFolder(workload));
   pb::JobSpec filled = workload.spec();
   filled.mutable_train()->set_micro_batch(workload.manifest().micro_batch());
-  if (!stale_data || !Exists(folder_.job())) RETURN_IF_ERROR(folder_.WriteJob(filled));
+  RETURN_IF_ERROR(folder_.WriteJob(filled));
   LogToFile(folder_.log());
   if (!heartbeat_) heartbeat_.emplace(folder_);
   heartbeat_->Update([&](pb::Pulse& pulse) {
@@ -103,6 +101,7 @@ absl::Status Leader::Start(Workload& workload) {
   } else if (IsFolder(request_.job) && !supervised_) {
     Log("Starting from step 0. To continue from a checkpoint in another folder, name that file.");
   }
+  if (!workload.validation.note.empty()) LogLine(workload.validation.note);
   for (const std::string& warning : preflight_.warnings) Warn("%s", warning);
   return absl::OkStatus();
 }

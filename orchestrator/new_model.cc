@@ -13,6 +13,7 @@
 #include "graph/op.h"
 #include "graph/surgery.h"
 #include "graph/zoo/zoo.h"
+#include "orchestrator/zoo_settings.h"
 #include "quant/units.h"
 #include "worker/tasks/task.h"
 
@@ -73,24 +74,20 @@ bool SharesModule(const std::string& tensor, const Graph& model) {
       model.nodes(), [&](const Node& node) { return node.layer.starts_with(module + "."); });
 }
 
-// Takes `weights` for those of the zoo's whole network, or of its backbone. Those of layers that
-// `model` lacks are dropped, and the layers that it has on top of the backbone count as added.
-absl::Status FitToZoo(const pb::Model::Zoo& zoo, TensorMap& weights, NewModel& model) {
-  pb::Model spec;
-  *spec.mutable_zoo() = zoo;
-  spec.mutable_zoo()->set_name(BackboneOf(zoo.name()));
-  for (const int size : {224, 224, 3}) spec.add_input(size);
-  ASSIGN_OR_RETURN(const NewModel whole, BuildModel(spec, /*outputs=*/2));
-  RenameFromTimm(weights, whole.graph);
-  std::erase_if(weights, [&](const auto& entry) {
-    return whole.graph.Find(entry.first) != kNone && model.graph.Find(entry.first) == kNone;
-  });
-  for (const Node& node : model.graph.nodes()) {
-    if (spec.zoo().name() != zoo.name() && !weights.contains(node.layer + ".weight") &&
-        std::ranges::count(whole.graph.nodes(), node.layer, &Node::layer) == 0)
-      model.added_layers.insert(node.layer);
-  }
-  return absl::OkStatus();
+bool TakesLogits(const pb::Loss& loss) {
+  return loss.has_cross_entropy() || loss.has_binary_cross_entropy() || loss.has_dice();
+}
+
+// The loss applies its own softmax or sigmoid, and must not get the result of another.
+void DropLastActivation(NewModel& model, std::vector<std::string>& notices) {
+  const Node last = model.graph.producer(model.graph.outputs()[0]);
+  if (!DefOf(last).gives_probabilities || model.graph.value(last.inputs[0]).producer < 0) return;
+  NewModel shorter = EndingAt(model, {last.inputs[0]});
+  shorter.added_layers = std::move(model.added_layers);
+  model = std::move(shorter);
+  notices.push_back(
+      absl::StrFormat("The model's last %s, in layer %s, is left out, so that it gives logits.",
+                      last.op, last.layer));
 }
 
 absl::Status Mismatch(const std::vector<std::string>& missing,
@@ -119,13 +116,16 @@ absl::StatusOr<ModelSource> ModelSource::Open(const pb::JobSpec& job) {
     return CheckAllFinite(into.tensors, key);
   };
   if (spec.has_onnx()) {
-    const OnnxOptions options = {{spec.input().begin(), spec.input().end()},
-                                 spec.cut(),
-                                 job.train().loss().has_binary_cross_entropy()};
+    const OnnxOptions options = {
+        {spec.input().begin(), spec.input().end()}, spec.cut(), TakesLogits(job.train().loss())};
     RETURN_IF_ERROR(read("model.onnx", ImportOnnx(spec.onnx(), options), source.onnx_));
   }
   if (spec.has_weights())
     RETURN_IF_ERROR(read("model.weights", ReadWeights(spec.weights()), source.weights_));
+  if (source.is_from_elsewhere()) {
+    ASSIGN_OR_RETURN(source.config_,
+                     ReadModelConfigBeside(spec.has_weights() ? spec.weights() : spec.onnx()));
+  }
   if (source.Imported() != nullptr && source.earlier() != nullptr)
     RETURN_IF_ERROR(At("model.weights", CheckCustomOps(*source.Imported(), *source.earlier())));
   if (spec.input().empty() && source.earlier() != nullptr && source.Imported() == nullptr) {
@@ -147,6 +147,16 @@ const Graph* ModelSource::Imported() const {
              : nullptr;
 }
 
+bool ModelSource::GivesSigmoids(const pb::Manifest& manifest) const {
+  if (!job_.train().loss().has_cross_entropy()) return false;
+  if (onnx_.ended_in_sigmoid || draft_.producer(draft_.outputs()[0]).op == "sigmoid") return true;
+  if (job_.model().has_cut()) return false;
+  if (earlier() != nullptr)
+    return earlier()->sigmoid_outputs() ||
+           (HasBinaryLoss(*earlier()) && OutputsOf(*weights_.graph) == 1);
+  return onnx_.graph && OutputsOf(*onnx_.graph) == 1 && manifest.classes_size() == 2;
+}
+
 std::vector<std::string> ModelSource::StatedClasses() const {
   const pb::Model::Classes& classes = job_.model().classes();
   if (!classes.names().empty()) return {classes.names().begin(), classes.names().end()};
@@ -166,7 +176,7 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
   // An embedding may have any size, and two classes one logit or two.
   const bool kept_embedding =
       loss.has_arcface() && (earlier() == nullptr || earlier()->job().train().loss().has_arcface());
-  if (before != nullptr && (kept_embedding || (loss.has_binary_cross_entropy() &&
+  if (before != nullptr && (kept_embedding || (HasBinaryLoss(manifest) &&
                                                OutputsOf(*before) == manifest.classes_size())))
     outputs = OutputsOf(*before);
   new_head = earlier() != nullptr && !kept_embedding &&
@@ -175,6 +185,29 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
   if (Imported() == nullptr || job_.model().has_cut()) return model;
   new_head |= outputs != OutputsOf(model.graph);
   return new_head ? WithNewHead(std::move(model), outputs) : model;
+}
+
+// Takes the weights for those of the zoo's whole network, or of its backbone. Those of layers that
+// `model` lacks are dropped, and the layers that it has on top of the backbone count as added.
+absl::Status ModelSource::FitToZoo(NewModel& model) {
+  const pb::Model::Zoo& zoo = job_.model().zoo();
+  TensorMap& weights = weights_.tensors;
+  pb::Model spec;
+  *spec.mutable_zoo() = zoo;
+  spec.mutable_zoo()->set_name(BackboneOf(zoo.name()));
+  for (const int size : {224, 224, 3}) spec.add_input(size);
+  RETURN_IF_ERROR(CheckArchitecture(config_, spec.zoo().name()));
+  ASSIGN_OR_RETURN(const NewModel whole, BuildModel(spec, /*outputs=*/2));
+  FollowConfig(config_, RenameFromTimm(weights, whole.graph), model.graph);
+  std::erase_if(weights, [&](const auto& entry) {
+    return whole.graph.Find(entry.first) != kNone && model.graph.Find(entry.first) == kNone;
+  });
+  for (const Node& node : model.graph.nodes()) {
+    if (spec.zoo().name() != zoo.name() && !weights.contains(node.layer + ".weight") &&
+        std::ranges::count(whole.graph.nodes(), node.layer, &Node::layer) == 0)
+      model.added_layers.insert(node.layer);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ModelSource::Adopt(const NewModel& model, bool new_head, Start& start) {
@@ -221,6 +254,7 @@ absl::Status ModelSource::Adopt(const NewModel& model, bool new_head, Start& sta
     }
   }
   if (earlier() != nullptr) TakeRunsOwn(given, LayersFrom(g, fresh), start.tensors);
+  start.untrained_layers = fresh;
   if (!new_heads.empty())
     start.notices.push_back("The head, " + Listed({new_heads.begin(), new_heads.end()}) +
                             ", is for other classes, and starts afresh.");
@@ -235,7 +269,9 @@ absl::Status ModelSource::Adopt(const NewModel& model, bool new_head, Start& sta
 absl::StatusOr<ModelSource::Start> ModelSource::Make(const pb::Manifest& manifest) {
   bool new_head = false;
   ASSIGN_OR_RETURN(NewModel model, Build(manifest, new_head));
-  Start start = {model.graph, model.InitialTensors(job_.seed()), onnx_.notices};
+  std::vector<std::string> notices = onnx_.notices;
+  if (TakesLogits(job_.train().loss())) DropLastActivation(model, notices);
+  Start start = {model.graph, model.InitialTensors(job_.seed()), std::move(notices)};
   const pb::Model& spec = job_.model();
   if (!spec.has_weights() && !spec.has_onnx()) {
     if (!spec.freeze().empty())
@@ -245,18 +281,17 @@ absl::StatusOr<ModelSource::Start> ModelSource::Make(const pb::Manifest& manifes
   }
   const bool was_detector = earlier() != nullptr && IsDetection(earlier()->job());
   if (spec.has_zoo() && (earlier() == nullptr || (IsDetection(job_) && !was_detector)))
-    RETURN_IF_ERROR(FitToZoo(spec.zoo(), weights_.tensors, model));
-  if (was_detector && !SameAnchors(earlier()->job(), job_))
+    RETURN_IF_ERROR(FitToZoo(model));
+  if (spec.has_zoo() && earlier() != nullptr)
+    FollowEarlierGraph(*weights_.graph, model.added_layers, model.graph);
+  start.model = model.graph;
+  RETURN_IF_ERROR(Adopt(model, new_head, start));
+  CountAsTrained(start.model, start.tensors);
+  if (was_detector && !SameAnchors(earlier()->job(), job_)) {
+    start.untrained_layers.insert(start.model.producer(start.model.outputs()[0]).layer);
     start.notices.emplace_back(
         "model.anchors is not that of model.weights, so the boxes must be learned again. To keep "
         "them, copy it from that run's job.");
-  RETURN_IF_ERROR(Adopt(model, new_head, start));
-  CountAsTrained(start.model, start.tensors);
-  if (earlier() == nullptr && manifest.preprocessing().pixels() && !job_.data().has_normalize()) {
-    start.notices.emplace_back(
-        "The weights come from elsewhere, and the job has no data.normalize, so pixels go from 0 "
-        "to 1. Most ImageNet weights need {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, "
-        "0.225]}; a model that scales 0 to 255 itself needs {std: 0.00392157}.");
   }
   return start;
 }

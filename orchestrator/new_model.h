@@ -1,6 +1,7 @@
 // A job's first model, from the zoo, its layers, an ONNX file and `model.weights`.
 #pragma once
 
+#include "formats/model_config.h"
 #include "formats/pretrained.h"
 #include "graph/builder.h"
 #include "orchestrator/job/job.h"
@@ -17,6 +18,13 @@ class ModelSource {
   const Graph& draft() const { return draft_; }
   // That of the checkpoint that `weights` names, if it does.
   const pb::Manifest* earlier() const { return weights_.manifest ? &*weights_.manifest : nullptr; }
+  // Whether another program has trained the weights. Only then is there a config.
+  bool is_from_elsewhere() const {
+    return earlier() == nullptr && (job_.model().has_weights() || job_.model().has_onnx());
+  }
+  const ModelConfig& config() const { return config_; }
+  // Whether the model has a sigmoid for each logit, though the job's loss is cross_entropy.
+  bool GivesSigmoids(const pb::Manifest& manifest) const;
   // The classes that the job implies without its data; none for the zoo's.
   std::vector<std::string> StatedClasses() const;
 
@@ -24,6 +32,7 @@ class ModelSource {
     Graph model;
     TensorMap tensors;
     std::vector<std::string> notices;
+    std::set<std::string> untrained_layers;  // Of a model whose other layers come trained.
   };
   // For a manifest with its classes and its preprocessing. Call it once.
   absl::StatusOr<Start> Make(const pb::Manifest& manifest);
@@ -31,10 +40,12 @@ class ModelSource {
  private:
   const Graph* Imported() const;
   absl::StatusOr<NewModel> Build(const pb::Manifest& manifest, bool& new_head) const;
+  absl::Status FitToZoo(NewModel& model);
   absl::Status Adopt(const NewModel& model, bool new_head, Start& start);
 
   pb::JobSpec job_;
   Pretrained onnx_, weights_;
+  ModelConfig config_;
   Graph draft_;
 };
 

@@ -4,14 +4,16 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "data/npz.h"
 #include "formats/export.h"
+#include "formats/scores.h"
 #include "graph/anchors.h"
 #include "graph/model.h"
-#include "graph/op.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/memory_check.h"
 #include "orchestrator/placement_check.h"
 #include "orchestrator/pruning.h"
+#include "orchestrator/resume.h"
 #include "orchestrator/teachers.h"
 #include "placement/cluster.h"
 #include "placement/micro_batch.h"
@@ -43,11 +45,11 @@ absl::Status SettleData(Workload& w, Warnings& warnings) {
   const std::string validation = w.validation.Fingerprint();
   for (int i = progress.finished_size(); i < w.spec().train().stages_size(); ++i) {
     const pb::Stage& stage = w.spec().train().stages(i);
-    if (!stage.keep_best() && !stage.has_patience()) continue;
+    if (!stage.has_keep_best() && !stage.has_patience()) continue;
     if (validation.empty()) {
       return BadInput(
           "train.stages.%d.%s needs scores. Add data.validation or data.holdout, or remove it.", i,
-          stage.keep_best() ? "keep_best" : "patience");
+          stage.has_keep_best() ? "keep_best" : "patience");
     }
     if (i == progress.finished_size() && progress.current().has_best() &&
         validation != w.manifest().validation_fingerprint()) {
@@ -61,20 +63,24 @@ absl::Status SettleData(Workload& w, Warnings& warnings) {
   return absl::OkStatus();
 }
 
-void CheckScale(const Workload& w, Warnings& warnings) {
-  const pb::Preprocessing& p = w.manifest().preprocessing();
-  if (p.pixels() && std::ranges::any_of(p.mean(), [](double mean) { return mean > 1; })) {
-    warnings.emplace_back(
-        "data.normalize.mean is above 1, but applies after pixels are divided by 255. Divide mean "
-        "and std by 255.");
+absl::Status CheckFollowedMetrics(const Workload& w) {
+  const auto& stages = w.spec().train().stages();
+  for (int i = 0; i < stages.size(); ++i) {
+    const std::string& name = stages[i].keep_best().metric();
+    if (name.empty()) continue;
+    const pb::Score blank = w.task->Score(w.task->NewTally());
+    if (FigureOf(blank, name)) continue;
+    std::vector<std::string> choices = Keys(Figures(blank));
+    for (int m = 0; !blank.per_class().empty() && m < blank.per_class(0).metrics_size(); ++m) {
+      const std::string& metric = blank.per_class(0).metrics(m).name();
+      choices.insert(choices.end(), {metric, metric + "." + blank.per_class(0).name()});
+    }
+    return BadInput(
+        "train.stages.%d.keep_best is '%s', which is no metric of this job. Use true, or "
+        "one such as %s.",
+        i, Shown(name), Listed(choices, "or"));
   }
-  const auto large =
-      std::ranges::find_if(p.column_means(), [](double mean) { return std::abs(mean) > 10; });
-  if (large == p.column_means().end() || w.spec().data().has_normalize()) return;
-  warnings.push_back(
-      absl::StrFormat("The column %s has a mean of %.3g, and all features share one int8 scale. "
-                      "Set data.normalize to standardize.",
-                      p.columns(static_cast<int>(large - p.column_means().begin())), *large));
+  return absl::OkStatus();
 }
 
 absl::Status CheckFreezing(const Workload& w) {
@@ -91,15 +97,6 @@ absl::Status CheckFreezing(const Workload& w) {
                     stage.freeze().empty() ? "model.freeze" : key);
   }
   return absl::OkStatus();
-}
-
-// Its loss takes logits, and would squash them twice.
-void CheckLastOp(const Workload& w, Warnings& warnings) {
-  const Node& last = w.model.producer(w.model.outputs().back());
-  if (!DefOf(last).gives_probabilities || w.spec().train().loss().has_arcface()) return;
-  warnings.push_back(absl::StrFormat(
-      "The model ends in a %s, in layer %s, but the loss takes plain outputs. Remove it.", last.op,
-      last.layer));
 }
 
 // The model as training sees it, which may be on crops.
@@ -171,10 +168,10 @@ absl::Status CheckBatchNormValues(const Workload& w, const Graph& trained, Warni
 
 absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
                                 const PlacementRules& rules) {
+  if (!w.manifest().has_data_fingerprint()) RETURN_IF_ERROR(CheckPreprocessing(w));
   Warnings warnings = w.notices;
   RETURN_IF_ERROR(SettleData(w, warnings));
-  CheckScale(w, warnings);
-  CheckLastOp(w, warnings);
+  RETURN_IF_ERROR(CheckFollowedMetrics(w));
   RETURN_IF_ERROR(CheckFreezing(w));
   RETURN_IF_ERROR(CheckPruning(w, warnings));
   RETURN_IF_ERROR(ReadTeachers(w, warnings));
@@ -191,9 +188,7 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
     takes_statistics |= stages[i].mode() == pb::Stage::FLOAT && w.StepsOf(stages[i]) > 0;
   }
   if (takes_statistics) RETURN_IF_ERROR(CheckBatchNormValues(w, trained, warnings));
-  if (std::ranges::any_of(w.StagesLeft(), [](const pb::Stage& stage) {
-        return stage.mode() != pb::Stage::FLOAT;
-      })) {
+  if (w.Quantizes()) {
     RETURN_IF_ERROR(CheckQuantizable(w.model, w.target));
     RETURN_IF_ERROR(CheckTargetRules(w.model, w.target, w.spec().export_()));
     result.notes = TargetNotes(w.model, w.target, w.spec().export_());
@@ -206,6 +201,7 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
   const std::string idle =
       IdleWarning(cluster, w.spec().train().batch(), w.manifest().micro_batch());
   if (!idle.empty()) warnings.push_back(idle);
+  if (!w.validation.note.empty()) result.notes.push_back(w.validation.note);
   result.warnings = std::move(warnings);
   return result;
 }
@@ -223,12 +219,24 @@ absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cl
   return result.ok() ? result : workload.job.Locate(result.status());
 }
 
-bool DataHasChanged(Workload& workload) {
-  const pb::Manifest& manifest = workload.manifest();
-  const bool train = OpenTrainingData(workload).ok() &&
-                     workload.train.Fingerprint() != manifest.data_fingerprint();
-  return train || (OpenValidationData(workload).ok() && workload.validation.size() > 0 &&
-                   workload.validation.Fingerprint() != manifest.validation_fingerprint());
+absl::Status CheckDataIsUnchanged(Workload& w) {
+  pb::JobSpec only_data;
+  *only_data.mutable_data() = w.spec().data();
+  const auto is_there = [](const Path& path) {
+    return Exists(IsNpz(path.parent_path()) ? path.parent_path() : path);
+  };
+  if (!std::ranges::all_of(InputFiles(only_data), is_there)) return absl::OkStatus();
+  absl::Status opened = OpenTrainingData(w);
+  if (opened.ok()) opened = OpenValidationData(w);
+  const bool same_training = w.train.Fingerprint() == w.manifest().data_fingerprint();
+  const bool same_validation = w.validation.size() == 0 ||
+                               w.validation.Fingerprint() == w.manifest().validation_fingerprint();
+  if (opened.ok() && same_training && same_validation) return absl::OkStatus();
+  return BadInput(
+      "%s has finished, but %s has changed since then. To train on it, use --overwrite or another "
+      "--output, or append a stage; to score on it, octavo eval.%s",
+      w.spec().output(), same_training ? "data.validation" : "data.train",
+      opened.ok() ? "" : absl::StrCat("\n", opened.message()));
 }
 
 }  // namespace octavo

@@ -23,7 +23,8 @@ PlacementRules RulesOfRun(const Workload& workload, PlacementRules rules);
 absl::StatusOr<Preflight> RunPreflight(Workload& workload, const pb::Cluster& cluster,
                                        const PlacementRules& rules);
 
-// Whether the job's data can be read, and is not what its latest stage used.
-bool DataHasChanged(Workload& workload);
+// For a finished job: refuses data that is not what its latest stage used. Data that is no longer
+// there is no error.
+absl::Status CheckDataIsUnchanged(Workload& workload);
 
 }  // namespace octavo

@@ -132,7 +132,7 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
   const int64_t resumed_at = progress_.step(), end = current.first_step() + stage.steps;
   std::optional<Trainer> trainer;
   bool is_tuned = false;
-  LoaderWatch watch;
+  LoaderWatch watch(/*reads_images=*/!workload_.train.set->facts().array);
   PaceWatch paces(coordinator_.world());
   Stopwatch stopwatch;
   while (true) {
@@ -226,8 +226,13 @@ absl::StatusOr<pb::Score> StageRunner::Validate(Stage& stage) {
     ASSIGN_OR_RETURN(stage.inference,
                      coordinator_.LaunchInference(workload_, *workload_.validation.source));
   }
-  ASSIGN_OR_RETURN(const pb::Score score, Evaluate(*stage.inference, workload_.validation.source,
-                                                   {.task = workload_.task.get()}));
+  ASSIGN_OR_RETURN(pb::Score score, Evaluate(*stage.inference, workload_.validation.source,
+                                             {.task = workload_.task.get()}));
+  // A figure of the classes joins the metrics, which are all that a checkpoint and the log keep.
+  const std::string& followed = stage.spec.keep_best().metric();
+  if (!followed.empty() && !Figures(score).contains(followed))
+    AddMetric(followed, FigureOf(score, followed).value_or(NAN), score);
+  score = Abridged(std::move(score));
   if (stage.steps > 0 && !std::isfinite(score.loss())) {
     const std::string& last = workload_.model.producer(workload_.model.outputs()[0]).layer;
     return coordinator_.world().Agree(Diverged(
@@ -235,16 +240,18 @@ absl::StatusOr<pb::Score> StageRunner::Validate(Stage& stage) {
   }
   stage.last_score = score;
   pb::Progress::Current& current = *progress_.mutable_current();
-  // A model that is not yet as sparse as it must be is no rival.
+  // Skip keep_best until pruning has reached its target sparsity.
   if (progress_.step() - current.first_step() < RampSteps(stage.spec.prune(), stage.steps))
     return score;
-  if (current.has_best() && !workload_.task->IsBetter(score, current.best())) {
+  if (current.has_best() &&
+      !IsBetter(score, current.best(), followed,
+                /*loss_breaks_ties=*/workload_.data_version() != DataVersion::kFirst)) {
     current.set_validations_without_gain(current.validations_without_gain() + 1);
     return score;
   }
   *current.mutable_best() = score;
   current.set_validations_without_gain(0);
-  if (stage.spec.keep_best()) {
+  if (stage.spec.has_keep_best()) {
     ASSIGN_OR_RETURN(best_, state_.Save([](const std::string& name) {
       return !IsOptimizerState(name) && !IsTeacherState(name);
     }));
@@ -263,7 +270,7 @@ absl::Status StageRunner::End(const Stage& stage) {
     result.set_samples_per_second(static_cast<double>(samples) / current.timed_seconds());
   }
   if (stage.last_score)
-    *result.mutable_validation() = stage.spec.keep_best() ? current.best() : *stage.last_score;
+    *result.mutable_validation() = stage.spec.has_keep_best() ? current.best() : *stage.last_score;
   RETURN_IF_ERROR(state_.Load(std::exchange(best_, {})));
   state_.EraseIf(IsTeacherState);
   *progress_.add_finished() = result;

@@ -70,13 +70,19 @@ absl::StatusOr<Teacher> ReadTeacher(const Path& path, const Workload& student,
         Listed({classes.begin(), classes.end()}));
   const Json theirs = DescribePreprocessing(teacher.manifest()),
              ours = DescribePreprocessing(student.manifest());
-  for (const char* key : {"divide_by", "columns", "mean", "std"}) {
+  for (const char* key : {"divide_by", "columns", "categories", "mean", "std"}) {
     if (theirs.value(key, Json()) != ours.value(key, Json()))
       return BadInput(
           "its preprocessing has another '%s' than the job's. Use the same data.normalize and "
           "columns; octavo inspect --json shows them.",
           key);
   }
+  const pb::Preprocessing &taught = teacher.manifest().preprocessing(),
+                          &learning = student.manifest().preprocessing();
+  if (taught.label_mean() != learning.label_mean() || taught.label_std() != learning.label_std())
+    return BadInput(
+        "its outputs are on another scale than the job's. Train both on the same data, or start "
+        "from it with model.weights.");
   const Shape& sample = student.train.source->facts().sample.shape;
   if (OutputsOn(teacher.model, sample) != OutputsOn(student.model, sample) ||
       !SameAnchors(teacher.spec(), student.spec()))

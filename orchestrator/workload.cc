@@ -5,6 +5,7 @@
 #include "graph/model.h"
 #include "graph/patterns.h"
 #include "graph/serialize.h"
+#include "orchestrator/conventions.h"
 #include "orchestrator/datasets.h"
 #include "quant/pruning.h"
 #include "quant/units.h"
@@ -122,6 +123,11 @@ std::vector<pb::Stage> Workload::StagesLeft() const {
           stages.end()};
 }
 
+bool Workload::Quantizes() const {
+  return std::ranges::any_of(
+      StagesLeft(), [](const pb::Stage& stage) { return stage.mode() != pb::Stage::FLOAT; });
+}
+
 int64_t Workload::StepsLeft() const {
   const pb::Progress& progress = manifest().progress();
   int64_t steps = progress.has_current() ? progress.current().first_step() - progress.step() : 0;
@@ -154,12 +160,16 @@ absl::StatusOr<Workload> NewWorkload(Job job) {
   absl::StatusOr<ModelSource> source = ModelSource::Open(w.spec());
   RETURN_IF_ERROR(w.job.Locate(source.status()));
   w.model = source->draft();
+  w.manifest().set_data_version(static_cast<int>(DataVersion::kLatest));
   RETURN_IF_ERROR(LearnFromData(w, *source));
-  RETURN_IF_ERROR(OpenTrainingData(w));
+  RETURN_IF_ERROR(w.job.Locate(KeepInputConventions(w, *source)));
+  if (source->GivesSigmoids(w.manifest())) w.manifest().set_sigmoid_outputs(true);
   absl::StatusOr<ModelSource::Start> start = source->Make(w.manifest());
   RETURN_IF_ERROR(w.job.Locate(start.status()));
   w.checkpoint.tensors = std::move(start->tensors);
-  w.notices = start->notices;
+  std::ranges::copy(start->notices, std::back_inserter(w.notices));
+  RETURN_IF_ERROR(w.job.Locate(KeepOutputConventions(w, *source, *start)));
+  RETURN_IF_ERROR(OpenTrainingData(w));
   *w.manifest().mutable_graph() = ToProto(start->model);
   for (const std::string& plugin : w.spec().plugins())
     w.manifest().add_plugins(Path(plugin).filename());

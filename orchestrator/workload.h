@@ -18,6 +18,7 @@ struct OpenData {
   DatasetPtr set;
   SourcePtr source;
   std::string notice;
+  std::string note;  // On how it was chosen, for the log.
 
   int64_t size() const { return set != nullptr ? set->size() : 0; }
   // As a manifest holds it; empty without data.
@@ -43,8 +44,9 @@ struct Workload {
   OpenData train, validation;
   std::shared_ptr<pb::Indexes> indexes = std::make_shared<pb::Indexes>();
   CacheBudget cache_budget;
-  std::vector<std::string> notices;  // From making the model.
-  std::map<int, Teacher> teachers;   // By stage. Only the leader has them, from its preflight.
+  std::vector<std::string> notices;   // From making the model.
+  std::vector<Path> recorded_inputs;  // The files that its checkpoint's own job reads.
+  std::map<int, Teacher> teachers;    // By stage. Only the leader has them, from its preflight.
 
   const pb::JobSpec& spec() const { return job.spec; }
   pb::Manifest& manifest() { return checkpoint.manifest; }
@@ -53,6 +55,7 @@ struct Workload {
     return manifest().progress().finished_size() >= spec().train().stages_size();
   }
 
+  DataVersion data_version() const { return static_cast<DataVersion>(manifest().data_version()); }
   Scheme scheme() const { return {target, spec().quantization()}; }
   StepRecipe Recipe(bool quantized) const;
   // With what the stage of that index freezes, prunes and is taught by.
@@ -61,6 +64,8 @@ struct Workload {
   int64_t StepsOf(const pb::Stage& stage) const;
   std::vector<pb::Stage> StagesLeft() const;
   int64_t StepsLeft() const;
+  // Whether a stage that is left makes an integer model.
+  bool Quantizes() const;
 };
 
 // A job that continues from `checkpoint`.

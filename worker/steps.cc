@@ -28,13 +28,13 @@ ValueId Imitation(Graph& g, const StepRecipe& recipe, ValueId input, const Value
   for (const ValueId id : recipe.teacher->outputs()) teacher.AddOutput(id);
   const Values taught = LowerFloat(teacher, {g}, input, precision);
   const pb::Loss& loss = recipe.manifest.job().train().loss();
-  if (loss.has_cross_entropy() || loss.has_dice())
+  if ((loss.has_cross_entropy() && !HasBinaryLoss(recipe.manifest)) || loss.has_dice())
     return SoftDivergence(g, outputs[0], taught[0], recipe.distill.temperature());
   ValueId mean = SquaredDistance(g, outputs[0], taught[0]);
   for (size_t i = 1; i < outputs.size(); ++i)
     mean = MixLosses(g, mean, SquaredDistance(g, outputs[i], taught[i]),
                      1 / static_cast<double>(i + 1));
-  return mean;
+  return ScaleLosses(g, mean, std::pow(recipe.manifest.preprocessing().loss_unit(), -2));
 }
 
 void KeepPruned(Graph& g, const std::set<std::string>& names) {

@@ -10,8 +10,13 @@ namespace octavo {
 // dropped, not blended.
 void ConvertChannels(Picture& picture, int channels);
 
-// Changes brightness, contrast, saturation and hue by amounts drawn from `random`.
+// The same for one pixel of a WidePicture.
+void ConvertPixel(const float* from, int before, float* to, int channels);
+
+// Changes brightness, contrast, saturation and hue by amounts drawn from `random`. A Level is a
+// byte, or a float on the same scale.
+template <class Level>
 void JitterColours(const pb::Augment::ColorJitter& most, Random random, Size size, int channels,
-                   uint8_t* pixels);
+                   Level* pixels);
 
 }  // namespace octavo

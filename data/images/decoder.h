@@ -3,7 +3,9 @@
 
 #include <memory>
 #include <string_view>
+#include <vector>
 
+#include "base/mask_values.h"
 #include "base/status.h"
 #include "data/images/picture.h"
 
@@ -15,6 +17,8 @@ class Decoder {
     Size size;              // As stored.
     std::string_view exif;  // From its byte-order mark on; may be empty.
     int most_reduction = 1;
+    int bits = 8;              // Of a stored sample.
+    std::vector<Rgb> palette;  // If the samples are indices.
   };
 
   Decoder() = default;
@@ -29,10 +33,15 @@ class Decoder {
   virtual absl::Status Decode(int reduction, Rect part, Picture& out) = 0;
 };
 
+// What a PNG file's pixels are decoded to. Each byte of a 16-bit sample is a channel, high first.
+enum class PixelForm {
+  kBytes,
+  kWide,    // 16 bits, whatever the file has.
+  kStored,  // Palette indices and samples as they are, without alpha.
+};
+
 // `file` must outlive the decoder.
 std::unique_ptr<Decoder> NewJpegDecoder(std::string_view file);
-// With `stored_values` it gives palette indices and samples as they are, without alpha, and each
-// byte of a 16-bit sample as a channel.
-std::unique_ptr<Decoder> NewPngDecoder(std::string_view file, bool stored_values);
+std::unique_ptr<Decoder> NewPngDecoder(std::string_view file, PixelForm form);
 
 }  // namespace octavo

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "data/images/colour.h"
-
 namespace octavo {
 namespace {
 
@@ -118,13 +116,6 @@ double Framing::Spare(Size image) const {
   }
   const View view = Choose(image);
   return std::min(view.x.step, view.y.step) / 2;
-}
-
-void Framing::Recolour(Random random, Size size, int channels, uint8_t* pixels) const {
-  for (size_t i = 0; i < augment_.size(); ++i) {
-    if (augment_[i].has_color_jitter())
-      JitterColours(augment_[i].color_jitter(), random.Fork(i), size, channels, pixels);
-  }
 }
 
 }  // namespace octavo

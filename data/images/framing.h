@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/random.h"
+#include "data/images/colour.h"
 #include "data/images/view.h"
 #include "proto/job.pb.h"
 
@@ -23,7 +24,13 @@ class Framing {
   // By how much an image may be shrunk beforehand at no visible cost, whatever is drawn.
   double Spare(Size image) const;
   // Applies what does not move pixels.
-  void Recolour(Random random, Size size, int channels, uint8_t* pixels) const;
+  template <class Level>
+  void Recolour(Random random, Size size, int channels, Level* pixels) const {
+    for (size_t i = 0; i < augment_.size(); ++i) {
+      if (augment_[i].has_color_jitter())
+        JitterColours(augment_[i].color_jitter(), random.Fork(i), size, channels, pixels);
+    }
+  }
 
  private:
   template <class Crop>

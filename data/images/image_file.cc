@@ -55,7 +55,7 @@ ImageFormat FormatOf(std::string_view start) {
   return bmp ? ImageFormat::kOther : ImageFormat::kNone;
 }
 
-absl::StatusOr<ImageFile> ImageFile::Open(const Path& path, std::string& buffer, Reading reading) {
+absl::StatusOr<ImageFile> ImageFile::Open(const Path& path, std::string& buffer, PixelForm form) {
   constexpr int64_t kLargestFile = int64_t{1} << 30;
   ASSIGN_OR_RETURN(const InputFile input, InputFile::Open(path));
   if (input.size() > kLargestFile)
@@ -69,13 +69,13 @@ absl::StatusOr<ImageFile> ImageFile::Open(const Path& path, std::string& buffer,
                     : format == ImageFormat::kOther ? "in a format that octavo does not read"
                                                     : "not a JPEG or PNG image");
   }
-  if (reading == kStoredValues && format == ImageFormat::kJpeg)
+  if (form == PixelForm::kStored && format == ImageFormat::kJpeg)
     return BadInput("%s: it is a JPEG file, which blurs the values of a mask. Save masks as PNG.",
                     path.string());
   ImageFile file;
   file.path_ = path;
-  file.decoder_ = format == ImageFormat::kJpeg ? NewJpegDecoder(buffer)
-                                               : NewPngDecoder(buffer, reading == kStoredValues);
+  file.decoder_ =
+      format == ImageFormat::kJpeg ? NewJpegDecoder(buffer) : NewPngDecoder(buffer, form);
   const absl::StatusOr<Decoder::Header> header = file.decoder_->ReadHeader();
   RETURN_IF_ERROR(At(path.native(), header.status()));
   if (header->size.pixels() > kMostPixels) {
@@ -86,6 +86,9 @@ absl::StatusOr<ImageFile> ImageFile::Open(const Path& path, std::string& buffer,
   file.stored_ = header->size;
   file.orientation_ = OrientationOf(header->exif);
   file.most_reduction_ = header->most_reduction;
+  file.is_png_ = format == ImageFormat::kPng;
+  file.bits_ = header->bits;
+  file.palette_ = header->palette;
   return file;
 }
 

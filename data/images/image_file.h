@@ -17,13 +17,14 @@ class ImageFile {
  public:
   static constexpr int64_t kMostPixels = 200'000'000;
 
-  enum Reading { kLight, kStoredValues };  // For the second, see NewPngDecoder.
-
   // Reads the file into `buffer`, which must outlive the result, and takes no memory for pixels.
   static absl::StatusOr<ImageFile> Open(const Path& path, std::string& buffer,
-                                        Reading reading = kLight);
+                                        PixelForm form = PixelForm::kBytes);
 
   Size size() const { return Upright(stored_); }
+  bool is_png() const { return is_png_; }
+  int bits() const { return bits_; }
+  const std::vector<Rgb>& palette() const { return palette_; }
   // Has the decoder shrink the image by up to `spare`, if it can. Returns the new size.
   Size Reduce(double spare);
   // Decodes at least `part`, with the channels that the file has. Call it once.
@@ -36,7 +37,9 @@ class ImageFile {
   Path path_;
   std::unique_ptr<Decoder> decoder_;
   Size stored_;
-  int orientation_ = 1, reduction_ = 1, most_reduction_ = 1;
+  int orientation_ = 1, reduction_ = 1, most_reduction_ = 1, bits_ = 8;
+  bool is_png_ = false;
+  std::vector<Rgb> palette_;
 };
 
 }  // namespace octavo

@@ -6,21 +6,28 @@
 
 namespace octavo {
 
-absl::StatusOr<Mask> ReadMask(const Path& path) {
+int32_t StoredMask::ColourOf(int32_t value) const {
+  if (!palette.empty()) return value < std::ssize(palette) ? MaskValueOf(palette[value]) : 0;
+  if (IsColourValue(value)) return value;
+  // A level that 8 bits cannot show stays as it is.
+  const int32_t white = (1 << bits) - 1;
+  return value * UINT8_MAX % white == 0 ? value * UINT8_MAX / white : value;
+}
+
+absl::StatusOr<StoredMask> ReadStoredMask(const Path& path) {
   thread_local std::string buffer;
   thread_local Picture picture;
-  ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(path, buffer, ImageFile::kStoredValues));
+  ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(path, buffer, PixelForm::kStored));
   RETURN_IF_ERROR(file.Decode(AllOf(file.size()), picture));
-  Mask mask = {file.size(), std::vector<uint16_t>(file.size().pixels())};
-  const int bytes = picture.channels(), width = bytes % 2 == 0 ? 2 : 1;
+  StoredMask mask = {file.size(), std::vector<int32_t>(file.size().pixels()), file.bits(),
+                     file.palette()};
+  const ptrdiff_t bytes = picture.channels(), width = file.bits() == 16 ? 2 : 1;
   const uint8_t* pixel = picture.data();
-  for (uint16_t& value : mask.values) {
-    value = width == 1 ? pixel[0] : pixel[0] << 8 | pixel[1];
-    if (!std::equal(pixel + width, pixel + bytes, pixel))
-      return BadInput(
-          "%s: it has colours, but a mask holds a class's number for each pixel. Save it as grey, "
-          "or with a palette.",
-          path.string());
+  for (int32_t& value : mask.values) {
+    const bool is_grey = std::equal(pixel + width, pixel + bytes, pixel);
+    value = !is_grey     ? MaskValueOf({pixel[0], pixel[width], pixel[2 * width]})
+            : width == 1 ? pixel[0]
+                         : pixel[0] << 8 | pixel[1];
     pixel += bytes;
   }
   return mask;
@@ -36,8 +43,11 @@ void SampleMask(const Mask& mask, const View& view, const std::vector<int32_t>& 
   for (int x = 0; x < view.x.size; ++x) columns[x] = nearest(view.x, x, mask.size.width);
   for (int y = 0; y < view.y.size; ++y) {
     const int64_t row = nearest(view.y, y, mask.size.height);
-    for (const int64_t column : columns)
-      *out++ = row < 0 || column < 0 ? -1 : labels[mask.values[row * mask.size.width + column]];
+    for (const int64_t column : columns) {
+      const uint16_t place =
+          row < 0 || column < 0 ? Mask::kIgnored : mask.classes[row * mask.size.width + column];
+      *out++ = place == Mask::kIgnored ? -1 : labels[place];
+    }
   }
 }
 

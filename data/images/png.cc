@@ -9,9 +9,9 @@ namespace {
 
 class PngDecoder final : public Decoder {
  public:
-  PngDecoder(std::string_view file, bool stored_values)
+  PngDecoder(std::string_view file, PixelForm form)
       : unread_(file),
-        stored_values_(stored_values),
+        form_(form),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, Fail,
                                     [](png_structp, const char*) {})),
         info_(png_create_info_struct(png_)) {
@@ -25,13 +25,18 @@ class PngDecoder final : public Decoder {
     png_uint_32 length = 0;
     png_bytep exif = nullptr;
     png_get_eXIf_1(png_, info_, &length, &exif);
-    return Header{size(), {reinterpret_cast<const char*>(exif), length}};
+    return Header{.size = size(),
+                  .exif = {reinterpret_cast<const char*>(exif), length},
+                  .bits = png_get_bit_depth(png_, info_),
+                  .palette = Palette()};
   }
 
   absl::Status Decode(int /*reduction*/, Rect /*part*/, Picture& out) override {
     if (setjmp(png_jmpbuf(png_)) != 0) return Failure();
-    (stored_values_ ? png_set_packing : png_set_expand)(png_);
-    (stored_values_ ? png_set_strip_alpha : png_set_strip_16)(png_);
+    (form_ == PixelForm::kStored ? png_set_packing : png_set_expand)(png_);
+    (form_ == PixelForm::kStored ? png_set_strip_alpha
+     : form_ == PixelForm::kWide ? png_set_expand_16
+                                 : png_set_strip_16)(png_);
     ReadRows(out);
     return absl::OkStatus();
   }
@@ -40,6 +45,17 @@ class PngDecoder final : public Decoder {
   Size size() const {
     return {static_cast<int>(png_get_image_width(png_, info_)),
             static_cast<int>(png_get_image_height(png_, info_))};
+  }
+
+  std::vector<Rgb> Palette() const {
+    png_colorp colours = nullptr;
+    int count = 0;
+    if (png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE)
+      png_get_PLTE(png_, info_, &colours, &count);
+    std::vector<Rgb> palette(count);
+    for (int i = 0; i < count; ++i)
+      palette[i] = {colours[i].red, colours[i].green, colours[i].blue};
+    return palette;
   }
 
   void ReadRows(Picture& out) {
@@ -67,7 +83,7 @@ class PngDecoder final : public Decoder {
   }
 
   std::string_view unread_;
-  bool stored_values_;
+  PixelForm form_;
   std::string cause_;
   png_structp png_;
   png_infop info_;
@@ -75,8 +91,8 @@ class PngDecoder final : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> NewPngDecoder(std::string_view file, bool stored_values) {
-  return std::make_unique<PngDecoder>(file, stored_values);
+std::unique_ptr<Decoder> NewPngDecoder(std::string_view file, PixelForm form) {
+  return std::make_unique<PngDecoder>(file, form);
 }
 
 }  // namespace octavo

@@ -152,6 +152,26 @@ void AcrossThenDown(const Picture& picture, const View& view, uint8_t* out) {
   });
 }
 
+// Filters the middle axis of values[outer][length][inner].
+std::vector<float> FilterAxis(const std::vector<float>& values, int length, int64_t inner,
+                              const ViewAxis& axis) {
+  Weights w;
+  w.Set({axis, length, length});
+  std::vector<float> filtered(values.size() / length * axis.size);
+  float* out = filtered.data();
+  for (size_t line = 0; line < values.size(); line += length * inner) {
+    for (int64_t at = 0; at < axis.size; ++at, out += inner) {
+      for (int64_t tap = 0; tap < w.taps; ++tap) {
+        const float weight =
+            std::ldexp(static_cast<float>(w.values[at * w.taps + tap]), -kWeightBits);
+        const float* in = &values[line + (w.first[at] + tap) * inner];
+        for (int64_t i = 0; i < inner; ++i) out[i] += weight * in[i];
+      }
+    }
+  }
+  return filtered;
+}
+
 [[gnu::target("avx2"), gnu::flatten]] void WithAvx2(const Picture& picture, const View& view,
                                                     uint8_t* out) {
   AcrossThenDown(picture, view, out);
@@ -167,6 +187,13 @@ Rect Footprint(const View& view, Size whole) {
 
 void Resample(const Picture& picture, const View& view, uint8_t* out) {
   (__builtin_cpu_supports("avx2") ? WithAvx2 : AcrossThenDown)(picture, view, out);
+}
+
+void Resample(const WidePicture& picture, const View& view, float* out) {
+  const std::vector<float> rows =
+      FilterAxis(picture.values, picture.size.width, picture.channels, view.x);
+  std::ranges::copy(
+      FilterAxis(rows, picture.size.height, int64_t{view.x.size} * picture.channels, view.y), out);
 }
 
 }  // namespace octavo

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "data/images/view.h"
+#include "data/images/wide_picture.h"
 
 namespace octavo {
 
@@ -12,5 +13,7 @@ Rect Footprint(const View& view, Size whole);
 // Writes the view's pixels to `out`, with the arithmetic of Pillow's antialiased bilinear resize.
 // What lies outside the image is black.
 void Resample(const Picture& picture, const View& view, uint8_t* out);
+// The same without rounding.
+void Resample(const WidePicture& picture, const View& view, float* out);
 
 }  // namespace octavo

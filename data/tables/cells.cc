@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 
 namespace octavo {
 namespace {
@@ -45,6 +46,28 @@ std::optional<double> NumberIn(std::string_view cell) {
   if (text.starts_with('+')) text.erase(0, 1);
   if (text.starts_with("\u2212")) text.replace(0, 3, "-");
   return plain(text);
+}
+
+std::optional<double> TruthValueIn(std::string_view cell) {
+  const auto is = [&](absl::string_view word) {
+    return absl::EqualsIgnoreCase({cell.data(), cell.size()}, word);
+  };
+  if (is("true") || is("yes")) return 1;
+  if (is("false") || is("no")) return 0;
+  return std::nullopt;
+}
+
+bool MarksMissingValue(std::string_view cell) {
+  constexpr std::string_view kMarks[] = {"NA",  "N/A", "n/a",  "#N/A", "<NA>", "NaN",
+                                         "nan", "NAN", "NULL", "null", "?"};
+  return std::ranges::count(kMarks, cell) > 0;
+}
+
+bool LooksLikeQuantity(std::string_view cell) {
+  for (const std::string_view currency : {"$", "\u20AC", "\u00A3", "\u00A5"}) {
+    if (cell.starts_with(currency)) cell.remove_prefix(currency.size());
+  }
+  return AllDigits(Unsigned(Trimmed(cell)).substr(0, 1));
 }
 
 bool HasDigits(std::string_view cell) {

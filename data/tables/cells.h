@@ -15,6 +15,15 @@ std::string_view Trimmed(std::string_view cell);
 // A finite number with a decimal point or comma, or `true` or `false` as 1 or 0.
 std::optional<double> NumberIn(std::string_view cell);
 
+// `true` or `yes` as 1, and `false` or `no` as 0, in any letter case.
+std::optional<double> TruthValueIn(std::string_view cell);
+
+// Whether it is how a program writes a missing value: `NA`, `NaN`, `null` and the like.
+bool MarksMissingValue(std::string_view cell);
+
+// Whether a cell that is no plain number begins like one, as "12 kg", "$1,200" and dates do.
+bool LooksLikeQuantity(std::string_view cell);
+
 // Whether a cell that is no number still holds a value, which must not be filled over. A
 // spreadsheet's "#DIV/0!" does not.
 bool HasDigits(std::string_view cell);

@@ -2,7 +2,9 @@
 
 #include <set>
 
+#include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "data/tables/column_survey.h"
 
 namespace octavo {
 namespace {
@@ -20,9 +22,9 @@ absl::StatusOr<std::vector<int>> FindAll(const CsvHeader& header,
   return columns;
 }
 
-absl::StatusOr<std::vector<std::string>> FeatureNames(const CsvHeader& header,
-                                                      const pb::Source::Csv& spec,
-                                                      const Columns& others) {
+absl::StatusOr<std::vector<std::string>> ChosenNames(const CsvHeader& header,
+                                                     const pb::Source::Csv& spec,
+                                                     const Columns& others) {
   if (!spec.features().empty() && !spec.ignore().empty())
     return BadInput("the source has both 'features' and 'ignore'. Keep one of them.");
   if (!spec.features().empty())
@@ -32,16 +34,91 @@ absl::StatusOr<std::vector<std::string>> FeatureNames(const CsvHeader& header,
   const std::set<int> ignored(listed.begin(), listed.end());
   std::vector<std::string> names;
   for (int i = 0; i < std::ssize(header.names); ++i) {
-    if (!ignored.contains(i) && i != others.label && i != others.id && !header.IsUnnamed(i))
+    if (!ignored.contains(i) && i != others.label && i != others.id && i != others.group &&
+        !header.IsUnnamed(i))
       names.push_back(header.names[i]);
   }
   return names;
 }
 
+// Finds the features that are text, and their values. Most tables have none, which their first rows
+// show.
+absl::Status FindCategories(const TableFile& table, const pb::Source::Csv& spec,
+                            const std::vector<int>& features, pb::Preprocessing& record) {
+  constexpr int64_t kFirstRows = 100;
+  ASSIGN_OR_RETURN(const std::vector<int> listed,
+                   FindAll(table.header, {spec.categories().begin(), spec.categories().end()}));
+  ASSIGN_OR_RETURN(std::vector<ColumnSurvey> surveys, SurveyColumns(table, features, kFirstRows));
+  const auto is_listed = [&](int column) { return std::ranges::count(listed, column) > 0; };
+  std::vector<int> candidates;
+  for (size_t i = 0; i < features.size(); ++i) {
+    if (!surveys[i].IsSurelyNumeric() || is_listed(features[i])) candidates.push_back(features[i]);
+  }
+  ASSIGN_OR_RETURN(surveys, SurveyColumns(table, candidates));
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (!surveys[i].IsText() && !is_listed(candidates[i])) continue;
+    const std::string& name = table.header.names[candidates[i]];
+    const std::vector<std::string> values = surveys[i].Values();
+    if (!std::ranges::all_of(values, IsUtf8))
+      return BadInput("the column %s is not UTF-8 text. %s", Shown(name), kEncodingFix);
+    if (surveys[i].HasTooManyValues()) {
+      return BadInput(
+          "the column %s holds more than %d different texts, which is too many for categories. If "
+          "it names the rows, give it as 'id'; else 'ignore' it.",
+          Shown(name), ColumnSurvey::kMostCategories);
+    }
+    if (values.empty()) continue;
+    pb::Preprocessing::Categories& categories = *record.add_categories();
+    categories.set_column(name);
+    categories.mutable_values()->Add(values.begin(), values.end());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<pb::Preprocessing> NewRecord(const TableFile& table, const pb::Source::Csv& spec,
+                                            const Columns& others) {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ChosenNames(table.header, spec, others));
+  ASSIGN_OR_RETURN(const std::vector<int> features, FindAll(table.header, names));
+  if (names.empty())
+    return BadInput(
+        "no column is left as a feature. Separate cells by commas, semicolons, tabs or bars, and "
+        "check 'ignore'.");
+  pb::Preprocessing record;
+  for (const int column : features) record.add_columns(table.header.names[column]);
+  RETURN_IF_ERROR(FindCategories(table, spec, features, record));
+  if (!spec.header()) {
+    record.set_table_width(static_cast<int32_t>(table.header.names.size()));
+    record.set_label_column(others.label.value_or(0));
+  }
+  return record;
+}
+
+const pb::Preprocessing::Categories* CategoriesOf(const pb::Preprocessing& record,
+                                                  const std::string& column) {
+  const auto found =
+      std::ranges::find(record.categories(), column, &pb::Preprocessing::Categories::column);
+  return found == record.categories().end() ? nullptr : &*found;
+}
+
+absl::Status FindFeatures(const CsvHeader& header, Columns& columns) {
+  const auto& names = columns.record.columns();
+  ASSIGN_OR_RETURN(const std::vector<int> places, FindAll(header, {names.begin(), names.end()}));
+  for (int i = 0; i < names.size(); ++i) {
+    Columns::Feature& feature = columns.features.emplace_back(Columns::Feature{places[i]});
+    if (const auto* categories = CategoriesOf(columns.record, names[i])) {
+      for (int place = 0; place < categories->values_size(); ++place)
+        feature.categories[CategoryKey(categories->values(place))] = place;
+    }
+    columns.width += feature.width();
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<Columns> ChooseColumns(const CsvHeader& header, const pb::Source::Csv& spec,
+absl::StatusOr<Columns> ChooseColumns(const TableFile& table, const pb::Source::Csv& spec,
                                       const DataContext& context) {
+  const CsvHeader& header = table.header;
   Columns columns;
   if (spec.has_label()) {
     ASSIGN_OR_RETURN(columns.label, header.Find(spec.label()));
@@ -49,27 +126,70 @@ absl::StatusOr<Columns> ChooseColumns(const CsvHeader& header, const pb::Source:
   if (spec.has_id() && (spec.has_label() || header.Find(spec.id()).ok())) {
     ASSIGN_OR_RETURN(columns.id, header.Find(spec.id()));
   }
-  ASSIGN_OR_RETURN(const std::vector<std::string> names,
-                   context.columns.empty() ? FeatureNames(header, spec, columns) : context.columns);
-  ASSIGN_OR_RETURN(columns.features, FindAll(header, names));
-  if (names.empty())
-    return BadInput(
-        "no column is left as a feature. Separate cells by commas, semicolons, tabs or bars, and "
-        "check 'ignore'.");
-  for (int i = columns.features[0];
-       context.columns.empty() && spec.features().empty() && i < std::ssize(header.names); ++i) {
+  if (context.holdout && context.holdout->by().has_column()) {
+    ASSIGN_OR_RETURN(columns.group, header.Find(context.holdout->by().column()));
+  }
+  const bool is_new = context.known.columns().empty();
+  ASSIGN_OR_RETURN(columns.record,
+                   is_new ? NewRecord(table, spec, columns) : TableFieldsOf(context.known));
+  RETURN_IF_ERROR(FindFeatures(header, columns));
+  for (int i = columns.features[0].column;
+       is_new && spec.features().empty() && i < std::ssize(header.names); ++i) {
     if (header.names[i].empty()) columns.unnamed.push_back(i);
   }
-  if (std::ranges::count(columns.features, columns.label) > 0)
+  if (std::ranges::count(columns.features, columns.label, &Columns::Feature::column) > 0)
     return BadInput("the label '%s' is among the features. Remove it from those.", spec.label());
-  if (!context.input.empty() && std::ssize(names) != Elements(context.input)) {
+  if (!context.input.empty() && columns.width != Elements(context.input)) {
     return BadInput(
         "it has %s (%s), but model.input is %s. Set that to [%d], or choose columns with "
         "'features' or 'ignore'.",
-        Counted(std::ssize(names), "feature"), Listed(names), ToString(context.input),
-        names.size());
+        Counted(columns.width, "feature"), Listed(FeatureNames(columns.record)),
+        ToString(context.input), columns.width);
   }
   return columns;
+}
+
+pb::Preprocessing TableFieldsOf(const pb::Preprocessing& all) {
+  pb::Preprocessing table;
+  *table.mutable_columns() = all.columns();
+  *table.mutable_categories() = all.categories();
+  if (!all.has_table_width()) return table;
+  table.set_table_width(all.table_width());
+  table.set_label_column(all.label_column());
+  return table;
+}
+
+absl::Status NumberLikeTraining(const pb::Preprocessing& known, CsvHeader& header) {
+  const int64_t width = std::ssize(header.names);
+  if (known.has_table_width() && width == known.table_width()) return absl::OkStatus();
+  if (known.has_table_width() && width + 1 == known.table_width()) {
+    for (int64_t i = known.label_column(); i < width; ++i) header.names[i] = absl::StrCat(i + 2);
+    return absl::OkStatus();
+  }
+  if (width == known.columns_size()) {
+    header.names = {known.columns().begin(), known.columns().end()};
+    return absl::OkStatus();
+  }
+  return BadInput(
+      "it has no header, and %s. Give it the training data's columns, with or without the label, "
+      "or only the model's %d features.",
+      Counted(width, "column"), known.columns_size());
+}
+
+std::vector<std::string> FeatureNames(const pb::Preprocessing& record) {
+  std::vector<std::string> names;
+  for (const std::string& column : record.columns()) {
+    const auto* categories = CategoriesOf(record, column);
+    if (categories == nullptr) names.push_back(column);
+    for (int i = 0; categories != nullptr && i < categories->values_size(); ++i)
+      names.push_back(absl::StrCat(column, "=", categories->values(i)));
+  }
+  return names;
+}
+
+bool NamesLabels(const std::string& name) {
+  static const std::set<std::string> kNames = {"label", "labels", "class", "target", "outcome"};
+  return kNames.contains(absl::AsciiStrToLower(name));
 }
 
 }  // namespace octavo

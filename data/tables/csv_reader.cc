@@ -47,8 +47,8 @@ absl::StatusOr<std::string_view> CsvReader::NextPiece() {
   const std::string_view piece = unread_.substr(0, FirstLine(unread_));
   if (piece.find('\0') != std::string_view::npos) {
     return BadInput(
-        "%s:%d: this is not UTF-8 text, but UTF-16, a workbook or an archive. Save it as 'CSV "
-        "UTF-8', or unpack it.",
+        "%s:%d: this is not UTF-8 text, but UTF-16, a workbook or an archive. For UTF-16, set "
+        "csv.encoding, or init's --encoding, to utf-16. Save anything else as 'CSV UTF-8'.",
         file_.path().string(), breaks_ + 1);
   }
   unread_.remove_prefix(piece.size());
@@ -75,11 +75,17 @@ absl::StatusOr<bool> CsvReader::NextRow() {
       file_.path().string(), line_, ByteSize(kLongestRow));
 }
 
+absl::StatusOr<bool> CsvReader::NextEvenIfEmpty() {
+  while (true) {
+    ASSIGN_OR_RETURN(const bool found, NextRow());
+    if (!found || !cells().empty()) return found;
+  }
+}
+
 absl::StatusOr<bool> CsvReader::Next() {
   while (true) {
     ASSIGN_OR_RETURN(const bool found, NextRow());
-    if (!found || !std::ranges::all_of(cells(), &std::string::empty)) return found;
-    if (cells().size() > 1) ++empty_rows_;
+    if (!found || !empty()) return found;
   }
 }
 

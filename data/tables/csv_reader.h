@@ -2,6 +2,7 @@
 
 #include <csv.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -28,19 +29,19 @@ class CsvSplitter {
   bool whole_ = false;
 };
 
-// Reads a file's rows in order, and passes over those whose cells are all empty.
+// Reads a file's rows in order.
 class CsvReader {
  public:
   CsvReader(const InputFile& file, char delimiter) : file_(file), splitter_(delimiter) {}
 
-  // False at the end of the file.
+  // False at the end of the file. Blank lines are passed over, and by Next all rows of empty cells.
   absl::StatusOr<bool> Next();
+  absl::StatusOr<bool> NextEvenIfEmpty();
 
   const std::vector<std::string>& cells() const { return splitter_.cells(); }
   int64_t line() const { return line_; }  // The row's first, from 1.
   int64_t last_line() const { return breaks_ + (last_ == '\n' || last_ == '\r' ? 0 : 1); }
-  // Of those passed over, the ones with delimiters.
-  int64_t empty_rows() const { return empty_rows_; }
+  bool empty() const { return std::ranges::all_of(cells(), &std::string::empty); }
   int64_t begin() const { return begin_; }
   int64_t end() const { return position_; }
 
@@ -54,7 +55,7 @@ class CsvReader {
   std::string buffer_;
   std::string_view unread_;
   char last_ = 0;
-  int64_t position_ = 0, begin_ = 0, line_ = 0, breaks_ = 0, empty_rows_ = 0;
+  int64_t position_ = 0, begin_ = 0, line_ = 0, breaks_ = 0;
 };
 
 // The cells of the row that a reader found at the start of `text`.

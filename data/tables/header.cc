@@ -40,7 +40,8 @@ absl::StatusOr<std::vector<Candidate>> FirstRows(const InputFile& file, char del
     for (const std::string& cell : reader.cells()) {
       row.header.names.emplace_back(Trimmed(cell));
       row.has_expected |=
-          !expected.empty() && absl::EqualsIgnoreCase(row.header.names.back(), expected);
+          !expected.empty() &&
+          absl::EqualsIgnoreCase(Composed(row.header.names.back()), Composed(expected));
     }
   }
   return rows;
@@ -65,12 +66,29 @@ Candidate Likeliest(const std::vector<Candidate>& rows) {
   return named != rows.end() && &*named < first ? *named : *first;
 }
 
+// Tries each delimiter, and has `choose` take one of the first rows.
+absl::StatusOr<Candidate> BestRow(const InputFile& file, const std::string& expected,
+                                  Candidate (*choose)(const std::vector<Candidate>&)) {
+  std::optional<Candidate> best;
+  absl::Status unreadable;
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    const absl::StatusOr<std::vector<Candidate>> rows = FirstRows(file, delimiter, expected);
+    unreadable.Update(rows.status());
+    if (!rows.ok() || rows->empty()) continue;
+    Candidate candidate = choose(*rows);
+    if (!best || candidate.Rank() > best->Rank()) best = std::move(candidate);
+  }
+  if (best) return *std::move(best);
+  return unreadable.ok() ? BadInput("%s is empty. Check the path.", file.path().string())
+                         : unreadable;
+}
+
 }  // namespace
 
 absl::StatusOr<int> CsvHeader::Find(const std::string& name) const {
   const bool exact = std::ranges::count(names, name) > 0;
   const auto matches = [&](const std::string& other) {
-    return exact ? other == name : absl::EqualsIgnoreCase(other, name);
+    return exact ? other == name : absl::EqualsIgnoreCase(Composed(other), Composed(name));
   };
   const int64_t count = std::ranges::count_if(names, matches);
   if (count == 1) return std::ranges::find_if(names, matches) - names.begin();
@@ -87,27 +105,32 @@ bool CsvHeader::IsUnnamed(int column) const {
   return names[column].empty() || names[column].starts_with("Unnamed: 0");
 }
 
+absl::StatusOr<CsvHeader> NumberColumns(const InputFile& file) {
+  // Decimal commas split a row too, so a delimiter that is no comma goes first.
+  ASSIGN_OR_RETURN(Candidate first, BestRow(file, "", [](const std::vector<Candidate>& rows) {
+                     Candidate row = rows[0];
+                     row.has_expected = row.header.delimiter != ',' && row.header.names.size() > 1;
+                     return row;
+                   }));
+  first.header.line = 0;
+  for (size_t i = 0; i < first.header.names.size(); ++i)
+    first.header.names[i] = absl::StrCat(i + 1);
+  return std::move(first.header);
+}
+
 absl::StatusOr<CsvHeader> FindHeader(const InputFile& file, const std::string& expected) {
-  std::optional<Candidate> best;
-  absl::Status unreadable;
-  for (const char delimiter : {',', ';', '\t', '|'}) {
-    const absl::StatusOr<std::vector<Candidate>> rows = FirstRows(file, delimiter, expected);
-    unreadable.Update(rows.status());
-    if (!rows.ok() || rows->empty()) continue;
-    Candidate candidate = Likeliest(*rows);
-    if (!best || candidate.Rank() > best->Rank()) best = std::move(candidate);
-  }
-  if (!best)
-    return unreadable.ok() ? BadInput("%s is empty. Check the path.", file.path().string())
-                           : unreadable;
+  absl::StatusOr<Candidate> best = BestRow(file, expected, Likeliest);
+  RETURN_IF_ERROR(best.status());
   const std::string place = absl::StrCat(file.path().string(), ":", best->header.line);
   if (!std::ranges::all_of(best->header.names, IsUtf8))
-    return BadInput("%s: the header is not UTF-8 text. Save the file as 'CSV UTF-8'.", place);
+    return BadInput("%s: the header is not UTF-8 text. %s", place, kEncodingFix);
   const bool counts_from_zero = std::ranges::count(best->header.names, "0") == 1 &&
                                 std::ranges::count(best->header.names, "1") == 1;
   if (!best->has_expected && !counts_from_zero && 2 * best->Numbers() > best->Filled())
     return BadInput(
-        "%s: this row holds numbers, not names. Add a first row that names the columns.", place);
+        "%s: this row holds numbers, not names. If the file has no header, set csv.header to "
+        "false.",
+        place);
   return std::move(best->header);
 }
 

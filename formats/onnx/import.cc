@@ -43,7 +43,7 @@ class GraphImporter {
       : graph_(graph), folder_(folder), opset_(opset), b_(input.sample()) {
     activations_[input.name] = {
         b_.input(), input.shape,
-        input.channels_first ? WithLast(4, 1) : PlainOrder(input.shape.size())};
+        input.channels_first ? WithLast(4, 1) : PlainOrder(input.shape.size()), 0, input.squeezed};
     channels_first_ = input.channels_first;
   }
 
@@ -125,6 +125,7 @@ class GraphImporter {
     b_.Layer(NameFor(n.node));
     ASSIGN_OR_RETURN(Activation y, AllImporters().at(op)(n));
     RETURN_IF_ERROR(b_.status());
+    if (!OnlyReshapes(op) && op != "Gather") RETURN_IF_ERROR(KeepSqueezed(n, y));
     activations_[output] = std::move(y);
     return absl::OkStatus();
   }
@@ -145,8 +146,23 @@ class GraphImporter {
     return absl::OkStatus();
   }
 
+  // A squeezed tensor passes only through ops that count no axes from the front.
+  static absl::Status KeepSqueezed(const Importing& n, Activation& y) {
+    const auto is_squeezed = [](const Activation* x) { return x != nullptr && x->squeezed; };
+    const auto squeezed = std::ranges::find_if(n.activations, is_squeezed);
+    if (squeezed == n.activations.end()) return absl::OkStatus();
+    const std::string& op = n.node.op_type();
+    const auto has_all_axes = [](const Activation* x) { return x != nullptr && !x->squeezed; };
+    if (op == "Concat" || op == "Transpose" || op.starts_with("Reduce") ||
+        std::ranges::any_of(n.activations, has_all_axes))
+      return BadInput("it works on a tensor whose axes were squeezed away. Flatten that instead.");
+    y.squeezed = (*squeezed)->squeezed->empty() ? Shape() : Shape{Elements(y.shape)};
+    return absl::OkStatus();
+  }
+
   static Constant ShapeOf(const Importing& n) {
-    const Shape& shape = n.activation(0) != nullptr ? n.x().shape : n.constant(0)->shape;
+    const Shape shape =
+        n.activation(0) != nullptr ? n.x().squeezed.value_or(n.x().shape) : n.constant(0)->shape;
     if (n.node.op_type() == "Size") return {{}, {static_cast<double>(Elements(shape))}, true};
     const auto place = [&](int64_t at) {
       return shape.begin() +
@@ -214,6 +230,14 @@ class GraphImporter {
         {},
         b_.Layer(b_.graph().nodes().empty() ? "output" : b_.graph().nodes().back().layer),
         result_.tensors};
+    if (y.rank() == 3) {
+      // A vector with a spare axis, or a map of one value for each pixel without its channel axis.
+      const ValueId plain = n.InOrder(y, PlainOrder(3)).id;
+      if (y.shape[1] == 1 || y.shape[2] == 1) return b_.Op("flatten", {plain});
+      return n
+          .InOrder({plain, {y.shape[0], y.shape[1], y.shape[2], 1}, PlainOrder(4)}, PlainOrder(4))
+          .id;
+    }
     const bool first = channels_first_ || y.order.back() == 1;
     // Logits of one pixel are a vector.
     if (y.rank() == 4 && Elements(SampleShape(y.shape)) == y.shape[first ? 1 : 3])
@@ -250,7 +274,9 @@ std::string DropLastActivation(onnx::GraphProto& graph,
       })->set_op_type("Identity");
       return op;
     }
-    if (op != "Identity" && op != "Transpose" && op != "Cast" && !OnlyReshapes(op)) break;
+    if (op != "Identity" && op != "Transpose" && op != "Cast" && op != "Gather" &&
+        !OnlyReshapes(op))
+      break;
     name = (*node)->input(0);
   }
   return "";
@@ -283,6 +309,7 @@ absl::StatusOr<Pretrained> ImportFile(const MappedFile& file, const Path& folder
   if (result.ok() && !dropped.empty())
     result->notices.push_back("The ONNX model's last " + dropped +
                               " is left out, so that it gives logits.");
+  if (result.ok()) result->ended_in_sigmoid = dropped == "Sigmoid";
   return result;
 }
 

@@ -39,8 +39,14 @@ absl::StatusOr<Attributes> WindowFor(const Importing& n, const Shape& kernel = {
   ASSIGN_OR_RETURN(std::vector<double> pads, Sizes(n, "pads", 4, 0));
   const std::string automatic = n.attributes.Text("auto_pad", "NOTSET");
   if (automatic == "SAME_UPPER") return window.Set("same", {1});
+  if (automatic == "SAME_LOWER") {  // The odd pixel goes before.
+    const Shape& x = n.x().shape;
+    const Window upper = WindowOf({1, x[2], x[3], x[1]}, Attributes(window).Set("same", {1}));
+    const std::vector<int> lower = {upper.y.after, upper.x.after, upper.y.before, upper.x.before};
+    return window.Set("pads", {lower.begin(), lower.end()});
+  }
   if (automatic != "NOTSET" && automatic != "VALID")
-    return BadInput("its auto_pad is neither SAME_UPPER nor VALID. Export it with pads.");
+    return BadInput("its auto_pad is none of ONNX's. Export it with pads.");
   return window.Set("pads", std::move(pads));
 }
 
@@ -85,7 +91,8 @@ absl::StatusOr<Activation> ImportConvTranspose(Importing& n) {
     const double out =
         wanted.size() >= 2 ? static_cast<double>(wanted[wanted.size() - 2 + i]) : size * stride;
     const double total = (size - 1) * stride + extra[i] + window.Get("kernel", 1, i) - out;
-    const bool computed = wanted.size() >= 2 || window.Has("same");
+    const bool computed =
+        wanted.size() >= 2 || n.attributes.Text("auto_pad", "").starts_with("SAME");
     pads[i] = !computed ? window.Get("pads", 0, i)
                         : std::max(0.0, window.Has("same") ? std::floor(total / 2)
                                                            : std::ceil(total / 2));

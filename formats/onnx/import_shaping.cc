@@ -9,9 +9,14 @@
 namespace octavo {
 namespace {
 
-absl::StatusOr<Activation> ImportReshape(Importing& n) {
+absl::StatusOr<Activation> WithShape(Importing& n, const Shape& shape) {
   const Activation& x = n.x();
-  ASSIGN_OR_RETURN(const Shape shape, NewShape(n.node, x.shape, n.constant(1)));
+  const int64_t batch = x.shape[0];
+  if (shape.size() < 2 && (batch == 1 || Elements(shape) == batch)) {
+    ASSIGN_OR_RETURN(Activation row, WithShape(n, {batch, Elements(shape) / batch}));
+    row.squeezed = shape;
+    return row;
+  }
   if (shape.size() < 2 || shape[0] != x.shape[0] || shape.size() > 6)
     return BadInput(
         "it reshapes %s to %s, which does not keep the batch first, with one to five axes after "
@@ -21,6 +26,23 @@ absl::StatusOr<Activation> ImportReshape(Importing& n) {
   // Only axes of size 1 can be in any order at no cost, and [N, C, 1, 1] is best channels last.
   const bool one_pixel = shape.size() == 4 && shape[2] * shape[3] == 1;
   return Activation{plain, shape, one_pixel ? WithLast(4, 1) : PlainOrder(shape.size())};
+}
+
+absl::StatusOr<Activation> ImportReshape(Importing& n) {
+  ASSIGN_OR_RETURN(const Shape shape,
+                   NewShape(n.node, n.x().squeezed.value_or(n.x().shape), n.constant(1)));
+  return WithShape(n, shape);
+}
+
+// Only x[:, 0] and the like, which drop an axis of size 1.
+absl::StatusOr<Activation> ImportGather(Importing& n) {
+  Shape shape = n.x().squeezed.value_or(n.x().shape);
+  ASSIGN_OR_RETURN(const int axis, AxisIn(n.attributes.Int("axis", 0), shape.size()));
+  if (shape[axis] != 1 || n.constant(1) == nullptr || !n.constant(1)->shape.empty() ||
+      (axis == 0 && !n.x().squeezed))
+    return BadInput("it picks a part of a computed tensor, which octavo cannot import.");
+  shape.erase(shape.begin() + axis);
+  return WithShape(n, shape);
 }
 
 absl::StatusOr<Activation> ImportTranspose(Importing& n) {
@@ -187,7 +209,8 @@ absl::StatusOr<Activation> ImportReduction(Importing& n) {
   AxisList order = n.x().order;
   if (pixels) std::stable_partition(order.begin() + 1, order.end(), reduced);
   ASSIGN_OR_RETURN(const Activation x, n.Operand(n.x(), order));
-  const auto first = static_cast<double>(std::ranges::find_if(order, reduced) - order.begin());
+  const auto first = static_cast<double>(std::ranges::find_if(order, reduced) - order.begin() +
+                                         (x.rank() == 3 ? 1 : 0));
   Activation y = {pixels
                       ? n.b.Op(mean ? "global_avg_pool" : "global_max_pool", {x.id})
                       : n.b.Op("mean", {x.id},
@@ -200,8 +223,7 @@ absl::StatusOr<Activation> ImportReduction(Importing& n) {
     std::erase(y.order, *axis);
     for (int& other : y.order) other -= other > *axis ? 1 : 0;
   }
-  if (y.rank() < 2) return BadInput("it leaves only the batch's axis. Keep the reduced one.");
-  return y;
+  return y.rank() >= 2 ? y : Activation{y.id, {y.shape[0], 1}, PlainOrder(2), 0, y.shape};
 }
 
 absl::StatusOr<Activation> ImportNorm(Importing& n) {
@@ -233,6 +255,7 @@ absl::StatusOr<Activation> ImportCast(Importing& n) {
 void AddShapingImporters(Importers& importers) {
   for (const char* op : {"Reshape", "Flatten", "Squeeze", "Unsqueeze"})
     importers[op] = ImportReshape;
+  importers["Gather"] = ImportGather;
   importers["Transpose"] = ImportTranspose;
   importers["Concat"] = ImportConcat;
   importers["Pad"] = ImportPad;

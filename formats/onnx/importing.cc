@@ -18,8 +18,9 @@ AxisList WithLast(size_t rank, int axis) {
 }
 
 Activation Importing::InOrder(const Activation& t, const AxisList& order) {
+  const size_t added_axes = t.rank() == 3 ? 1 : 0;
   const auto reshaped = [&](ValueId id, const AxisList& axes) {
-    Shape shape = {1};
+    Shape shape(1 + added_axes, 1);
     for (size_t i = 1; i < axes.size(); ++i) shape.push_back(t.shape[axes[i]]);
     if (b.graph().shape(id) == shape) return id;
     // So that it still fits after a head with other channels.
@@ -34,16 +35,17 @@ Activation Importing::InOrder(const Activation& t, const AxisList& order) {
   };
   ValueId id = t.id;
   if (longer_than_one(t.order) != longer_than_one(order)) {
-    std::vector<double> places;
+    std::vector<double> places(added_axes, 1);
     for (size_t i = 1; i < order.size(); ++i)
-      places.push_back(static_cast<double>(std::ranges::find(t.order, order[i]) - t.order.begin()));
+      places.push_back(
+          static_cast<double>(std::ranges::find(t.order, order[i]) - t.order.begin() + added_axes));
     id = b.Op("transpose", {reshaped(id, t.order)}, {{"order", places}});
   }
   return {reshaped(id, order), t.shape, order};
 }
 
 absl::StatusOr<Activation> Importing::Operand(const Activation& t, const AxisList& order) {
-  if (t.rank() != 2 && t.rank() != 4)
+  if (t.rank() < 2 || t.rank() > 4)
     return BadInput("it works on a tensor of %s, and only images and vectors are supported.",
                     ToString(t.shape));
   if (order[0] != 0) return BadInput("it works across the samples of a batch.");
@@ -55,7 +57,9 @@ absl::StatusOr<Activation> Importing::Operand(const Activation& t, const AxisLis
 absl::StatusOr<Activation> Importing::Result(ValueId id, const Activation& operand) const {
   RETURN_IF_ERROR(b.status());
   Activation result = {id, operand.shape, operand.order};
-  for (size_t i = 1; i < result.rank(); ++i) result.shape[result.order[i]] = b.graph().shape(id)[i];
+  const Shape sizes = b.graph().shape(id);
+  for (size_t i = 1; i < result.rank(); ++i)
+    result.shape[result.order[i]] = sizes[sizes.size() - result.rank() + i];
   return result;
 }
 

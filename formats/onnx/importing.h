@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "formats/onnx/constant.h"
 #include "graph/builder.h"
@@ -18,6 +19,9 @@ struct Activation {
   AxisList order;  // Axis i in memory is its axis order[i].
   // If not 0, it stands for the L2 norm of these values along that axis, which only Div can use.
   int norm_axis = 0;
+  // Its shape as ONNX sees it, if that has fewer than two axes. `shape` then has those of size 1
+  // that were squeezed away.
+  std::optional<Shape> squeezed;
 
   size_t rank() const { return shape.size(); }
 };
@@ -36,7 +40,8 @@ struct Importing {
   // The first input, which is an activation for all ops but those of two.
   const Activation& x() const { return *activations[0]; }
 
-  // `t` with its memory in that order, and its shape in the model to match.
+  // `t` with its memory in that order, and its shape in the model to match. There, a tensor of
+  // three axes is an image of one row.
   Activation InOrder(const Activation& t, const AxisList& order);
   // The same, for an op that takes only images and vectors.
   absl::StatusOr<Activation> Operand(const Activation& t, const AxisList& order);

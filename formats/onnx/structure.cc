@@ -102,8 +102,7 @@ absl::StatusOr<std::vector<const onnx::NodeProto*>> NeededNodes(const onnx::Grap
 }
 
 absl::StatusOr<OnnxInput> InputOf(const onnx::GraphProto& graph,
-                                  const std::vector<const onnx::NodeProto*>& nodes,
-                                  const Shape& sample) {
+                                  const std::vector<const onnx::NodeProto*>& nodes, Shape sample) {
   constexpr int64_t kMostValues = int64_t{1} << 28, kLongest = 1'000'000;
   const std::vector<const onnx::ValueInfoProto*> inputs = TrueInputs(graph);
   if (inputs.size() != 1)
@@ -113,13 +112,19 @@ absl::StatusOr<OnnxInput> InputOf(const onnx::GraphProto& graph,
   for (const auto& axis : inputs[0]->type().tensor_type().shape().dim())
     input.shape.push_back(axis.dim_value());
   Shape& shape = input.shape;
-  if (shape.size() != 2 && shape.size() != 4)
+  if (shape.size() == 1) {  // One vector, or a batch of single values.
+    shape = {1, std::max<int64_t>(shape[0], 1)};
+    input.squeezed = Shape{shape[1]};
+  }
+  if (shape.size() == 3 && sample.size() == 3 && sample[2] == 1) sample.pop_back();
+  if (shape.size() < 2 || shape.size() > 4)
     return BadInput("its input has %d axes. Export it for a batch of images or of vectors.",
                     shape.size());
   shape[0] = std::max<int64_t>(shape[0], 1);
   if (shape.size() == 4)
     input.channels_first =
-        ChannelsComeFirst(input.name, nodes).value_or(shape[3] < 1 || shape[3] > 4);
+        ChannelsComeFirst(input.name, nodes)
+            .value_or(shape[3] < 1 || shape[3] > 4 || (shape[1] > 0 && shape[1] < shape[3]));
   if (!sample.empty() && sample.size() + 1 != shape.size())
     return BadInput("its input has %d axes after the batch, and model.input has %d.",
                     shape.size() - 1, sample.size());

@@ -1,6 +1,8 @@
 // What must hold of an ONNX model before its nodes are looked at. Errors are sentences about "it".
 #pragma once
 
+#include <optional>
+
 #include "base/status.h"
 #include "base/tensor.h"
 #include "onnx.pb.h"
@@ -18,14 +20,17 @@ struct OnnxInput {
   bool channels_first = false;
   bool resized = false;  // Whether the job has replaced sizes that the file fixes.
 
+  std::optional<Shape> squeezed;  // Its own shape, if that has only one axis.
+
+  // An input of three axes is a batch of grey images.
   Shape sample() const {
+    if (shape.size() == 3) return {shape[1], shape[2], 1};
     return channels_first ? Shape{shape[2], shape[3], shape[1]} : SampleShape(shape);
   }
 };
 
 // The one input. `sample` replaces its sizes unless it is empty.
 absl::StatusOr<OnnxInput> InputOf(const onnx::GraphProto& graph,
-                                  const std::vector<const onnx::NodeProto*>& nodes,
-                                  const Shape& sample);
+                                  const std::vector<const onnx::NodeProto*>& nodes, Shape sample);
 
 }  // namespace octavo

@@ -103,6 +103,10 @@ ValueId SquaredDistance(Graph& graph, ValueId values, ValueId taught) {
   return graph.Emit("squared_distance", {values, taught}, Floats(graph.shape(values)[0]));
 }
 
+ValueId ScaleLosses(Graph& graph, ValueId losses, double factor) {
+  return factor == 1 ? losses : Times(graph, losses, factor);
+}
+
 ValueId MixLosses(Graph& graph, ValueId a, ValueId b, double share) {
   return graph.Emit("add", {Times(graph, a, 1 - share), Times(graph, b, share)}, graph.type(a));
 }

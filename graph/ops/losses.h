@@ -40,6 +40,9 @@ ValueId SoftDivergence(Graph& graph, ValueId logits, ValueId taught, double temp
 // The mean over each sample's values.
 ValueId SquaredDistance(Graph& graph, ValueId values, ValueId taught);
 
+// Each loss times `factor`.
+ValueId ScaleLosses(Graph& graph, ValueId losses, double factor);
+
 // `a` moved towards `b` by that share.
 ValueId MixLosses(Graph& graph, ValueId a, ValueId b, double share);
 

@@ -2,8 +2,12 @@
 
 #include "base/text.h"
 #include "data/classes.h"
+#include "data/holdout.h"
 #include "data/images/image_file.h"
 #include "data/subset.h"
+#include "data/tables/cells.h"
+#include "data/tables/table_file.h"
+#include "orchestrator/datasets.h"
 #include "orchestrator/init/job_text.h"
 
 namespace octavo {
@@ -51,6 +55,7 @@ absl::Status ChooseInput(const DatasetPtr& set, Draft& draft) {
 // Opens the data as the job will; with broken samples skipped if that is what it takes, and few
 // rows are lost.
 absl::StatusOr<DatasetPtr> OpenSomehow(const pb::Source& spec, DataContext context, Draft& draft) {
+  context.indexes = std::make_shared<pb::Indexes>();
   const absl::StatusOr<DatasetPtr> whole = OpenDataset(spec, context);
   if (whole.ok()) return whole;
   context.skip = true;
@@ -64,57 +69,136 @@ absl::StatusOr<DatasetPtr> OpenSomehow(const pb::Source& spec, DataContext conte
   return rest;
 }
 
-absl::Status CheckValidation(const pb::Source& spec, const Dataset& train, Draft& draft) {
-  const DataContext context = {.input = draft.input,
-                               .classes = train.facts().classes,
-                               .columns = train.facts().columns,
-                               .regression = draft.data.regression,
-                               .bytes_are_values = !train.facts().pixels()};
-  pb::Source like_training = spec;
-  if (spec.has_csv()) {
-    *like_training.mutable_csv() = draft.data.train.csv();
-    like_training.mutable_csv()->MergeFrom(spec.csv());
+// Skipping broken samples must not cost a whole class.
+absl::Status CheckKeepsClasses(const DatasetPtr& set, const Draft& draft) {
+  if (!draft.skip || draft.data.regression || draft.masks() || draft.boxes())
+    return absl::OkStatus();
+  std::set<std::string> lost(draft.facts.classes.begin(), draft.facts.classes.end());
+  if (const pb::Source::Csv& csv = draft.data.train.csv(); draft.data.train.has_csv()) {
+    ASSIGN_OR_RETURN(const TableFile table, TableFile::Open(csv, csv.label()));
+    ASSIGN_OR_RETURN(const int column, table.header.Find(csv.label()));
+    RETURN_IF_ERROR(table.ForEachRow([&](const CsvReader& row) {
+      const std::string label = ClassIn(CellOf(row.cells(), column));
+      if (row.cells().size() == table.header.names.size() && !IsMissingLabel(label, {}))
+        lost.insert(label);
+      return absl::OkStatus();
+    }));
   }
-  ASSIGN_OR_RETURN(const DatasetPtr set, OpenSomehow(like_training, context, draft));
-  return context.regression
-             ? absl::OkStatus()
-             : PlacesAmong(set->facts().classes, train.facts().classes, "it", /*listed=*/false)
-                   .status();
+  std::set<std::string> kept;
+  std::string buffer;
+  for (int64_t i = 0; i < set->size(); ++i) {
+    for (const int place : set->ClassesIn(i)) {
+      const std::string key = ClassKey(draft.facts.classes[place]);
+      if (!kept.contains(key) && (set->facts().array || ImageFile::Open(set->File(i), buffer).ok()))
+        kept.insert(key);
+    }
+  }
+  std::erase_if(lost, [&](const std::string& name) { return kept.contains(ClassKey(name)); });
+  if (lost.empty()) return absl::OkStatus();
+  return BadInput("No sample of %s can be read, so a model would not learn it. %s",
+                  Listed({lost.begin(), lost.end()}), draft.first_broken);
+}
+
+// Keeps the data that lies beside the training data, if it can be scored.
+absl::Status SettleValidation(Draft& draft) {
+  if (!draft.data.validation) return absl::OkStatus();
+  DataContext context = {.input = draft.input,
+                         .classes = draft.facts.classes,
+                         .known = draft.facts.table,
+                         .regression = draft.data.regression};
+  context.known.set_pixels(draft.facts.pixels());
+  *context.known.mutable_mask_values() = {draft.facts.mask_values.begin(),
+                                          draft.facts.mask_values.end()};
+  *context.known.mutable_mask_colours() = {draft.facts.mask_colours.begin(),
+                                           draft.facts.mask_colours.end()};
+  pb::Source spec = *draft.data.validation;
+  if (spec.has_csv()) *spec.mutable_csv() = ReadLikeTraining(draft.data.train.csv(), spec.csv());
+  if (spec.has_csv() && !spec.csv().has_fill() && !OpenDataset(spec, context).ok()) {
+    // It may have gaps, or categories that the training data lacks.
+    pb::Source filled = spec;
+    filled.mutable_csv()->mutable_fill()->set_method(pb::Source::Csv::Fill::MEAN);
+    if (OpenDataset(filled, context).ok()) {
+      *draft.data.train.mutable_csv()->mutable_fill() = filled.csv().fill();
+      spec = filled;
+    }
+  }
+  const absl::StatusOr<DatasetPtr> set = OpenSomehow(spec, context, draft);
+  if (!set.ok()) {
+    draft.data.notes.push_back(
+        absl::StrCat("The data beside it cannot be scored: ", set.status().message()));
+    draft.data.validation.reset();
+    return absl::OkStatus();
+  }
+  std::vector<std::string> missing = (*set)->facts().classes;
+  std::erase_if(missing, [&](const std::string& name) {
+    return context.regression || PlacesAmong({name}, context.classes, "", /*listed=*/false).ok();
+  });
+  if (missing.empty()) return absl::OkStatus();
+  if (missing.size() == (*set)->facts().classes.size() && missing.size() == 1) {
+    draft.data.notes.push_back("The data beside it has no labels but " + Listed(missing) +
+                               ", and is not scored.");
+    draft.data.validation.reset();
+    return absl::OkStatus();
+  }
+  return BadInput(
+      "The data to score has %s, which the training data lacks. Spell the classes alike, move "
+      "samples of them to the training data, or name only that data.",
+      Listed(missing));
+}
+
+// By the groups that a column names, unless that leaves a class unscored.
+absl::Status ChooseHoldout(const DatasetPtr& set, const DataContext& context, Draft& draft) {
+  if (!draft.data.group_column.empty()) {
+    DataContext grouped = {
+        .regression = context.regression, .skip = draft.skip, .holdout = context.holdout};
+    grouped.holdout->mutable_by()->set_column(draft.data.group_column);
+    ASSIGN_OR_RETURN(const DatasetPtr whole, OpenDataset(draft.data.train, grouped));
+    if (const Holdout parts = HoldOut(whole, *grouped.holdout);
+        parts.held != nullptr && parts.unscored.empty()) {
+      draft.holdout = grouped.holdout;
+      return absl::OkStatus();
+    }
+  }
+  const Holdout parts = HoldOut(set, *context.holdout);
+  if (parts.held == nullptr) return absl::OkStatus();
+  draft.holdout = context.holdout;
+  if (parts.in_blocks) draft.holdout->mutable_by()->set_method(pb::Data::Holdout::By::BLOCK);
+  return absl::OkStatus();
+}
+
+bool HasRareClass(const Dataset& set) {
+  constexpr int64_t kRare = 5;
+  std::vector<int64_t> counts(set.facts().classes.size());
+  for (int64_t i = 0; i < set.size(); ++i) {
+    for (const int place : set.ClassesIn(i)) ++counts[place];
+  }
+  return !counts.empty() && kRare * std::ranges::min(counts) < std::ranges::max(counts);
 }
 
 }  // namespace
 
-absl::StatusOr<InitResult> Init(const Path& path, const std::string& label, const Path& job) {
+absl::StatusOr<InitResult> Init(const Path& path, const TableHints& hints, const Path& job) {
+  constexpr double kHeldFraction = 0.2;
   if (Exists(job))
     return BadInput("%s exists. Name another file with -o, or remove it.", job.string());
   if (!IsUtf8(Absolute(path)))
     return BadInput("The path %s is not UTF-8 text, so no job can hold it. Rename it.",
                     Shown(path));
   Draft draft;
-  ASSIGN_OR_RETURN(draft.data, Recognize(Absolute(path), label));
-  ASSIGN_OR_RETURN(DatasetPtr set,
-                   OpenSomehow(draft.data.train, {.regression = draft.data.regression}, draft));
-  if (MarksVoid(set->facts().mask_values)) {
-    draft.data.train.mutable_segmentation()->set_ignore(UINT8_MAX);
-    if (draft.data.validation && draft.data.validation->has_segmentation())
-      draft.data.validation->mutable_segmentation()->set_ignore(UINT8_MAX);
-    draft.data.notes.emplace_back("Pixels of 255 in the masks are left out.");
-    ASSIGN_OR_RETURN(set, OpenSomehow(draft.data.train, {}, draft));
-  }
+  ASSIGN_OR_RETURN(draft.data, Recognize(Absolute(path), hints));
+  DataContext context = {.regression = draft.data.regression, .holdout = pb::Data::Holdout()};
+  context.holdout->set_fraction(kHeldFraction);
+  ASSIGN_OR_RETURN(const DatasetPtr set, OpenSomehow(draft.data.train, context, draft));
   draft.facts = set->facts();
   std::ranges::copy(draft.facts.notices, std::back_inserter(draft.data.notes));
+  RETURN_IF_ERROR(ChooseInput(set, draft));
+  RETURN_IF_ERROR(CheckKeepsClasses(set, draft));
   if (!draft.data.regression && !draft.boxes())
     RETURN_IF_ERROR(ChooseClasses({}, draft.facts.classes).status());
-  RETURN_IF_ERROR(ChooseInput(set, draft));
-  if (const absl::Status usable = draft.data.validation
-                                      ? CheckValidation(*draft.data.validation, *set, draft)
-                                      : absl::OkStatus();
-      !usable.ok()) {
-    draft.data.notes.push_back(
-        absl::StrCat("The data beside it cannot be scored: ", usable.message()));
-    draft.data.validation.reset();
-  }
-  draft.holdout = !draft.data.validation && HoldOut(set, Draft::kHoldout).held != nullptr;
+  RETURN_IF_ERROR(SettleValidation(draft));
+  if (!draft.data.validation) RETURN_IF_ERROR(ChooseHoldout(set, context, draft));
+  draft.has_rare_class =
+      !draft.data.regression && !draft.masks() && !draft.boxes() && HasRareClass(*set);
   RETURN_IF_ERROR(WriteFile(job, JobText(draft, Absolute(job).parent_path())));
   return InitResult{draft.Summary(), draft.data.notes};
 }

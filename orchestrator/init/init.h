@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "orchestrator/init/recognize.h"
 
 namespace octavo {
 
@@ -13,7 +13,6 @@ struct InitResult {
 };
 
 // Looks at the data at `path`, and writes a commented job for it to `job`, which must not exist.
-// `label` names a table's label column, or is empty.
-absl::StatusOr<InitResult> Init(const Path& path, const std::string& label, const Path& job);
+absl::StatusOr<InitResult> Init(const Path& path, const TableHints& hints, const Path& job);
 
 }  // namespace octavo

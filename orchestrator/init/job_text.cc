@@ -14,7 +14,7 @@ namespace {
 std::string SourceText(pb::Source source, const Path& folder) {
   ForEachMessage(source, "", [&](google::protobuf::Message& message, const std::string&) {
     for (const auto* field : FieldsOf(message)) {
-      if (!RuleOf(*field).path()) continue;
+      if (!RuleOf(*field).path() || !message.GetReflection()->HasField(message, field)) continue;
       std::error_code error;
       const std::string near = std::filesystem::relative(
           message.GetReflection()->GetString(message, field), folder, error);
@@ -26,14 +26,23 @@ std::string SourceText(pb::Source source, const Path& folder) {
   return "    " + tree.begin().key() + ": " + FlowYaml(tree.front()) + "\n";
 }
 
+std::string HoldoutText(const pb::Data::Holdout& holdout) {
+  if (!holdout.has_by())
+    return absl::StrCat("  holdout: ", holdout.fraction(),
+                        "  # This share is scored, and not trained on.\n");
+  const bool by_column = holdout.by().has_column();
+  return absl::StrFormat("  holdout: {fraction: %g, by: %s}  # %s\n", holdout.fraction(),
+                         by_column ? FlowYaml({{"column", holdout.by().column()}}) : "block",
+                         by_column ? "Whole groups are scored, and not trained on."
+                                   : "The samples are in time order, so their end is scored.");
+}
+
 std::string DataText(const Draft& draft, const Path& folder) {
   std::string text = "data:\n";
   for (const std::string& note : draft.data.notes) text += "  # " + Shown(note, 1000) + "\n";
   text += "  train:\n" + SourceText(draft.data.train, folder);
   if (draft.data.validation) text += "  validation:\n" + SourceText(*draft.data.validation, folder);
-  if (draft.holdout)
-    absl::StrAppend(&text, "  holdout: ", Draft::kHoldout,
-                    "  # This share is scored, and not trained on.\n");
+  if (draft.holdout) text += HoldoutText(*draft.holdout);
   if (!draft.holdout && !draft.data.validation)
     text += "  # There are too few samples of each class to hold some out, so nothing is scored.\n";
   if (draft.skip) text += "  on_error: skip  # Or stop, once the data is mended.\n";
@@ -100,21 +109,26 @@ std::string TrainText(const Draft& draft) {
                                               draft.input.size() == 1 ? 256 : 64));
   const int64_t epochs = std::clamp<int64_t>(wanted_steps * batch / draft.facts.size, 5,
                                              draft.masks() || draft.boxes() ? 100 : 40);
+  // Accuracy would favour a model that never finds the rare class.
+  const std::string keep_best = !draft.holdout && !draft.data.validation ? ""
+                                : draft.has_rare_class                   ? ", keep_best: recall"
+                                                                         : ", keep_best: true";
   return absl::StrFormat(
       R"(train:
   batch: %d
   loss: %s
   optimizer: adamw
   stages:  # Learn in float, then fine-tune in int8.
-    - {mode: float, epochs: %d, learning_rate: 2e-3, schedule: cosine}
-    - {mode: qat, epochs: %d, learning_rate: 1e-4, schedule: cosine}
+    - {mode: float, epochs: %d, learning_rate: 0.002, schedule: cosine%s}
+    - {mode: qat, epochs: %d, learning_rate: 0.0001, schedule: cosine%s}
 )",
       batch,
       draft.boxes() ? "detection"
       : draft.data.regression
           ? "mse  # The label is a value. For classes: cross_entropy, and a unit for each."
-          : "cross_entropy  # For rare classes, add class_weights: balanced.",
-      epochs, epochs / 5);
+      : draft.has_rare_class ? "cross_entropy\n  class_weights: balanced  # Some classes are rare."
+                             : "cross_entropy",
+      epochs, keep_best, epochs / 5, keep_best);
 }
 
 }  // namespace

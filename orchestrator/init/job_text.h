@@ -7,10 +7,9 @@ namespace octavo {
 
 // All that a first job for a data set follows from.
 struct Draft {
-  static constexpr double kHoldout = 0.2;
-
   void Skip(const absl::Status& example) {
     skip = true;
+    first_broken = std::string(example.message());
     data.notes.push_back(absl::StrCat("Broken samples are skipped. ", example.message()));
   }
   std::string Summary() const;
@@ -20,7 +19,9 @@ struct Draft {
   Recognized data;
   Dataset::Facts facts;  // Of the training data.
   Shape input;
-  bool holdout = false, skip = false;
+  std::optional<pb::Data::Holdout> holdout;
+  bool skip = false, has_rare_class = false;
+  std::string first_broken;  // Why the first sample that is skipped cannot be read.
   bool photographs = false;  // Images larger than `input`.
 };
 

@@ -9,15 +9,20 @@
 
 namespace octavo {
 
+// What the user says of a table. Each may be empty.
+struct TableHints {
+  std::string label, encoding;
+};
+
 // What a path holds, as far as its files' names and a table's cells tell.
 struct Recognized {
   pb::Source train;
   std::optional<pb::Source> validation;
   bool regression = false;
   std::vector<std::string> notes;  // On the choices made, for the job's comments.
+  std::string group_column;        // One whose rows belong together, such as a patient's.
 };
 
-// `label` names a table's label column, or is empty.
-absl::StatusOr<Recognized> Recognize(const Path& path, const std::string& label);
+absl::StatusOr<Recognized> Recognize(const Path& path, const TableHints& hints);
 
 }  // namespace octavo

@@ -3,103 +3,186 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "base/text.h"
+#include "data/classes.h"
 #include "data/tables/cells.h"
-#include "data/tables/csv_reader.h"
-#include "data/tables/header.h"
+#include "data/tables/columns.h"
+#include "orchestrator/init/column_roles.h"
 
 namespace octavo {
 namespace {
 
-struct ColumnSurvey {
-  void See(std::string_view cell) {
-    const std::optional<double> number = NumberIn(cell);
-    counts_up &= number && (numbers == 0 || *number == last + 1);
-    last = number.value_or(0);
-    static const std::set<std::string> kMissing = {"",   "#n/a", "-",    "?",   "n/a",
-                                                   "na", "nan",  "none", "null"};
-    ++(number                                                                 ? numbers
-       : kMissing.contains(absl::AsciiStrToLower(std::string(Trimmed(cell)))) ? empty
-                                                                              : texts);
-  }
-  bool IsNumeric() const { return numbers > texts; }
-
-  int64_t numbers = 0, texts = 0, empty = 0;
-  bool counts_up = true;
-  double last = 0;
+struct ProfiledTable {
+  CsvHeader header;
+  std::vector<ColumnProfile> columns;
 };
 
-template <class See>
-absl::Status ForEachRow(const InputFile& file, const CsvHeader& header, See see) {
-  for (CsvReader reader(file, header.delimiter);;) {
-    ASSIGN_OR_RETURN(const bool found, reader.Next());
-    if (!found) return absl::OkStatus();
-    std::vector<std::string> cells = reader.cells();
-    cells.resize(header.names.size());
-    if (reader.line() > header.line) see(cells);
-  }
+absl::StatusOr<ProfiledTable> Profile(const pb::Source::Csv& spec, const std::string& expected) {
+  ASSIGN_OR_RETURN(const TableFile file, TableFile::Open(spec, expected));
+  ProfiledTable table = {file.header, {file.header.names.begin(), file.header.names.end()}};
+  RETURN_IF_ERROR(file.ForEachRow([&](const CsvReader& row) {
+    for (int i = 0; i < std::ssize(table.columns); ++i)
+      table.columns[i].See(CellOf(row.cells(), i));
+    return absl::OkStatus();
+  }));
+  return table;
 }
 
-int GuessLabel(const CsvHeader& header) {
-  for (const char* name : {"label", "class", "target", "y", "outcome"}) {
-    if (const absl::StatusOr<int> column = header.Find(name); column.ok()) return *column;
+// Whether each of its names would pass for a cell of its column. pandas' names 0, 1, 2 do not.
+bool IsDataRow(const ProfiledTable& table) {
+  const auto fits = [](const ColumnProfile& column) {
+    const std::string& cell = column.name();
+    const ColumnSurvey& rest = column.survey();
+    if (rest.IsNumeric())
+      return NumberIn(cell) || MarksMissingValue(cell) || rest.CountOf(cell) > 0;
+    return rest.CountOf(cell) > 0 || (!column.LooksLikeClasses() && HasDigits(cell));
+  };
+  return table.header.names != NumberedClasses(std::ssize(table.columns)) &&
+         std::ranges::all_of(table.columns, fits);
+}
+
+// Sets `header` to false if the file has none.
+absl::StatusOr<ProfiledTable> ProfileWithOrWithoutHeader(pb::Source::Csv& spec,
+                                                         const std::string& label) {
+  absl::StatusOr<ProfiledTable> named = Profile(spec, label.empty() ? "label" : label);
+  if (named.ok() ? !IsDataRow(*named) : !absl::StrContains(named.status().message(), "csv.header"))
+    return named;
+  pb::Source::Csv bare = spec;
+  bare.set_header(false);
+  ASSIGN_OR_RETURN(ProfiledTable table, Profile(bare, ""));
+  // The names of a spectrum's columns are numbers, but for that of its label.
+  ASSIGN_OR_RETURN(const TableFile file, TableFile::Open(bare, ""));
+  std::string odd_name;
+  const auto see_first = [&](const CsvReader& row) {
+    for (int i = 0; i < std::ssize(table.columns); ++i) {
+      const std::string cell(CellOf(row.cells(), i));
+      const ColumnProfile& column = table.columns[i];
+      if (!HasDigits(cell) && column.survey().CountOf(cell) == 1 && column.LooksLikeClasses())
+        odd_name = cell;
+      if (!HasDigits(cell) && !cell.empty() && !MarksMissingValue(cell) && column.HoldsValues())
+        odd_name = cell;
+    }
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(file.ForEachRow(see_first, 1));
+  if (!odd_name.empty()) return Profile(spec, odd_name);
+  spec = bare;
+  return table;
+}
+
+// The x of a curve may count up, and is then all that there is to learn from.
+bool TellsPosition(const ProfiledTable& table, const ColumnProfile& column) {
+  return table.columns.size() > 2 && column.TellsPosition();
+}
+
+absl::Status AskForLabel(const ProfiledTable& table) {
+  return BadInput("It is not clear which column holds the labels. Name one of %s with --label.",
+                  Listed(table.header.names, "or", 30));
+}
+
+absl::StatusOr<int> GuessLabel(const ProfiledTable& table) {
+  const CsvHeader& header = table.header;
+  if (const auto named = std::ranges::find_if(header.names, NamesLabels);
+      named != header.names.end())
+    return header.Find("label").value_or(named - header.names.begin());
+  std::vector<int> candidates, class_like;
+  for (int i = 0; i < std::ssize(table.columns); ++i) {
+    const ColumnProfile& column = table.columns[i];
+    if (header.IsUnnamed(i) || column.IsId() || column.NamesGroups() ||
+        TellsPosition(table, column) ||
+        (!column.survey().IsNumeric() && column.survey().HasTooManyValues()))
+      continue;
+    candidates.push_back(i);
+    if (column.LooksLikeClasses()) class_like.push_back(i);
   }
-  int last = static_cast<int>(header.names.size()) - 1;
-  while (last > 0 && header.IsUnnamed(last)) --last;
+  if (candidates.empty()) return AskForLabel(table);
+  const int last = candidates.back();
+  const absl::StatusOr<int> y = header.Find("y");
+  const bool y_is_axis = y.ok() && header.Find("x").ok() &&
+                         (header.Find("z").ok() || candidates.size() > 2) &&
+                         table.columns[*y].HoldsValues();
+  if (y.ok() && !y_is_axis) return *y;
+  if (table.columns[last].LooksLikeClasses()) return last;
+  if (table.columns[last].IsNamedAsAxis())
+    return class_like.size() == 1 ? absl::StatusOr<int>(class_like[0]) : AskForLabel(table);
+  // Some tables put their classes first, and others a feature that is text.
+  constexpr size_t kFewClasses = 20;
+  const bool starts_with_classes =
+      class_like == std::vector{candidates[0]} &&
+      table.columns[candidates[0]].survey().Values().size() <= kFewClasses;
+  const bool is_constant = table.columns[last].survey().Values().size() < 2;
+  if (last != candidates[0] && (starts_with_classes || is_constant)) return AskForLabel(table);
   return last;
 }
 
-bool NamesRows(const std::string& name, const ColumnSurvey& column) {
-  const std::string lower = absl::AsciiStrToLower(name);
-  return lower == "id" || lower.ends_with("_id") || (column.counts_up && column.numbers > 20);
+// Such as "label_name" beside "label", which would give the answer away.
+bool RestatesLabel(const ColumnProfile& column, const ColumnProfile& label) {
+  const std::string name = absl::AsciiStrToLower(label.name());
+  return (column.HasWord({name}) || column.HasWord({"label", "class", "target"})) &&
+         column.LooksLikeClasses() &&
+         column.survey().Values().size() == label.survey().Values().size();
 }
 
-void ChooseFeatures(const CsvHeader& header, const std::vector<ColumnSurvey>& columns, int label,
-                    Recognized& found) {
+void NoteColumns(const std::string& text, const std::vector<std::string>& names,
+                 Recognized& found) {
+  if (!names.empty()) found.notes.push_back(text + Listed(names) + ".");
+}
+
+void ChooseFeatures(const ProfiledTable& table, int label, Recognized& found) {
   pb::Source::Csv& csv = *found.train.mutable_csv();
-  std::vector<std::string> gappy;
-  for (int i = 0; i < std::ssize(columns); ++i) {
-    const std::string& name = header.names[i];
-    if (i == label || header.IsUnnamed(i)) continue;
-    if (NamesRows(name, columns[i]) && !csv.has_id()) {
-      csv.set_id(name);
-    } else if (NamesRows(name, columns[i]) || !columns[i].IsNumeric()) {
-      csv.add_ignore(name);
-    } else if (columns[i].texts + columns[i].empty > 0) {
-      gappy.push_back(name);
+  std::vector<std::string> no_features, unreadable, encoded, gappy;
+  for (int i = 0; i < std::ssize(table.columns); ++i) {
+    const ColumnProfile& column = table.columns[i];
+    const ColumnSurvey& survey = column.survey();
+    if (i == label || table.header.IsUnnamed(i)) continue;
+    if (column.NamesGroups() || RestatesLabel(column, table.columns[label])) {
+      if (column.NamesGroups() && found.group_column.empty()) found.group_column = column.name();
+      no_features.push_back(column.name());
+    } else if (column.IsId() || TellsPosition(table, column)) {
+      csv.has_id() ? no_features.push_back(column.name()) : csv.set_id(column.name());
+    } else if (!survey.IsNumeric() &&
+               (survey.IsText() ? survey.HasTooManyValues() : !column.LooksLikeClasses())) {
+      unreadable.push_back(column.name());
+    } else {
+      const bool holds_codes =
+          !survey.IsText() && survey.HasQuantities() && column.LooksLikeClasses();
+      if (survey.IsText() || holds_codes) encoded.push_back(column.name());
+      if (holds_codes) csv.add_categories(column.name());
+      if (survey.HasGaps()) gappy.push_back(column.name());
     }
   }
+  for (const auto* names : {&no_features, &unreadable})
+    csv.mutable_ignore()->Add(names->begin(), names->end());
+  if (!gappy.empty()) csv.mutable_fill()->set_method(pb::Source::Csv::Fill::MEAN);
   if (csv.has_id())
-    found.notes.push_back("The column " + csv.id() + " names the rows, and is no feature.");
-  if (!csv.ignore().empty())
-    found.notes.push_back("Columns of text or of ids are ignored: " +
-                          Listed({csv.ignore().begin(), csv.ignore().end()}) + ".");
-  if (gappy.empty()) return;
-  csv.mutable_fill()->set_method(pb::Source::Csv::Fill::MEAN);
-  found.notes.push_back("Cells without a number get their column's mean, in " + Listed(gappy) +
-                        ".");
+    found.notes.push_back("The column " + Shown(csv.id()) + " names the rows, and is no feature.");
+  NoteColumns("Times, counters, ids and copies of the label are ignored: ", no_features, found);
+  NoteColumns("Free text, dates, numbers with units and empty columns are ignored: ", unreadable,
+              found);
+  NoteColumns("Text becomes one feature for each of its values, in ", encoded, found);
+  NoteColumns("Cells without a value get their column's mean, in ", gappy, found);
 }
 
 }  // namespace
 
-absl::StatusOr<Recognized> SurveyTable(const Path& path, const std::string& label) {
-  ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
-  ASSIGN_OR_RETURN(const CsvHeader header, FindHeader(file, label));
-  const absl::StatusOr<int> labels = label.empty() ? GuessLabel(header) : header.Find(label);
-  RETURN_IF_ERROR(At(path.string(), labels.status()));
-  std::vector<ColumnSurvey> columns(header.names.size());
-  LabelSurvey values;
-  RETURN_IF_ERROR(ForEachRow(file, header, [&](const std::vector<std::string>& cells) {
-    for (size_t i = 0; i < cells.size(); ++i) columns[i].See(cells[i]);
-    if (const std::optional<double> value = NumberIn(cells[*labels])) values.See(*value);
-  }));
-  Recognized found = {.regression = columns[*labels].IsNumeric() && values.AreValues()};
-  found.train.mutable_csv()->set_path(path);
-  found.train.mutable_csv()->set_label(header.names[*labels]);
-  if (label.empty())
-    found.notes.push_back("The label is taken to be the column " + header.names[*labels] +
+absl::StatusOr<Recognized> SurveyTable(const Path& path, const TableHints& hints) {
+  Recognized found;
+  pb::Source::Csv& csv = *found.train.mutable_csv();
+  csv.set_path(path);
+  if (!hints.encoding.empty()) csv.set_encoding(hints.encoding);
+  ASSIGN_OR_RETURN(const ProfiledTable table, ProfileWithOrWithoutHeader(csv, hints.label));
+  if (!csv.header())
+    found.notes.emplace_back("The file has no header, so its columns are numbered from 1.");
+  const absl::StatusOr<int> label =
+      hints.label.empty() ? GuessLabel(table) : table.header.Find(hints.label);
+  RETURN_IF_ERROR(At(path.string(), label.status()));
+  found.regression = table.columns[*label].HoldsValues();
+  csv.set_label(table.header.names[*label]);
+  if (hints.label.empty())
+    found.notes.push_back("The label is taken to be the column " + Shown(csv.label()) +
                           ". For another: octavo init --label COLUMN");
-  ChooseFeatures(header, columns, *labels, found);
+  ChooseFeatures(table, *label, found);
   return found;
 }
 

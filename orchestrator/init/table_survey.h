@@ -32,7 +32,7 @@ class LabelSurvey {
   std::set<double> distinct_;
 };
 
-// Chooses a table's label, unless `label` does, and what to do with its other columns.
-absl::StatusOr<Recognized> SurveyTable(const Path& path, const std::string& label);
+// Chooses a table's label, unless the hints do, and what to do with its other columns.
+absl::StatusOr<Recognized> SurveyTable(const Path& path, const TableHints& hints);
 
 }  // namespace octavo

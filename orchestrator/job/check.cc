@@ -69,6 +69,14 @@ void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
   }
 }
 
+void CheckHoldout(Job& job) {
+  const pb::Data& data = job.spec.data();
+  if (data.holdout().by().has_column() && job.Trusts("data.train") && !data.train().has_csv() &&
+      !data.train().image_folder().has_labels())
+    job.Complain("data.holdout.by.column",
+                 "is set, but data.train has no table. Use 'by: block', or give data.validation.");
+}
+
 void CheckLaunch(Job& job) {
   const pb::Launch& launch = job.spec.launch();
   for (const std::string& host : launch.hosts()) {
@@ -146,7 +154,13 @@ void CheckClassNames(Job& job) {
 
 absl::Status CheckNormalize(const pb::Normalize& normalize, int64_t channels) {
   if (normalize.has_method() && normalize.mean_size() + normalize.std_size() > 0)
-    return BadInput("data.normalize has both standardize and numbers. Keep one of them.");
+    return BadInput("data.normalize has both a method and numbers. Keep one of them.");
+  if (normalize.method() == pb::Normalize::IMAGENET && channels != 3)
+    return BadInput(
+        "data.normalize is imagenet, which is for 3 channels, but model.input has %d. Give the "
+        "mean "
+        "and std that the weights were trained with.",
+        channels);
   for (const auto& [name, count] :
        {std::pair("mean", normalize.mean_size()), {"std", normalize.std_size()}}) {
     if (count <= 1 || count == channels) continue;
@@ -168,6 +182,7 @@ void CheckJob(Job& job) {
   }
   job.Complain(FindTarget(spec.target()).status());
   CheckMicroBatch(job);
+  CheckHoldout(job);
   CheckLaunch(job);
   for (int i = 0; i < spec.train().stages_size(); ++i) {
     CheckStage(job, spec.train().stages(i), absl::StrCat("train.stages.", i));

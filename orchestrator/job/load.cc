@@ -35,7 +35,7 @@ absl::Status TakeData(const Path& file, Job& job) {
   }
   job.spec.mutable_plugins()->MergeFrom(other.spec.plugins());
   job.spec.mutable_data()->clear_scored();
-  if (data.has_holdout()) job.spec.mutable_data()->set_holdout(data.holdout());
+  if (data.has_holdout()) *job.spec.mutable_data()->mutable_holdout() = data.holdout();
   if (data.has_on_error()) job.spec.mutable_data()->set_on_error(data.on_error());
   if (data.has_validation()) *job.spec.mutable_data()->mutable_validation() = data.validation();
   job.SetPlace("data.validation", other.PlaceOf("data.validation"));

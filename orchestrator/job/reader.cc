@@ -68,6 +68,12 @@ const Field* BareField(const YamlValue& value, const google::protobuf::Message& 
   return first;
 }
 
+// An empty value leaves a key out, but "- flatten:" chooses a kind.
+bool ChoosesWhenEmpty(const Field& field) {
+  return field.message_type() != nullptr && field.containing_oneof() != nullptr &&
+         field.containing_oneof()->name() == "kind";
+}
+
 }  // namespace
 
 google::protobuf::Message& LastEntry(Slot slot, const std::string& name) {
@@ -136,7 +142,7 @@ void JobReader::ReadMap(const YamlValue& value, const Scope& scope) {
     if (!lines.emplace(slot.field, item.line).second) {
       job_.Complain(slot.key(), "is given twice, first on line %d. Remove one.", lines[slot.field]);
     } else if (rival != nullptr &&
-               (item.kind != YamlValue::kNull || slot.field->message_type() != nullptr)) {
+               (item.kind != YamlValue::kNull || ChoosesWhenEmpty(*slot.field))) {
       job_.Complain(slot.key(), "cannot stand beside '%s'. Keep one of them.", rival->name());
     } else {
       ReadField(item, slot);
@@ -148,9 +154,7 @@ void JobReader::ReadField(const YamlValue& value, Slot slot) {
   const Field& field = *slot.field;
   slot.scope->message->GetReflection()->ClearField(slot.scope->message, &field);
   job_.SetPlace(slot.key(), place_(value.line));
-  // An empty value leaves a key out, but "- flatten:" chooses an alternative.
-  const bool chooses = field.containing_oneof() != nullptr && field.message_type() != nullptr;
-  if (value.kind == YamlValue::kNull && !chooses) return;
+  if (value.kind == YamlValue::kNull && !ChoosesWhenEmpty(field)) return;
   if (RuleOf(field).keyed()) {
     if (value.kind != YamlValue::kMap)
       return job_.Complain(slot.key(), "is %s, but must be a map, as in {name: value}.",

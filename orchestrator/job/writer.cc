@@ -3,7 +3,11 @@
 #include <yaml-cpp/yaml.h>
 
 #include <climits>
+#include <set>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "base/text.h"
 #include "orchestrator/job/job.h"
 #include "orchestrator/job/scalars.h"
 
@@ -12,15 +16,30 @@ namespace {
 
 constexpr int kBlockLevels = 4;  // Deeper values go on one line.
 
+// Whether YAML 1.1, which PyYAML reads, takes it for this text without quotes, as YAML 1.2 does.
+bool IsPlainWord(const std::string& text) {
+  static const std::set<std::string> kSpecial = {"y",   "n",    "yes",   "no",  "on",
+                                                 "off", "true", "false", "null"};
+  const bool starts_well =
+      !text.empty() && (absl::ascii_isalpha(text[0]) || text[0] == '/' || text.starts_with("../"));
+  return starts_well && IsWord("a" + text, "_-./ ") && !text.ends_with(' ') &&
+         !kSpecial.contains(absl::AsciiStrToLower(text));
+}
+
+void EmitText(const std::string& text, YAML::Emitter& out, bool quote) {
+  if (quote || !IsPlainWord(text)) out << YAML::DoubleQuoted;
+  out << text;
+}
+
 void Emit(const Json& json, int depth, YAML::Emitter& out, bool quote_all = false) {
-  if (json.is_string()) {
-    // Inside a tree, "1" and 1 differ.
-    if (quote_all || Json::accept(json.get<std::string>())) out << YAML::DoubleQuoted;
-    out << json.get<std::string>();
-    return;
-  }
+  if (json.is_string()) return EmitText(json, out, quote_all);
   if (json.is_primitive()) {
-    out << json.dump();
+    // YAML 1.1 takes 1e-05 for text, and 1.0e-05 for a number.
+    std::string text = json.dump();
+    if (json.is_number_float() && text.find('.') == std::string::npos &&
+        absl::StrContains(text, 'e'))
+      text.insert(text.find('e'), ".0");
+    out << text;
     return;
   }
   const bool nested =
@@ -28,7 +47,10 @@ void Emit(const Json& json, int depth, YAML::Emitter& out, bool quote_all = fals
   if (depth >= kBlockLevels || json.empty() || (json.is_array() && !nested)) out << YAML::Flow;
   out << (json.is_array() ? YAML::BeginSeq : YAML::BeginMap);
   for (const auto& [key, item] : json.items()) {
-    if (json.is_object()) out << YAML::Key << key << YAML::Value;
+    if (json.is_object()) {
+      EmitText(key, out << YAML::Key, /*quote=*/false);
+      out << YAML::Value;
+    }
     Emit(item, depth + 1, out, quote_all);
   }
   out << (json.is_array() ? YAML::EndSeq : YAML::EndMap);
@@ -60,6 +82,7 @@ void FillDefaults(pb::JobSpec& job) {
     for (pb::Stage& stage : *train.mutable_stages()) {
       if (stage.schedule().kind_case() == pb::Schedule::KIND_NOT_SET)
         stage.mutable_schedule()->mutable_constant();
+      if (stage.keep_best().has_enabled() && !stage.keep_best().enabled()) stage.clear_keep_best();
     }
   }
   ForEachMessage(job, "", [](google::protobuf::Message& message, const std::string&) {

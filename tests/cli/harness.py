@@ -56,6 +56,12 @@ def report(*args, **options):
     return json.loads(octavo(*args, "--json", **options).stdout)
 
 
+def scored(*args, **options):
+    """What `eval` reports, less the classes: the part that a run records."""
+    score = report("eval", *args, **options)
+    return {key: value for key, value in score.items() if key not in ("per_class", "confusion")}
+
+
 def write_idx(path, array):
     header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
     path.write_bytes(header + array.astype(np.uint8).tobytes())
@@ -137,9 +143,11 @@ def summary(run):
     return json.loads((run / "summary.json").read_text())
 
 
-def predict(checkpoint, inputs, folder, **options):
+def predict(checkpoint, inputs, folder, raw=True, **options):
+    """Unless `raw` is false, floats are the model's input, and it gives the model's outputs."""
     np.save(folder / "inputs.npy", inputs)
-    octavo("predict", checkpoint, folder / "inputs.npy", "-o", folder / "outputs.npy", **options)
+    files = [folder / "inputs.npy", "-o", folder / "outputs.npy"]
+    octavo("predict", checkpoint, *files, *["--raw"] * raw, **options)
     return np.load(folder / "outputs.npy")
 
 

@@ -124,7 +124,7 @@ def test_init_writes_a_job_that_trains(layout, tmp_path):
     assert stages[1]["validation"]["samples"] == 41
 
 
-def test_corners_in_place_of_sizes_get_a_warning(job):
+def test_corners_in_place_of_sizes_are_refused(job):
     def to_corners(coco):
         for a in coco["annotations"]:
             x, y, width, height = a["bbox"]
@@ -132,7 +132,7 @@ def test_corners_in_place_of_sizes_get_a_warning(job):
 
     assert "right, bottom" not in octavo("plan", job).stderr
     edit(job, to_corners)
-    assert "[left, top, right, bottom]" in octavo("plan", job).stderr
+    assert "[left, top, right, bottom]" in octavo("plan", job, status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -155,3 +155,15 @@ def test_init_names_the_files_that_it_cannot_choose_from(tmp_path):
     (tmp_path / "train.json").rename(tmp_path / "day1.json")
     (tmp_path / "validation.json").rename(tmp_path / "day2.json")
     assert "day1.json or " in octavo("init", tmp_path, "-o", tmp_path / "job.yaml", status=2).stderr
+
+
+def test_an_upload_servers_paths_lead_to_the_files_of_those_names(job):
+    def as_uploaded(coco):
+        for image in coco["images"]:
+            image["file_name"] = "..\\media\\upload\\4\\" + image["file_name"]
+
+    samples = report("plan", job)["train_samples"]
+    edit(job, as_uploaded)
+    plan = report("plan", job)
+    assert plan["train_samples"] == samples
+    assert any("by another path" in warning for warning in plan["warnings"])

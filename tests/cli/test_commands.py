@@ -15,6 +15,7 @@ from harness import (
     predict,
     read_idx,
     report,
+    scored,
     summary,
     tensor_bytes,
 )
@@ -86,7 +87,7 @@ def test_validation_scores_each_sample_once(finished, tmp_path):
     images, labels = read_idx(
         yaml.safe_load((finished / "job.yaml").read_text())["data"]["validation"]
     )
-    score = report("eval", finished, "-o", tmp_path / "logits.npy", ranks=2)
+    score = scored(finished, "-o", tmp_path / "logits.npy", ranks=2)
     logits = np.load(tmp_path / "logits.npy").astype(np.float64)
     losses = np.log(np.exp(logits).sum(1)) - logits[np.arange(101), labels]
     accuracy = (logits.argmax(1) == labels).mean()
@@ -104,7 +105,7 @@ def test_validation_scores_each_sample_once(finished, tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        (np.zeros((2, 12, 12, 1)), "astype(numpy.float32)"),
+        (np.full((2, 12, 12, 1), -0.5), "add --raw"),
         (np.zeros((2, 1, 12, 12), np.float32), "channels along the last"),
         (np.zeros((0, 12, 12, 1), np.float32), "no samples"),
         (

@@ -1,27 +1,40 @@
 """Runs written by earlier releases open, resume and export. tests/fixtures/README.md has how."""
 
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from harness import ROOT, octavo, predict, report, summary
+from harness import ROOT, octavo, predict, report, scored, summary
 
 FIXTURES = sorted(path for path in (ROOT / "tests/fixtures").iterdir() if path.is_dir())
 pytestmark = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
 
 
-def test_a_finished_run_scores_predicts_and_exports_as_it_did(fixture, tmp_path, run):
+@pytest.fixture
+def data(fixture, tmp_path):
+    """The flags that name the run's data where it now is."""
+    if not (fixture / "data.py").exists():
+        return []
+    shutil.copy(fixture / "job.yaml", tmp_path)
+    subprocess.run([sys.executable, fixture / "data.py"], cwd=tmp_path, check=True)
+    return ["--job", tmp_path / "job.yaml"]
+
+
+def test_a_finished_run_scores_predicts_and_exports_as_it_did(fixture, data, tmp_path, run):
     shutil.copytree(fixture / "run", run)
-    assert report("eval", run) == pytest.approx(summary(run)["stages"][-1]["validation"], abs=1e-5)
+    score = summary(run)["stages"][-1]["validation"]
+    assert scored(run, *data) == pytest.approx(score, abs=1e-5)
     expected = np.load(fixture / "outputs.npy")
-    assert (predict(run, np.load(fixture / "inputs.npy"), tmp_path) == expected).all()
+    assert (predict(run, np.load(fixture / "inputs.npy"), tmp_path, raw=not data) == expected).all()
     octavo("export", run, "-o", tmp_path / "model.tflite")
     for name in ["model.tflite", "model.json"]:
         assert (tmp_path / name).read_bytes() == (run / name).read_bytes()
-    assert report("train", run)["step"] == summary(fixture / "run")["step"]
+    assert report("train", run, *data)["step"] == summary(fixture / "run")["step"]
 
 
-def test_a_stopped_run_resumes(fixture, run):
-    octavo("train", fixture / "stopped.safetensors", "-o", run)
+def test_a_stopped_run_resumes(fixture, data, run):
+    octavo("train", fixture / "stopped.safetensors", "-o", run, *data)
     ours, theirs = (summary(folder)["stages"][-1] for folder in (run, fixture / "run"))
     assert ours["validation"] == pytest.approx(theirs["validation"], abs=0.02)

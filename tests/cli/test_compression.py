@@ -72,7 +72,7 @@ def test_imported_zeros_are_kept_on_request(finished, job, run, tmp_path):
         if "/" not in name and "range" not in name
     }
     save_file(given, tmp_path / "w.safetensors")
-    sets = [f"model.weights={tmp_path}/w.safetensors"]
+    sets = [f"model.weights={tmp_path}/w.safetensors", "data.normalize=unit"]
     assert "keep_zeros" in " ".join(report("plan", job, sets=sets)["warnings"])
     octavo("train", job, sets=[*sets, "train.stages.0.prune.keep_zeros=true"])
     kept = zeros(load_file(run / "final.safetensors"))

@@ -94,6 +94,10 @@ def test_pycocotools_reports_our_scores(change, trained, tmp_path):
     judge.summarize()
     assert 0.1 < ours["map"] < ours["map50"] < 0.9
     assert [ours["map"], ours["map50"]] == pytest.approx(judge.stats[:2], abs=1e-9)
+    by_class = judge.eval["precision"][:, :, :, 0, -1].mean((0, 1))
+    assert [one["ap"] for one in ours["per_class"] if one["samples"]] == pytest.approx(
+        by_class[by_class >= 0]
+    )
 
 
 @pytest.mark.exactness

@@ -17,6 +17,7 @@ from harness import (
     octavo,
     predict,
     report,
+    scored,
     simulated,
     small_job,
     snake_job,
@@ -60,7 +61,7 @@ def test_doctor_passes_every_self_test(gpu):
 def test_it_learns_and_the_cpu_gives_the_same_integer_outputs(gpu, trained, tmp_path):
     score = summary(trained)["stages"][1]["validation"]
     assert score["accuracy"] > 0.8
-    assert report("eval", trained) == score
+    assert scored(trained) == score
     inputs = np.random.default_rng(1).random((50, 12, 12, 1), np.float32)
     on_gpu = predict(trained, inputs, tmp_path, sets=ON_GPU, env=gpu)
     assert on_gpu.tobytes() == predict(trained, inputs, tmp_path).tobytes()
@@ -103,7 +104,9 @@ def test_two_ranks_over_nccl_give_the_same_bits(gpu, trained, job, run):
 
 def test_two_ranks_over_nccl_end_when_one_hangs(gpu, job, run):
     endless = "train.stages=[{mode: qat, steps: 1000000, validate_every: 1000000}]"
-    process = over_nccl(gpu, job, [*ON_GPU, endless, "checkpoint=null", "launch.timeout_seconds=15"])
+    process = over_nccl(
+        gpu, job, [*ON_GPU, endless, "checkpoint=null", "launch.timeout_seconds=15"]
+    )
     steps = run / "metrics.jsonl"
     while process.poll() is None and not (steps.exists() and steps.read_text().count("\n") > 5):
         time.sleep(0.1)
@@ -139,4 +142,4 @@ def test_a_host_only_op_trains_inside_an_integer_model(gpu, run, tmp_path):
     octavo("train", snake_job(tmp_path), sets=ON_GPU, env=gpu)
     score = summary(run)["stages"][1]["validation"]
     assert score["accuracy"] > 0.8
-    assert report("eval", run, sets=[f"plugins={LIB}/libsnake.so"]) == score
+    assert scored(run, sets=[f"plugins={LIB}/libsnake.so"]) == score

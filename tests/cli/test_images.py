@@ -14,6 +14,7 @@ from harness import (
     read_csv,
     read_samples,
     report,
+    scored,
     summary,
     tensor_bytes,
     write_job,
@@ -195,7 +196,7 @@ def test_a_folder_trains_to_the_same_bits_on_any_ranks_and_predicts_by_name(imag
     octavo("train", job, "-o", tmp_path / "other", "--stop-at-step", 8, ranks=3, status=75)
     octavo("train", job, "-o", tmp_path / "other", sets=["data.cache_mb=0"])
     assert tensor_bytes(tmp_path / "other") == tensor_bytes(run)
-    assert report("eval", run, ranks=2) == summary(run)["stages"][1]["validation"]
+    assert scored(run, ranks=2) == summary(run)["stages"][1]["validation"]
 
     octavo("predict", run, images, "-o", tmp_path / "all.csv", "--top", 2, ranks=2)
     rows = read_csv(tmp_path / "all.csv")

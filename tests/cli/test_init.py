@@ -1,9 +1,11 @@
 """`init` writes a job that trains as it is."""
 
+import gzip
+
 import numpy as np
 import pytest
 import yaml
-from harness import idx_source, octavo, report, summary
+from harness import idx_source, octavo, read_csv, report, summary
 from PIL import Image
 
 RANDOM = np.random.default_rng(0)
@@ -67,6 +69,36 @@ def idx_files(data):
     return data
 
 
+def archive(data):
+    np.savez_compressed(
+        data / "d.npz",
+        x_train=PIXELS[:40],
+        y_train=LABELS[:40],
+        x_test=PIXELS[40:],
+        y_test=LABELS[40:],
+    )
+    return data / "d.npz"
+
+
+def packed_table_without_header(data):
+    rows = [
+        f"{y + i / 100};{i * i % 7};{'ab'[y]}\n".replace(".", ",") for i, y in enumerate(LABELS)
+    ]
+    (data / "t.csv.gz").write_bytes(gzip.compress("".join(rows).encode()))
+    return data
+
+
+def labels_in_a_table(data):
+    for split, shift in [("train", 0), ("test", 1)]:
+        (data / f"{split}_images").mkdir()
+        for i, pixels in enumerate(np.roll(PIXELS, shift, 0)):
+            Image.fromarray(pixels).save(data / f"{split}_images/{i}.png")
+    rows = "".join(f"{i},{'ab'[y]}\n" for i, y in enumerate(LABELS))
+    (data / "train.csv").write_text("image_id,disease\n" + rows)
+    (data / "sample_submission.csv").write_text("image_id,disease\n0,a\n1,a\n")
+    return data
+
+
 @pytest.mark.parametrize(
     ("make", "keys"),
     [
@@ -77,6 +109,9 @@ def idx_files(data):
         (tables, {"holdout"}),
         (arrays, {"validation"}),
         (idx_files, {"holdout"}),
+        (archive, {"validation"}),
+        (packed_table_without_header, {"holdout"}),
+        (labels_in_a_table, {"holdout"}),
     ],
 )
 def test_the_job_trains_as_it_is(make, keys, tmp_path, run):
@@ -101,3 +136,93 @@ def test_a_label_can_be_chosen_and_nothing_is_replaced(tmp_path):
     assert (tmp_path / "job.yaml").read_text() == before
     (tmp_path / "empty").mkdir()
     assert "no data" in octavo("init", "empty", "-o", "b.yaml", cwd=tmp_path, status=2).stderr
+
+
+COLUMNS = {
+    "x": RANDOM.normal(size=200).round(3),
+    "y": RANDOM.normal(size=200).round(3),
+    "z": RANDOM.normal(size=200).round(3),
+    "activity": RANDOM.choice(["walk", "sit"], 200),
+    "timestamp": 1.7e9 + RANDOM.uniform(0, 1, 200).cumsum(),
+    "sample": np.arange(200) % 50,
+    "DeviceId": RANDOM.permutation(200),
+    "subject": np.arange(200) // 20,
+    "label": np.arange(200) % 3,
+    "label_name": np.array(["a", "b", "c"])[np.arange(200) % 3],
+    "smoker": RANDOM.choice(["Yes", "no"], 200),
+}
+
+
+def init_table(folder, names, *flags, status=0):
+    rows = zip(*([name, *COLUMNS[name]] for name in names.split()), strict=True)
+    (folder / "t.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    result = octavo("init", "t.csv", *flags, cwd=folder, status=status)
+    return result.stderr if status else yaml.safe_load((folder / "job.yaml").read_text())
+
+
+@pytest.mark.parametrize(
+    ("names", "label", "features"),
+    [
+        ("x y z activity", "activity", 3),
+        ("activity x y z", "activity", 3),
+        ("timestamp sample DeviceId x y z activity", "activity", 3),
+        ("x y z activity timestamp", "activity", 3),
+        ("z y", "y", 1),
+        ("x smoker activity label label_name", "label", 4),
+    ],
+)
+def test_the_label_and_the_features_are_told_from_the_rest(names, label, features, tmp_path):
+    job = init_table(tmp_path, names)
+    assert (job["data"]["train"]["csv"]["label"], job["model"]["input"]) == (label, [features])
+    assert all(stage["keep_best"] for stage in job["train"]["stages"])
+    octavo("plan", tmp_path / "job.yaml")
+
+
+def test_it_asks_where_no_column_is_the_label(tmp_path):
+    assert "--label" in init_table(tmp_path, "x y z", status=2)
+
+
+def test_a_subjects_rows_stay_together(tmp_path, run):
+    job = init_table(tmp_path, "subject x y z activity")
+    assert job["data"]["holdout"]["by"] == {"column": "subject"}
+    octavo("train", tmp_path / "job.yaml", "-o", run)
+    octavo("eval", run, "-o", tmp_path / "p.csv")
+    held = COLUMNS["subject"][[int(row["name"]) for row in read_csv(tmp_path / "p.csv")]]
+    assert sorted(np.bincount(held))[-2:] == [20, 20] == [len(held) / 2] * 2
+
+
+def test_a_file_without_a_header_may_lack_its_label_in_predict(tmp_path, run):
+    rows = [f"{'ab'[y]},{y + i * i % 13 / 100},{i * i % 7}\n" for i, y in enumerate(LABELS)]
+    (tmp_path / "t.csv").write_text("".join(rows))
+    (tmp_path / "q.csv").write_text("".join(row[2:] for row in rows))
+    octavo("init", "t.csv", "--label", 1, cwd=tmp_path)
+    octavo("train", tmp_path / "job.yaml", "-o", run)
+    for name in ["t.csv", "q.csv"]:
+        octavo("predict", run, tmp_path / name, "-o", tmp_path / "p.csv")
+        assert [row["class"] for row in read_csv(tmp_path / "p.csv")] == [row[0] for row in rows]
+
+
+def test_other_bytes_than_utf_8_are_read_once_their_encoding_is_named(tmp_path):
+    rows = "".join(f"{i * i % 17};{'éa'[y]}\n" for i, y in enumerate(LABELS))
+    (tmp_path / "t.csv").write_bytes(("T °C;label\n" + rows).encode("cp1252"))
+    assert "csv.encoding" in octavo("init", "t.csv", cwd=tmp_path, status=2).stderr
+    assert "(a and é)" in report("init", "t.csv", "--encoding", "cp1252", cwd=tmp_path)["found"]
+
+
+def test_no_job_is_written_that_drops_a_class(tmp_path):
+    data = class_folders(tmp_path / "one")
+    (data / "grey").mkdir()
+    Image.fromarray(PIXELS[0]).save(data / "grey/a.bmp")
+    assert "No sample of grey" in octavo("init", data, cwd=tmp_path, status=2).stderr
+    data = class_folders(tmp_path / "two", ["train", "val"])
+    (data / "val/light").rename(data / "val/pale")
+    assert "has pale" in octavo("init", data, cwd=tmp_path, status=2).stderr
+    data = class_folders(tmp_path / "three")
+    class_folders(data / "train")
+    assert "3 classes" in report("init", data, cwd=tmp_path)["found"]
+
+
+def test_splits_are_not_classes(tmp_path):
+    data = labels_in_a_table(tmp_path)
+    (data / "train.csv").unlink()
+    assert "looks like a split" in octavo("init", data, cwd=tmp_path, status=2).stderr

@@ -12,6 +12,7 @@ from harness import (
     own_op,
     predict,
     report,
+    scored,
     snake_job,
     summary,
     tensor_bytes,
@@ -53,7 +54,7 @@ def test_a_checkpoint_names_its_plugin_but_never_loads_it(job, run, tmp_path):
     assert "will end without an export" in octavo("train", job).stderr
     assert str(LIB).encode() not in (run / "final.safetensors").read_bytes()
     assert "from the plug-in libsnake.so" in octavo("eval", run, status=2).stderr
-    assert report("eval", run, sets=[PLUGIN]) == summary(run)["stages"][1]["validation"]
+    assert scored(run, sets=[PLUGIN]) == summary(run)["stages"][1]["validation"]
     assert report("inspect", run)["plugins"] == ["libsnake.so"]
     assert (
         "wave is the op custom:snake"

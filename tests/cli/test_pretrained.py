@@ -135,8 +135,10 @@ def test_another_head_starts_afresh_and_any_other_mismatch_is_listed(tmp_path):
     theirs = torchvision.models.resnet18(num_classes=1000)
     job, _ = zoo_job(tmp_path, torch.nn.DataParallel(theirs), "resnet18")
     assert "The head, fc, is for other classes" in report("plan", job)["warnings"][0]
-    pixels = ["data.train={synthetic: {samples: 14}}", "model.classes=1000"]
-    assert "0.485" in report("plan", job, sets=pixels)["warnings"][0]
+    assert (
+        "no stage that trains"
+        in octavo("plan", job, sets=["train.stages=[{mode: ptq}]"], status=2).stderr
+    )
     message = octavo("plan", job, sets=["model.zoo.width=0.5"], status=2).stderr
     assert "conv1.weight ([64, 3, 7, 7], not [32, 3, 7, 7])" in message
     assert (

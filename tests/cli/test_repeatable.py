@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from harness import assert_close_runs, metrics, octavo, predict, report, summary, tensor_bytes
+from harness import (
+    assert_close_runs,
+    metrics,
+    octavo,
+    predict,
+    report,
+    scored,
+    summary,
+    tensor_bytes,
+)
 
 pytestmark = pytest.mark.exactness
 
@@ -66,7 +75,7 @@ def test_another_seed_gives_other_weights(job, run, finished):
 
 
 def test_scores_and_predictions_do_not_depend_on_ranks(finished, tmp_path):
-    assert report("eval", finished, ranks=3) == summary(finished)["stages"][1]["validation"]
+    assert scored(finished, ranks=3) == summary(finished)["stages"][1]["validation"]
     inputs = np.random.default_rng(1).random((301, 12, 12, 1), np.float32)
     alone = predict(finished, inputs, tmp_path)
     assert predict(finished, inputs, tmp_path, ranks=3).tobytes() == alone.tobytes()

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from harness import idx_source, metrics, octavo, report, summary, tensor_bytes
+from harness import idx_source, metrics, octavo, report, scored, summary, tensor_bytes
 from safetensors import safe_open
 
 
@@ -108,9 +108,9 @@ def test_the_final_checkpoint_alone_is_enough(job, run, tmp_path):
     octavo("export", alone, "-o", tmp_path / "alone.tflite")
     assert (tmp_path / "alone.tflite").read_bytes() == model
     assert "data.validation.idx.images" in octavo("eval", alone, status=2).stderr
-    assert report("eval", alone, sets=[validation]) == score
+    assert scored(alone, sets=[validation]) == score
     job.write_text(job.read_text().replace("/data/", "/moved/"))
-    assert report("eval", alone, "--job", job) == score
+    assert scored(alone, "--job", job) == score
     octavo("train", alone, "--output", run, ranks=2, sets=[train, validation, further])
     assert tensor_bytes(run) == tensor_bytes(tmp_path / "unbroken")
 
@@ -161,7 +161,7 @@ def test_keep_best_and_patience_hold_across_a_resume(job, run, tmp_path):
     scores = [line["validation"] for line in metrics(run)]
     best = max(scores, key=lambda score: score["accuracy"])
     assert len(scores) == scores.index(best) + 5
-    assert summary(run)["stages"][0]["validation"] == best == report("eval", run)
+    assert summary(run)["stages"][0]["validation"] == best == scored(run)
 
     other = ["--output", tmp_path / "other"]
     octavo("train", job, *other, "--stop-at-step", len(scores) - 2, sets=sets, status=75)
@@ -189,10 +189,11 @@ def test_a_checkpoint_as_the_job_resumes_its_own_continuation(run, finished):
     assert tensor_bytes(run) == tensor_bytes(finished)
 
 
-def test_new_data_under_a_finished_run_is_pointed_out(job, tmp_path):
+def test_new_data_under_a_finished_run_is_refused(job, tmp_path):
     octavo("train", job)
     idx_source(tmp_path / "data", "validation", 101, seed=5)
-    assert "nothing is trained or scored on it" in octavo("train", job).stderr
+    for command in ["train", "submit"]:
+        assert "data.validation has changed since" in octavo(command, job, status=2).stderr
 
 
 def test_keep_best_needs_one_validation_set_but_only_while_it_runs(job, run, tmp_path):

@@ -60,8 +60,8 @@ def test_the_tabular_job_is_accurate_and_exports_exactly(tmp_path, run):
     assert in_int8 >= max(0.84, in_float - 0.01)
     scale = json.loads((run / "model.json").read_text())["preprocessing"]
     rows = read_csv(data / "test.csv")
-    raw = np.float32([[row[name] for name in scale["columns"]] for row in rows])
-    inputs = (raw - np.float32(scale["mean"])) / np.float32(scale["std"])
+    raw = np.float64([[row[name] for name in scale["columns"]] for row in rows])
+    inputs = np.float32((raw - scale["mean"]) / scale["std"])
     octavo("predict", run, data / "test.csv", "-o", tmp_path / "logits.npy")
     assert (
         np.load(tmp_path / "logits.npy").tobytes()
@@ -81,7 +81,7 @@ def test_predict_matches_columns_by_name(tmp_path, run):
     assert rows == read_csv(tmp_path / "other.csv")
     assert np.mean([row["class"] for row in rows] == np.char.replace(labels, "@", "'@")) > 0.95
     octavo("predict", run, other, "-o", tmp_path / "logits.npy")
-    assert (predict(run, X, tmp_path) == np.load(tmp_path / "logits.npy")).all()
+    assert (predict(run, X, tmp_path, raw=False) == np.load(tmp_path / "logits.npy")).all()
     lacking = write_table(tmp_path / "lacking.csv", {"a": X[:, 0], "c": X[:, 2]})
     assert (
         "no column is called 'b'"
@@ -162,11 +162,14 @@ def test_a_loss_and_its_gradient_match_pytorch(loss, units, weights, tmp_path, r
 
 def test_one_logit_tells_two_classes_apart(tmp_path, run):
     octavo(
-        "train", write_job(tmp_path, table_job(tmp_path, SCORE > 0, 1, loss="binary_cross_entropy"))
+        "train",
+        write_job(
+            tmp_path, table_job(tmp_path, SCORE > 0, 1, steps=600, loss="binary_cross_entropy")
+        ),
     )
     assert summary(run)["stages"][1]["validation"]["accuracy"] > 0.95
     octavo("predict", run, tmp_path / "t.csv", "-o", tmp_path / "p.csv")
-    chance = 1 / (1 + np.exp(-predict(run, X, tmp_path)[:, 0].astype(float)))
+    chance = 1 / (1 + np.exp(-predict(run, X, tmp_path, raw=False)[:, 0].astype(float)))
     rows = read_csv(tmp_path / "p.csv")
     assert [row["class"] for row in rows] == [str(p > 0.5) for p in chance]
     assert [float(row["score"]) for row in rows] == pytest.approx(

@@ -5,7 +5,6 @@
 #include "absl/strings/str_join.h"
 #include "data/loader.h"
 #include "data/pipeline.h"
-#include "data/subset.h"
 #include "data/tables/csv_reader.h"
 #include "support/testing.h"
 
@@ -29,7 +28,7 @@ class CsvTest : public ::testing::Test {
     for (int64_t i = 0; i < set.size(); ++i) {
       Tensor values(*set.facts().array);
       Must(set.Read(i, values.data()));
-      rows.push_back(absl::StrJoin(values.values<float>(), " ") + " " +
+      rows.push_back(absl::StrJoin(values.values<double>(), " ") + " " +
                      set.facts().classes[static_cast<size_t>(set.Label(i))]);
     }
     return absl::StrJoin(rows, "|");
@@ -64,6 +63,10 @@ TEST_F(CsvTest, FaultsAreNamedWithTheirPlace) {
       {"a,b,y\n1,NaN,c\n", "t.csv:2: column 2 (b) is 'NaN'"},
       {"a,b,y\n1,1e99,c\n", "'1e99'"},
       {"a,b,y\n1,2,c\n1,2,\n", "t.csv:3: column 3 (y) is empty"},
+      {"a,b,y\n1,2,c\n1,2,NA\n",
+       "t.csv:3: column 3 (y) is 'NA', which is how programs write a missing"},
+      {"a,b,y\n1,\"big,c\n2,x,c\n3,5 inch\",d\n", "t.csv:2: quotes make one row of lines 2 to 4"},
+      {"a,b,y\n1,12 kg,c\n2,14 kg,d\n", "not a plain number"},
       {"a,b,y\n1,2,5,c\n", "t.csv:2: this row has 4 cells"},
       {"a,b,y\n1,2,c\n1,2,\"c\n3,4,d\n", "t.csv:3: a quote"},
       {"a\tb\ty\n1,234\t2\tc\n", "decimals or thousands"},
@@ -94,17 +97,53 @@ TEST_F(CsvTest, FillingNeverReplacesAValue) {
 
 TEST_F(CsvTest, WhatIsLegalButLikelyAMistakeGetsANotice) {
   spec_.add_ignore("b");
-  EXPECT_THAT(Must(Open("a,b,y\n1,\"big,c\n2,x,c\n3,5 inch\",d\n"))->facts().notices,
-              ElementsAre(HasSubstr("lines 2 to 4")));
-  EXPECT_THAT(Must(Open("a,b,y\n1,,0\n2,,1\n3,,NA\n"))->facts().notices,
-              ElementsAre(HasSubstr("NA counts as a class")));
+  EXPECT_THAT(Must(Open("a,b,y\n1,,0\n2,,1\n3,,other\n"))->facts().notices,
+              ElementsAre(HasSubstr("other counts as a class")));
   EXPECT_THAT(Must(Open("a,b,y\n1,\"one,\ntwo\",c\n"))->facts().notices, ElementsAre());
+}
+
+TEST_F(CsvTest, TextBecomesOneFeatureForEachValueAndYesIsOne) {
+  EXPECT_EQ(Rows("a,b,y\nred,Yes,c\nblue,NO,c\nRed,TRUE,d\n"), "0 1 1 c|1 0 0 c|0 1 1 d");
+  spec_.add_categories("a");
+  EXPECT_EQ(Rows("a,y\n7,c\n9,c\n7.0,d\n"), "1 0 c|0 1 c|1 0 d");
+}
+
+TEST_F(CsvTest, AValueThatTrainingNeverSawIsRefusedUnlessItIsFilled) {
+  const pb::Preprocessing known = Must(Open("a,y\nred,c\nblue,d\n"))->facts().table;
+  EXPECT_THAT(ErrorOf(Open("a,y\nred,c\npink,d\n", {.known = known})),
+              HasSubstr("'pink', which is none of its values in training (blue and red)"));
+  spec_.mutable_fill()->set_value(0);
+  EXPECT_EQ(ErrorOf(Open("a,y\nred,c\npink,d\n", {.known = known})), "ok");
+}
+
+TEST_F(CsvTest, SpellingsOfOneClassAreOneClass) {
+  EXPECT_THAT(Must(Open("a,y\n1,caf\u00E9\n2,cafe\u0301\n3,tea\n"))->facts().classes,
+              ElementsAre("caf\u00E9", "tea"));
+  EXPECT_THAT(Must(Open("a,y\n1,TRUE\n2,False\n3,true\n4,FALSE\n"))->facts().classes,
+              ElementsAre("False", "true"));
+  EXPECT_THAT(Must(Open("a,y\n1,NA\n2,EU\n", {.classes = {"EU", "NA"}}))->facts().classes,
+              ElementsAre("EU", "NA"));
+}
+
+TEST_F(CsvTest, ANamedEncodingIsConverted) {
+  using std::string_literals::operator""s;
+  spec_.set_encoding("cp1252");
+  EXPECT_EQ(Rows("a,y\n1,caf\xE9\n"), "1 caf\u00E9");
+  spec_.set_encoding("utf-16");
+  EXPECT_EQ(Rows("\xFF\xFE"
+                 "a\0,\0y\0\n\0"
+                 "1\0,\0c\0"s),
+            "1 c");
+  spec_.set_encoding("ascii");
+  EXPECT_THAT(Rows("a,y\n1,caf\xE9\n"), HasSubstr("byte 10 is not ascii text"));
+  spec_.set_encoding("morse");
+  EXPECT_THAT(Rows("a,y\n1,c\n"), HasSubstr("no encoding"));
 }
 
 TEST_F(CsvTest, ARowThatBreaksDuringARunIsNotMerelyBroken) {
   const DatasetPtr set = Must(Open("a,y\n1,c\n?,d\n", {.skip = true}));
   std::ofstream(folder_ / "t.csv", std::ios::in) << "a,y\n?";
-  Tensor value(Floats(1));
+  Tensor value({DType::kFloat64, {1}});
   EXPECT_TRUE(absl::IsDataLoss(set->Read(0, value.data())));
   EXPECT_TRUE(absl::IsInvalidArgument(set->Read(1, value.data())));
 }
@@ -121,7 +160,7 @@ TEST_F(CsvTest, AnotherRankReadsByTheLeadersIndexAndNoticesAnotherFile) {
   Must(Open("a,y\n1,c\n2,d\n", context));
   const DatasetPtr other = Must(Open("a,y\n1,x\n3,x\n", context));
   EXPECT_THAT(other->facts().classes, ElementsAre("c", "d"));
-  Tensor value(Floats(1));
+  Tensor value({DType::kFloat64, {1}});
   EXPECT_TRUE(other->Read(0, value.data()).ok());
   EXPECT_TRUE(absl::IsDataLoss(other->Read(1, value.data())));
   EXPECT_THAT(ErrorOf(Open("a,y\n1,c\n", context)), HasSubstr("not the same here"));
@@ -139,32 +178,6 @@ TEST_F(CsvTest, TheCacheStaysWithinItsBudgetAndChangesNothing) {
     EXPECT_EQ(std::set(values.begin(), values.end()).size(), 500);
   }
   EXPECT_THAT(budget->load(), ::testing::AllOf(::testing::Ge(0), ::testing::Lt(100)));
-}
-
-TEST_F(CsvTest, HoldoutLeavesEachClassASampleAndMovesNoOldRow) {
-  const auto held = [&](int first, int end) {
-    std::string text = "a,y\n";
-    for (int i = first; i < end; ++i)
-      absl::StrAppend(&text, i, ",", i < 1100 && i >= 1000 ? i : i % 3, "\n");
-    const DatasetPtr set = HoldOut(Must(Open(text)), 0.25).held;
-    std::set<float> rows;
-    for (int64_t i = 0; i < set->size(); ++i) {
-      float value = 0;
-      Must(set->Read(i, reinterpret_cast<char*>(&value)));
-      rows.insert(value);
-    }
-    return rows;
-  };
-  const std::set<float> before = held(500, 1500), after = held(0, 2000);
-  EXPECT_NEAR(before.size(), 225, 40);
-  EXPECT_EQ(before.lower_bound(1000), before.lower_bound(1100));
-  EXPECT_EQ(std::set(after.lower_bound(500), after.lower_bound(1500)), before);
-}
-
-TEST_F(CsvTest, HoldoutSplitsRowsThatRepeat) {
-  std::string text = "a,y\n";
-  for (int i = 0; i < 1000; ++i) text += i % 2 == 0 ? "0,no\n" : "1,yes\n";
-  EXPECT_NEAR(HoldOut(Must(Open(text)), 0.2).held->size(), 200, 40);
 }
 
 TEST(CsvReaderTest, SplitsCsvSpectrumAsItsJsonSays) {

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "formats/npy_writer.h"
 #include "orchestrator/coordinator.h"
-#include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
+#include "orchestrator/prediction_input.h"
 
 namespace octavo {
 namespace {
@@ -14,7 +14,7 @@ absl::Status Run(const Path& checkpoint, const Path& input, const Path& output) 
   World world;
   ASSIGN_OR_RETURN(Workload w, ReadCheckpointInput(checkpoint, {}));
   ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, 0, [&] { return w.spec(); }));
-  ASSIGN_OR_RETURN(w.train, OpenInput(w, input));
+  ASSIGN_OR_RETURN(w.train, OpenInput(w, input, /*raw=*/true));
   const StepRecipe recipe = w.Recipe(w.manifest().quantized());
   Graph step = TrainingStep(recipe, PrecisionOf(w.manifest()));
   const ValueId logits = std::ranges::find(step.nodes(), "cross_entropy", &Node::op)->inputs[0];

@@ -23,7 +23,7 @@ class MaskFolder final : public PngFolder {
     if (outputs.empty()) return absl::OkStatus();
     ASSIGN_OR_RETURN(const View view, ViewOf(index));
     const size_t logits = outputs[0].size() / size_.pixels();
-    std::vector<uint16_t> seen(size_.pixels()), mask;
+    std::vector<int32_t> seen(size_.pixels()), mask;
     for (size_t pixel = 0; pixel < seen.size(); ++pixel)
       seen[pixel] = values_[BestClass(outputs[0].subspan(pixel * logits, logits))];
     for (int y = 0; y < view.image.height; ++y) {

@@ -1,6 +1,7 @@
 #include "worker/predictions/predictions.h"
 
 #include "absl/strings/ascii.h"
+#include "data/classes.h"
 #include "formats/csv_writer.h"
 #include "formats/npy_writer.h"
 
@@ -10,11 +11,21 @@ namespace {
 // Several outputs are joined into one row.
 class OutputArray final : public OneFile {
  public:
-  OutputArray(std::unique_ptr<AtomicFile> file, size_t outputs, int64_t width)
-      : OneFile(std::move(file)), outputs_(outputs), skipped_(width, NAN) {}
+  // `units` has a regression's scale, unless the outputs are to stay as they are.
+  OutputArray(std::unique_ptr<AtomicFile> file, size_t outputs, int64_t width,
+              pb::Preprocessing units)
+      : OneFile(std::move(file)),
+        outputs_(outputs),
+        skipped_(width, NAN),
+        units_(std::move(units)) {}
 
   absl::Status Add(int64_t /*index*/, const SampleOutputs& outputs) override {
     if (outputs.empty()) return WriteValues(skipped_);
+    if (units_.has_label_mean()) {
+      const auto value =
+          static_cast<float>(outputs[0][0] * units_.label_std() + units_.label_mean());
+      return WriteValues({&value, 1});
+    }
     for (size_t i = 0; i < outputs_; ++i) RETURN_IF_ERROR(WriteValues(outputs[i]));
     return absl::OkStatus();
   }
@@ -26,44 +37,73 @@ class OutputArray final : public OneFile {
 
   size_t outputs_;
   std::vector<float> skipped_;
+  pb::Preprocessing units_;
 };
 
 class AnswerTable final : public OneFile {
  public:
-  AnswerTable(std::unique_ptr<AtomicFile> file, const Task& task, const Dataset& samples, int top)
+  // `labels` has the model's name for each of the samples' classes.
+  AnswerTable(std::unique_ptr<AtomicFile> file, const Task& task, const Dataset& samples,
+              PredictionOptions options, std::vector<std::string> labels)
       : OneFile(std::move(file)),
         task_(task),
         samples_(samples),
-        top_(top),
-        columns_(task.Columns(top)) {}
+        options_(options),
+        columns_(task.Columns(options.top)),
+        labels_(std::move(labels)) {}
 
   absl::Status Add(int64_t index, const SampleOutputs& outputs) override {
-    if (index == 0) RETURN_IF_ERROR(WriteRow("name", columns_));
-    return WriteRow(samples_.Name(index), outputs.empty()
-                                              ? std::vector<std::string>(columns_.size())
-                                              : task_.Predict(outputs, top_));
+    if (index == 0) RETURN_IF_ERROR(WriteRow("name", columns_, "label"));
+    return WriteRow(samples_.Name(index),
+                    outputs.empty() ? std::vector<std::string>(columns_.size())
+                                    : task_.Predict(outputs, options_.top),
+                    LabelText(samples_.Label(index)));
   }
 
  private:
-  absl::Status WriteRow(const std::string& name, std::vector<std::string> cells) {
+  std::string LabelText(double label) const {
+    if (std::isnan(label)) return "";
+    return labels_.empty() ? absl::StrFormat("%.15g", label) : labels_[static_cast<size_t>(label)];
+  }
+
+  absl::Status WriteRow(const std::string& name, std::vector<std::string> cells,
+                        const std::string& label) {
     cells.insert(cells.begin(), name);
+    if (options_.with_labels) cells.push_back(label);
     return Write(CsvLine(cells));
   }
 
   const Task& task_;
   const Dataset& samples_;
-  int top_;
-  std::vector<std::string> columns_;
+  PredictionOptions options_;
+  std::vector<std::string> columns_, labels_;
 };
 
-absl::StatusOr<std::unique_ptr<Predictions>> BeginArray(const Path& path, const Graph& model,
-                                                        int64_t samples) {
+absl::StatusOr<std::vector<std::string>> LabelNames(const Predictor& predictor,
+                                                    const Dataset& samples) {
+  const std::vector<std::string> classes(predictor.manifest.classes().begin(),
+                                         predictor.manifest.classes().end());
+  std::vector<std::string> names = samples.facts().classes;
+  if (classes.empty()) return names;
+  ASSIGN_OR_RETURN(const std::vector<double> places,
+                   PlacesAmong(names, classes, "data.validation",
+                               /*listed=*/!predictor.job.model().classes().names().empty()));
+  for (size_t i = 0; i < names.size(); ++i) names[i] = classes[static_cast<size_t>(places[i])];
+  return names;
+}
+
+absl::StatusOr<std::unique_ptr<Predictions>> BeginArray(const Path& path,
+                                                        const Predictor& predictor, int64_t samples,
+                                                        bool raw) {
+  const Graph& model = predictor.model;
   int64_t width = 0;
   for (const ValueId id : model.outputs()) width += model.type(id).elements();
   const Shape row =
       model.outputs().size() > 1 ? Shape{width} : SampleShape(model.shape(model.outputs()[0]));
   ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, BeginNpy(path, Batched(samples, row)));
-  return std::make_unique<OutputArray>(std::move(file), model.outputs().size(), width);
+  return std::make_unique<OutputArray>(
+      std::move(file), model.outputs().size(), width,
+      raw ? pb::Preprocessing() : predictor.manifest.preprocessing());
 }
 
 absl::StatusOr<std::unique_ptr<Predictions>> BeginFolder(const Path& folder,
@@ -95,7 +135,9 @@ Path PngFolder::PathFor(int64_t index) {
 
 absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
                                                               const Predictor& predictor,
-                                                              const Dataset& samples, int top) {
+                                                              const Dataset& samples,
+                                                              PredictionOptions options) {
+  const int top = options.top;
   const std::string extension = absl::AsciiStrToLower(path.extension().string());
   const Task& task = predictor.task;
   if (top > 1 && (extension != ".csv" || task.Columns(top) == task.Columns(1)))
@@ -103,7 +145,7 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
   const bool masks = IsSegmentation(predictor.manifest), boxes = IsDetection(predictor.job);
   if ((masks || boxes) && (extension.empty() || IsFolder(path)))
     return BeginFolder(path, predictor, samples);
-  if (extension == ".npy") return BeginArray(path, predictor.model, samples.size());
+  if (extension == ".npy") return BeginArray(path, predictor, samples.size(), options.raw);
   if (masks || extension != (boxes ? ".json" : ".csv"))
     return BadInput("%s: name %s, or a .npy file for the model's outputs.", path.string(),
                     masks   ? "a folder for masks"
@@ -116,7 +158,8 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
         path.string());
   ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
   if (boxes) return NewCocoResults(std::move(file), predictor, samples);
-  return std::make_unique<AnswerTable>(std::move(file), task, samples, top);
+  ASSIGN_OR_RETURN(std::vector<std::string> labels, LabelNames(predictor, samples));
+  return std::make_unique<AnswerTable>(std::move(file), task, samples, options, std::move(labels));
 }
 
 }  // namespace octavo

@@ -18,6 +18,12 @@ struct Predictor {
   const Task& task;
 };
 
+struct PredictionOptions {
+  int top = 1;               // The best answers for each sample, in a table.
+  bool raw = false;          // Whether an array gets a regression's outputs as they are.
+  bool with_labels = false;  // Whether a table gets the true labels too.
+};
+
 // A file of predictions, which appears only when it is complete.
 class Predictions {
  public:
@@ -66,10 +72,11 @@ class PngFolder : public Predictions {
   std::set<Path> names_;
 };
 
-// In the format that the path's extension names, with the `top` best answers where it has answers.
+// In the format that the path's extension names.
 absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
                                                               const Predictor& predictor,
-                                                              const Dataset& samples, int top);
+                                                              const Dataset& samples,
+                                                              PredictionOptions options);
 
 std::unique_ptr<Predictions> NewMasks(const Path& folder, const Predictor& predictor,
                                       const Dataset& samples);

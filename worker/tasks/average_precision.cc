@@ -1,6 +1,7 @@
 #include "worker/tasks/average_precision.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <tuple>
 
@@ -68,18 +69,22 @@ std::vector<Match> Judge(const BoxLabel& truth, std::span<const Detection> found
   return matches;
 }
 
-std::vector<double> MeanAveragePrecisions(std::vector<Match> matches,
-                                          std::span<const int64_t> objects_per_class) {
+AveragePrecisions MeanAveragePrecisions(std::vector<Match> matches,
+                                        std::span<const int64_t> objects_per_class) {
   std::ranges::stable_sort(matches, {},
                            [](const Match& v) { return std::tuple(v.label, -v.score, v.sample); });
   const auto present =
       static_cast<double>(std::ssize(objects_per_class) - std::ranges::count(objects_per_class, 0));
-  std::vector<double> means(kOverlapLevels);
+  AveragePrecisions means = {std::vector<double>(kOverlapLevels)};
   for (int32_t label = 0; label < std::ssize(objects_per_class); ++label) {
     const auto begin = std::ranges::lower_bound(matches, label, {}, &Match::label),
                end = std::ranges::upper_bound(matches, label, {}, &Match::label);
-    for (int level = 0; level < kOverlapLevels && objects_per_class[label] > 0; ++level)
-      means[level] += AveragePrecision({begin, end}, level, objects_per_class[label]) / present;
+    means.by_class.push_back(objects_per_class[label] > 0 ? 0 : NAN);
+    for (int level = 0; level < kOverlapLevels && objects_per_class[label] > 0; ++level) {
+      const double precision = AveragePrecision({begin, end}, level, objects_per_class[label]);
+      means.by_level[level] += precision / present;
+      means.by_class.back() += precision / kOverlapLevels;
+    }
   }
   return means;
 }

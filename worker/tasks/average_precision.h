@@ -22,9 +22,13 @@ struct Match {
 // Of one image's detections, the best first. Only the first hundred of a class count.
 std::vector<Match> Judge(const BoxLabel& truth, std::span<const Detection> found);
 
-// At each level, the mean over the classes that have objects. A sample's matches must be in their
-// order; the samples may come in any.
-std::vector<double> MeanAveragePrecisions(std::vector<Match> matches,
-                                          std::span<const int64_t> objects_per_class);
+struct AveragePrecisions {
+  std::vector<double> by_level;  // The mean over the classes that have objects.
+  std::vector<double> by_class;  // The mean over the levels; NaN without objects.
+};
+
+// A sample's matches must be in their order; the samples may come in any.
+AveragePrecisions MeanAveragePrecisions(std::vector<Match> matches,
+                                        std::span<const int64_t> objects_per_class);
 
 }  // namespace octavo

@@ -3,6 +3,7 @@
 #include "graph/ops/losses.h"
 #include "kernels/portable/task_losses.h"
 #include "worker/executor.h"
+#include "worker/tasks/class_counts.h"
 #include "worker/tasks/logits.h"
 #include "worker/tasks/task.h"
 
@@ -15,7 +16,7 @@ ValueId ClassLabels(Graph& step, ValueId output) {
 
 class Classify : public Task {
  public:
-  explicit Classify(const pb::Manifest& manifest) : loss_(manifest) {}
+  explicit Classify(const pb::Manifest& manifest) : loss_(manifest), counts_(loss_.classes()) {}
 
   absl::Status CheckModel(const Graph& model) const override {
     return CheckEndsInVector(model, loss_.Logits(model.type(model.outputs()[0]).elements()),
@@ -25,15 +26,15 @@ class Classify : public Task {
     return loss_.Emit(step, outputs[0], ClassLabels(step, outputs[0]));
   }
 
-  Tally NewTally() const override { return Tally(kCorrect + 1); }
+  Tally NewTally() const override { return counts_.NewTally(); }
   void Count(const SampleOutputs& outputs, const char* stored, Tally& tally) const override {
     const int32_t label = *reinterpret_cast<const int32_t*>(stored);
     CountSample(LossOf(outputs.back(), label), tally);
-    tally[kCorrect] += BestClass(outputs.back()) == label ? 1 : 0;
+    counts_.Count(outputs.back(), label, tally);
   }
   pb::Score Score(const Tally& tally) const override {
     pb::Score score = BasicScore(tally);
-    AddMetric("accuracy", Ratio(tally[kCorrect], tally[kSampleCount]), score);
+    counts_.AddMetrics(tally, score);
     return score;
   }
 
@@ -46,12 +47,12 @@ class Classify : public Task {
   const ClassLoss& loss() const { return loss_; }
 
  private:
-  static constexpr int kCorrect = kTaskItems;
   virtual double LossOf(std::span<const float> logits, int32_t label) const {
     return loss_.Of(logits, label);
   }
 
   ClassLoss loss_;
+  ClassCounts counts_;
 };
 
 // Each class has a centre, which learns with the model but is no part of it. A sample's class is

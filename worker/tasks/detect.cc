@@ -30,7 +30,9 @@ ValueId EveryOther(Graph& step, const Values& outputs, size_t first) {
 class Detect final : public Task {
  public:
   Detect(const pb::Manifest& manifest, const Graph& model)
-      : spec_(manifest.job().model().anchors()), classes_(manifest.classes_size()) {
+      : spec_(manifest.job().model().anchors()),
+        names_(manifest.classes().begin(), manifest.classes().end()),
+        classes_(manifest.classes_size()) {
     const pb::Loss::Detection& loss = manifest.job().train().loss().detection();
     most_boxes_ = loss.max_boxes();
     settings_ = {{"alpha", {loss.alpha()}},
@@ -96,11 +98,13 @@ class Detect final : public Task {
     std::vector<Match> matches;
     for (size_t at = kTaskItems + classes_; at < tally.size(); at += Record().size())
       matches.push_back(std::bit_cast<Match>(Record{tally[at], tally[at + 1], tally[at + 2]}));
-    const std::vector<double> means =
+    const auto [means, by_class] =
         MeanAveragePrecisions(std::move(matches), std::span(tally).subspan(kTaskItems, classes_));
     pb::Score score = BasicScore(tally);
     AddMetric("map", std::accumulate(means.begin(), means.end(), 0.0) / kOverlapLevels, score);
     AddMetric("map50", means[0], score);
+    for (int32_t c = 0; c < classes_; ++c)
+      AddMetric("ap", by_class[c], AddClass(names_[c], tally[kTaskItems + c], score));
     return score;
   }
 
@@ -137,6 +141,7 @@ class Detect final : public Task {
   }
 
   pb::Model::Anchors spec_;
+  std::vector<std::string> names_;
   int32_t classes_;
   int64_t most_boxes_;
   Attributes settings_;

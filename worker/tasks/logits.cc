@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "graph/ops/losses.h"
+#include "worker/tasks/task.h"
 
 namespace octavo {
 namespace {
@@ -28,7 +29,7 @@ int32_t BestClass(std::span<const float> logits) {
 }
 
 ClassLoss::ClassLoss(const pb::Manifest& manifest)
-    : binary_(manifest.job().train().loss().has_binary_cross_entropy()),
+    : binary_(HasBinaryLoss(manifest)),
       smoothing_(manifest.job().train().loss().cross_entropy().label_smoothing()),
       classes_(manifest.classes().begin(), manifest.classes().end()),
       weights_(manifest.class_weights().begin(), manifest.class_weights().end()) {}

@@ -35,7 +35,7 @@ class Segment final : public Task {
                  : LabelledMean(step, loss_.Emit(step, outputs[0], labels), labels);
   }
 
-  Tally NewTally() const override { return Tally(kTaskItems + 2 * classes_); }
+  Tally NewTally() const override { return Tally(Overlap(classes_)); }
 
   void Count(const SampleOutputs& outputs, const char* stored, Tally& tally) const override {
     const std::span labels(reinterpret_cast<const int32_t*>(stored), outputs[0].size() / logits_);
@@ -44,6 +44,7 @@ class Segment final : public Task {
       if (labels[pixel] < 0) continue;
       const std::span<const float> logits = outputs[0].subspan(pixel * logits_, logits_);
       const int32_t best = BestClass(logits);
+      ++tally[Labelled(labels[pixel])];
       ++tally[Union(labels[pixel])];
       ++tally[best == labels[pixel] ? Overlap(best) : Union(best)];
       loss += loss_.Of(logits, labels[pixel]);
@@ -55,19 +56,22 @@ class Segment final : public Task {
   // The mean is over the classes that are in the masks or in the predictions.
   pb::Score Score(const Tally& tally) const override {
     double sum = 0, present = 0;
+    pb::Score score = BasicScore(tally);
     for (int c = 0; c < classes_; ++c) {
+      const double iou = Ratio(tally[Overlap(c)], tally[Union(c)]);
+      AddMetric("iou", iou, AddClass(loss_.classes()[c], tally[Labelled(c)], score));
       if (tally[Union(c)] == 0) continue;
-      sum += Ratio(tally[Overlap(c)], tally[Union(c)]);
+      sum += iou;
       ++present;
     }
-    pb::Score score = BasicScore(tally);
     AddMetric("mean_iou", sum / std::max(present, 1.0), score);
     return score;
   }
 
  private:
-  static int Overlap(int c) { return kTaskItems + 2 * c; }
+  static int Overlap(int c) { return kTaskItems + 3 * c; }
   static int Union(int c) { return Overlap(c) + 1; }
+  static int Labelled(int c) { return Overlap(c) + 2; }
 
   double DiceLoss(std::span<const float> all, std::span<const int32_t> labels) const {
     std::vector<double> overlaps(classes_, 1), sizes(classes_, 1);

@@ -15,7 +15,7 @@ int64_t OutputsFor(const pb::Manifest& manifest) {
   if (loss.has_detection())
     return manifest.classes_size() * AnchorsPerPlace(manifest.job().model().anchors());
   if (loss.has_arcface()) return loss.arcface().embedding();
-  return loss.has_mse() || (loss.has_binary_cross_entropy() && manifest.classes_size() == 2)
+  return loss.has_mse() || (HasBinaryLoss(manifest) && manifest.classes_size() == 2)
              ? 1
              : manifest.classes_size();
 }

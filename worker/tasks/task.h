@@ -30,9 +30,6 @@ class Task {
   // Counts one sample, with its label as the source gives it.
   virtual void Count(const SampleOutputs& outputs, const char* label, Tally& tally) const = 0;
   virtual pb::Score Score(const Tally& tally) const = 0;
-  virtual bool IsBetter(const pb::Score& a, const pb::Score& b) const {
-    return a.metrics(0).value() > b.metrics(0).value();
-  }
 
   // A table of predictions with the `top` best answers: its columns, and a sample's cells. None if
   // its answers make no table.
@@ -44,6 +41,11 @@ class Task {
 
 inline bool IsSegmentation(const pb::Manifest& manifest) {
   return !manifest.preprocessing().mask_values().empty();
+}
+
+// Whether each logit goes through a sigmoid of its own, and not through a softmax.
+inline bool HasBinaryLoss(const pb::Manifest& manifest) {
+  return manifest.job().train().loss().has_binary_cross_entropy() || manifest.sigmoid_outputs();
 }
 
 inline bool IsDetection(const pb::JobSpec& job) { return job.train().loss().has_detection(); }

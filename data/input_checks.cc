@@ -1,0 +1,105 @@
+#include "data/input_checks.h"
+
+#include <algorithm>
+
+#include "data/images/image_file.h"
+#include "data/moments.h"
+#include "data/statistics.h"
+#include "data/subset.h"
+#include "data/tables/columns.h"
+
+namespace octavo {
+namespace {
+
+absl::Status CheckPixelScale(const pb::Preprocessing& scale) {
+  constexpr double kLargestDeviation = 10;
+  const auto any_above = [](const auto& numbers, double limit) {
+    return std::ranges::any_of(numbers, [&](double number) { return number > limit; });
+  };
+  if (!scale.pixels() ||
+      (!any_above(scale.mean(), 1) && !any_above(scale.std(), kLargestDeviation)))
+    return absl::OkStatus();
+  return BadInput(
+      "data.normalize has numbers for pixels of 0 to %1$d, but it applies after pixels are divided "
+      "by that. Divide its mean and its std by %1$d; a std that is left out counts as 1.",
+      scale.wide_pixels() ? UINT16_MAX : UINT8_MAX);
+}
+
+absl::Status CheckResize(const DatasetPtr& training, const Pipeline& pipeline) {
+  constexpr int64_t kEnoughImages = 64;
+  if (!pipeline.data.has_resize() || pipeline.input.size() != 3) return absl::OkStatus();
+  const Size input = SizeOfImage(pipeline.input);
+  const int64_t resize = pipeline.data.resize();
+  const DatasetPtr some = Limited(training, kEnoughImages);
+  std::string buffer;
+  for (int64_t i = 0; i < some->size(); ++i) {
+    Size image = some->facts().array ? SizeOfImage(some->facts().array->shape) : Size();
+    if (image == Size()) {
+      const absl::StatusOr<ImageFile> file = ImageFile::Open(some->File(i), buffer);
+      if (!file.ok()) continue;
+      image = file->size();
+    }
+    const int64_t shorter = std::min(image.width, image.height);
+    if (image.width * resize / shorter >= input.width &&
+        image.height * resize / shorter >= input.height)
+      continue;
+    return BadInput(
+        "data.resize is %d, which leaves %s smaller than model.input of %s, with black around it. "
+        "Set it to %d or more, or remove it to stretch the images.",
+        resize, some->Where(i), ToString(pipeline.input), std::max(input.width, input.height));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<SourcePtr> PlainSamples(const DatasetPtr& training, Pipeline pipeline) {
+  constexpr int64_t kEnoughSamples = 10'000;
+  pipeline.data.clear_augment();
+  pipeline.data.set_on_error(pb::Data::SKIP);  // Training reports the broken ones.
+  pipeline.budget = nullptr;
+  return NewSource(Limited(training, kEnoughSamples), pipeline);
+}
+
+}  // namespace
+
+absl::Status CheckInputs(const DatasetPtr& training, Pipeline pipeline) {
+  const bool pixels = pipeline.preprocessing.pixels();
+  RETURN_IF_ERROR(CheckPixelScale(pipeline.preprocessing));
+  RETURN_IF_ERROR(CheckResize(training, pipeline));
+  ASSIGN_OR_RETURN(const SourcePtr source, PlainSamples(training, std::move(pipeline)));
+  Tensor first;
+  int64_t count = 0;
+  bool alike = true;
+  RETURN_IF_ERROR(ForEachSample(*source, [&](const Tensor& sample) {
+    if (count++ == 0) first = sample;
+    return alike = sample == first;
+  }));
+  if (!alike || count < 2) return absl::OkStatus();
+  return BadInput("data.train gives the model the same input for every sample. %s",
+                  pixels ? "Check the files. If they differ only in transparency, give model.input "
+                           "4 channels, and if only near their edges, remove data.resize."
+                         : "Check the features. If they differ by little beside a large offset, "
+                           "data.normalize must take that off.");
+}
+
+absl::StatusOr<std::string> FindFlattenedFeature(const DatasetPtr& training, Pipeline pipeline) {
+  const std::vector<std::string> names = FeatureNames(pipeline.preprocessing);
+  if (names.empty()) return "";
+  ASSIGN_OR_RETURN(const SourcePtr source, PlainSamples(training, std::move(pipeline)));
+  std::vector<Moments> features(names.size());
+  Moments all;
+  all.Add(0);  // An int8 range always holds it.
+  RETURN_IF_ERROR(ForEachSample(*source, [&](const Tensor& sample) {
+    for (size_t i = 0; const float value : sample.values<float>()) {
+      features[i++].Add(value);
+      all.Add(value);
+    }
+    return true;
+  }));
+  const double step = (all.greatest() - all.least()) / UINT8_MAX;
+  const auto flattened = std::ranges::find_if(features, [&](const Moments& feature) {
+    return feature.greatest() > feature.least() && feature.greatest() - feature.least() < 4 * step;
+  });
+  return flattened == features.end() ? "" : names[flattened - features.begin()];
+}
+
+}  // namespace octavo

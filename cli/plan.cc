@@ -98,7 +98,9 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
       {"step",
        absl::StrFormat("%s of %d, in %s", Counted(w.Recipe(false).micro_batches, "micro-batch"),
                        w.manifest().micro_batch(), precision)},
-      {"devices", Describe(cluster) + (several_hosts ? ", on hosts like this one" : "")},
+      {"devices", Describe(cluster) + (!flags.assumed_gpu.empty() ? ", as assumed"
+                                       : several_hosts            ? ", on hosts like this one"
+                                                                  : "")},
       {"memory",
        absl::StrFormat("%s a rank, of the %s that the %s", ByteSize(preflight.needs.memory_bytes),
                        ByteSize(free), OnGpus(cluster) ? "GPU has free" : "host has")}};
@@ -113,9 +115,11 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
       ASSIGN_OR_RETURN(const GpuCost cost, StepCost(plan));
       report.json.update({{"launches_per_step", cost.launches}, {"bytes_per_step", cost.bytes}});
       rows.push_back(
-          {"GPU work", absl::StrFormat("%s launches and %s on a rank, in a step of stage %d (%s)",
-                                       WithCommas(cost.launches), ByteSize(cost.bytes), *stage,
-                                       ModeName(w.spec().train().stages(*stage).mode()))});
+          {"GPU work",
+           absl::StrFormat(
+               "%s launches that read and write %s on a rank, in a step of stage %d (%s)",
+               WithCommas(cost.launches), ByteSize(cost.bytes), *stage,
+               ModeName(w.spec().train().stages(*stage).mode()))});
     }
   }
   std::ranges::move(PlacementRows(preflight.places), std::back_inserter(rows));

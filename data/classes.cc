@@ -26,8 +26,7 @@ absl::Status CheckLetterCase(const std::vector<std::string>& classes) {
     if (is_new || name.size() == 1) continue;
     return BadInput(
         "data.train has the labels '%s' and '%s', which differ only in letter case. If they are "
-        "one "
-        "class, spell them alike. If they are two, list all classes in model.classes.",
+        "one class, spell them alike. If they are two, list all classes in model.classes.",
         Shown(twin->second), Shown(name));
   }
   return absl::OkStatus();
@@ -63,15 +62,15 @@ int ClassCollector::Add(const std::string& name) {
 
 void ClassCollector::Finish(pb::Index& index) && {
   if (numbers_.empty()) return;
-  // Each with its value, its key and its number so far.
+  // Each with its value, its name and its number so far.
   std::vector<std::tuple<int64_t, std::string, int>> order;
   bool integers = true;
   for (const auto& [key, number] : numbers_)
-    integers &= absl::SimpleAtoi(key, &std::get<0>(order.emplace_back(0, key, number)));
+    integers &= absl::SimpleAtoi(key, &std::get<0>(order.emplace_back(0, names_[number], number)));
   if (!integers) {
     std::vector<std::string> texts;
-    for (const auto& [value, key, number] : order) {
-      if (!NumberIn(key)) texts.push_back(key);
+    for (const auto& [value, name, number] : order) {
+      if (!NumberIn(name)) texts.push_back(name);
     }
     std::ranges::sort(texts);
     if (!texts.empty() && 2 * texts.size() < order.size())
@@ -82,9 +81,9 @@ void ClassCollector::Finish(pb::Index& index) && {
   }
   std::ranges::sort(order);
   std::vector<double> places(order.size());
-  for (const auto& [value, key, number] : order) {
+  for (const auto& [value, name, number] : order) {
     places[number] = index.classes_size();
-    index.add_classes(names_[number]);
+    index.add_classes(name);
   }
   for (double& label : *index.mutable_labels()) {
     if (!std::isnan(label)) label = places[static_cast<size_t>(label)];

@@ -122,7 +122,7 @@ std::vector<std::string> CoverClasses(const Dataset& set, std::vector<Group>& gr
     for (const int64_t sample : group.samples)
       std::ranges::copy(set.ClassesIn(sample), std::back_inserter(classes));
     std::ranges::sort(classes);
-    classes.erase(std::ranges::unique(classes).begin(), classes.end());
+    classes.erase(std::unique(classes.begin(), classes.end()), classes.end());
     return classes;
   };
   std::vector<int64_t> kept(Strata(set)), held(kept.size());  // The groups that have each class.

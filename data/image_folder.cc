@@ -9,6 +9,7 @@
 #include "data/image_files.h"
 #include "data/image_labels.h"
 #include "data/tables/cells.h"
+#include "data/tables/column_survey.h"
 
 namespace octavo {
 namespace {
@@ -96,7 +97,7 @@ absl::StatusOr<std::vector<LabelledImage>> ReadLabels(const pb::Source::ImageFol
       return BadInput("%s: %s has a second label. Give each image one.", place, Shown(name, 300));
     images.push_back({image != nullptr ? *image : ListedImage{name},
                       image != nullptr && has_label ? label : "",
-                      ClassIn(CellOf(row.cells(), group_column))});
+                      CategoryKey(CellOf(row.cells(), group_column))});
     return absl::OkStatus();
   }));
   return images;

@@ -81,25 +81,53 @@ absl::Status CheckInputs(const DatasetPtr& training, Pipeline pipeline) {
                            "data.normalize must take that off.");
 }
 
+absl::Status CheckSameScale(const DatasetPtr& samples, Pipeline pipeline, const std::string& name) {
+  constexpr int64_t kEnoughImages = 16;
+  constexpr float kFarDeviations = 20;
+  if (samples->facts().pixels() || pipeline.input.size() != 3 ||
+      pipeline.preprocessing.std().empty() || !Standardizes(pipeline.data.normalize()))
+    return absl::OkStatus();
+  ASSIGN_OR_RETURN(const SourcePtr source,
+                   PlainSamples(Limited(samples, kEnoughImages), std::move(pipeline)));
+  int64_t far = 0, all = 0;
+  RETURN_IF_ERROR(ForEachSample(*source, [&](const Tensor& sample) {
+    far += std::ranges::count_if(sample.values<float>(),
+                                 [](float value) { return std::abs(value) > kFarDeviations; });
+    all += sample.type().elements();
+    return true;
+  }));
+  if (10 * far <= all) return absl::OkStatus();
+  return BadInput(
+      "%s is on another scale than the training data: many of its values lie over %g deviations "
+      "from that mean. Scale it as the training data was, such as from 0 to 1.",
+      name, kFarDeviations);
+}
+
 absl::StatusOr<std::string> FindFlattenedFeature(const DatasetPtr& training, Pipeline pipeline) {
+  constexpr int64_t kEnoughValues = 10'000'000;
+  if (training->facts().pixels() || pipeline.input.size() != 1) return "";
   const std::vector<std::string> names = FeatureNames(pipeline.preprocessing);
-  if (names.empty()) return "";
-  ASSIGN_OR_RETURN(const SourcePtr source, PlainSamples(training, std::move(pipeline)));
-  std::vector<Moments> features(names.size());
+  std::vector<std::vector<float>> features(pipeline.input[0]);
+  ASSIGN_OR_RETURN(
+      const SourcePtr source,
+      PlainSamples(Limited(training, kEnoughValues / std::ssize(features)), std::move(pipeline)));
   Moments all;
   all.Add(0);  // An int8 range always holds it.
   RETURN_IF_ERROR(ForEachSample(*source, [&](const Tensor& sample) {
     for (size_t i = 0; const float value : sample.values<float>()) {
-      features[i++].Add(value);
+      features[i++].push_back(value);
       all.Add(value);
     }
     return true;
   }));
   const double step = (all.greatest() - all.least()) / UINT8_MAX;
-  const auto flattened = std::ranges::find_if(features, [&](const Moments& feature) {
-    return feature.greatest() > feature.least() && feature.greatest() - feature.least() < 4 * step;
-  });
-  return flattened == features.end() ? "" : names[flattened - features.begin()];
+  for (size_t i = 0; i < features.size() && !features[i].empty(); ++i) {
+    std::ranges::sort(features[i]);
+    const size_t tail = features[i].size() / 20;
+    const double span = features[i][features[i].size() - 1 - tail] - features[i][tail];
+    if (span > 0 && span < 4 * step) return names.empty() ? absl::StrCat("feature ", i) : names[i];
+  }
+  return "";
 }
 
 }  // namespace octavo

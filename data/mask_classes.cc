@@ -1,20 +1,16 @@
 #include "data/mask_classes.h"
 
 #include <algorithm>
-#include <fstream>
 #include <map>
 #include <set>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
-#include "base/text.h"
+#include "data/label_map.h"
 
 namespace octavo {
 namespace {
 
 using Shade = MaskSurvey::Shade;
 using Shades = std::vector<Shade>;
-using ColourNames = std::vector<std::pair<int32_t, std::string>>;
 
 constexpr int32_t kVoid = UINT8_MAX, kNoColour = -1;
 constexpr char kSoftEdgesFix[] =
@@ -41,10 +37,12 @@ bool MarksVoid(const Shades& shades, const DataContext& context) {
   const std::set<int32_t> values = Distinct(shades, &Shade::value);
   const int64_t count = std::ssize(values);
   if (const auto& known = context.known.mask_values(); !known.empty()) {
-    const auto is_void = [](const Shade& shade) { return shade.value == kVoid; };
     const bool is_white_class = std::ranges::count(context.known.mask_colours(), kVoid) > 0;
-    return std::ranges::count(known, kVoid) == 0 && !is_white_class &&
-           std::ranges::any_of(shades, is_void) && (count > 2 || known.size() > 2);
+    const auto is_void = [&](const Shade& shade) {
+      return shade.value == kVoid && !(is_white_class && shade.colour == kVoid);
+    };
+    return std::ranges::count(known, kVoid) == 0 && std::ranges::any_of(shades, is_void) &&
+           (count > 2 || known.size() > 2);
   }
   // Black and white masks of several depths store white as 1 and as 255.
   return count > 2 && Distinct(shades, &Shade::colour).size() > 2 && *values.rbegin() == kVoid &&
@@ -61,16 +59,15 @@ bool MeansColours(const Shades& shades, const pb::Preprocessing& known) {
   if (std::ranges::any_of(shades, IsColourValue, &Shade::value) ||
       std::ranges::any_of(known.mask_values(), IsColourValue))
     return true;
-  const auto class_by_colour = [&](const Shade& s) {
-    return PlaceIn(known.mask_colours(), s.colour);
+  const auto has_known_colour = [&](const Shade& shade) {
+    return PlaceIn(known.mask_colours(), shade.colour) < known.mask_colours_size();
   };
-  if (std::ranges::all_of(shades, [&](const Shade& shade) {
-        return class_by_colour(shade) < known.mask_colours_size();
-      })) {
-    return std::ranges::any_of(shades, [&](const Shade& shade) {
-      return class_by_colour(shade) != PlaceIn(known.mask_values(), shade.value);
-    });
-  }
+  const auto is_stored_as_in_training = [&](const Shade& shade) {
+    const int place = PlaceIn(known.mask_values(), shade.value);
+    return place < known.mask_colours_size() && known.mask_colours(place) == shade.colour;
+  };
+  if (std::ranges::all_of(shades, has_known_colour))
+    return !std::ranges::all_of(shades, is_stored_as_in_training);
   std::map<int32_t, int32_t> palette;
   for (const Shade& shade : shades) {
     if (shade.in_palette &&
@@ -80,27 +77,6 @@ bool MeansColours(const Shades& shades, const pb::Preprocessing& known) {
   // Greys go by their look only where that joins two values, as 1 in one bit and 255 in eight.
   return Distinct(shades, &Shade::colour).size() < Distinct(shades, &Shade::value).size() &&
          !std::ranges::all_of(shades, &Shade::in_palette);
-}
-
-// From CVAT's labelmap.txt, whose lines are "name:red,green,blue:parts:actions".
-ColourNames ReadLabelMap(const Path& masks) {
-  const Path folder = Absolute(masks / "").parent_path();
-  std::ifstream file(Exists(folder / "labelmap.txt") ? folder / "labelmap.txt"
-                                                     : folder.parent_path() / "labelmap.txt");
-  ColourNames names;
-  for (std::string line; std::getline(file, line);) {
-    const std::vector<std::string> parts = absl::StrSplit(line, ':');
-    const std::vector<std::string> channels = absl::StrSplit(parts.size() > 1 ? parts[1] : "", ',');
-    Rgb colour = {};
-    bool valid = !line.starts_with('#') && channels.size() == colour.size() && IsUtf8(parts[0]);
-    for (size_t i = 0; valid && i < colour.size(); ++i) {
-      int level = 0;
-      valid = absl::SimpleAtoi(channels[i], &level);
-      colour[i] = static_cast<uint8_t>(level);
-    }
-    if (valid) names.emplace_back(MaskValueOf(colour), Composed(parts[0]));
-  }
-  return names;
 }
 
 struct MaskClass {
@@ -194,8 +170,7 @@ std::vector<int> MaskSurvey::DropStrayColours(const DataContext& context) {
 absl::Status StrayColours(const Path& path) {
   return BadInput(
       "%s: it has colours, while other masks hold a class's number for each pixel. Save all masks "
-      "in "
-      "one way.",
+      "in one way.",
       path.string());
 }
 

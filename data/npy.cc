@@ -143,7 +143,7 @@ absl::StatusOr<pb::Index> ScanNpy(const NpySamples& samples, const std::string& 
   if (!labels.empty()) RETURN_IF_ERROR(ScanLabels(labels, samples.size(), context, index));
   while (index.labels_size() < samples.size()) index.add_labels(NAN);
   Tensor sample(samples.type);
-  TimeOrderTest time_order;
+  TimeOrderTest time_order(context.regression);
   for (int64_t i = 0; i < samples.size(); ++i) {
     const absl::StatusOr<uint64_t> identity = samples.Read(i, sample.data());
     if (!context.skip) RETURN_IF_ERROR(identity.status());
@@ -151,7 +151,7 @@ absl::StatusOr<pb::Index> ScanNpy(const NpySamples& samples, const std::string& 
                                        : RoundAndHash(sample.values<double>(), context.version));
     if (context.holdout && identity.ok() && time_order.WantsMore()) {
       const std::span<const uint8_t> pixels = sample.values<uint8_t>();
-      const double label = context.regression ? 0 : index.labels(static_cast<int>(i));
+      const double label = index.labels(static_cast<int>(i));
       if (sample.type().dtype == DType::kUint8) {
         time_order.Add(label, std::vector<double>(pixels.begin(), pixels.end()));
       } else {

@@ -34,11 +34,16 @@ void TimeOrderTest::Add(double label, std::span<const double> values) {
   if (!WantsMore() || std::isnan(label)) return;
   ++rows_;
   columns_ = std::min(values.size(), kMostColumns);
-  std::vector<double>& rows = by_class_[label];
+  if (regression_) targets_.push_back(label);
+  std::vector<double>& rows = by_class_[regression_ ? 0 : label];
   for (size_t i = 0; i < columns_; ++i) rows.push_back(values[i * values.size() / columns_]);
 }
 
 bool TimeOrderTest::Passes() const {
+  // Sorting by the target makes each feature smooth that predicts it well.
+  if (regression_ &&
+      (std::ranges::is_sorted(targets_) || std::ranges::is_sorted(targets_, std::greater())))
+    return false;
   std::vector<ColumnSteps> steps(columns_);
   for (const auto& [label, values] : by_class_) {
     const size_t distance = std::max<size_t>(8, values.size() / columns_ / 16) * columns_;

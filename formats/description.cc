@@ -85,7 +85,7 @@ Json DescribePreprocessing(const pb::Manifest& manifest) {
                {"mean", p.mean().empty() ? Json({0.0}) : Json(p.mean())},
                {"std", p.std().empty() ? Json({1.0}) : Json(p.std())}};
   const pb::Data& data = manifest.job().data();
-  if (data.has_resize()) json["resize"] = data.resize();
+  if (ResizeOf(manifest) > 0) json["resize"] = ResizeOf(manifest);
   if (!p.columns().empty()) json["columns"] = p.columns();
   for (const pb::Preprocessing::Categories& text : p.categories())
     json["categories"][text.column()] = text.values();

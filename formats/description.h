@@ -11,6 +11,12 @@ namespace octavo {
 
 Json DescribeExport(const pb::Manifest& manifest, const Graph& model, const Exported& exported);
 
+// The side to which images are scaled before a centre crop, or 0 if they are stretched.
+inline int ResizeOf(const pb::Manifest& manifest) {
+  const pb::Data& data = manifest.job().data();
+  return data.has_resize() ? data.resize() : manifest.preprocessing().inherited_resize();
+}
+
 // How samples become the model's input, as the description has it.
 Json DescribePreprocessing(const pb::Manifest& manifest);
 

@@ -7,7 +7,8 @@
 
 namespace octavo {
 
-// Puts the weights' own normalization in place of what the manifest has learned from the data.
+// Puts the weights' own normalization, or else a teacher's, in place of what the manifest has
+// learned from the data.
 absl::Status KeepInputConventions(Workload& workload, const ModelSource& model);
 
 // Settles a regression's units, and refuses an uncertain order of classes and a head that nothing

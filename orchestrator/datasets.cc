@@ -6,6 +6,8 @@
 #include "data/holdout.h"
 #include "data/input_checks.h"
 #include "data/statistics.h"
+#include "data/tables/column_survey.h"
+#include "formats/description.h"
 #include "graph/model.h"
 #include "orchestrator/job/check.h"
 
@@ -52,6 +54,19 @@ absl::Status OpenTrainingSet(Workload& w, const DataContext& context) {
   return absl::OkStatus();
 }
 
+// `names`, each in the letter case in which the data has it.
+std::vector<std::string> SpelledLike(std::vector<std::string> names,
+                                     const std::vector<std::string>& found) {
+  std::map<std::string, std::string> spellings;
+  for (const std::string& name : found) spellings[CategoryKey(name)] = name;
+  const std::set<std::string> exact(found.begin(), found.end());
+  for (std::string& name : names) {
+    if (!exact.contains(name) && spellings.contains(CategoryKey(name)))
+      name = spellings[CategoryKey(name)];
+  }
+  return names;
+}
+
 // A pretrained model keeps its classes if the data's are among them.
 absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const ModelSource& model) {
   const pb::Model& spec = w.spec().model();
@@ -61,7 +76,7 @@ absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const Mod
     const bool was_detector = model.earlier() != nullptr && IsDetection(model.earlier()->job());
     return was_detector && PlacesAmong(found, own, "", /*listed=*/false).ok() ? own : found;
   }
-  if (const std::vector<std::string>& named = model.config().classes;
+  if (const std::vector<std::string> named = SpelledLike(model.config().classes, found);
       !spec.has_classes() && !spec.has_cut() && (own.empty() || own.size() == named.size()) &&
       PlacesAmong(found, named, "", /*listed=*/false).ok())
     return named;
@@ -165,6 +180,7 @@ Pipeline PipelineFor(const Workload& w, const std::string& key) {
                        .seed = static_cast<uint64_t>(w.spec().seed()),
                        .version = w.data_version(),
                        .budget = w.cache_budget};
+  if (ResizeOf(w.manifest()) > 0) pipeline.data.set_resize(ResizeOf(w.manifest()));
   if (key != kTrainKey) pipeline.data.clear_augment();
   return pipeline;
 }
@@ -176,6 +192,9 @@ absl::Status Connect(OpenData& data, const Pipeline& pipeline) {
                     pipeline.labelled ? pipeline.key : "The input", pixels ? "pixels" : "numbers",
                     pixels ? "numbers" : "pixels (images, or arrays of uint8)");
   }
+  if (pipeline.key != kTrainKey)
+    RETURN_IF_ERROR(
+        CheckSameScale(data.set, pipeline, pipeline.labelled ? pipeline.key : "The input"));
   ASSIGN_OR_RETURN(data.source, NewSource(data.set, pipeline));
   return absl::OkStatus();
 }
@@ -192,15 +211,18 @@ absl::Status CheckPreprocessing(Workload& w) {
   const Pipeline pipeline = PipelineFor(w, kTrainKey);
   RETURN_IF_ERROR(CheckInputs(w.train.set, pipeline));
   ASSIGN_OR_RETURN(const std::string flattened, FindFlattenedFeature(w.train.set, pipeline));
-  if (flattened.empty() || Standardizes(w.spec().data().normalize())) return absl::OkStatus();
+  if (flattened.empty()) return absl::OkStatus();
   const std::string cause = absl::StrFormat(
-      "all features share one int8 scale, on which %s has hardly more than one value",
-      Shown(flattened));
+      "all features share one int8 scale, on which most values of %s are alike", Shown(flattened));
   const pb::Model& model = w.spec().model();
   if (model.has_weights() || model.has_onnx()) {
     w.notices.push_back("In an integer model " + cause +
                         ". Train the float model on standardized features to keep it.");
-  } else if (w.Quantizes() && !w.spec().data().has_normalize()) {
+  } else if (Standardizes(w.spec().data().normalize())) {
+    w.notices.push_back("A few extreme values leave the model little to learn from: " + cause +
+                        ". If they mark missing readings, as -9999 does, empty those cells.");
+  } else if (w.Quantizes() && !w.spec().data().has_normalize() &&
+             w.spec().data().train().has_csv()) {
     return BadInput("data.normalize is missing, and %s. Set it to standardize.", cause);
   } else {
     w.notices.push_back("In an integer model " + cause + ". Set data.normalize to standardize.");

@@ -28,8 +28,7 @@ void AddWarnings(const InferenceRequest& request, const Workload& workload,
       workload.validation.Fingerprint() != workload.manifest().validation_fingerprint())
     warnings.emplace_back(
         "The hold-out is not the one that the run was scored on, since the data or data.holdout "
-        "has "
-        "changed. It may hold samples that were trained on.");
+        "has changed. It may hold samples that were trained on.");
 }
 
 }  // namespace

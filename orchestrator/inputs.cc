@@ -96,8 +96,7 @@ absl::Status CheckIsFinished(const Path& path, const Workload& workload) {
   if (!IsFolder(path) || workload.finished()) return absl::OkStatus();
   return BadInput(
       "%s has not finished: it stands at step %d. To finish it: octavo train %s\nTo export it as "
-      "it "
-      "is, name its checkpoint: %s",
+      "it is, name its checkpoint: %s",
       path.string(), workload.manifest().progress().step(), ShellQuoted(path),
       ShellQuoted(workload.job.PlaceOf("")));
 }

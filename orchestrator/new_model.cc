@@ -147,6 +147,10 @@ const Graph* ModelSource::Imported() const {
              : nullptr;
 }
 
+bool ModelSource::KeepsInputShape() const {
+  return weights_.graph && InputShape(*weights_.graph) == InputShape(draft_);
+}
+
 bool ModelSource::GivesSigmoids(const pb::Manifest& manifest) const {
   if (!job_.train().loss().has_cross_entropy()) return false;
   if (onnx_.ended_in_sigmoid || draft_.producer(draft_.outputs()[0]).op == "sigmoid") return true;

@@ -18,6 +18,8 @@ class ModelSource {
   const Graph& draft() const { return draft_; }
   // That of the checkpoint that `weights` names, if it does.
   const pb::Manifest* earlier() const { return weights_.manifest ? &*weights_.manifest : nullptr; }
+  // Whether the model takes inputs of the shape that that checkpoint took.
+  bool KeepsInputShape() const;
   // Whether another program has trained the weights. Only then is there a config.
   bool is_from_elsewhere() const {
     return earlier() == nullptr && (job_.model().has_weights() || job_.model().has_onnx());

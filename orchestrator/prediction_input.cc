@@ -22,15 +22,19 @@ double NumberFor(const google::protobuf::RepeatedField<double>& numbers, int64_t
 // training data's means and deviations.
 bool LooksNormalized(const NpyFile& array, const pb::Preprocessing& scale) {
   constexpr int64_t kEnoughValues = 1'000'000;
-  constexpr double kEvidence = 10, kEvidencePerValue = 1;
+  constexpr double kEvidence = 10, kWidestNormal = 25;
   const int64_t count = std::min(Elements(array.shape()), kEnoughValues);
-  double log_ratio = 0;
+  double log_ratio = 0, mean_square = 0;
   for (int64_t i = 0; i < count; ++i) {
     const double value = array.Number(i), deviation = NumberFor(scale.std(), i, 1);
     const double standardized = (value - NumberFor(scale.mean(), i, 0)) / deviation;
     log_ratio += (standardized * standardized - value * value) / 2 + std::log(deviation);
+    mean_square += value * value / static_cast<double>(count);
   }
-  return log_ratio > std::max(kEvidence, kEvidencePerValue * static_cast<double>(count));
+  // The samples of one class may lie anywhere, so it takes more unless the spread is just right.
+  const double needed_per_value = std::abs(mean_square - 1) < 0.25 ? 0.15 : 1;
+  return mean_square < kWidestNormal &&
+         log_ratio > std::max(kEvidence, needed_per_value * static_cast<double>(count));
 }
 
 // Returns the type to read an array as that is not of bytes, for a model of pixels. It is read as
@@ -58,8 +62,7 @@ absl::StatusOr<DType> SettlePixelScale(const NpyFile& array, const Path& path,
     return BadInput(
         "%s holds %s values from %.4g to %.4g, and the scale of such pixels cannot be known. If "
         "they are the model's input, normalized already, add --raw. Else save them as whole "
-        "numbers "
-        "from 0 to %d.",
+        "numbers from 0 to %d.",
         path.string(), array.dtype(), values.least(), values.greatest(), static_cast<int>(white));
   }
   scale.set_pixels(false);

@@ -132,7 +132,7 @@ absl::StatusOr<bool> StageRunner::TakeSteps(Stage& stage) {
   const int64_t resumed_at = progress_.step(), end = current.first_step() + stage.steps;
   std::optional<Trainer> trainer;
   bool is_tuned = false;
-  LoaderWatch watch(/*reads_images=*/!workload_.train.set->facts().array);
+  LoaderWatch watch(workload_.train.set->facts(), workload_.spec().data().cache_mb());
   PaceWatch paces(coordinator_.world());
   Stopwatch stopwatch;
   while (true) {

@@ -79,7 +79,8 @@ absl::StatusOr<Teacher> ReadTeacher(const Path& path, const Workload& student,
   }
   const pb::Preprocessing &taught = teacher.manifest().preprocessing(),
                           &learning = student.manifest().preprocessing();
-  if (taught.label_mean() != learning.label_mean() || taught.label_std() != learning.label_std())
+  if (student.data_version() != DataVersion::kFirst &&
+      (taught.label_mean() != learning.label_mean() || taught.label_std() != learning.label_std()))
     return BadInput(
         "its outputs are on another scale than the job's. Train both on the same data, or start "
         "from it with model.weights.");

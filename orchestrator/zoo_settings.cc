@@ -17,8 +17,7 @@ absl::Status CheckArchitecture(const ModelConfig& config, const std::string& zoo
     return absl::OkStatus();
   return BadInput(
       "model.weights is for %s, as %s says, and not for the zoo's %s. Export that network, and "
-      "name "
-      "it as model.onnx.",
+      "name it as model.onnx.",
       Shown(config.architecture), config.path.string(), zoo);
 }
 

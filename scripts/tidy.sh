@@ -10,6 +10,8 @@ tidy_folder() {
   if [[ $1 == */cuda ]] && ! grep -q "/$1/" build-tidy/compile_commands.json; then return 0; fi
   local sources
   mapfile -t sources < <(git ls-files --cached --others --exclude-standard "$1/*.cc" | grep -v "^$1/cuda/")
+  # Device code is read as the emulator compiles it, as C++.
+  [[ $1 != tests/cuda ]] || mapfile -t -O "${#sources[@]}" sources < <(git ls-files '*.cu')
   local source others=()
   for source in "${sources[@]:1}"; do others+=("--extra-arg=--include=$PWD/$source"); done
   clang-tidy -p build-tidy --quiet "${others[@]}" "${sources[0]}" 2>&1 |

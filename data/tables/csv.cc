@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "data/classes.h"
 #include "data/tables/cells.h"
+#include "data/tables/column_survey.h"
 #include "data/tables/row_parser.h"
 #include "data/time_order.h"
 
@@ -46,6 +47,7 @@ class CsvScan {
         context_(parser.context()),
         path_(parser.table().file.path()),
         classes_(context_.version),
+        time_order_(context_.regression),
         values_(columns_.width),
         has_value_(columns_.features.size()) {}
 
@@ -134,18 +136,20 @@ class CsvScan {
 
   // Looks at all columns but the label, so that the choice of features does not change the split.
   void PrepareSplit(const RowParser::Cells& cells, double label) {
-    if (columns_.group) return index_.add_split_keys(Hash(ClassIn(CellOf(cells, *columns_.group))));
+    if (columns_.group)
+      return index_.add_split_keys(Hash(CategoryKey(CellOf(cells, *columns_.group))));
     uint64_t key = 0;
     std::vector<double> numbers;
     for (int column = 0; column < std::ssize(header_.names); ++column) {
       if (column == columns_.label || header_.IsUnnamed(column)) continue;
       const std::string_view cell = CellOf(cells, column);
       const std::optional<double> number = NumberIn(cell);
-      key = number ? Hash({}, key + std::bit_cast<uint64_t>(*number)) : Hash(cell, key);
+      key =
+          number ? Hash({}, key + std::bit_cast<uint64_t>(*number)) : Hash(CategoryKey(cell), key);
       numbers.push_back(number.value_or(NAN));
     }
     index_.add_split_keys(key);
-    time_order_.Add(context_.regression && !std::isnan(label) ? 0 : label, numbers);
+    time_order_.Add(label, numbers);
   }
 
   // Two stray quotes make one cell of all the rows between them.

@@ -12,6 +12,8 @@
 namespace octavo {
 namespace {
 
+constexpr char kHoldsNumbers[] = "this row holds numbers, not names.";
+
 struct Candidate {
   int64_t Filled() const {
     return std::ranges::count_if(header.names, std::not_fn(&std::string::empty));
@@ -105,6 +107,10 @@ bool CsvHeader::IsUnnamed(int column) const {
   return names[column].empty() || names[column].starts_with("Unnamed: 0");
 }
 
+bool LacksHeader(const absl::Status& status) {
+  return absl::StrContains(status.message(), kHoldsNumbers);
+}
+
 absl::StatusOr<CsvHeader> NumberColumns(const InputFile& file) {
   // Decimal commas split a row too, so a delimiter that is no comma goes first.
   ASSIGN_OR_RETURN(Candidate first, BestRow(file, "", [](const std::vector<Candidate>& rows) {
@@ -127,10 +133,8 @@ absl::StatusOr<CsvHeader> FindHeader(const InputFile& file, const std::string& e
   const bool counts_from_zero = std::ranges::count(best->header.names, "0") == 1 &&
                                 std::ranges::count(best->header.names, "1") == 1;
   if (!best->has_expected && !counts_from_zero && 2 * best->Numbers() > best->Filled())
-    return BadInput(
-        "%s: this row holds numbers, not names. If the file has no header, set csv.header to "
-        "false.",
-        place);
+    return BadInput("%s: %s If the file has no header, set csv.header to false.", place,
+                    kHoldsNumbers);
   return std::move(best->header);
 }
 

@@ -23,6 +23,9 @@ struct CsvHeader {
 // that holds `expected`, the name of a column, is preferred.
 absl::StatusOr<CsvHeader> FindHeader(const InputFile& file, const std::string& expected);
 
+// Whether FindHeader has failed because the first row holds numbers.
+bool LacksHeader(const absl::Status& status);
+
 // For a file without a row of names: finds the delimiter, and calls the columns 1, 2 and so on.
 absl::StatusOr<CsvHeader> NumberColumns(const InputFile& file);
 

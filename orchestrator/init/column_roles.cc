@@ -1,12 +1,23 @@
 #include "orchestrator/init/column_roles.h"
 
 #include <algorithm>
+#include <regex>
 
 #include "absl/strings/ascii.h"
 #include "base/hash.h"
 #include "data/tables/cells.h"
 
 namespace octavo {
+namespace {
+
+bool HasThousandsSeparators(std::string_view cell) {
+  constexpr size_t kLongestNumber = 40;
+  static const std::regex kGrouped(
+      "[-+]?[1-9][0-9]{0,2}(,|\\.|'| |\u00A0|\u202F)[0-9]{3}(\\1[0-9]{3})*([.,][0-9]+)?");
+  return cell.size() <= kLongestNumber && std::regex_match(cell.begin(), cell.end(), kGrouped);
+}
+
+}  // namespace
 
 // "PassengerId" and "passenger_id" have the same words.
 ColumnProfile::ColumnProfile(std::string name) : name_(std::move(name)) {
@@ -28,6 +39,10 @@ void ColumnProfile::See(std::string_view cell) {
     first_cells_.insert(Hash(cell));
   }
   const std::optional<double> number = NumberIn(cell);
+  if (!number && HasDigits(cell)) {
+    ++coded_cells_;
+    if (grouped_number_.empty() && HasThousandsSeparators(cell)) grouped_number_ = cell;
+  }
   if (!number) return;
   labels_.See(*number);
   least_ = std::min(least_, *number);
@@ -51,19 +66,26 @@ bool ColumnProfile::LooksLikeClasses() const {
          2 * std::ssize(survey_.Values()) <= survey_.filled();
 }
 
-bool ColumnProfile::TellsPosition() const {
+bool ColumnProfile::TellsPosition(bool regression) const {
   constexpr int64_t kEnoughSteps = 20;
   constexpr double kYear2001InSeconds = 1e9;
-  const bool is_named_as_time =
-      HasWord({"time", "timestamp", "date", "datetime", "ts", "epoch", "t", "millis", "frame"});
+  const bool is_named_as_time = HasWord({"time", "timestamp", "date", "datetime", "ts", "epoch",
+                                         "t", "millis", "frame", "seconds", "elapsed"});
   if (!survey_.IsNumeric()) return is_named_as_time && !(survey_.IsText() && LooksLikeClasses());
   // A clock or a counter may start again with each recording.
   const bool runs_one_way =
       steps_ >= kEnoughSteps && 10 * std::min(rises_, falls_) < std::max(rises_, falls_);
   const bool counts = runs_one_way && 10 * equal_steps_ > 8 * steps_;
   const bool is_unix_time = least_ > kYear2001InSeconds;
-  return counts || HasWord({"timestamp", "datetime"}) ||
+  const bool numbers_rows = last_step_ == 1 && (least_ == 0 || least_ == 1);
+  return (counts && (!regression || numbers_rows)) || HasWord({"timestamp", "datetime"}) ||
          (is_named_as_time && (runs_one_way || is_unix_time)) || (runs_one_way && is_unix_time);
+}
+
+bool ColumnProfile::HoldsCodes() const {
+  constexpr size_t kMostCodes = 20;
+  return !survey_.IsText() && survey_.HasQuantities() && LooksLikeClasses() &&
+         survey_.Values().size() <= kMostCodes;
 }
 
 bool ColumnProfile::IsId() const {

@@ -18,8 +18,15 @@ class ColumnProfile {
   // Whether it could hold a few classes, and not values to predict.
   bool LooksLikeClasses() const;
   bool HoldsValues() const { return survey_.IsNumeric() && labels_.AreValues(); }
+  // Whether it mixes numbers with many cells such as "A/5 21171", which cannot be filled over.
+  bool MixesNumbersAndCodes() const { return 10 * coded_cells_ > survey_.filled(); }
+  // A cell such as "1,234.5", or empty if there is none.
+  const std::string& grouped_number() const { return grouped_number_; }
   // A time or a counter, which tells where in the file a row is.
-  bool TellsPosition() const;
+  // For a regression, a setting that is swept in even steps is none.
+  bool TellsPosition(bool regression) const;
+  // Whether it has few enough values, such as "3+" or "18-25", to be categories.
+  bool HoldsCodes() const;
   // An id of a row or of a group of rows.
   bool IsId() const;
   // Whether it tells who or what was measured, and each of several has many rows.
@@ -29,7 +36,7 @@ class ColumnProfile {
   bool HasWord(std::initializer_list<std::string_view> words) const;
 
  private:
-  std::string name_;
+  std::string name_, grouped_number_;
   std::vector<std::string> words_;  // Of the name, in lower case.
   ColumnSurvey survey_;
   LabelSurvey labels_;
@@ -37,7 +44,7 @@ class ColumnProfile {
   int64_t steps_ = 0, falls_ = 0, rises_ = 0, equal_steps_ = 0;
   double least_ = HUGE_VAL;
   std::set<uint64_t> first_cells_;  // Their hashes.
-  int64_t first_cell_count_ = 0;
+  int64_t first_cell_count_ = 0, coded_cells_ = 0;
 };
 
 }  // namespace octavo

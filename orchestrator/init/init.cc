@@ -156,6 +156,8 @@ absl::Status ChooseHoldout(const DatasetPtr& set, const DataContext& context, Dr
     if (const Holdout parts = HoldOut(whole, *grouped.holdout);
         parts.held != nullptr && parts.unscored.empty()) {
       draft.holdout = grouped.holdout;
+      draft.data.notes.push_back("The hold-out keeps the samples of each " +
+                                 Shown(draft.data.group_column) + " together.");
       return absl::OkStatus();
     }
   }

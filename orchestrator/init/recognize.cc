@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "data/file_names.h"
 #include "data/listing.h"
 #include "data/npy_file.h"
 #include "data/npz.h"
+#include "data/tables/table_file.h"
 #include "orchestrator/init/recognize_coco.h"
 #include "orchestrator/init/recognize_images.h"
 #include "orchestrator/init/table_survey.h"
@@ -20,9 +22,32 @@ bool IsTable(const Path& path) {
 bool IsArray(const Path& path) { return HasWord(path.extension(), {"npy"}); }
 bool IsIdx(const Path& path) { return HasWord(path, {"idx1", "idx3", "idx4", "ubyte"}); }
 
-absl::StatusOr<Recognized> FromTables(const Paths& tables, const TableHints& hints) {
+// A competition's test file has all columns but the label. Empty if it lacks none, or several.
+std::string WithheldColumn(const Splits& splits, const std::string& encoding) {
+  const auto names_in = [&](const Path& path) {
+    pb::Source::Csv spec;
+    spec.set_path(path);
+    if (!encoding.empty()) spec.set_encoding(encoding);
+    const absl::StatusOr<TableFile> table = TableFile::Open(spec, "");
+    return table.ok() ? table->header.names : std::vector<std::string>();
+  };
+  std::vector<std::string> withheld = names_in(splits.train);
+  const std::vector<std::string> given = names_in(splits.scored);
+  const std::set<std::string> known(given.begin(), given.end());
+  std::erase_if(withheld, [&](const std::string& name) { return known.contains(name); });
+  return withheld.size() == 1 ? withheld[0] : "";
+}
+
+absl::StatusOr<Recognized> FromTables(const Paths& tables, TableHints hints) {
   ASSIGN_OR_RETURN(const Splits splits, FindSplits(tables));
+  const bool may_be_withheld = hints.label.empty() && !splits.scored.empty();
+  if (may_be_withheld) hints.label = WithheldColumn(splits, hints.encoding);
   ASSIGN_OR_RETURN(Recognized found, SurveyTable(splits.train, hints));
+  if (may_be_withheld && !hints.label.empty()) {
+    found.notes.push_back("The label is taken to be " + Shown(hints.label) +
+                          ", the one column that " + Shown(splits.scored.filename()) + " lacks.");
+    return found;
+  }
   if (splits.scored.empty()) return found;
   pb::Source::Csv& csv = *found.validation.emplace().mutable_csv();
   csv.set_path(splits.scored);

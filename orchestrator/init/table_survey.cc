@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "base/text.h"
 #include "data/classes.h"
 #include "data/tables/cells.h"
@@ -18,7 +17,7 @@ struct ProfiledTable {
   std::vector<ColumnProfile> columns;
 };
 
-absl::StatusOr<ProfiledTable> Profile(const pb::Source::Csv& spec, const std::string& expected) {
+absl::StatusOr<ProfiledTable> ProfileTable(const pb::Source::Csv& spec, const std::string& expected) {
   ASSIGN_OR_RETURN(const TableFile file, TableFile::Open(spec, expected));
   ProfiledTable table = {file.header, {file.header.names.begin(), file.header.names.end()}};
   RETURN_IF_ERROR(file.ForEachRow([&](const CsvReader& row) {
@@ -45,12 +44,11 @@ bool IsDataRow(const ProfiledTable& table) {
 // Sets `header` to false if the file has none.
 absl::StatusOr<ProfiledTable> ProfileWithOrWithoutHeader(pb::Source::Csv& spec,
                                                          const std::string& label) {
-  absl::StatusOr<ProfiledTable> named = Profile(spec, label.empty() ? "label" : label);
-  if (named.ok() ? !IsDataRow(*named) : !absl::StrContains(named.status().message(), "csv.header"))
-    return named;
+  absl::StatusOr<ProfiledTable> named = ProfileTable(spec, label.empty() ? "label" : label);
+  if (named.ok() ? !IsDataRow(*named) : !LacksHeader(named.status())) return named;
   pb::Source::Csv bare = spec;
   bare.set_header(false);
-  ASSIGN_OR_RETURN(ProfiledTable table, Profile(bare, ""));
+  ASSIGN_OR_RETURN(ProfiledTable table, ProfileTable(bare, ""));
   // The names of a spectrum's columns are numbers, but for that of its label.
   ASSIGN_OR_RETURN(const TableFile file, TableFile::Open(bare, ""));
   std::string odd_name;
@@ -66,14 +64,14 @@ absl::StatusOr<ProfiledTable> ProfileWithOrWithoutHeader(pb::Source::Csv& spec,
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(file.ForEachRow(see_first, 1));
-  if (!odd_name.empty()) return Profile(spec, odd_name);
+  if (!odd_name.empty()) return ProfileTable(spec, odd_name);
   spec = bare;
   return table;
 }
 
 // The x of a curve may count up, and is then all that there is to learn from.
-bool TellsPosition(const ProfiledTable& table, const ColumnProfile& column) {
-  return table.columns.size() > 2 && column.TellsPosition();
+bool TellsPosition(const ProfiledTable& table, const ColumnProfile& column, bool regression) {
+  return table.columns.size() > 2 && column.TellsPosition(regression);
 }
 
 absl::Status AskForLabel(const ProfiledTable& table) {
@@ -90,7 +88,7 @@ absl::StatusOr<int> GuessLabel(const ProfiledTable& table) {
   for (int i = 0; i < std::ssize(table.columns); ++i) {
     const ColumnProfile& column = table.columns[i];
     if (header.IsUnnamed(i) || column.IsId() || column.NamesGroups() ||
-        TellsPosition(table, column) ||
+        TellsPosition(table, column, /*regression=*/true) ||
         (!column.survey().IsNumeric() && column.survey().HasTooManyValues()))
       continue;
     candidates.push_back(i);
@@ -129,7 +127,7 @@ void NoteColumns(const std::string& text, const std::vector<std::string>& names,
   if (!names.empty()) found.notes.push_back(text + Listed(names) + ".");
 }
 
-void ChooseFeatures(const ProfiledTable& table, int label, Recognized& found) {
+absl::Status ChooseFeatures(const ProfiledTable& table, int label, Recognized& found) {
   pb::Source::Csv& csv = *found.train.mutable_csv();
   std::vector<std::string> no_features, unreadable, encoded, gappy;
   for (int i = 0; i < std::ssize(table.columns); ++i) {
@@ -139,16 +137,19 @@ void ChooseFeatures(const ProfiledTable& table, int label, Recognized& found) {
     if (column.NamesGroups() || RestatesLabel(column, table.columns[label])) {
       if (column.NamesGroups() && found.group_column.empty()) found.group_column = column.name();
       no_features.push_back(column.name());
-    } else if (column.IsId() || TellsPosition(table, column)) {
+    } else if (column.IsId() || TellsPosition(table, column, found.regression)) {
       csv.has_id() ? no_features.push_back(column.name()) : csv.set_id(column.name());
-    } else if (!survey.IsNumeric() &&
-               (survey.IsText() ? survey.HasTooManyValues() : !column.LooksLikeClasses())) {
+    } else if (!survey.IsText() && !column.grouped_number().empty()) {
+      return BadInput(
+          "the column %s has numbers with thousands separators, such as '%s'. Save them without.",
+          Shown(column.name()), column.grouped_number());
+    } else if (survey.IsText() ? survey.HasTooManyValues()
+                               : !column.HoldsCodes() &&
+                                     (!survey.IsNumeric() || column.MixesNumbersAndCodes())) {
       unreadable.push_back(column.name());
     } else {
-      const bool holds_codes =
-          !survey.IsText() && survey.HasQuantities() && column.LooksLikeClasses();
-      if (survey.IsText() || holds_codes) encoded.push_back(column.name());
-      if (holds_codes) csv.add_categories(column.name());
+      if (survey.IsText() || column.HoldsCodes()) encoded.push_back(column.name());
+      if (column.HoldsCodes()) csv.add_categories(column.name());
       if (survey.HasGaps()) gappy.push_back(column.name());
     }
   }
@@ -156,12 +157,15 @@ void ChooseFeatures(const ProfiledTable& table, int label, Recognized& found) {
     csv.mutable_ignore()->Add(names->begin(), names->end());
   if (!gappy.empty()) csv.mutable_fill()->set_method(pb::Source::Csv::Fill::MEAN);
   if (csv.has_id())
-    found.notes.push_back("The column " + Shown(csv.id()) + " names the rows, and is no feature.");
+    found.notes.push_back(
+        "The column " + Shown(csv.id()) +
+        " names the rows. To learn from it, remove 'id', and add 1 to model.input.");
   NoteColumns("Times, counters, ids and copies of the label are ignored: ", no_features, found);
-  NoteColumns("Free text, dates, numbers with units and empty columns are ignored: ", unreadable,
-              found);
+  NoteColumns("Free text, dates, codes, numbers with units and empty columns are ignored: ",
+              unreadable, found);
   NoteColumns("Text becomes one feature for each of its values, in ", encoded, found);
   NoteColumns("Cells without a value get their column's mean, in ", gappy, found);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -182,7 +186,7 @@ absl::StatusOr<Recognized> SurveyTable(const Path& path, const TableHints& hints
   if (hints.label.empty())
     found.notes.push_back("The label is taken to be the column " + Shown(csv.label()) +
                           ". For another: octavo init --label COLUMN");
-  ChooseFeatures(table, *label, found);
+  RETURN_IF_ERROR(At(path.string(), ChooseFeatures(table, *label, found)));
   return found;
 }
 

@@ -158,8 +158,7 @@ absl::Status CheckNormalize(const pb::Normalize& normalize, int64_t channels) {
   if (normalize.method() == pb::Normalize::IMAGENET && channels != 3)
     return BadInput(
         "data.normalize is imagenet, which is for 3 channels, but model.input has %d. Give the "
-        "mean "
-        "and std that the weights were trained with.",
+        "mean and std that the weights were trained with.",
         channels);
   for (const auto& [name, count] :
        {std::pair("mean", normalize.mean_size()), {"std", normalize.std_size()}}) {

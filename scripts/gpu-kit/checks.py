@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from commands import FAILED, KIT, PASSED, Commands, Result
+from kit_commands import FAILED, KIT, PASSED, Commands, Result
 
 UNITS = str(KIT / "bin/octavo_tests")
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import checks
 import speed
-from commands import KIT, OCTAVO, Commands
+from kit_commands import KIT, OCTAVO, Commands
 
 TIMINGS = {
     "speed": speed.beside_pytorch,

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from commands import KIT, PASSED, Commands
+from kit_commands import KIT, PASSED, Commands
 
 STEPS = {"cnn": 2000, "resnet18": 200, "mobilenet_v2": 200}
 BATCHES, MICRO_BATCHES = (128, 256), (16, 32, 64, 128)

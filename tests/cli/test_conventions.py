@@ -10,6 +10,7 @@ import yaml
 from harness import assert_near, octavo, predict, read_csv, report, summary, write_job
 from PIL import Image
 from safetensors.torch import save_file
+from test_images import folder_job, photo
 from test_pretrained import channels_first, stirred, zoo_job
 from test_tables import SCORE, X, table_job, write_table
 from torch import nn
@@ -67,6 +68,10 @@ def test_a_config_beside_the_model_gives_the_order_of_its_classes(tmp_path):
     job = pixel_classifier(tmp_path, names, normalize="unit")
     (tmp_path / "config.json").write_text(json.dumps({"id2label": dict(enumerate(names))}))
     assert accuracy(job) == 1
+    (tmp_path / "config.json").write_text(json.dumps({"label_names": list("LKJIHGFEDCBA")}))
+    assert accuracy(job) == 1
+    (tmp_path / "config.json").write_text(json.dumps({"label_names": list("zyxwvutsrqpo")}))
+    assert "must give the order" in octavo("plan", job, status=2).stderr
 
 
 def test_outside_weights_need_a_scale_of_pixels_and_take_it_by_name(tmp_path, run):
@@ -81,6 +86,9 @@ def test_outside_weights_need_a_scale_of_pixels_and_take_it_by_name(tmp_path, ru
     }.items():
         octavo("train", job, "--overwrite", sets=[f"data.normalize={name}"])
         assert_near(predict(run, pixels, tmp_path), expected.reshape(1, 12), 1e-5)
+    assert (
+        "This data has" in octavo("plan", job, sets=["data.normalize=standardize"], status=2).stderr
+    )
     assert "3 channels" in octavo("plan", job, sets=["data.normalize=imagenet"], status=2).stderr
     for_bytes = ["data.normalize={mean: 127.5, std: 127.5}"]
     assert "Divide its mean" in octavo("train", job, "--overwrite", sets=for_bytes, status=2).stderr
@@ -146,6 +154,39 @@ def test_standardize_keeps_a_checkpoints_statistics(tmp_path, run):
         json.loads((at / "model.json").read_text()) for at in (tmp_path / "first", run)
     )
     assert second["preprocessing"] == first["preprocessing"]
+
+
+def test_a_checkpoints_crop_is_kept(tmp_path, run):
+    for i in range(8):
+        (tmp_path / f"images/{i % 2}").mkdir(parents=True, exist_ok=True)
+        photo(40, 12, i).save(tmp_path / f"images/{i % 2}/{i}.png")
+    job = folder_job(tmp_path, [8, 8, 3], resize=10, validation={"image_folder": "images"})
+    first = report("train", write_job(tmp_path, job), "-o", tmp_path / "first")["stages"][1]
+    del job["data"]["resize"]
+    job["model"] = {"weights": "first/final.safetensors"}
+    job["train"]["stages"] = [{"mode": "qat", "steps": 0}]
+    assert (
+        report("train", write_job(tmp_path, job))["stages"][0]["validation"] == first["validation"]
+    )
+    assert json.loads((run / "model.json").read_text())["preprocessing"]["resize"] == 10
+
+
+def test_a_student_takes_its_teachers_statistics_and_units(tmp_path, run):
+    job = table_job(tmp_path, 50 + SCORE, 1, loss="mse")
+    octavo("train", write_job(tmp_path, job), "-o", tmp_path / "first")
+    job["data"]["holdout"] = 0.4
+    job["train"]["stages"][0]["distill"] = {"teacher": "first/final.safetensors"}
+    octavo("train", write_job(tmp_path, job))
+    first, second = (
+        json.loads((at / "model.json").read_text()) for at in (tmp_path / "first", run)
+    )
+    assert all(second[key] == first[key] for key in ["preprocessing", "regression"])
+    job = table_job(tmp_path, 5e4 + 1e3 * SCORE, 1, loss="mse") | {
+        "model": {"weights": "first/final.safetensors"}
+    }
+    assert (
+        "Give the labels in its units" in octavo("plan", write_job(tmp_path, job), status=2).stderr
+    )
 
 
 def test_a_port_from_tensorflow_keeps_its_padding_and_epsilon_in_later_runs(tmp_path, run):

@@ -149,6 +149,9 @@ COLUMNS = {
     "subject": np.arange(200) // 20,
     "label": np.arange(200) % 3,
     "label_name": np.array(["a", "b", "c"])[np.arange(200) % 3],
+    "ticket": [f"{'A/5 ' * (i % 4 == 0)}{i * i}" for i in range(200)],
+    "weight": [f"1 {i:03}.5" for i in RANDOM.permutation(200)],
+    "speed": 500 + 15 * np.arange(200),
     "smoker": RANDOM.choice(["Yes", "no"], 200),
 }
 
@@ -168,6 +171,8 @@ def init_table(folder, names, *flags, status=0):
         ("timestamp sample DeviceId x y z activity", "activity", 3),
         ("x y z activity timestamp", "activity", 3),
         ("z y", "y", 1),
+        ("speed z y", "y", 2),
+        ("ticket x activity", "activity", 1),
         ("x smoker activity label label_name", "label", 4),
     ],
 )
@@ -180,6 +185,17 @@ def test_the_label_and_the_features_are_told_from_the_rest(names, label, feature
 
 def test_it_asks_where_no_column_is_the_label(tmp_path):
     assert "--label" in init_table(tmp_path, "x y z", status=2)
+
+
+def test_a_feature_is_not_dropped_for_its_thousands_separators(tmp_path):
+    assert "thousands separators" in init_table(tmp_path, "weight x activity", status=2)
+
+
+def test_the_label_is_the_column_that_the_test_file_lacks(tmp_path):
+    rows = "".join(f"{y},{i * i % 11},{'SC'[i % 3 > 0]}\n" for i, y in enumerate(LABELS))
+    (tmp_path / "train.csv").write_text("Survived,Fare,Embarked\n" + rows)
+    (tmp_path / "test.csv").write_text("Fare,Embarked\n1,S\n")
+    assert "(0 and 1)" in report("init", ".", cwd=tmp_path)["found"]
 
 
 def test_a_subjects_rows_stay_together(tmp_path, run):

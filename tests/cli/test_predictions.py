@@ -40,6 +40,17 @@ def test_pixels_of_any_type_are_taken_where_their_scale_is_clear(finished, tmp_p
     assert (np.load(tmp_path / "y.npy") == expected).all()
 
 
+def test_bytes_are_refused_by_a_model_of_floats_from_0_to_1(job, run, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (32, 12, 12, 1)).astype("u1")
+    np.savez(tmp_path / "d.npz", x=pixels / 255, y=np.arange(32) % 4)
+    source = f"{{npy: {{inputs: {tmp_path}/d.npz, labels: {tmp_path}/d.npz}}}}"
+    octavo("train", job, sets=[f"data={{train: {source}, normalize: standardize}}"])
+    for other in [pixels, np.float32(pixels)]:
+        np.save(tmp_path / "x.npy", other)
+        result = octavo("predict", run, tmp_path / "x.npy", "-o", tmp_path / "y.npy", status=2)
+        assert "on another scale" in result.stderr
+
+
 def test_an_empty_row_keeps_its_place(prices, tmp_path):
     (tmp_path / "q.csv").write_text("a,b,c\n4,-300,0\n,,\n6,-300,0\n,,\n")
     octavo("predict", prices, tmp_path / "q.csv", "-o", tmp_path / "p.csv", ranks=2)

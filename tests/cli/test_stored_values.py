@@ -78,6 +78,24 @@ def test_validation_masks_with_another_palette_are_read_like_the_training_masks(
     assert report("eval", run)["mean_iou"] == iou(run) > 0.95
 
 
+def test_indices_that_share_a_colour_stay_two_classes(tmp_path, run):
+    def all_black(mask):
+        image = Image.fromarray(np.uint8(mask), "P")
+        image.putpalette(bytes(9))
+        return image
+
+    octavo("train", write_job(tmp_path, mask_job(tmp_path, save=all_black)))
+    assert report("eval", run)["mean_iou"] == iou(run) > 0.95
+
+
+def test_a_sentinel_that_flattens_its_column_is_pointed_out(tmp_path):
+    job = write_job(tmp_path, table_job(tmp_path, SCORE > 0, 2))
+    assert "extreme values" not in octavo("plan", job).stderr
+    with_gaps = np.where(np.arange(300) % 40 == 0, -9999, X[:, 0])
+    write_table(tmp_path / "t.csv", {"a": with_gaps, "b": X[:, 1], "c": X[:, 2], "y": SCORE > 0})
+    assert "most values of a are alike" in octavo("plan", job).stderr
+
+
 def test_255_far_above_the_classes_is_no_class(tmp_path, run):
     masks = MASKS.copy()
     masks[:, 0] = 255

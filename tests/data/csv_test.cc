@@ -121,6 +121,8 @@ TEST_F(CsvTest, SpellingsOfOneClassAreOneClass) {
               ElementsAre("caf\u00E9", "tea"));
   EXPECT_THAT(Must(Open("a,y\n1,TRUE\n2,False\n3,true\n4,FALSE\n"))->facts().classes,
               ElementsAre("False", "true"));
+  EXPECT_THAT(Must(Open("a,y\n1,Yes\n2,Partial\n3,No\n"))->facts().classes,
+              ElementsAre("No", "Partial", "Yes"));
   EXPECT_THAT(Must(Open("a,y\n1,NA\n2,EU\n", {.classes = {"EU", "NA"}}))->facts().classes,
               ElementsAre("EU", "NA"));
 }

@@ -19,7 +19,8 @@ class HoldoutTest : public ::testing::Test {
     spec_.set_path(folder_.Write("t.csv", text));
     spec_.set_id("id");
     spec_.set_label("y");
-    return HoldOut(Must(OpenCsv(spec_, {.holdout = holdout_})), holdout_);
+    return HoldOut(Must(OpenCsv(spec_, {.regression = regression_, .holdout = holdout_})),
+                   holdout_);
   }
 
   static RowNames NamesIn(const DatasetPtr& set) {
@@ -39,6 +40,7 @@ class HoldoutTest : public ::testing::Test {
   TempFolder folder_;
   pb::Source::Csv spec_;
   pb::Data::Holdout holdout_;
+  bool regression_ = false;
   std::mt19937 random_{15};
 };
 
@@ -116,6 +118,13 @@ TEST_F(HoldoutTest, RowsThatAreOnlySortedAreNotInTimeOrder) {
     }
     EXPECT_FALSE(Split(text).in_blocks) << rows;
   }
+}
+
+TEST_F(HoldoutTest, RowsSortedByTheirTargetAreNotInTimeOrder) {
+  regression_ = true;
+  std::string text = "id,area,y\n";
+  for (int i = 0; i < 1000; ++i) absl::StrAppend(&text, i, ",", i + 5 * Noise(), ",", i, "\n");
+  EXPECT_FALSE(Split(text).in_blocks);
 }
 
 TEST_F(HoldoutTest, AColumnKeepsItsGroupsWholeAndIsNoFeature) {

@@ -3,6 +3,7 @@
 #include "data/images/drawing.h"
 #include "data/images/framing.h"
 #include "data/images/image_file.h"
+#include "formats/description.h"
 #include "formats/json.h"
 #include "formats/png_writer.h"
 #include "graph/model.h"
@@ -13,7 +14,7 @@ namespace {
 
 std::vector<Detection> DetectionsOn(Size image, const Predictor& predictor,
                                     const SampleOutputs& outputs) {
-  const Framing framing(SizeOfImage(InputShape(predictor.model)), predictor.job.data().resize());
+  const Framing framing(SizeOfImage(InputShape(predictor.model)), ResizeOf(predictor.manifest));
   return DetectionsIn(framing.Choose(image).frame(), outputs.back());
 }
 

@@ -2,6 +2,7 @@
 
 #include "data/images/framing.h"
 #include "data/images/image_file.h"
+#include "formats/description.h"
 #include "formats/png_writer.h"
 #include "graph/model.h"
 #include "worker/predictions/predictions.h"
@@ -15,7 +16,7 @@ class MaskFolder final : public PngFolder {
   MaskFolder(Path folder, const Predictor& predictor, const Dataset& samples)
       : PngFolder(std::move(folder), samples),
         size_(SizeOfImage(InputShape(predictor.model))),
-        framing_(size_, predictor.job.data().resize()),
+        framing_(size_, ResizeOf(predictor.manifest)),
         values_(predictor.manifest.preprocessing().mask_values().begin(),
                 predictor.manifest.preprocessing().mask_values().end()) {}
 

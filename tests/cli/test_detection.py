@@ -95,8 +95,12 @@ def test_pycocotools_reports_our_scores(change, trained, tmp_path):
     assert 0.1 < ours["map"] < ours["map50"] < 0.9
     assert [ours["map"], ours["map50"]] == pytest.approx(judge.stats[:2], abs=1e-9)
     by_class = judge.eval["precision"][:, :, :, 0, -1].mean((0, 1))
-    assert [one["ap"] for one in ours["per_class"] if one["samples"]] == pytest.approx(
-        by_class[by_class >= 0]
+    name_of = {category["id"]: category["name"] for category in coco["categories"]}
+    theirs = {
+        name_of[i]: ap for i, ap in zip(judge.params.catIds, by_class, strict=True) if ap >= 0
+    }
+    assert {one["name"]: one["ap"] for one in ours["per_class"] if one["samples"]} == pytest.approx(
+        theirs
     )
 
 
@@ -331,13 +335,15 @@ def test_a_class_that_the_annotations_lack_does_not_take_anothers_id(trained, tm
     assert {(box["category_id"], box["class"]) for box in results} == {(2, "disc")}
 
 
-def test_results_replace_only_results_and_a_lost_description_is_noted(trained, tmp_path):
+def test_results_replace_only_results_and_a_description_is_not_lost(trained, tmp_path):
     octavo("export", trained, "-o", tmp_path / "m.tflite")
     assert (
         "other than results" in octavo("eval", trained, "-o", tmp_path / "m.json", status=2).stderr
     )
     in_float = trained / "checkpoints/stage-0.safetensors"
-    assert "no longer describes" in octavo("export", in_float, "-o", tmp_path / "m.onnx").stdout
+    description = (tmp_path / "m.json").read_text()
+    assert "another name" in octavo("export", in_float, "-o", tmp_path / "m.onnx", status=2).stderr
+    assert (tmp_path / "m.json").read_text() == description
 
 
 def test_the_backbone_takes_mobilenet_v2_weights(tmp_path, run):
@@ -345,6 +351,7 @@ def test_the_backbone_takes_mobilenet_v2_weights(tmp_path, run):
     save_file(theirs, tmp_path / "backbone.safetensors")
     job = shapes_job(tmp_path)
     job["model"] |= {"weights": "backbone.safetensors", "freeze": "features"}
+    job["data"]["normalize"] = "imagenet"
     octavo("train", write_job(tmp_path, job))
     ours = load_file(run / "final.safetensors")
     assert (ours["features.17.conv.2.weight"] == theirs["features.17.conv.2.weight"].numpy()).all()

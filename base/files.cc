@@ -46,6 +46,20 @@ absl::Status WriteAll(int descriptor, std::string_view bytes, const Path& path) 
   return absl::OkStatus();
 }
 
+absl::Status OpenAndWrite(const Path& path, int flags, std::string_view bytes) {
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, kFileMode);
+  if (descriptor < 0) return CannotWrite(path);
+  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+  return WriteAll(descriptor, bytes, path);
+}
+
+std::shared_ptr<const int> SharedDescriptor(int descriptor) {
+  return {new int(descriptor), [](const int* owned) {
+            close(*owned);
+            delete owned;
+          }};
+}
+
 }  // namespace
 
 bool Exists(const Path& path) {
@@ -136,10 +150,7 @@ absl::StatusOr<InputFile> InputFile::Unpacked(const Path& path, int64_t limit, U
 absl::StatusOr<InputFile> InputFile::Owning(int descriptor, const Path& path) {
   if (descriptor < 0) return CannotRead(path);
   InputFile file;
-  file.descriptor_.reset(new int(descriptor), [](const int* owned) {
-    close(*owned);
-    delete owned;
-  });
+  file.descriptor_ = SharedDescriptor(descriptor);
   struct stat info = {};
   if (fstat(descriptor, &info) != 0) return CannotRead(path);
   if (!S_ISREG(info.st_mode)) return BadInput("%s is not a file. Check the path.", path.string());
@@ -158,6 +169,23 @@ absl::Status InputFile::Read(int64_t offset, int64_t count, std::string& out) co
     done += got;
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<HeldFolder> HeldFolder::Open(const Path& path) {
+  const int descriptor = open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return CannotRead(path);
+  HeldFolder folder;
+  folder.path_ = path;
+  folder.handle_ = "/proc/self/fd/" + std::to_string(descriptor);
+  folder.descriptor_ = SharedDescriptor(descriptor);
+  return folder;
+}
+
+Path HeldFolder::Find() const {
+  if (IsSameFile(handle_, path_)) return path_;
+  std::error_code error;
+  const Path moved = std::filesystem::read_symlink(handle_, error);
+  return IsSameFile(handle_, moved) ? moved : handle_;
 }
 
 void MappedFile::Release() const { madvise(const_cast<char*>(data_.get()), size_, MADV_DONTNEED); }
@@ -221,10 +249,11 @@ absl::Status WriteFile(const Path& path, std::string_view bytes) {
 }
 
 absl::Status AppendToFile(const Path& path, std::string_view bytes) {
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, kFileMode);
-  if (descriptor < 0) return CannotWrite(path);
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  return WriteAll(descriptor, bytes, path);
+  return OpenAndWrite(path, O_CREAT | O_APPEND, bytes);
+}
+
+absl::Status OverwriteInPlace(const Path& path, std::string_view bytes) {
+  return OpenAndWrite(path, /*flags=*/0, bytes);
 }
 
 bool FileLock::IsHeld(const Path& path) {

@@ -56,6 +56,20 @@ class InputFile {
   int64_t size_ = 0;
 };
 
+// A folder that stays the same one when it is moved, or when another takes its name.
+class HeldFolder {
+ public:
+  static absl::StatusOr<HeldFolder> Open(const Path& path);
+
+  // Where it is now. Once it has been removed, this is a path under which nothing can be written.
+  Path Find() const;
+  bool WasRemoved() const { return Find() == handle_; }
+
+ private:
+  Path path_, handle_;
+  std::shared_ptr<const int> descriptor_;
+};
+
 // A file mapped into memory, read-only. Copies share the mapping.
 class MappedFile {
  public:
@@ -95,6 +109,8 @@ class AtomicFile {
 
 absl::Status WriteFile(const Path& path, std::string_view bytes);
 absl::Status AppendToFile(const Path& path, std::string_view bytes);
+// Writes over the start of a file, which needs no free space if the file is as long already.
+absl::Status OverwriteInPlace(const Path& path, std::string_view bytes);
 
 // An exclusive lock on a file, which ends with the object or the process.
 class FileLock {

@@ -1,5 +1,8 @@
 #include "base/thread_pool.h"
 
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
 #include "base/status.h"
 
 namespace octavo {
@@ -15,11 +18,15 @@ void AwaitChange(const std::atomic<T>& value, T old) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int size) : orders_(size) {
+ThreadPool::ThreadPool(int size) : orders_(size), thrown_(std::max(size, 1)) {
+  absl::Cleanup if_one_cannot_start = [this] { EndThreads(); };
   for (int i = 1; i < size; ++i) threads_.emplace_back([this, i] { Serve(i); });
+  std::move(if_one_cannot_start).Cancel();
 }
 
-ThreadPool::~ThreadPool() {
+ThreadPool::~ThreadPool() { EndThreads(); }
+
+void ThreadPool::EndThreads() {
   work_ = nullptr;
   for (auto& order : orders_) {
     ++order;
@@ -37,8 +44,20 @@ void ThreadPool::Run(int count, absl::FunctionRef<void(int)> work) {
     ++orders_[i];
     orders_[i].notify_one();
   }
-  work(0);
+  Work(0);
   while (const int running = running_) AwaitChange(running_, running);
+  for (int i = 0; i < count; ++i) {
+    if (thrown_[i]) std::rethrow_exception(thrown_[i]);
+  }
+}
+
+void ThreadPool::Work(int index) {
+  if (thrown_[index]) thrown_[index] = nullptr;
+  try {
+    (*work_)(index);
+  } catch (...) {
+    thrown_[index] = std::current_exception();
+  }
 }
 
 void ThreadPool::ForEach(int64_t count, absl::FunctionRef<void(int64_t)> work) {
@@ -52,7 +71,7 @@ void ThreadPool::Serve(int index) {
   for (uint32_t served = 0;; ++served) {
     AwaitChange(orders_[index], served);
     if (work_ == nullptr) return;
-    (*work_)(index);
+    Work(index);
     --running_;
     running_.notify_one();
   }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <thread>
 #include <vector>
 
@@ -9,7 +10,8 @@
 
 namespace octavo {
 
-// A fixed team of threads, of which the caller of Run is the first. One Run at a time.
+// A fixed team of threads, of which the caller of Run is the first. One Run at a time. What
+// the work throws, such as for lack of memory, comes out of Run once all threads are done.
 class ThreadPool {
  public:
   explicit ThreadPool(int size);
@@ -27,8 +29,11 @@ class ThreadPool {
 
  private:
   void Serve(int index);
+  void Work(int index);
+  void EndThreads();
 
   std::vector<std::atomic<uint32_t>> orders_;  // Per thread: how many it has been given.
+  std::vector<std::exception_ptr> thrown_;     // Per thread.
   std::atomic<int> running_ = 0;
   const absl::FunctionRef<void(int)>* work_ = nullptr;  // Null orders a thread to end.
   std::vector<std::thread> threads_;

@@ -20,7 +20,7 @@ struct Flags {
   std::string device;    // Empty for the job's own.
   std::string launcher;  // Likewise.
   std::string assumed_gpu;
-  std::vector<std::string> command;
+  std::vector<std::string> command, sweeps;
   bool overwrite = false, profile = false, dry_run = false, follow = false, json = false;
   bool print_passes = false, raw = false;
 };

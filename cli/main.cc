@@ -1,8 +1,10 @@
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
+#include <system_error>
 #include <tuple>
 
 #include "base/log.h"
@@ -11,16 +13,32 @@
 namespace octavo {
 namespace {
 
-absl::StatusOr<Report> Run(int argc, char** argv, World& world) {
+// Libraries throw when memory or threads run out.
+template <class Work>
+auto Catching(Work work) -> decltype(work()) {
   try {
-    return ParseCommandLine(argc, argv)(world);
+    return work();
   } catch (const std::bad_alloc&) {
     return WouldRepeat(
         "Out of memory. Lower train.batch, train.micro_batch or --threads, or make the model "
         "smaller.");
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::resource_unavailable_try_again)
+      return absl::InternalError(error.what());
+    return WouldRepeat(
+        "Cannot start another thread. Lower --threads, or raise the limits on processes and "
+        "memory.");
   } catch (const std::exception& error) {
     return absl::InternalError(error.what());
   }
+}
+
+// If a standard stream is closed, the next file that is opened gets its number, and its text. The
+// stand-ins cannot be written to either.
+void FillClosedDescriptors() {
+  int descriptor = 0;
+  while (descriptor >= 0 && descriptor <= STDERR_FILENO) descriptor = open("/dev/null", O_RDONLY);
+  close(descriptor);
 }
 
 int Print(const absl::StatusOr<Report>& report, bool json) {
@@ -45,18 +63,20 @@ void ReportLostMapping(int /*signal*/) {
 }
 
 int Main(int argc, char** argv) {
+  FillClosedDescriptors();
   // A full disk or a closed pipe is an error to report, not a reason to die.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
   if (argc > 1 && argv[1] == std::string_view("complete"))
     return Print(CompleteCommandLine({argv + 2, argv + argc}), /*json=*/false);
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
-  const absl::StatusOr<std::unique_ptr<World>> joined = World::Join();
+  const absl::StatusOr<std::unique_ptr<World>> joined =
+      Catching([&] { return World::Join([&] { return TimeoutOfCommandLine(argc, argv); }); });
   if (!joined.ok()) return Print(joined.status(), json);
   std::signal(SIGBUS, ReportLostMapping);
   World& world = **joined;
 
-  absl::StatusOr<Report> report = Run(argc, argv, world);
+  absl::StatusOr<Report> report = Catching([&] { return ParseCommandLine(argc, argv)(world); });
   if (!report.ok()) report = world.WithSilentRanks(report.status());
   const bool failed_alone = !report.ok() && !world.failed_together();
   if (failed_alone && !world.leads()) report = At(world.NameOf(world.rank()), report.status());

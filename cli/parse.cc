@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/complete.h"
 #include "cli/version.h"
+#include "orchestrator/inputs.h"
 #include "placement/devices.h"
 
 namespace octavo {
@@ -88,6 +89,7 @@ class Parser {
   }
 
   const CLI::App& app() const { return app_; }
+  const Flags& flags() const { return flags_; }
 
   Invocation Parse(int argc, const char* const* argv) {
     try {
@@ -152,18 +154,24 @@ class Parser {
                                     "JOB", OnLeader(SubmitCommand))));
     submit.add_option("--launcher", flags_.launcher, "Where to start it")
         ->check(CLI::IsMember({"local", "slurm", "kubernetes"}));
+    submit
+        .add_option("--sweep", flags_.sweeps, "Submit a run for each combination of these values")
+        ->type_name("KEY=[A,B]")
+        ->allow_extra_args(false);
     submit.add_flag("--dry-run", flags_.dry_run, "Check the job, and print what would be started");
-    const auto on_run = [&](const char* name, const char* help, auto command) -> CLI::App& {
+    constexpr char kRuns[] = "A run folder, or a folder of them";
+    const auto on_run = [&](const char* name, const char* help, auto command,
+                            const char* operand = "A run folder") -> CLI::App& {
       CLI::App& app = Add(name, help, OnLeader(command));
-      app.add_option("RUN", flags_.path, "A run folder")->required()->check(NotEmpty);
+      app.add_option("RUN", flags_.path, operand)->required()->check(NotEmpty);
       return app;
     };
     Add("status", "Show how runs stand", OnLeader(StatusCommand))
         .add_option("RUN", flags_.path, "A run folder, or a folder of them; by default runs");
     on_run("logs", "Print a run's log", LogsCommand)
         .add_flag("-f,--follow", flags_.follow, "Go on until the run ends");
-    on_run("wait", "Wait for a run to end, and exit with its status", WaitCommand);
-    on_run("cancel", "Have a run write a checkpoint and end", CancelCommand);
+    on_run("wait", "Wait for a run to end, and exit with its status", WaitCommand, kRuns);
+    on_run("cancel", "Have a run write a checkpoint and end", CancelCommand, kRuns);
     on_run("supervise", "", SuperviseCommand).group("")->add_option("COMMAND", flags_.command);
     Add("count-gpus", "", OnLeader(CountGpusCommand)).group("");
   }
@@ -217,6 +225,17 @@ class Parser {
 Report CompleteCommandLine(const std::vector<std::string>& words) {
   const std::vector<std::string> found = Completions(Parser().app(), words);
   return {.text = AsLines(found), .exit_code = found.empty() ? 1 : 0};
+}
+
+double TimeoutOfCommandLine(int argc, const char* const* argv) {
+  Parser parser;
+  parser.Parse(argc, argv);
+  const Flags& flags = parser.flags();
+  const double otherwise = pb::Launch().timeout_seconds();
+  // A pipe can be read only once.
+  if (!IsFolder(flags.path) && !InputFile::Open(flags.path).ok()) return otherwise;
+  const absl::StatusOr<JobInput> input = ReadJobInput(flags.path, flags.changes, flags.output);
+  return input.ok() ? input->job.spec.launch().timeout_seconds() : otherwise;
 }
 
 Invocation ParseCommandLine(int argc, const char* const* argv) {

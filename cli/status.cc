@@ -1,12 +1,15 @@
 // The commands on a run that has been started.
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "formats/scores.h"
 #include "orchestrator/launch/follow.h"
+#include "orchestrator/launch/sweep.h"
 
 namespace octavo {
 namespace {
@@ -25,6 +28,28 @@ std::vector<std::string> RowOf(const RunStatus& status) {
       when(pulse.has_devices(), pulse.devices())};
 }
 
+bool IsOneSweep(const std::vector<RunStatus>& runs) {
+  return std::ranges::any_of(runs,
+                             [](const RunStatus& run) { return run.trial.settings_size() > 0; }) &&
+         std::ranges::all_of(runs, [&](const RunStatus& run) {
+           return run.folder.parent_path() == runs[0].folder.parent_path();
+         });
+}
+
+// For each key of a sweep in which the trials differ, the value in each.
+std::map<std::string, std::vector<std::string>> DifferingKeys(const std::vector<RunStatus>& runs) {
+  std::map<std::string, std::vector<std::string>> columns;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    for (const pb::Launch::Entry& setting : runs[i].trial.settings())
+      columns.try_emplace(setting.key(), runs.size(), "-").first->second[i] =
+          Shown(setting.value());
+  }
+  std::erase_if(columns, [&](const auto& column) {
+    return std::ranges::count(column.second, column.second[0]) == std::ssize(runs);
+  });
+  return columns;
+}
+
 std::string StatusTable(const std::vector<RunStatus>& runs) {
   std::vector<std::vector<std::string>> rows = {
       {"run", "state", "step", "validation", "samples/s", "left", "restarts", "devices"}};
@@ -33,10 +58,52 @@ std::string StatusTable(const std::vector<RunStatus>& runs) {
     rows.push_back(RowOf(status));
     if (!status.detail.empty()) details.push_back(rows.back()[0] + ": " + status.detail);
   }
+  if (IsOneSweep(runs)) {
+    auto place = std::ranges::find(rows[0], "validation") - rows[0].begin();
+    for (const auto& [key, values] : DifferingKeys(runs)) {
+      for (size_t i = 0; i < rows.size(); ++i)
+        rows[i].insert(rows[i].begin() + place, i == 0 ? key : values[i - 1]);
+      ++place;
+    }
+  }
   return Table(rows) + AsLines(details);
 }
 
 Report ReportOf(const RunStatus& status) { return {ToJson(status), StatusTable({status})}; }
+
+// Those that can be read or not. The trials of a sweep come best first.
+std::vector<RunStatus> StatusesIn(const Path& folder) {
+  std::vector<Path> paths = RunsIn(folder);
+  if (IsRunFolder(folder)) paths.push_back(folder);
+  std::vector<RunStatus> runs;
+  for (const Path& run : paths) {
+    const absl::StatusOr<RunStatus> status = StatusOf(run);
+    runs.push_back(
+        status.value_or(RunStatus{run, "unknown", std::string(status.status().message()), 1}));
+  }
+  if (IsOneSweep(runs)) SortBestFirst(runs);
+  return runs;
+}
+
+Report ReportOf(const std::vector<RunStatus>& runs) {
+  Json list = Json::array();
+  for (const RunStatus& status : runs) list.push_back(ToJson(status));
+  return {{{"runs", list}}, StatusTable(runs)};
+}
+
+bool IsFolderOfRuns(const Path& path) { return !IsRunFolder(path) && !RunsIn(path).empty(); }
+
+Report WaitForAll(const Path& folder) {
+  int exit = 0;
+  for (const Path& run : RunsIn(folder)) {
+    const RunStatus status = WaitFor(run).value_or(RunStatus{.exit = 1});
+    // A failure counts for more than a stop.
+    if (status.exit != 0 && (exit == 0 || exit == kStopped)) exit = status.exit;
+  }
+  Report report = ReportOf(StatusesIn(folder));
+  report.exit_code = exit;
+  return report;
+}
 
 }  // namespace
 
@@ -46,25 +113,23 @@ absl::StatusOr<Report> StatusCommand(const Flags& flags) {
     ASSIGN_OR_RETURN(const RunStatus status, StatusOf(path));
     return ReportOf(status);
   }
-  std::vector<RunStatus> runs;
-  Json list = Json::array();
-  std::vector<Path> found = RunsIn(path);
-  if (IsRunFolder(path)) found.push_back(path);
-  for (const Path& run : found) {
-    const absl::StatusOr<RunStatus> status = StatusOf(run);
-    list.push_back(ToJson(runs.emplace_back(
-        status.value_or(RunStatus{run, "unknown", std::string(status.status().message()), 1}))));
-  }
-  return Report{{{"runs", list}},
-                runs.empty() ? "There are no runs in " + path.string() + ".\n" : StatusTable(runs)};
+  const std::vector<RunStatus> runs = StatusesIn(path);
+  Report report = ReportOf(runs);
+  if (runs.empty()) report.text = "There are no runs in " + path.string() + ".\n";
+  return report;
 }
 
 absl::StatusOr<Report> WaitCommand(const Flags& flags) {
+  if (IsFolderOfRuns(flags.path)) return WaitForAll(flags.path);
   ASSIGN_OR_RETURN(const RunStatus status, WaitFor(flags.path));
   return Report{ToJson(status), StatusTable({status}), status.exit};
 }
 
 absl::StatusOr<Report> CancelCommand(const Flags& flags) {
+  if (IsFolderOfRuns(flags.path)) {
+    RETURN_IF_ERROR(CancelAll(RunsIn(flags.path)));
+    return ReportOf(StatusesIn(flags.path));
+  }
   ASSIGN_OR_RETURN(const RunStatus status, Cancel(flags.path));
   return ReportOf(status);
 }

@@ -62,7 +62,7 @@ absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world) {
           ? ClosingTable(result)
           : absl::StrFormat("Stopped at step %d. To resume: octavo %s %s\n", result.progress.step(),
                             std::getenv(kSupervisedVariable) != nullptr ? "submit" : "train",
-                            result.folder.string());
+                            ShellQuoted(result.folder));
   LogQuietly("\n" + text);
   Report report = {result.summary, "", result.finished ? 0 : kStopped};
   for (const StageProfile& profile : result.profiles) {

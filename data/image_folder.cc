@@ -30,7 +30,7 @@ absl::Status CheckAreNoSplits(const Path& folder, const pb::Index& index,
 }
 
 absl::StatusOr<pb::Index> ScanClassFolders(const Path& folder, const DataContext& context) {
-  ASSIGN_OR_RETURN(std::vector<ListedImage> images, ListImages(folder));
+  ASSIGN_OR_RETURN(std::vector<ListedImage> images, ListImages(folder, context.version));
   std::vector<std::string> loose;
   std::erase_if(images, [&](const ListedImage& image) {
     if (image.name.find('/') != std::string::npos || image.bytes == 0) return false;
@@ -71,7 +71,7 @@ struct LabelledImage {
 
 absl::StatusOr<std::vector<LabelledImage>> ReadLabels(const pb::Source::ImageFolder& spec,
                                                       const DataContext& context) {
-  ASSIGN_OR_RETURN(std::vector<ListedImage> all, ListImages(spec.path()));
+  ASSIGN_OR_RETURN(std::vector<ListedImage> all, ListImages(spec.path(), context.version));
   const ImageFinder finder(std::move(all));
   ASSIGN_OR_RETURN(const ImageLabelTable labels, ImageLabelTable::Open(spec.labels(), finder));
   ASSIGN_OR_RETURN(const int label_column, labels.LabelColumn(spec.label()));

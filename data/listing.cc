@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -37,29 +38,46 @@ std::string WithoutFirstFolder(const std::string& path) {
 
 class Lister {
  public:
+  explicit Lister(DataVersion version) : once_(version != DataVersion::kFirst) {}
+
+  // Links come last, so that a folder keeps its own name where it has one.
+  absl::Status List(const Path& folder) {
+    RETURN_IF_ERROR(Walk(folder, ""));
+    while (!links_.empty()) {
+      const auto link = links_.extract(links_.begin());
+      RETURN_IF_ERROR(Walk(link.mapped(), link.key()));
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<ListedImage> images;
+
+ private:
   absl::Status Walk(const Path& folder, const std::string& prefix) {
     struct stat info = {};
     stat(folder.c_str(), &info);
     const std::pair place(info.st_dev, info.st_ino);
-    if (!above_.insert(place).second) return absl::OkStatus();  // A link to a folder above it.
+    if (!entered_.insert(place).second) return absl::OkStatus();
     std::error_code error;
     for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
          entry.increment(error)) {
       const std::string name = entry->path().filename();
       if (!IsHidden(name)) RETURN_IF_ERROR(Visit(entry->path(), prefix + name));
     }
-    above_.erase(place);
+    if (!once_) entered_.erase(place);
     return error ? BadInput("Cannot list %s: %s. Check the path.", folder.string(), error.message())
                  : absl::OkStatus();
   }
 
-  std::vector<ListedImage> images;
-
- private:
   absl::Status Visit(const Path& path, const std::string& name) {
     struct stat info = {};
     const bool exists = stat(path.c_str(), &info) == 0;
-    if (exists && S_ISDIR(info.st_mode)) return Walk(path, name + "/");
+    if (exists && S_ISDIR(info.st_mode)) {
+      std::error_code error;
+      if (!once_ || !std::filesystem::is_symlink(path, error)) return Walk(path, name + "/");
+      links_[name + "/"] = path;
+      return absl::OkStatus();
+    }
     // A broken link without an extension may have been a whole class.
     const bool lost_folder = !exists && !path.has_extension();
     const ImageFormat format = lost_folder ? ImageFormat::kJpeg : ListedFormat(path);
@@ -70,7 +88,9 @@ class Lister {
                     Counted(Dataset::kMostSamples, "image"));
   }
 
-  std::set<std::pair<dev_t, ino_t>> above_;
+  bool once_;  // Or else under each name that it has, unless that lies within itself.
+  std::set<std::pair<dev_t, ino_t>> entered_;
+  std::map<std::string, Path> links_;  // To folders, by the prefix of their images.
 };
 
 }  // namespace
@@ -79,9 +99,9 @@ bool IsHidden(const std::string& name) {
   return name.starts_with('.') || name == "__MACOSX" || name == "@eaDir" || name == "__pycache__";
 }
 
-absl::StatusOr<std::vector<ListedImage>> ListImages(const Path& folder) {
-  Lister lister;
-  RETURN_IF_ERROR(lister.Walk(folder, ""));
+absl::StatusOr<std::vector<ListedImage>> ListImages(const Path& folder, DataVersion version) {
+  Lister lister(version);
+  RETURN_IF_ERROR(lister.List(folder));
   if (lister.images.empty())
     return BadInput("%s holds no JPEG or PNG images. Check the path.", folder.string());
   std::ranges::sort(lister.images, {}, &ListedImage::name);

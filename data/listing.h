@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "data/version.h"
 
 namespace octavo {
 
@@ -15,8 +16,10 @@ struct ListedImage {
 };
 
 // The images under a folder, at any depth and through links, in bytewise order. Hidden files and
-// folders, and files that are no images, are passed over.
-absl::StatusOr<std::vector<ListedImage>> ListImages(const Path& folder);
+// folders, and files that are no images, are passed over. A folder is listed once, however
+// many links lead to it.
+absl::StatusOr<std::vector<ListedImage>> ListImages(const Path& folder,
+                                                    DataVersion version = DataVersion::kLatest);
 
 // What is wrong with those of `images` that are known to be broken before they are read.
 absl::Status CheckListed(const Path& folder, const std::vector<ListedImage>& images);

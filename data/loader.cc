@@ -5,7 +5,9 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/random.h"
+#include "base/stopwatch.h"
 #include "data/order.h"
 
 namespace octavo {
@@ -23,8 +25,7 @@ class Loader::Pipe {
         timeout_(std::min(timeout_seconds, 1e7)),
         held_(held),
         reading_(std::min<int64_t>(threads, pieces_ * (held + kStepsAhead))),
-        slots_(held + kStepsAhead),
-        working_(std::ssize(reading_)) {
+        slots_(held + kStepsAhead) {
     const TensorType &sample = source_->facts().sample, &label = source_->facts().label;
     for (Slot& slot : slots_) {
       slot.batch.samples = Tensor({sample.dtype, Batched(shard.count, sample.shape)});
@@ -36,6 +37,7 @@ class Loader::Pipe {
 
   void Work(size_t thread) {
     std::unique_lock lock(mutex_);
+    ++working_;
     while (true) {
       room_.wait(lock, [&] {
         return closing_ ||
@@ -63,9 +65,12 @@ class Loader::Pipe {
     OCTAVO_CHECK(step < shard_.end_step);
     room_.notify_all();
     Slot& slot = SlotOf(step_in_use_);
+    constexpr Seconds kBetweenLooks(0.1);
+    AwakeStopwatch without_progress;
     for (int64_t before = pieces_read_;
-         !done_.wait_for(lock, timeout_, [&] { return slot.pieces_done == pieces_; });) {
-      if (std::exchange(before, pieces_read_) == pieces_read_) return Stuck();
+         !done_.wait_for(lock, kBetweenLooks, [&] { return slot.pieces_done == pieces_; });) {
+      if (std::exchange(before, pieces_read_) != pieces_read_) without_progress = {};
+      if (without_progress.Seconds() > timeout_.count()) return Stuck();
     }
     slot.batch.first_position = step * shard_.batch + shard_.first;
     return &slot.batch;
@@ -99,6 +104,16 @@ class Loader::Pipe {
 
   Slot& SlotOf(int64_t step) { return slots_[step % slots_.size()]; }
 
+  // A lack of memory says nothing of the sample, so it is never a reason to skip one.
+  absl::Status Read(int64_t index, int64_t position, char* sample, char* label) const {
+    try {
+      return source_->Read(index, position, sample, label);
+    } catch (const std::bad_alloc&) {
+      return WouldRepeat("Out of memory while reading %s. Make it smaller, or lower --threads.",
+                         source_->Where(index));
+    }
+  }
+
   void Fill(int64_t step, int64_t row, Reading& reading) {
     Slot& slot = SlotOf(step);
     const Source::Facts& facts = source_->facts();
@@ -109,7 +124,7 @@ class Loader::Pipe {
         shard_.shuffle_seed ? ShuffledSample(position, facts.size, *shard_.shuffle_seed) : position;
     for (uint64_t attempt = 0; index < facts.size; ++attempt) {
       reading.store(index + 1, std::memory_order_relaxed);
-      const absl::Status status = source_->Read(index, position, sample, label);
+      const absl::Status status = Read(index, position, sample, label);
       if (status.ok()) return;
       const std::lock_guard lock(mutex_);
       const bool broken = absl::IsInvalidArgument(status);
@@ -160,16 +175,20 @@ class Loader::Pipe {
   std::mutex mutex_;
   std::condition_variable room_, done_;
   std::vector<Slot> slots_;
-  int64_t working_, next_piece_ = 0, pieces_read_ = 0, step_in_use_ = -1;
+  int64_t working_ = 0, next_piece_ = 0, pieces_read_ = 0, step_in_use_ = -1;
 };
 
 Loader::Loader(SourcePtr source, const Shard& shard, int threads, double timeout_seconds, int held)
     : pipe_(std::make_shared<Pipe>(std::move(source), shard, threads, timeout_seconds, held)) {
+  absl::Cleanup if_one_cannot_start = [this] { EndThreads(); };
   for (size_t i = 0; i < pipe_->threads(); ++i)
     threads_.emplace_back([pipe = pipe_, i] { pipe->Work(i); });
+  std::move(if_one_cannot_start).Cancel();
 }
 
-Loader::~Loader() {
+Loader::~Loader() { EndThreads(); }
+
+void Loader::EndThreads() {
   const bool ended = pipe_->Close();
   for (std::thread& thread : threads_) ended ? thread.join() : thread.detach();
 }

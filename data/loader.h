@@ -49,6 +49,9 @@ class Loader {
 
  private:
   class Pipe;
+
+  void EndThreads();
+
   std::shared_ptr<Pipe> pipe_;  // A thread that is stuck in a read outlives the loader.
   std::vector<std::thread> threads_;
 };

@@ -58,8 +58,9 @@ absl::Status SurveyMask(const Path& image, const Path& mask_file, MaskSurvey& su
 absl::StatusOr<pb::Index> ScanPairs(const pb::Source::Segmentation& spec,
                                     const DataContext& context) {
   const bool skip = context.skip;
-  ASSIGN_OR_RETURN(const std::vector<ListedImage> images, ListImages(spec.images()));
-  ASSIGN_OR_RETURN(const std::vector<ListedImage> masks, ListImages(spec.masks()));
+  ASSIGN_OR_RETURN(const std::vector<ListedImage> images,
+                   ListImages(spec.images(), context.version));
+  ASSIGN_OR_RETURN(const std::vector<ListedImage> masks, ListImages(spec.masks(), context.version));
   if (IsSameFile(spec.images(), spec.masks()))
     return BadInput("the images and the masks are in one folder. Give each a folder of their own.");
   if (!skip) RETURN_IF_ERROR(CheckListed(spec.images(), images));

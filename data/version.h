@@ -7,7 +7,7 @@ namespace octavo {
 enum class DataVersion {
   // Values are rounded to float32, labels and masks count as they are stored, images are known by
   // name and size, and a hold-out draws each sample on its own. Of two equal scores, the first is
-  // best.
+  // best. A folder is listed once for each link to it.
   kFirst = 1,
   kLatest = 2
 };

@@ -51,8 +51,7 @@ Json DescribeDetection(const pb::Manifest& manifest, const Graph& model,
 // Null unless the file is a description that octavo wrote.
 Json ReadDescription(const Path& path) {
   const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
-  const Json json =
-      file.ok() ? Json::parse(file->bytes(), nullptr, /*allow_exceptions=*/false) : Json();
+  const Json json = file.ok() ? ParseJsonOrNull(file->bytes()) : Json();
   return json.contains("producer") && json["producer"] == kProducer ? json : Json();
 }
 

@@ -39,8 +39,8 @@ absl::StatusOr<ModelConfig> ReadModelConfigBeside(const Path& weights) {
   ModelConfig config = {weights.parent_path() / "config.json"};
   if (!Exists(config.path)) return config;
   ASSIGN_OR_RETURN(const std::string text, ReadFile(config.path, kLargestFile));
-  const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (json.is_discarded())
+  const Json json = ParseJsonOrNull(text);
+  if (json.is_null())
     return BadInput("%s may say how to use these weights, but is not JSON. Mend or move it.",
                     config.path.string());
   if (const Json& name = FieldAt(json, "/architecture"); name.is_string())

@@ -1,7 +1,8 @@
 #include "formats/safetensors.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+
+#include "formats/json.h"
 
 namespace octavo {
 namespace {
@@ -49,6 +50,8 @@ absl::StatusOr<Safetensors> ParseSafetensors(std::string_view file) {
   if (length > file.size()) return BadInput("it is cut short within its header");
   // The JSON parser would stop at a zero byte, where other readers fail.
   if (file.find('\0') < length) return BadInput("its header holds a zero byte");
+  if (!IsWithinJsonLimits(file.substr(0, length)))
+    return BadInput("its header has more levels or values than any model needs");
   try {
     ASSIGN_OR_RETURN(Safetensors contents, FromHeader(nlohmann::json::parse(file.substr(0, length)),
                                                       file.substr(length)));

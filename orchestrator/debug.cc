@@ -34,7 +34,7 @@ std::vector<Curve> TrainingCurves(const Path& checkpoint, int64_t last_step) {
       RunFolder(folder.filename() == "checkpoints" ? folder.parent_path() : folder).metrics());
   std::map<std::string, Curve> curves;
   for (std::string text; std::getline(file, text);) {
-    const Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    const Json line = ParseJsonOrNull(text);
     if (!line.contains("step") || !line["step"].is_number() || line["step"] > last_step) continue;
     const auto take = [&](const std::string& title, const Json& value) {
       if (value.is_number())

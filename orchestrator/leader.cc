@@ -7,8 +7,10 @@
 #include "formats/export.h"
 #include "formats/scores.h"
 #include "graph/model.h"
+#include "orchestrator/launch/launcher.h"
 #include "orchestrator/launch/run_status.h"
 #include "orchestrator/resume.h"
+#include "placement/cluster.h"
 #include "worker/trainer.h"
 
 namespace octavo {
@@ -28,6 +30,23 @@ void WarnOfLostAccuracy(const pb::Progress& progress) {
   }
 }
 
+absl::Status CheckGpusAreUsed(const pb::JobSpec& job, const pb::Cluster& cluster) {
+  if (OnGpus(cluster) || job.placement().device() == pb::Placement::CPU ||
+      !LauncherOf(job.launch().launcher()).AsksForGpus(job))
+    return absl::OkStatus();
+  return BadInput(
+      "The job asks its scheduler for GPUs, but none is usable on %s. %s To train on CPUs, set "
+      "placement.device to cpu.",
+      cluster.ranks(0).host(), cluster.ranks(0).gpu_problem());
+}
+
+// A name beside the folder's that nothing has yet.
+Path NameBeside(const Path& folder, const std::string& ending) {
+  Path name = (folder / "").parent_path();
+  while (Exists(name)) name += ending;
+  return name;
+}
+
 }  // namespace
 
 absl::StatusOr<pb::JobSpec> Leader::ReadJob() {
@@ -37,6 +56,7 @@ absl::StatusOr<pb::JobSpec> Leader::ReadJob() {
 
 absl::StatusOr<Workload> Leader::Check(const pb::Cluster& cluster, const PlacementRules& rules) {
   cluster_ = cluster;
+  if (supervised_) RETURN_IF_ERROR(CheckGpusAreUsed(input_.job.spec, cluster));
   JobInput input = std::exchange(input_, {.file = input_.file});
   ASSIGN_OR_RETURN(const Target target, FindTarget(input.job.spec.target()));
   folder_ = RunFolder(input.job.spec.output(), target.extension());
@@ -84,7 +104,10 @@ absl::Status Leader::Start(Workload& workload) {
   RETURN_IF_ERROR(folder_.WriteJob(filled));
   LogToFile(folder_.log());
   if (!heartbeat_) heartbeat_.emplace(folder_);
+  const std::string device_before = folder_.ReadPulse().device_kind(),
+                    &device = cluster_.ranks(0).device();
   heartbeat_->Update([&](pb::Pulse& pulse) {
+    pulse.set_device_kind(device);
     pulse.set_devices(Describe(cluster_));
     pulse.set_step(progress.step());
     pulse.set_steps(progress.step() + workload.StepsLeft());
@@ -101,6 +124,13 @@ absl::Status Leader::Start(Workload& workload) {
   } else if (IsFolder(request_.job) && !supervised_) {
     Log("Starting from step 0. To continue from a checkpoint in another folder, name that file.");
   }
+  if (!source_.empty() && !workload.finished() && !device_before.empty() &&
+      device_before != device) {
+    Warn(
+        "The device has changed from %s to %s, so the bits will differ from those of an unbroken "
+        "run.",
+        device_before, device);
+  }
   if (!workload.validation.note.empty()) LogLine(workload.validation.note);
   for (const std::string& warning : preflight_.warnings) Warn("%s", warning);
   return absl::OkStatus();
@@ -109,7 +139,7 @@ absl::Status Leader::Start(Workload& workload) {
 absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status outcome) {
   TrainResult result = {.progress = workload.manifest().progress(), .folder = folder_.path()};
   if (IsDivergence(outcome)) {
-    outcome = WouldRepeat("%s %s", outcome.message(), HowToRetry(result.progress));
+    outcome = WouldRepeat("%s %s", outcome.message(), HowToRetry(workload));
   }
   outcome.Update(recorder_->Finish(/*sound=*/outcome.ok()));
   if (outcome.ok() && workload.finished()) outcome = WriteResults(workload, result);
@@ -129,7 +159,12 @@ absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status o
   }
   if (!outcome.ok())
     result.summary.update({{"error", std::string(outcome.message())}, {"exit", ExitCode(outcome)}});
-  outcome.Update(WriteFile(folder_.summary(), JsonText(result.summary, 2)));
+  const absl::Status summarized = WriteFile(folder_.summary(), JsonText(result.summary, 2));
+  if (!summarized.ok() && folder_.WasRemoved())
+    return WouldRepeat("%s was removed while this run was using it, so the run has ended.",
+                       workload.spec().output());
+  outcome.Update(summarized);
+  if (!summarized.ok()) folder_.WriteFailureNote(std::string(outcome.message())).IgnoreError();
   RETURN_IF_ERROR(outcome);
   return result;
 }
@@ -156,14 +191,17 @@ absl::StatusOr<std::optional<FoundCheckpoint>> Leader::StartingPoint(JobInput& i
   return IsFurther(theirs.progress(), ours.progress()) ? std::move(*newest) : std::move(given);
 }
 
-std::string Leader::HowToRetry(const pb::Progress& progress) const {
-  const int stage = progress.finished_size();
+std::string Leader::HowToRetry(const Workload& workload) const {
+  const pb::Train& train = workload.spec().train();
+  const int stage =
+      std::min(workload.manifest().progress().finished_size(), train.stages_size() - 1);
   const Path before = folder_.StageCheckpoint(stage - 1);
   return absl::StrFormat(
       "Lower the rate, or give the schedule warmup_steps: octavo train %s --set "
-      "train.stages.%d.learning_rate=RATE",
-      Exists(before) ? before.string() + " --output NEW" : folder_.path().string() + " --overwrite",
-      stage);
+      "train.stages.%d.learning_rate=%g",
+      ShellCommand(Exists(before) ? Words{before, "--output", NameBeside(folder_.path(), "-retry")}
+                                  : Words{folder_.path(), "--overwrite"}),
+      stage, std::min(train.stages(stage).learning_rate() / 10, pb::Stage().learning_rate()));
 }
 
 // A long run keeps step checkpoints by the clock too, but how many it will write is not known.

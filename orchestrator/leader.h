@@ -37,7 +37,7 @@ class Leader {
   absl::StatusOr<std::optional<FoundCheckpoint>> StartingPoint(JobInput& input) const;
   absl::Status CheckDiskSpace(const Workload& workload) const;
   absl::Status ClearFolder(const Workload& workload);
-  std::string HowToRetry(const pb::Progress& progress) const;
+  std::string HowToRetry(const Workload& workload) const;
   absl::Status WriteResults(const Workload& workload, TrainResult& result) const;
 
   const TrainRequest& request_;

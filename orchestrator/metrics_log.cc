@@ -19,16 +19,14 @@ bool IsBefore(const Json& line, const pb::Progress& progress) {
     return line.contains(key) && line[key].is_number_integer();
   };
   if (!whole("step") || !whole("stage")) return false;  // Cut short by a crash.
-
+  if (line.contains("validation") && !line["validation"].is_object()) return false;
   return line["step"] <= progress.step() && line["stage"] < StagesBegun(progress);
 }
 
 }  // namespace
 
 absl::StatusOr<MetricsLog> MetricsLog::Open(const RunFolder& folder, const pb::Progress& progress) {
-  MetricsLog log;
-  log.metrics_path_ = folder.metrics();
-  log.events_path_ = folder.NewEventsFile();
+  MetricsLog log(folder);
   log.events_ = FirstEventRecord(Now());
   std::map<int64_t, Scalars> earlier;
   const std::vector<Path> files = folder.EventsFiles();
@@ -38,7 +36,7 @@ absl::StatusOr<MetricsLog> MetricsLog::Open(const RunFolder& folder, const pb::P
   }
   std::ifstream old(folder.metrics());
   for (std::string text; std::getline(old, text);) {
-    const Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    const Json line = ParseJsonOrNull(text);
     if (!IsBefore(line, progress)) continue;
     Scalars kept = std::exchange(earlier[line["step"].get<int64_t>()], {});
     std::erase_if(kept, [](const auto& entry) {
@@ -46,10 +44,10 @@ absl::StatusOr<MetricsLog> MetricsLog::Open(const RunFolder& folder, const pb::P
     });
     log.Add(line, std::move(kept));
   }
-  RETURN_IF_ERROR(WriteFile(log.metrics_path_, std::exchange(log.lines_, "")));
-  RETURN_IF_ERROR(WriteFile(log.events_path_, std::exchange(log.events_, "")));
+  RETURN_IF_ERROR(WriteFile(folder.metrics(), std::exchange(log.lines_, "")));
+  RETURN_IF_ERROR(WriteFile(log.events(), std::exchange(log.events_, "")));
   for (const Path& path : files) {
-    if (path != log.events_path_) RETURN_IF_ERROR(RemoveFile(path));
+    if (path != log.events()) RETURN_IF_ERROR(RemoveFile(path));
   }
   return log;
 }
@@ -86,10 +84,8 @@ void MetricsLog::Add(const Json& line, Scalars scalars) {
 }
 
 absl::Status MetricsLog::Flush() {
-  // A run whose folder has been moved away must still get to its last checkpoint.
-  RETURN_IF_ERROR(MakeFolders(metrics_path_.parent_path()));
-  RETURN_IF_ERROR(AppendToFile(metrics_path_, std::exchange(lines_, "")));
-  return AppendToFile(events_path_, std::exchange(events_, ""));
+  RETURN_IF_ERROR(AppendToFile(folder_->metrics(), std::exchange(lines_, "")));
+  return AppendToFile(events(), std::exchange(events_, ""));
 }
 
 }  // namespace octavo

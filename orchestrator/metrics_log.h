@@ -33,9 +33,14 @@ class MetricsLog {
   absl::Status Flush();
 
  private:
+  explicit MetricsLog(const RunFolder& folder)
+      : folder_(&folder), events_name_(folder.NewEventsFile().filename()) {}
+
+  Path events() const { return folder_->path() / events_name_; }
   void Add(const Json& line, Scalars scalars);
 
-  Path metrics_path_, events_path_;
+  const RunFolder* folder_;
+  Path events_name_;
   std::string lines_, events_;
 };
 

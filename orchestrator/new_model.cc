@@ -14,6 +14,7 @@
 #include "graph/surgery.h"
 #include "graph/zoo/zoo.h"
 #include "orchestrator/zoo_settings.h"
+#include "placement/this_rank.h"
 #include "quant/units.h"
 #include "worker/tasks/task.h"
 
@@ -34,14 +35,34 @@ void CountAsTrained(const Graph& model, TensorMap& tensors) {
   }
 }
 
-absl::Status CheckAllFinite(const TensorMap& tensors, const char* key) {
+absl::Status CheckValues(const TensorMap& tensors, const char* key) {
+  // The product of two such values still fits a float32.
+  constexpr float kLargest = 1e18F;
+  const auto is_sane = [](float value) { return std::abs(value) <= kLargest; };
   for (const auto& [name, tensor] : tensors) {
-    if (tensor.type().dtype != DType::kFloat32 || AllFinite(tensor.values<float>())) continue;
-    return BadInput(
-        "%s: the tensor %s holds NaN or infinity. Use weights from before they diverged.", key,
-        Shown(name));
+    if (tensor.type().dtype != DType::kFloat32 ||
+        std::ranges::all_of(tensor.values<float>(), is_sane))
+      continue;
+    return BadInput("%s: the tensor %s holds %s. Use weights from before they diverged.", key,
+                    Shown(name),
+                    AllFinite(tensor.values<float>()) ? "values beyond 1e18" : "NaN or infinity");
   }
   return absl::OkStatus();
+}
+
+// The plan's check of memory is exact, but needs the weights to have been made.
+absl::Status CheckWeightsFit(const Graph& model) {
+  constexpr int kFewestCopies = 2;
+  int64_t bytes = 0;
+  for (const Value& value : model.values()) {
+    if (value.persistent()) bytes += value.type.bytes();
+  }
+  const int64_t memory = UsableMemory();
+  if (bytes <= memory / kFewestCopies) return absl::OkStatus();
+  return BadInput(
+      "model: its weights alone take %s, a run holds them twice at least, and this host has %s of "
+      "memory. Make the model smaller.",
+      ByteSize(bytes), ByteSize(memory));
 }
 
 // These layers, and all that depend on them.
@@ -113,7 +134,7 @@ absl::StatusOr<ModelSource> ModelSource::Open(const pb::JobSpec& job) {
   const auto read = [](const char* key, absl::StatusOr<Pretrained> result, Pretrained& into) {
     RETURN_IF_ERROR(At(key, result.status()));
     into = *std::move(result);
-    return CheckAllFinite(into.tensors, key);
+    return CheckValues(into.tensors, key);
   };
   if (spec.has_onnx()) {
     const OnnxOptions options = {
@@ -275,6 +296,7 @@ absl::StatusOr<ModelSource::Start> ModelSource::Make(const pb::Manifest& manifes
   ASSIGN_OR_RETURN(NewModel model, Build(manifest, new_head));
   std::vector<std::string> notices = onnx_.notices;
   if (TakesLogits(job_.train().loss())) DropLastActivation(model, notices);
+  RETURN_IF_ERROR(CheckWeightsFit(model.graph));
   Start start = {model.graph, model.InitialTensors(job_.seed()), std::move(notices)};
   const pb::Model& spec = job_.model();
   if (!spec.has_weights() && !spec.has_onnx()) {

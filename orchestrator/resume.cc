@@ -1,6 +1,7 @@
 #include "orchestrator/resume.h"
 
 #include <algorithm>
+#include <regex>
 
 #include "base/text.h"
 #include "orchestrator/job/scalars.h"
@@ -79,6 +80,11 @@ std::vector<std::string> Differences(const Json& before, const Json& now, const 
   return all;
 }
 
+bool IsLengthOfStage(const std::string& difference) {
+  static const std::regex kKey(R"(^train\.stages\.\d+\.(epochs|steps) )");
+  return std::regex_search(difference, kKey, std::regex_constants::match_continuous);
+}
+
 }  // namespace
 
 absl::Status CheckResumable(const Job& job, const pb::Manifest& manifest, const Path& checkpoint) {
@@ -88,6 +94,13 @@ absl::Status CheckResumable(const Job& job, const pb::Manifest& manifest, const 
   const std::vector<std::string> changes = Differences(Essence(manifest.job(), begun, !new_stage),
                                                        Essence(job.spec, begun, !new_stage), "");
   if (changes.empty()) return absl::OkStatus();
+  if (!progress.has_current() && begun > 0 && std::ranges::all_of(changes, IsLengthOfStage)) {
+    return job.Locate(BadInput(
+        "%s: that stage has ended, and its schedule with it. To train for longer, undo the change "
+        "and append a stage: --set 'train.stages.+={mode: %s, epochs: 1, learning_rate: %g}'",
+        Listed(changes), manifest.quantized() ? "qat" : "float",
+        manifest.job().train().stages(begun - 1).learning_rate() / 10));
+  }
   return job.Locate(
       BadInput("%s: the job differs in that from the one that wrote %s. Undo the change to "
                "continue, or train the job file afresh with another --output or --overwrite.",

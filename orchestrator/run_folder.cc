@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "base/log.h"
 #include "formats/description.h"
@@ -14,6 +15,7 @@ namespace octavo {
 namespace {
 
 constexpr char kJobHeading[] = "# Written by octavo: the job with its defaults filled in.\n";
+constexpr int kFailureNoteBytes = 2000;
 constexpr char kStepPattern[] = "step-+([0-9]).safetensors";
 
 // Sorted by name.
@@ -29,52 +31,7 @@ void Append(std::vector<Path>& paths, const std::vector<Path>& more) {
   paths.insert(paths.end(), more.begin(), more.end());
 }
 
-}  // namespace
-
-bool IsFurther(const pb::Progress& a, const pb::Progress& b) {
-  return std::tuple(a.step(), a.finished_size(), a.has_current()) >
-         std::tuple(b.step(), b.finished_size(), b.has_current());
-}
-
-Path RunFolder::StepCheckpoint(int64_t step) const {
-  return checkpoints() / absl::StrFormat("step-%08d.safetensors", step);
-}
-
-Path RunFolder::StageCheckpoint(int stage) const {
-  return checkpoints() / absl::StrFormat("stage-%d.safetensors", stage);
-}
-
-Path RunFolder::NewEventsFile() const {
-  return path_ / absl::StrFormat("events.out.tfevents.%d.octavo", absl::ToUnixSeconds(absl::Now()));
-}
-
-std::vector<Path> RunFolder::EventsFiles() const {
-  return Matching(path_, "events.out.tfevents.*.octavo");
-}
-
-Path RunFolder::EarlierModel() const {
-  const std::string extension = DescribedExtension(DescriptionPath(model()));
-  return extension.empty() ? model() : model().replace_extension(extension);
-}
-
-std::vector<Path> RunFolder::Checkpoints() const {
-  std::vector<Path> paths = Matching(path_, kFinal);
-  if (paths.empty()) paths = Matching(checkpoints(), kFinal);
-  Append(paths, Matching(checkpoints(), "stage-+([0-9]).safetensors"));
-  Append(paths, Matching(checkpoints(), kStepPattern));
-  return paths;
-}
-
-// The files that say a run has ended.
-std::vector<Path> RunFolder::Results() const {
-  return {summary(),          model(),
-          EarlierModel(),     DescriptionPath(model()),
-          final_checkpoint(), checkpoints() / kFinal};
-}
-
-absl::StatusOr<std::optional<FoundCheckpoint>> RunFolder::Newest() const {
-  const std::vector<Path> paths = Checkpoints();
-  if (paths.empty()) return std::nullopt;
+absl::StatusOr<std::optional<FoundCheckpoint>> FurthestSound(const std::vector<Path>& paths) {
   const auto skip_if_damaged = [](const absl::Status& status) {
     if (!absl::IsDataLoss(status)) return status;
     Warn("%s It is skipped.", status.message());
@@ -93,10 +50,72 @@ absl::StatusOr<std::optional<FoundCheckpoint>> RunFolder::Newest() const {
     RETURN_IF_ERROR(skip_if_damaged(checkpoint.status()));
     if (checkpoint.ok()) return FoundCheckpoint{path, *std::move(checkpoint)};
   }
-  return BadInput(
-      "Every checkpoint in %s is damaged. Restore one from a copy, or train afresh with "
-      "--overwrite.",
-      path_.string());
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool IsFurther(const pb::Progress& a, const pb::Progress& b) {
+  return std::tuple(a.step(), a.finished_size(), a.has_current()) >
+         std::tuple(b.step(), b.finished_size(), b.has_current());
+}
+
+Path RunFolder::StepCheckpoint(int64_t step) const {
+  return checkpoints() / absl::StrFormat("step-%08d.safetensors", step);
+}
+
+Path RunFolder::StageCheckpoint(int stage) const {
+  return checkpoints() / absl::StrFormat("stage-%d.safetensors", stage);
+}
+
+Path RunFolder::NewEventsFile() const {
+  return path() /
+         absl::StrFormat("events.out.tfevents.%d.octavo", absl::ToUnixSeconds(absl::Now()));
+}
+
+std::vector<Path> RunFolder::EventsFiles() const {
+  return Matching(path(), "events.out.tfevents.*.octavo");
+}
+
+Path RunFolder::EarlierModel() const {
+  const std::string extension = DescribedExtension(DescriptionPath(model()));
+  return extension.empty() ? model() : model().replace_extension(extension);
+}
+
+std::vector<Path> RunFolder::Checkpoints() const {
+  std::vector<Path> paths = Matching(path(), kFinal);
+  if (paths.empty()) paths = Matching(checkpoints(), kFinal);
+  Append(paths, Matching(checkpoints(), "stage-+([0-9]).safetensors"));
+  Append(paths, Matching(checkpoints(), kStepPattern));
+  return paths;
+}
+
+// The files that say a run has ended.
+std::vector<Path> RunFolder::Results() const {
+  return {summary(),          model(),
+          EarlierModel(),     DescriptionPath(model()),
+          final_checkpoint(), checkpoints() / kFinal};
+}
+
+absl::StatusOr<std::optional<FoundCheckpoint>> RunFolder::Newest() const {
+  // A live run may prune a checkpoint between the listing and the reading. It has a newer one then.
+  for (std::vector<Path> paths = Checkpoints(); !paths.empty();) {
+    absl::StatusOr<std::optional<FoundCheckpoint>> found = FurthestSound(paths);
+    if (found.ok() && found->has_value()) return found;
+    const std::vector<Path> before = std::exchange(paths, Checkpoints());
+    if (paths != before) continue;
+    RETURN_IF_ERROR(found.status());
+    return BadInput(
+        "Every checkpoint in %s is damaged. Restore one from a copy, or train afresh with "
+        "--overwrite.",
+        path().string());
+  }
+  return std::nullopt;
+}
+
+absl::Status RunFolder::Hold() {
+  ASSIGN_OR_RETURN(held_, HeldFolder::Open(path_));
+  return absl::OkStatus();
 }
 
 absl::Status RunFolder::Claim() {
@@ -113,32 +132,42 @@ absl::Status RunFolder::Claim() {
     if (is_run || !Exists(path)) continue;
     return BadInput(
         "%s is not a run folder, and a run would replace its %s. Choose another --output.",
-        path_.string(), path.filename().string());
+        this->path().string(), path.filename().string());
   }
   RETURN_IF_ERROR(MakeFolders(checkpoints()));
-  ASSIGN_OR_RETURN(lock_, FileLock::TryAcquire(path_ / kLock));
-  if (lock_ != nullptr) return absl::OkStatus();
+  ASSIGN_OR_RETURN(lock_, FileLock::TryAcquire(path() / kLock));
+  if (lock_ != nullptr) return Hold();
   return BadInput("Another run is writing to %s. Wait for it, stop it, or choose another --output.",
-                  path_.string());
+                  path().string());
 }
 
 absl::Status RunFolder::Clear(bool everything, const std::vector<Path>& inputs) const {
   RETURN_IF_ERROR(CheckDescriptionIsFree(model()));
   std::vector<Path> paths = Results();
 
-  for (const Path& folder : {path_, checkpoints()}) {
+  for (const Path& folder : {path(), checkpoints()}) {
     Append(paths, Matching(folder, "*" + std::string(AtomicFile::kPartialSuffix)));
   }
   if (everything) {
     Append(paths, Checkpoints());
-    Append(paths, {metrics(), log(), pulse()});
+    Append(paths, {metrics(), log(), pulse(), trial()});
     Append(paths, EventsFiles());
   }
   for (const Path& path : paths) {
     const auto is_it = [&](const Path& input) { return IsSameFile(input, path); };
     if (std::ranges::none_of(inputs, is_it)) RETURN_IF_ERROR(RemoveFile(path));
   }
-  return absl::OkStatus();
+  return WriteFile(failure_note(), std::string(kFailureNoteBytes, ' '));
+}
+
+absl::Status RunFolder::WriteFailureNote(std::string note) const {
+  note.resize(kFailureNoteBytes, ' ');
+  return OverwriteInPlace(failure_note(), note);
+}
+
+std::string RunFolder::ReadFailureNote() const {
+  return std::string(
+      absl::StripAsciiWhitespace(ReadFile(failure_note(), kFailureNoteBytes).value_or("")));
 }
 
 absl::Status RunFolder::WriteJob(const pb::JobSpec& job) const {

@@ -34,27 +34,28 @@ class RunFolder {
   explicit RunFolder(Path path, std::string extension = ".tflite")
       : path_(std::move(path)), extension_(std::move(extension)) {}
 
-  const Path& path() const { return path_; }
-  Path job() const { return path_ / "job.yaml"; }
-  Path metrics() const { return path_ / "metrics.jsonl"; }
-  Path log() const { return path_ / "train.log"; }
-  Path summary() const { return path_ / "summary.json"; }
-  Path model() const { return path_ / ("model" + extension_); }
+  Path path() const { return held_ ? held_->Find() : path_; }
+  Path job() const { return path() / "job.yaml"; }
+  Path metrics() const { return path() / "metrics.jsonl"; }
+  Path log() const { return path() / "train.log"; }
+  Path summary() const { return path() / "summary.json"; }
+  Path model() const { return path() / ("model" + extension_); }
   // That of an earlier run, which may have had another target.
   Path EarlierModel() const;
-  Path final_checkpoint() const { return path_ / kFinal; }
+  Path final_checkpoint() const { return path() / kFinal; }
   // What the launcher, the supervisor and the ranks print.
-  Path launch_log() const { return path_ / "launch.log"; }
+  Path launch_log() const { return path() / "launch.log"; }
   // The state of a run: see proto/run.proto.
   Path submission() const { return state() / "submission.json"; }
   Path supervision() const { return state() / "supervision.json"; }
   Path supervisor_lock() const { return state() / "supervisor.lock"; }
+  Path trial() const { return state() / "trial.json"; }
   Path pulse() const { return state() / "pulse.json"; }
   // Empty if the file is missing or damaged.
   pb::Pulse ReadPulse() const;
   pb::Supervision ReadSupervision() const;
   Path cancel_request() const { return state() / "cancelled"; }
-  Path state() const { return path_ / ".octavo"; }
+  Path state() const { return path() / ".octavo"; }
   Path StepCheckpoint(int64_t step) const;
   Path StageCheckpoint(int stage) const;
   Path NewEventsFile() const;
@@ -64,14 +65,23 @@ class RunFolder {
   // may have been further. None if there are no checkpoints; an error if none is sound.
   absl::StatusOr<std::optional<FoundCheckpoint>> Newest() const;
 
-  // Makes the folder if need be, and keeps other runs out for as long as this object lives. Refuses
-  // a folder in which a run would replace files that are not a run's.
+  // From now on, this object follows the folder if it is moved, and never takes another of its name
+  // for it.
+  absl::Status Hold();
+  bool WasRemoved() const { return held_ && held_->WasRemoved(); }
+  bool WasMovedOrRemoved() const { return path() != path_; }
+
+  // Makes the folder if need be, holds it, and keeps other runs out for as long as this object
+  // lives. Refuses a folder in which a run would replace files that are not a run's.
   absl::Status Claim();
   // Whether a run has ever claimed it.
-  bool WasClaimed() const { return Exists(path_ / kLock); }
+  bool WasClaimed() const { return Exists(path() / kLock); }
 
   // Whether a process has claimed it now.
-  bool IsInUse() const { return FileLock::IsHeld(path_ / kLock); }
+  bool IsInUse() const { return FileLock::IsHeld(path() / kLock); }
+  // Why the run has failed, for when there is no space for its summary. Clear reserves its room.
+  absl::Status WriteFailureNote(std::string note) const;
+  std::string ReadFailureNote() const;
   // Of the step checkpoints.
   int64_t StepBytes() const;
 
@@ -87,12 +97,14 @@ class RunFolder {
  private:
   static constexpr char kFinal[] = "final.safetensors", kLock[] = ".octavo-lock";
 
-  Path checkpoints() const { return path_ / "checkpoints"; }
+  Path checkpoints() const { return path() / "checkpoints"; }
+  Path failure_note() const { return state() / "failure"; }
   std::vector<Path> Checkpoints() const;
   std::vector<Path> Results() const;
 
   Path path_;
   std::string extension_;
+  std::optional<HeldFolder> held_;
   std::unique_ptr<FileLock> lock_;
 };
 

@@ -23,7 +23,8 @@ std::vector<int> CoresOf(pid_t process) {
   return cores;
 }
 
-// The least of the host's memory and the limits of this process's control group and those above.
+}  // namespace
+
 int64_t UsableMemory() {
   int64_t least = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   std::string group;
@@ -36,8 +37,6 @@ int64_t UsableMemory() {
   }
   return least;
 }
-
-}  // namespace
 
 pb::RankReport ReportThisRank(int threads) {
   pb::RankReport report;

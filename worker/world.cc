@@ -1,8 +1,10 @@
 #include "worker/world.h"
 
 #include <mpi.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <cstdlib>
 #include <deque>
 #include <optional>
@@ -12,6 +14,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
@@ -75,7 +78,7 @@ class Requests {
 
   absl::Status Wait() {
     constexpr double kEagerSeconds = 0.05;  // After that, leave the core to others.
-    const Stopwatch stopwatch;
+    AwakeStopwatch stopwatch;
     while (!Poll()) {
       const double waited = stopwatch.Seconds();
       // A roll call means that another rank has passed its deadline.
@@ -172,9 +175,39 @@ absl::Status BroadcastFrom(int root, std::string& bytes, double timeout_seconds)
   return BroadcastFrom(root, bytes.data(), size, timeout_seconds);
 }
 
+// Ranks that share one host need no network, so Open MPI and NCCL are to open no port to it.
+void KeepToThisHost() {
+  const char *all = std::getenv("OMPI_COMM_WORLD_SIZE"),
+             *here = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+  if (all == nullptr || here == nullptr || std::string_view(all) != here) return;
+  setenv("OMPI_MCA_pml", "ob1", /*replace=*/0);
+  setenv("OMPI_MCA_btl", "self,vader", /*replace=*/0);
+  setenv("NCCL_SOCKET_IFNAME", "=lo", /*replace=*/0);
+}
+
+// MPI_Init has no deadline and cannot be interrupted, so this ends the process unless it is stopped
+// in time.
+void WatchStart(const std::stop_token& stop, const std::function<double()>& timeout_seconds) {
+  constexpr double kShortestWait = 20;
+  AwakeStopwatch waited;
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  const auto passes = [&](double seconds) {
+    while (!stop.stop_requested() && waited.Seconds() < seconds)
+      never.wait_for(lock, stop, std::chrono::milliseconds(100), [] { return false; });
+    return !stop.stop_requested();
+  };
+  if (!passes(kShortestWait) || !passes(timeout_seconds())) return;
+  Log("error: Not all ranks have started after %.0f seconds. Look for a rank or host that has "
+      "hung; if it is only slow, raise launch.timeout_seconds.",
+      waited.Seconds());
+  _exit(1);
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<World>> World::Join() {
+absl::StatusOr<std::unique_ptr<World>> World::Join(const std::function<double()>& timeout_seconds) {
   auto world = std::make_unique<World>();
   const char* launched = std::getenv("OMPI_COMM_WORLD_SIZE");
   if (launched == nullptr) launched = std::getenv("PMI_SIZE");
@@ -183,8 +216,12 @@ absl::StatusOr<std::unique_ptr<World>> World::Join() {
   // Left to itself, Open MPI sums in place along a tree, which sends each value at least twice as
   // often as this, Rabenseifner's way.
   setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "3", /*replace=*/0);
+  KeepToThisHost();
   int threading = 0, expected = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
+  {
+    const std::jthread watch(WatchStart, timeout_seconds);
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
+  }
   world->mpi_ = true;
   MPI_Comm_rank(MPI_COMM_WORLD, &world->rank_);
   MPI_Comm_size(MPI_COMM_WORLD, &world->size_);

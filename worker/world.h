@@ -1,6 +1,7 @@
 // The ranks of a job. Every wait for another rank has a deadline.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -15,8 +16,10 @@ namespace octavo {
 class World {
  public:
   // Joins the ranks that a launcher has started. Without a launcher this is a world of one, and
-  // MPI is left alone. Once in a process.
-  static absl::StatusOr<std::unique_ptr<World>> Join();
+  // MPI is left alone. Once in a process. If the others are slow to come, another thread asks for
+  // `timeout_seconds`, and ends the process when those have passed.
+  static absl::StatusOr<std::unique_ptr<World>> Join(
+      const std::function<double()>& timeout_seconds);
   // A world of one.
   World() = default;
   World(const World&) = delete;

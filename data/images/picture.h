@@ -38,8 +38,8 @@ class Picture {
     held_ = held;
     channels_ = channels;
     if (bytes() + kSlack <= capacity_) return;
-    capacity_ = bytes() + kSlack;
-    pixels_ = std::make_unique_for_overwrite<uint8_t[]>(capacity_);
+    pixels_ = std::make_unique_for_overwrite<uint8_t[]>(bytes() + kSlack);
+    capacity_ = bytes() + kSlack;  // Not before, since the allocation may fail.
   }
   void Reset(Size whole, int channels) { Reset(whole, AllOf(whole), channels); }
 

@@ -60,13 +60,17 @@ absl::StatusOr<std::string_view> CsvReader::NextPiece() {
 }
 
 absl::StatusOr<bool> CsvReader::NextRow() {
-  constexpr int64_t kLongestRow = 64 << 20;
+  constexpr int64_t kLongestRow = 64 << 20, kMostCells = 2'000'000;
   begin_ = position_;
   line_ = breaks_ + 1;
   if (position_ == file_.size()) return false;
   while (position_ < file_.size() && position_ - begin_ <= kLongestRow) {
     ASSIGN_OR_RETURN(const std::string_view piece, NextPiece());
     if (splitter_.Feed(piece)) return true;
+    if (std::ssize(cells()) > kMostCells) {
+      return BadInput("%s:%d: this row has more than %s. Check the line ends, or use an .npy file.",
+                      file_.path().string(), line_, Counted(kMostCells, "cell"));
+    }
   }
   if (position_ == file_.size() && splitter_.Feed("\n")) return true;
   return BadInput(

@@ -72,7 +72,7 @@ class NcclCollective final : public Collective {
   void Await(
       ncclResult_t result, const char* doing,
       absl::FunctionRef<bool()> done = [] { return true; }) {
-    const Stopwatch stopwatch;
+    AwakeStopwatch stopwatch;
     while (status_.ok()) {
       if (result == ncclSuccess || result == ncclInProgress) {
         const ncclResult_t asked = ncclCommGetAsyncError(communicator_, &result);

@@ -17,7 +17,8 @@ struct ProfiledTable {
   std::vector<ColumnProfile> columns;
 };
 
-absl::StatusOr<ProfiledTable> ProfileTable(const pb::Source::Csv& spec, const std::string& expected) {
+absl::StatusOr<ProfiledTable> ProfileTable(const pb::Source::Csv& spec,
+                                           const std::string& expected) {
   ASSIGN_OR_RETURN(const TableFile file, TableFile::Open(spec, expected));
   ProfiledTable table = {file.header, {file.header.names.begin(), file.header.names.end()}};
   RETURN_IF_ERROR(file.ForEachRow([&](const CsvReader& row) {

@@ -8,6 +8,7 @@
 #include <set>
 #include <sstream>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 
 namespace octavo {
@@ -89,8 +90,13 @@ class Expander {
   size_t text_ = 0;
 };
 
-// At a comma outside brackets, yaml-cpp finds empty documents for ever. This makes that an error.
-class StallWatch final : public YAML::EventHandler {
+struct TooManyValues : YAML::ParserException {
+  using ParserException::ParserException;
+};
+
+// Reads the text once before yaml-cpp makes a node of each value. At a comma outside brackets,
+// yaml-cpp finds empty documents for ever. This makes that an error, and too many values too.
+class Rehearsal final : public YAML::EventHandler {
  public:
   void OnDocumentStart(const YAML::Mark& mark) override {
     if (std::exchange(position_, mark.pos) == mark.pos)
@@ -100,22 +106,30 @@ class StallWatch final : public YAML::EventHandler {
  private:
   using Mark = const YAML::Mark&;
   using Text = const std::string&;
+  using Style = YAML::EmitterStyle::value;
   void OnDocumentEnd() override {}
-  void OnNull(Mark, YAML::anchor_t) override {}
-  void OnAlias(Mark, YAML::anchor_t) override {}
-  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
-  void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnNull(Mark mark, YAML::anchor_t) override { Count(mark); }
+  void OnAlias(Mark mark, YAML::anchor_t) override { Count(mark); }
+  void OnScalar(Mark mark, Text, YAML::anchor_t, Text) override { Count(mark); }
+  void OnSequenceStart(Mark mark, Text, YAML::anchor_t, Style) override { Count(mark); }
   void OnSequenceEnd() override {}
-  void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnMapStart(Mark mark, Text, YAML::anchor_t, Style) override { Count(mark); }
   void OnMapEnd() override {}
 
-  int position_ = -1;
+  void Count(Mark mark) {
+    if (++values_ > kMostValues) throw TooManyValues(mark, "");
+  }
+
+  int position_ = -1, values_ = 0;
 };
 
 std::vector<YAML::Node> LoadDocuments(const std::string& text) {
+  // yaml-cpp scans all that is within brackets before it reports the first value.
+  const auto begins_value = [](char letter) { return absl::StrContains("[{,", letter); };
+  if (std::ranges::count_if(text, begins_value) > kMostValues) throw TooManyValues({}, "");
   std::istringstream stream(text);
-  StallWatch watch;
-  for (YAML::Parser parser(stream); parser.HandleNextDocument(watch);) {
+  Rehearsal rehearsal;
+  for (YAML::Parser parser(stream); parser.HandleNextDocument(rehearsal);) {
   }
   return YAML::LoadAll(text);
 }
@@ -151,6 +165,9 @@ absl::StatusOr<YamlValue> ParseYaml(std::string text, const LineNamer& place) {
                       place(documents[1].Mark().line + 1));
     }
     return documents.empty() ? YamlValue{.line = 1} : Expander(place).Expand(documents[0], 0);
+  } catch (const TooManyValues& error) {
+    return BadInput("%s: the job has more than %d values. Use fewer.", place(error.mark.line + 1),
+                    kMostValues);
   } catch (const YAML::DeepRecursion& error) {
     return BadInput("%s: values nest more than %d deep. Check the brackets.",
                     place(error.mark.line + 1), kDeepest);
@@ -163,7 +180,7 @@ absl::StatusOr<YamlValue> ParseYaml(std::string text, const LineNamer& place) {
 Json ToJson(const YamlValue& value) {
   if (value.kind == YamlValue::kNull) return nullptr;
   if (value.kind == YamlValue::kScalar) {
-    const Json plain = Json::parse(value.text, nullptr, /*allow_exceptions=*/false);
+    const Json plain = ParseJsonOrNull(value.text);
     return !value.quoted && (plain.is_number() || plain.is_boolean()) ? plain : Json(value.text);
   }
   Json json = value.kind == YamlValue::kList ? Json::array() : Json::object();

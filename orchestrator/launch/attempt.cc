@@ -56,7 +56,7 @@ class PulseWatch {
         since_.Seconds());
   }
 
-  double SilentSeconds() const { return since_.Seconds(); }
+  double SilentSeconds() { return since_.Seconds(); }
 
  private:
   pb::Pulse Read() const { return folder_.ReadPulse(); }
@@ -65,7 +65,7 @@ class PulseWatch {
   double timeout_seconds_;
   pb::Pulse last_;
   bool began_ = false;
-  Stopwatch since_;
+  AwakeStopwatch since_;
 };
 
 AttemptResult Watch(Child& ranks, PulseWatch pulse, const std::function<bool()>& stop) {

@@ -62,6 +62,16 @@ absl::StatusOr<RunStatus> Cancel(const Path& run) {
       "%s has not stopped yet. It will at its next step; see octavo logs.", run.string()));
 }
 
+absl::Status CancelAll(const std::vector<Path>& runs) {
+  absl::Status outcome;
+  for (const Path& run : runs) {
+    if (StatusOf(run).value_or(RunStatus()).active())
+      outcome.Update(WriteFile(RunFolder(run).cancel_request(), ""));
+  }
+  for (const Path& run : runs) outcome.Update(Cancel(run).status());
+  return outcome;
+}
+
 absl::Status ShowLog(const Path& run, bool follow,
                      const std::function<bool(std::string_view)>& print) {
   const RunFolder folder(run);

@@ -14,6 +14,9 @@ absl::StatusOr<RunStatus> WaitFor(const Path& run);
 // Has the run write a checkpoint and end, and waits for that.
 absl::StatusOr<RunStatus> Cancel(const Path& run);
 
+// The same for several. All are asked first, so that none starts in the place that another leaves.
+absl::Status CancelAll(const std::vector<Path>& runs);
+
 // Gives `print` the run's log, and with `follow` all that is added until the run ends or `print`
 // returns false.
 absl::Status ShowLog(const Path& run, bool follow,

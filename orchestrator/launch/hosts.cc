@@ -20,17 +20,23 @@
 namespace octavo {
 namespace {
 
-// Open MPI gives ranks on other hosts only the variables that it is told to.
-std::set<std::string> VariablesToPass(const pb::Launch& launch) {
-  std::set<std::string> names = {kSupervisedVariable};
-  for (const pb::Launch::Entry& entry : launch.env()) names.insert(entry.key());
-  if (launch.launcher() == pb::Launch::KUBERNETES) return names;
+// Those of this process that libraries need.
+std::set<std::string> LibraryVariables() {
+  std::set<std::string> names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(*entry, std::strcspn(*entry, "="));
     if (name == "PATH" || name == "LD_LIBRARY_PATH" || name.starts_with("NCCL_") ||
         name.starts_with("ONEDNN_"))
       names.insert(name);
   }
+  return names;
+}
+
+// Open MPI gives ranks on other hosts only the variables that it is told to.
+std::set<std::string> VariablesToPass(const pb::Launch& launch) {
+  std::set<std::string> names = {kSupervisedVariable};
+  for (const pb::Launch::Entry& entry : launch.env()) names.insert(entry.key());
+  if (launch.launcher() != pb::Launch::KUBERNETES) names.merge(LibraryVariables());
   return names;
 }
 
@@ -77,6 +83,15 @@ Words Mpirun(const pb::Launch& launch, int ranks, const std::vector<Host>& hosts
   if (in_pods || geteuid() == 0) words.emplace_back("--allow-run-as-root");
   for (const std::string& name : VariablesToPass(launch)) words.insert(words.end(), {"-x", name});
   return words;
+}
+
+Words WithVariablesOfThisProcess(Words command) {
+  if (std::ranges::count(command, "-x") == 0) return command;
+  for (const std::string& name : LibraryVariables()) {
+    if (std::ranges::count(command, name) == 0)
+      command.insert(std::ranges::find(command, "-x"), {"-x", name});
+  }
+  return command;
 }
 
 Words TrainingCommand(const pb::JobSpec& job, Words mpirun, const Path& program) {

@@ -24,7 +24,11 @@ std::vector<Host> HostsOf(const pb::Launch& launch);
 // The mpirun command, up to the program. With neither ranks nor hosts, it fills its allocation.
 Words Mpirun(const pb::Launch& launch, int ranks, const std::vector<Host>& hosts = {});
 
-// That and the rest, for the job that is frozen in its run folder.
+// A command that was written at submission, made to pass on what has been set since: by the image,
+// the pod or launch.setup.
+Words WithVariablesOfThisProcess(Words command);
+
+// An mpirun command and the rest, for the job that is frozen in its run folder.
 Words TrainingCommand(const pb::JobSpec& job, Words mpirun, const Path& program = ThisProgram());
 
 }  // namespace octavo

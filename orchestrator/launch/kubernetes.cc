@@ -43,17 +43,29 @@ Json WorkerPod(const pb::JobSpec& job) {
 
 int GpusOf(const Json& pod) {
   const Json limit =
-      pod.value("/containers/0/resources/limits"_json_pointer / kGpuResource, Json(1));
-  int count = 1;
+      pod.value("/containers/0/resources/limits"_json_pointer / kGpuResource, Json(0));
+  int count = 0;
   return absl::SimpleAtoi(limit.is_string() ? limit.get<std::string>() : limit.dump(), &count)
-             ? std::max(count, 1)
+             ? count
              : 1;
+}
+
+// Ranks start through sshd, which drops the container's variables, so mpirun passes the launcher's.
+// Those that describe a pod itself would be wrong for the workers.
+Words PassingVariables(const Json& container, Words mpirun) {
+  for (const Json& variable : container.value("env", Json::array())) {
+    const Json source = variable.value("valueFrom", Json());
+    if (!source.contains("fieldRef") && !source.contains("resourceFieldRef"))
+      mpirun.insert(mpirun.end(), {"-x", variable.at("name").get<std::string>()});
+  }
+  return mpirun;
 }
 
 absl::StatusOr<Json> MpiJob(const pb::JobSpec& job) {
   const pb::Launch& launch = job.launch();
   const Json worker = WorkerPod(job);
-  const int slots = GpusOf(worker), ranks = launch.has_ranks() ? launch.ranks() : slots;
+  const int slots = std::max(GpusOf(worker), 1),
+            ranks = launch.has_ranks() ? launch.ranks() : slots;
   if (ranks % slots != 0)
     return BadInput("launch.ranks is %d, but each pod has %d GPUs. Make it a multiple of that.",
                     ranks, slots);
@@ -69,10 +81,12 @@ absl::StatusOr<Json> MpiJob(const pb::JobSpec& job) {
   Json supervisor = worker;
   supervisor["containers"] = Json::array({worker["containers"][0]});
   Json& container = supervisor["containers"][0];
-  container.erase("resources");
+  // A quota rejects a pod that states no resources.
+  container["resources"] = {{"limits", {{"cpu", "500m"}, {"memory", "1Gi"}}}};
   // Kubernetes would replace $(NAME) in a command.
-  const std::string script =
-      SupervisorScript(job, TrainingCommand(job, Mpirun(launch, ranks), "octavo"), "octavo");
+  const std::string script = SupervisorScript(
+      job, TrainingCommand(job, PassingVariables(container, Mpirun(launch, ranks)), "octavo"),
+      "octavo");
   container["command"] = {"bash", "-c", absl::StrReplaceAll(script, {{"$", "$$"}})};
   Json metadata = {{"name", MpiJobName(job)}};
   if (launch.kubernetes().has_namespace_())
@@ -105,10 +119,12 @@ class Kubernetes final : public Launcher {
       return QuotedYaml(manifest);
     } catch (const Json::exception&) {
       return BadInput(
-          "launch.kubernetes.pod is not the spec of a pod. Its containers and volumes are lists of "
-          "maps.");
+          "launch.kubernetes.pod is not the spec of a pod. Its containers, volumes and env are "
+          "lists of maps.");
     }
   }
+
+  bool AsksForGpus(const pb::JobSpec& job) const override { return GpusOf(WorkerPod(job)) > 0; }
 
   absl::Status Rehearse(const std::string& manifest) const override {
     return OutputOf({"kubectl", "apply", "--dry-run=server", "-f", "-"}, manifest).status();

@@ -20,6 +20,8 @@ class Launcher {
 
   // The script or the manifest that Start would hand over. An error begins with a job key.
   virtual absl::StatusOr<std::string> Describe(const pb::JobSpec& job) const = 0;
+  // Whether the scheduler is asked for any.
+  virtual bool AsksForGpus(const pb::JobSpec& /*job*/) const { return false; }
   // Asks whether that would be accepted, before anything in the run folder changes.
   virtual absl::Status Rehearse(const std::string& /*description*/) const {
     return absl::OkStatus();

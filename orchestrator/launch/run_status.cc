@@ -46,10 +46,9 @@ void Conclude(const RunFolder& folder, const pb::Supervision& supervision, RunSt
     status.detail = supervision.exit() == kStopped ? supervision.detail() : "";
     return;
   }
-  const std::string said =
-      supervision.has_exit()
-          ? supervision.detail()
-          : summary.value("error", status.submission ? LastError(folder.launch_log()) : "");
+  std::string said = supervision.has_exit() ? supervision.detail()
+                                            : summary.value("error", folder.ReadFailureNote());
+  if (said.empty() && status.submission) said = LastError(folder.launch_log());
   status.exit = supervision.exit() > 0
                     ? supervision.exit()
                     : summary.value("exit", said.starts_with("launch.setup") ? 2 : 1);
@@ -68,8 +67,15 @@ bool IsRunFolder(const Path& path) {
 }
 
 std::vector<Path> RunsIn(const Path& folder) {
-  std::vector<Path> runs = EntriesOf(folder);
-  std::erase_if(runs, std::not_fn(IsRunFolder));
+  std::vector<Path> runs;
+  for (const Path& entry : EntriesOf(folder)) {
+    if (IsRunFolder(entry)) {
+      runs.push_back(entry);
+    } else {
+      std::ranges::copy_if(EntriesOf(entry), std::back_inserter(runs),
+                           [](const Path& inner) { return Exists(RunFolder(inner).trial()); });
+    }
+  }
   return runs;
 }
 
@@ -88,9 +94,13 @@ absl::StatusOr<RunStatus> StatusOf(const Path& run) {
                                         ? pb::Submission()
                                         : status.submission.value_or(pb::Submission());
   ASSIGN_OR_RETURN(Presence presence, LauncherOf(submission.launcher()).Find(submission, folder));
-  if (presence.state == Presence::kGone && folder.IsInUse()) presence = {Presence::kRunning};
+  if (presence.state == Presence::kGone && folder.IsInUse()) {
+    presence = {Presence::kRunning};
+    status.orphaned = status.submission.has_value();
+  }
 
   const pb::Supervision now = folder.ReadSupervision();
+  status.trial = ReadState<pb::Trial>(folder.trial()).value_or(pb::Trial());
   status.restarts = now.restarts();
   status.pulse = folder.ReadPulse();
   status.state = presence.state == Presence::kQueued ? "queued" : "running";
@@ -109,8 +119,15 @@ absl::StatusOr<RunStatus> StatusOf(const Path& run) {
 Json ToJson(const RunStatus& status) {
   const pb::Pulse& pulse = status.pulse;
   const auto when = [](bool known, const Json& value) { return known ? value : Json(); };
+  Json settings = Json::object();
+  for (const pb::Launch::Entry& setting : status.trial.settings()) {
+    const Json parsed = ParseJsonOrNull(setting.value());
+    settings[setting.key()] =
+        parsed.is_null() && setting.value() != "null" ? Json(setting.value()) : parsed;
+  }
   return {{"run", status.folder.string()},
           {"state", status.state},
+          {"sweep", when(!settings.empty(), settings)},
           {"step", pulse.step()},
           {"steps", when(pulse.has_steps(), pulse.steps())},
           {"restarts", status.restarts},

@@ -16,13 +16,15 @@ struct RunStatus {
   std::string state;   // Or "stopped", "finished", "failed" or "cancelled".
   std::string detail;  // What it waits for, or why it failed.
   int exit = 0, restarts = 0;
+  bool orphaned = false;  // Its supervisor is gone, and its ranks are not yet.
   pb::Pulse pulse;
   std::optional<pb::Submission> submission;
+  pb::Trial trial;  // Empty outside a sweep.
 };
 
 bool IsRunFolder(const Path& path);
 
-// The run folders in a folder, by name.
+// The run folders in a folder, and the trials of the sweeps in it, by name.
 std::vector<Path> RunsIn(const Path& folder);
 
 // Goes by locks and by the scheduler, which are true after any crash, and only then by files.

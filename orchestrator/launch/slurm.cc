@@ -1,11 +1,14 @@
 // A batch job, whose script becomes the supervisor.
+#include <array>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "base/tensor.h"
 #include "base/text.h"
 #include "formats/json.h"
 #include "orchestrator/launch/hosts.h"
@@ -19,6 +22,49 @@ std::string SbatchQuoted(const std::string& value) {
   return ShellQuoted(value) == value
              ? value
              : "\"" + absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}}) + "\"";
+}
+
+// One kind in the list of generic resources, such as "tmp:10G,gpu:a100:4". Empty if it has none.
+std::string Resource(const Json& options, const std::string& kind) {
+  const std::string resources = options.value("gres", "");
+  for (const auto resource : absl::StrSplit(resources, ',')) {
+    if (resource == kind || absl::StartsWith(resource, kind + ":")) return std::string(resource);
+  }
+  return "";
+}
+
+bool NamesGpus(const Json& options) {
+  for (const auto& [name, value] : options.items()) {
+    if (name.starts_with("gpus") && value != "false" && value != "0") return true;
+  }
+  // The last two are shares of a GPU.
+  return std::ranges::any_of(std::array{"gpu", "shard", "mps"},
+                             [&](const char* kind) { return !Resource(options, kind).empty(); });
+}
+
+// The number that ends a value, as in "a100:4", or 0.
+int CountIn(const std::string& value) {
+  int count = 0;
+  return absl::SimpleAtoi(value.substr(value.rfind(':') + 1), &count) ? count : 0;
+}
+
+// Left to itself, Slurm starts one task on each node, or fills the first node's cores with them,
+// wherever the GPUs are.
+void SpreadTasks(Json& options) {
+  if (options.contains("ntasks-per-node") || options.contains("ntasks-per-gpu")) return;
+  const auto count = [&](const char* name) { return CountIn(options.value(name, "")); };
+  if (!options.contains("ntasks") && count("gpus") > 0)
+    options["ntasks"] = absl::StrCat(count("gpus"));
+  const int tasks = count("ntasks"), nodes = count("nodes");
+  int64_t each = std::max(count("gpus-per-node"), CountIn(Resource(options, "gpu")));
+  if (each == 0 && nodes > 1 && count("gpus") > 0 && count("gpus") % nodes == 0) {
+    each = count("gpus") / nodes;
+    const std::string gpus = options.at("gpus");
+    options["gpus-per-node"] = absl::StrCat(gpus.substr(0, gpus.rfind(':') + 1), each);
+  }
+  if (each == 0) return;
+  if (tasks > 0) each = nodes > 0 ? CeilDivide(tasks, nodes) : std::min<int64_t>(each, tasks);
+  options["ntasks-per-node"] = absl::StrCat(each);
 }
 
 // Ours, and then the job's, which replace them. "true" is a flag, and "false" none.
@@ -35,26 +81,10 @@ Json SbatchOptions(const pb::JobSpec& job) {
       {"signal", "B:USR1@120"}};
   if (launch.has_ranks()) options["ntasks"] = absl::StrCat(launch.ranks());
   if (launch.has_threads()) options["cpus-per-task"] = absl::StrCat(launch.threads());
-  const bool asks_for_gpus =
-      std::ranges::any_of(launch.slurm(), [](const pb::Launch::Entry& entry) {
-        return entry.key().starts_with("gpus") || entry.key() == "gres";
-      });
-  if (job.placement().device() == pb::Placement::GPU && !asks_for_gpus)
+  if (job.placement().device() == pb::Placement::GPU && !NamesGpus(given))
     options["gpus"] = absl::StrCat(std::max(launch.ranks(), 1));
-  // Slurm would start one task on each node. A count of GPUs ends its option, as in "gpu:a100:4".
-  const bool counts_tasks =
-      launch.has_ranks() || given.contains("ntasks") || given.contains("ntasks-per-node");
-  for (const auto& [gpus, tasks] : {std::pair("gpus", "ntasks"),
-                                    {"gpus-per-node", "ntasks-per-node"},
-                                    {"gres", "ntasks-per-node"}}) {
-    const std::string value = given.value(gpus, ""), count = value.substr(value.rfind(':') + 1);
-    const bool of_gpus = gpus != std::string_view("gres") ||
-                         (value.starts_with("gpu:") && !absl::StrContains(value, ","));
-    if (!counts_tasks && of_gpus && !count.empty() &&
-        std::ranges::all_of(count, absl::ascii_isdigit))
-      options[tasks] = count;
-  }
   options.update(given);
+  SpreadTasks(options);
   return options;
 }
 
@@ -92,6 +122,8 @@ class Slurm final : public Launcher {
            "requeue.\n" +
            SupervisorScript(job, TrainingCommand(job, Mpirun(job.launch(), job.launch().ranks())));
   }
+
+  bool AsksForGpus(const pb::JobSpec& job) const override { return NamesGpus(SbatchOptions(job)); }
 
   absl::Status Rehearse(const std::string& script) const override {
     return OutputOf({"sbatch", "--test-only"}, script).status();

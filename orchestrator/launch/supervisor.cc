@@ -40,18 +40,16 @@ class Supervisor {
       exit = WouldRepeat(
           "The job keeps meeting its time limit before it takes a step. Raise the limit.");
     if (!exit.ok()) Say(std::string(exit.status().message()));
-    // The log has gone with the folder, so this is found under its new name.
     if (IsGone())
-      Log("error: %s was moved or removed while its job was active, so the job has stopped. Any "
-          "last checkpoint is under that name.",
-          folder_.path().string());
+      Say("The run folder was moved or removed, so the job has stopped. Submit it again to "
+          "resume.");
     state_.set_exit(exit.value_or(ExitCode(exit.status())));
     Record();
     return state_.exit();
   }
 
  private:
-  bool IsGone() const { return !Exists(folder_.job()); }
+  bool IsGone() const { return folder_.WasMovedOrRemoved() || !Exists(folder_.job()); }
   bool ShouldStop() const {
     return last_signal != 0 || IsGone() || Exists(folder_.cancel_request());
   }
@@ -175,9 +173,10 @@ absl::StatusOr<int> Supervise(const Path& run, const Words& command) {
   ThisProgram();
   AdoptOrphans();
   setenv(kSupervisedVariable, "1", /*replace=*/1);
-  const RunFolder folder(run);
+  RunFolder folder(run);
+  RETURN_IF_ERROR(folder.Hold());
   LogToFile(folder.log());
-  const int exit = Supervisor(folder, command).Run();
+  const int exit = Supervisor(folder, WithVariablesOfThisProcess(command)).Run();
   const char* slurm_job = std::getenv("SLURM_JOB_ID");
   if (exit == kStopped && last_signal == SIGUSR1 && slurm_job != nullptr && !command.empty() &&
       !Exists(folder.cancel_request())) {

@@ -106,8 +106,8 @@ def test_the_last_good_checkpoint_outlives_divergence_and_the_cure_works(job, ru
     sets = ["checkpoint={every_steps: 1, keep: 1}", f"train.stages.1={stage}"]
     log = octavo("train", job, sets=sets, status=3).stderr
     assert report("eval", min(run.glob("checkpoints/step-*")))["accuracy"] > 0.5
-    cure = log.split("octavo ")[-1].replace("NEW", str(tmp_path / "new")).replace("RATE", "1e-4")
-    octavo(*cure.split())
+    octavo(*log.split("octavo ")[-1].split())
+    assert (tmp_path / "run-retry/final.safetensors").exists()
 
 
 def test_a_last_step_that_diverges_is_no_success(job):

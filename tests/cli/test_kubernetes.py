@@ -137,7 +137,7 @@ def test_the_example_has_what_the_operator_needs(run):
     (starter,), (trainer,) = (part["template"]["spec"]["containers"] for part in (launcher, worker))
     assert "command" not in trainer and trainer["resources"] == {"limits": {"nvidia.com/gpu": 4}}
     assert (
-        "resources" not in starter
+        starter["resources"]["limits"].keys() == {"cpu", "memory"}
         and "mpirun -np 8 --hostfile /etc/mpi/hostfile " in starter["command"][2]
     )
     assert [mount["mountPath"] for mount in trainer["volumeMounts"]] == ["/shared", "/dev/shm"]
@@ -203,7 +203,7 @@ def test_it_is_applied_followed_and_cancelled(env, job, tmp_path):
 def test_the_launcher_pods_command_trains_the_job(env, job, tmp_path, finished):
     run = tmp_path / "$(HOME) run"
     (tmp_path / "hostfile").write_text("localhost slots=2\n")
-    with submitted(job, run, sets=[*KUBERNETES, "launch.ranks=2"], env=env):
+    with submitted(job, run, sets=[*KUBERNETES, "launch.ranks=2", "placement.device=cpu"], env=env):
         (applied,) = json.loads(kubectl(env, "get", "mpijobs", "-o", "json"))["items"]
         *shell, script = applied["spec"]["mpiReplicaSpecs"]["Launcher"]["template"]["spec"][
             "containers"

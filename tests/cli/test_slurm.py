@@ -61,6 +61,7 @@ def test_the_example_gives_a_script(run):
     script = octavo("submit", ROOT / "deploy/slurm.yaml", "-o", run, "--dry-run").stdout
     options = {
         "--ntasks=8",
+        "--ntasks-per-node=4",
         "--gpus-per-node=4",
         "--time=4:00:00",
         "--requeue",
@@ -74,6 +75,21 @@ def test_the_example_gives_a_script(run):
         ).stdout
     )
     assert script.index("module load") < script.index("mpirun -np 8")
+
+
+@pytest.mark.parametrize(
+    ("options", "ranks", "each"),
+    [
+        ("{gres: 'tmp:9,gpu:a100:4'}", 8, 4),
+        ("{gpus-per-node: 4}", 2, 2),
+        ("{nodes: 2, gpus-per-node: 4}", 6, 3),
+        ("{nodes: 2, gpus: 8}", "null", 4),
+        ("{gpus-per-node: 4, ntasks-per-node: 1}", 2, 1),
+    ],
+)
+def test_tasks_are_spread_as_the_gpus_are(job, options, ranks, each):
+    sets = [SLURM, f"launch.slurm={options}", f"launch.ranks={ranks}"]
+    assert f"--ntasks-per-node={each}\n" in octavo("submit", job, "--dry-run", sets=sets).stdout
 
 
 def test_a_job_finishes_and_its_words_stay_text(env, job, tmp_path, finished):

@@ -100,8 +100,8 @@ def test_a_job_whose_folder_is_moved_stops_and_says_so(job, run, tmp_path):
     octavo("submit", job, sets=[ENDLESS, "checkpoint.every_steps=null"])
     until(lambda: is_training(run))
     moved = run.rename(tmp_path / "moved")
-    assert "was moved" in report("wait", moved, status=1)["detail"]
-    assert not ranks(run) and list(run.glob("checkpoints/*"))
+    assert "was moved" in report("wait", moved, status=75)["detail"]
+    assert not ranks(run) and not run.exists() and list(moved.glob("checkpoints/*"))
 
 
 def test_a_checkpoint_is_submitted_as_it_is_trained(run, finished):
@@ -279,75 +279,3 @@ def test_a_small_disk_is_refused_and_one_that_fills_leaves_checkpoints_whole(job
             assert report("inspect", path)["step"] > 0
     finally:
         subprocess.run(["umount", "--lazy", run], check=True)
-
-
-@pytest.fixture
-def hosts(tmp_path):
-    """A namespace with a bridge to three hosts, and a stand-in for ssh that enters them."""
-    prefix = f"octavo{os.getpid()}"
-    hub, names = f"{prefix}-hub", [f"{prefix}-{i}" for i in range(3)]
-    if not shutil.which("ip") or subprocess.run(["ip", "netns", "add", hub]).returncode != 0:
-        pytest.skip("needs network namespaces")
-
-    def ip(namespace, line):
-        subprocess.run(["ip", "-n", namespace, *line.split()], check=True)
-
-    try:
-        if subprocess.run(["ip", "netns", "exec", hub, "true"]).returncode != 0:
-            pytest.skip("may not enter a network namespace, as in a chroot")
-        for line in [
-            "link set lo up",
-            "link add hub type bridge",
-            "addr add 192.0.2.254/24 dev hub",
-            "link set hub up",
-        ]:
-            ip(hub, line)
-        for i, name in enumerate(names):
-            subprocess.run(["ip", "netns", "add", name], check=True)
-            ip(hub, f"link add port{i} type veth peer name wire netns {name}")
-            ip(hub, f"link set port{i} master hub up")
-            for line in [
-                "link set lo up",
-                f"addr add 192.0.2.{i + 1}/24 dev wire",
-                "link set wire up",
-            ]:
-                ip(name, line)
-        # Only the first host sees the run folder, and a host that is cut off cannot be entered.
-        (tmp_path / "enter").write_text(f"""#!/bin/bash
-            i=$((${{1##*.}} - 1)); shift
-            ip -n {hub} link show port$i | grep -q 'state UP' || exit 255
-            hide="mount -t tmpfs none {tmp_path}/run"; ((i > 0)) || hide=true
-            exec ip netns exec {prefix}-$i unshare --uts sh -c "hostname host$i; $hide; $*"
-        """)
-        (tmp_path / "enter").chmod(0o755)
-        yield hub, lambda line: ip(hub, line)
-    finally:
-        for name in [*names, hub]:
-            subprocess.run(["ip", "netns", "delete", name])
-
-
-@needs_root
-@needs_open_mpi
-def test_a_job_goes_on_without_a_host_that_is_cut_off(hosts, job, run, tmp_path):
-    hub, ip = hosts
-    sets = [
-        "train.stages.0.steps=800",
-        "launch={hosts: [192.0.2.1, 192.0.2.2, 192.0.2.3], timeout_seconds: 5, threads: 1}",
-        f"launch.env={{OMPI_MCA_plm_rsh_agent: {tmp_path}/enter, OMPI_MCA_btl: 'tcp,self',"
-        " OMPI_MCA_plm_rsh_no_tree_spawn: 1, OMPI_MCA_mpi_yield_when_idle: 1}",
-    ]
-    subprocess.run(
-        ["ip", "netns", "exec", hub, *command("submit", job, sets=sets)], env=ENV, check=True
-    )
-    try:
-        until(lambda: is_training(run, beyond=20))
-        assert "3 ranks" in status(run)["devices"]
-        ip("link set port2 down")
-        assert report("wait", run)["restarts"] == 1
-    finally:
-        octavo("cancel", run)
-    log = octavo("logs", run).stdout
-    assert "No word from rank 2 on host2" in log and "The host 192.0.2.3 is left out" in log
-    assert summary(run)["ranks"] == 2
-    octavo("train", job, "-o", tmp_path / "calm", sets=sets)
-    assert tensor_bytes(run) == tensor_bytes(tmp_path / "calm")

@@ -107,7 +107,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int ranks, ncclUniqueId id
   if (ranks == 1) return result;
   MPI_Comm_dup(MPI_COMM_WORLD, &comm.ranks);
   const char* host = std::getenv("NCCL_HOSTID");
-  const size_t host_hash = std::hash<std::string>()(host != nullptr ? host : "");
+  std::array<char, MPI_MAX_PROCESSOR_NAME> name = {};
+  int length = 0;
+  MPI_Get_processor_name(name.data(), &length);
+  const size_t host_hash = std::hash<std::string>()(host != nullptr ? host : name.data());
   std::array<int, 2> own = {0, PhysicalDevice() ^ static_cast<int>(host_hash)};
   std::memcpy(own.data(), &id, sizeof(int));
   std::vector<std::array<int, 2>> all(ranks);

@@ -358,7 +358,8 @@ absl::StatusOr<std::vector<EngineOffer>> CudnnOffers(const EngineProblem& proble
         CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMostConfigs);
     for (const Descriptor& config : configs.value_or(std::vector<Descriptor>())) offer(config);
   }
-  std::stable_partition(offers.begin(), offers.end(), [](const EngineOffer& one) { return one.name.ends_with(kOnTensorCores); });
+  std::stable_partition(offers.begin(), offers.end(),
+                        [](const EngineOffer& one) { return one.name.ends_with(kOnTensorCores); });
   return offers;
 }
 

@@ -62,6 +62,12 @@ std::shared_ptr<const int> SharedDescriptor(int descriptor) {
 
 }  // namespace
 
+Path UnusedPath(const Path& path, const std::string& ending) {
+  Path name = (path / "").parent_path();
+  while (Exists(name)) name += ending;
+  return name;
+}
+
 bool Exists(const Path& path) {
   std::error_code error;
   return std::filesystem::exists(path, error);

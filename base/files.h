@@ -17,6 +17,8 @@ using Path = std::filesystem::path;
 
 // Unlike their namesakes in std::filesystem, these never throw.
 bool Exists(const Path& path);
+// `path`, with `ending` added as often as it takes for nothing to have that name.
+Path UnusedPath(const Path& path, const std::string& ending);
 bool IsFolder(const Path& path);
 bool IsSameFile(const Path& a, const Path& b);
 Path Absolute(const Path& path);

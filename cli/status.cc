@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
@@ -34,20 +33,6 @@ bool IsOneSweep(const std::vector<RunStatus>& runs) {
          std::ranges::all_of(runs, [&](const RunStatus& run) {
            return run.folder.parent_path() == runs[0].folder.parent_path();
          });
-}
-
-// For each key of a sweep in which the trials differ, the value in each.
-std::map<std::string, std::vector<std::string>> DifferingKeys(const std::vector<RunStatus>& runs) {
-  std::map<std::string, std::vector<std::string>> columns;
-  for (size_t i = 0; i < runs.size(); ++i) {
-    for (const pb::Launch::Entry& setting : runs[i].trial.settings())
-      columns.try_emplace(setting.key(), runs.size(), "-").first->second[i] =
-          Shown(setting.value());
-  }
-  std::erase_if(columns, [&](const auto& column) {
-    return std::ranges::count(column.second, column.second[0]) == std::ssize(runs);
-  });
-  return columns;
 }
 
 std::string StatusTable(const std::vector<RunStatus>& runs) {
@@ -93,13 +78,16 @@ Report ReportOf(const std::vector<RunStatus>& runs) {
 
 bool IsFolderOfRuns(const Path& path) { return !IsRunFolder(path) && !RunsIn(path).empty(); }
 
-Report WaitForAll(const Path& folder) {
+absl::StatusOr<Report> WaitForAll(const Path& folder) {
   int exit = 0;
+  absl::Status outcome;
   for (const Path& run : RunsIn(folder)) {
-    const RunStatus status = WaitFor(run).value_or(RunStatus{.exit = 1});
+    const absl::StatusOr<RunStatus> status = WaitFor(run);
+    outcome.Update(status.status());
     // A failure counts for more than a stop.
-    if (status.exit != 0 && (exit == 0 || exit == kStopped)) exit = status.exit;
+    if (status.ok() && status->exit != 0 && (exit == 0 || exit == kStopped)) exit = status->exit;
   }
+  RETURN_IF_ERROR(outcome);
   Report report = ReportOf(StatusesIn(folder));
   report.exit_code = exit;
   return report;

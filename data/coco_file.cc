@@ -3,6 +3,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <set>
 #include <unordered_map>
 
 #include "absl/strings/numbers.h"
@@ -98,7 +99,7 @@ class CocoReader {
       if (status.ok()) status = See(depth, event, parsed);
       if (!status.ok()) stream.seekg(0, std::ios::end);
       return event == CocoJson::parse_event_t::key
-                 ? depth > 1 || IsWanted()
+                 ? (depth > 1 ? field_is_wanted_ : IsWanted())
                  : depth != 2 || event == CocoJson::parse_event_t::object_start;
     };
     try {
@@ -123,7 +124,7 @@ class CocoReader {
   }
 
  private:
-  static constexpr int kMostDepth = 64;
+  static constexpr int kMostDepth = 64, kMostParts = 1000;
   static constexpr size_t kMostBoxes = 10'000;  // Of an image.
 
   static absl::Status NotCoco() {
@@ -135,6 +136,12 @@ class CocoReader {
     return list_ == "images" || list_ == "annotations" || list_ == "categories";
   }
 
+  static bool IsWantedField(const CocoJson& key) {
+    static const std::set<CocoJson> kFields = {
+        "bbox", "category_id", "file_name", "height", "id", "image_id", "iscrowd", "name", "width"};
+    return kFields.contains(key);
+  }
+
   absl::Status See(int depth, CocoJson::parse_event_t event, const CocoJson& parsed) {
     using Event = CocoJson::parse_event_t;
     if (depth == 0 && event == Event::array_start) return NotCoco();
@@ -143,6 +150,15 @@ class CocoReader {
     if (depth == 1 && event == Event::key) {
       list_ = parsed.get<std::string>();
       count_ = 0;
+    }
+    if (depth == 3 && event == Event::key) field_is_wanted_ = IsWantedField(parsed);
+    // The parser takes quadratic time over a long list of objects that it keeps.
+    parts_ = depth > 2 ? parts_ + static_cast<int>(field_is_wanted_ && IsWanted()) : 0;
+    if (parts_ > kMostParts) {
+      return BadInput(
+          "entry %d of '%s' has over %s values in its ids, names, sizes and bbox. Name a COCO "
+          "file.",
+          count_ + 1, list_, WithCommas(kMostParts));
     }
     if (depth != 2 || !IsWanted() || event == Event::object_start) return absl::OkStatus();
     if (event != Event::object_end)
@@ -201,6 +217,8 @@ class CocoReader {
 
   std::string list_;   // That is being read.
   int64_t count_ = 0;  // Of its entries so far.
+  bool field_is_wanted_ = false;
+  int parts_ = 0;  // In the wanted fields of the entry that is being read.
   ById<CocoFile::Image> images_;
   ById<CocoFile::Category> categories_;
 };

@@ -113,8 +113,7 @@ std::string DiagnosisPage(const std::string& name, const Diagnosis& diagnosis,
   for (const std::string& line : Verdict(diagnosis))
     absl::StrAppend(&html, "<p>", Escaped(line), "</p>\n");
   if (!diagnosis.layers.empty() && !diagnosis.layers[0].advice.empty())
-    html +=
-        "<h2>Suspects</h2><p>Add the first one's flags to octavo train JOB, and debug again.</p>\n";
+    html += "<h2>Suspects</h2><p>Train the job again with the first one's flags.</p>\n";
   for (const LayerFinding& layer : diagnosis.layers) {
     if (!layer.advice.empty())
       absl::StrAppend(&html, "<p><b>", Escaped(layer.name), "</b>: ", Escaped(layer.cause),

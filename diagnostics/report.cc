@@ -100,7 +100,7 @@ std::string DiagnosisText(const Diagnosis& diagnosis) {
                      "\nWith only one layer quantized, worst first:\n" +
                      Table(RankingRows(diagnosis));
   if (!diagnosis.layers.empty() && !diagnosis.layers[0].advice.empty())
-    text += "\nSuspects. Add the first one's flags to octavo train JOB, and debug again:\n";
+    text += "\nSuspects. Train the job again with the first one's flags:\n";
   for (const LayerFinding& layer : diagnosis.layers) {
     if (!layer.advice.empty())
       absl::StrAppend(&text, layer.name, ": ", layer.cause, "\n  ", AdviceFlags(layer), "\n");

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/hash.h"
+#include "formats/json.h"
 #include "formats/safetensors.h"
 
 namespace octavo {
@@ -62,9 +63,10 @@ absl::StatusOr<OpenFile> Open(const Path& path) {
       open.contents.header.find_first_of("\t\n\r") != std::string_view::npos) {
     return Damaged(path, "its header does not match its checksum");
   }
-  const auto is_shallow = [](int depth, auto&&...) { return depth < 100; };
+  if (!IsWithinJsonLimits(metadata[kManifestKey]))
+    return Damaged(path, "its manifest has too many levels or values");
   auto manifest =
-      nlohmann::json::parse(metadata[kManifestKey], is_shallow, /*allow_exceptions=*/false);
+      nlohmann::json::parse(metadata[kManifestKey], nullptr, /*allow_exceptions=*/false);
   const bool ours =
       manifest.contains("format_version") && manifest["format_version"] <= kFormatVersion;
   if (ours && manifest["format_version"] == 1) MigrateFromFormat1(manifest);

@@ -17,9 +17,7 @@ absl::StatusOr<Exported> ExportFloat(const Checkpoint& checkpoint, const Graph& 
                                      const Path& path) {
   if (path.extension() == ".onnx")
     return ExportFloatOnnx(model, checkpoint.tensors, checkpoint.manifest.job().export_().batch());
-  return BadInput(
-      "The checkpoint holds a float model, which can be exported only as .onnx. For int8, add a "
-      "stage: octavo train CHECKPOINT --output NEW --set 'train.stages.+={mode: ptq}'");
+  return BadInput("%s: a float model is a .onnx file. Name it so.", path.string());
 }
 
 absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, Graph model, const Path& path,

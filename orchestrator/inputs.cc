@@ -14,6 +14,12 @@ absl::StatusOr<FoundCheckpoint> FindCheckpoint(const Path& path) {
   }
   ASSIGN_OR_RETURN(std::optional<FoundCheckpoint> newest, RunFolder(path).Newest());
   if (newest) return *std::move(newest);
+  if (HoldsSweep(path)) {
+    return BadInput(
+        "%s holds a sweep. To resume it, repeat the command that submitted it. Otherwise name one "
+        "of its trials, which this lists best first: octavo status %s",
+        path.string(), ShellQuoted(path));
+  }
   return BadInput("%s holds no checkpoint. Name a run folder or a .safetensors file.",
                   path.string());
 }

@@ -40,13 +40,6 @@ absl::Status CheckGpusAreUsed(const pb::JobSpec& job, const pb::Cluster& cluster
       cluster.ranks(0).host(), cluster.ranks(0).gpu_problem());
 }
 
-// A name beside the folder's that nothing has yet.
-Path NameBeside(const Path& folder, const std::string& ending) {
-  Path name = (folder / "").parent_path();
-  while (Exists(name)) name += ending;
-  return name;
-}
-
 }  // namespace
 
 absl::StatusOr<pb::JobSpec> Leader::ReadJob() {
@@ -64,6 +57,10 @@ absl::StatusOr<Workload> Leader::Check(const pb::Cluster& cluster, const Placeme
                           [&](const Path& file) { return IsSameFile(file, folder_.model()); }))
     return BadInput("The export would replace %s, which the job reads. Choose another --output.",
                     folder_.model().string());
+  if (HoldsSweep(folder_.path())) {
+    return BadInput("%s holds a sweep, which this run would hide. Choose another --output.",
+                    folder_.path().string());
+  }
   if (!supervised_ && IsRunFolder(folder_.path())) {
     const absl::StatusOr<RunStatus> other = StatusOf(folder_.path());
     if (other.ok() && other->active())
@@ -199,7 +196,7 @@ std::string Leader::HowToRetry(const Workload& workload) const {
   return absl::StrFormat(
       "Lower the rate, or give the schedule warmup_steps: octavo train %s --set "
       "train.stages.%d.learning_rate=%g",
-      ShellCommand(Exists(before) ? Words{before, "--output", NameBeside(folder_.path(), "-retry")}
+      ShellCommand(Exists(before) ? Words{before, "--output", UnusedPath(folder_.path(), "-retry")}
                                   : Words{folder_.path(), "--overwrite"}),
       stage, std::min(train.stages(stage).learning_rate() / 10, pb::Stage().learning_rate()));
 }

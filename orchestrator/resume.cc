@@ -85,6 +85,26 @@ bool IsLengthOfStage(const std::string& difference) {
   return std::regex_search(difference, kKey, std::regex_constants::match_continuous);
 }
 
+// A stage as long as what `wanted` adds to those that have ended, at a tenth of the last one's
+// rate.
+std::string FurtherStage(const pb::Manifest& manifest, const pb::JobSpec& wanted) {
+  const int ended = manifest.progress().finished_size();
+  const auto& stages = manifest.job().train().stages();
+  pb::Stage further;
+  further.set_mode(manifest.quantized() ? pb::Stage::QAT : pb::Stage::FLOAT);
+  double epochs = 0;
+  int64_t steps = 0;
+  for (int i = 0; i < std::min(ended, wanted.train().stages_size()); ++i) {
+    epochs += wanted.train().stages(i).epochs() - stages[i].epochs();
+    steps += wanted.train().stages(i).steps() - stages[i].steps();
+  }
+  steps > 0 ? further.set_steps(steps) : further.set_epochs(epochs > 0 ? epochs : 1);
+  further.set_learning_rate(stages[ended - 1].learning_rate() / 10);
+  if (stages[ended - 1].has_keep_best())
+    *further.mutable_keep_best() = stages[ended - 1].keep_best();
+  return FlowYaml(JobTree(further));
+}
+
 }  // namespace
 
 absl::Status CheckResumable(const Job& job, const pb::Manifest& manifest, const Path& checkpoint) {
@@ -97,9 +117,8 @@ absl::Status CheckResumable(const Job& job, const pb::Manifest& manifest, const 
   if (!progress.has_current() && begun > 0 && std::ranges::all_of(changes, IsLengthOfStage)) {
     return job.Locate(BadInput(
         "%s: that stage has ended, and its schedule with it. To train for longer, undo the change "
-        "and append a stage: --set 'train.stages.+={mode: %s, epochs: 1, learning_rate: %g}'",
-        Listed(changes), manifest.quantized() ? "qat" : "float",
-        manifest.job().train().stages(begun - 1).learning_rate() / 10));
+        "and append a stage: --set %s",
+        Listed(changes), ShellQuoted("train.stages.+=" + FurtherStage(manifest, job.spec))));
   }
   return job.Locate(
       BadInput("%s: the job differs in that from the one that wrote %s. Undo the change to "

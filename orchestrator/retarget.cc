@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/text.h"
 #include "orchestrator/job/writer.h"
 #include "quant/pruning.h"
 
@@ -37,11 +38,26 @@ absl::Status NotTrainedFor(const std::string& target, const Checkpoint& checkpoi
 
 absl::Status CheckTrainedFor(const Path& file, const Workload& workload) {
   const std::string extension = file.extension();
+  const Path checkpoint = workload.job.PlaceOf("");
+  if (!workload.manifest().quantized() && extension == ".tflite") {
+    if (!workload.finished()) {
+      return BadInput(
+          "The checkpoint is from the middle of a float stage, so it can be exported only as "
+          ".onnx. "
+          "For int8, let its run finish.");
+    }
+    return BadInput(
+        "The checkpoint holds a float model, which can be exported only as .onnx. For int8, add a "
+        "stage: %s",
+        ShellCommand({"octavo", "train", checkpoint, "--output",
+                      UnusedPath(Path(file).replace_extension(), "-int8"), "--set",
+                      "train.stages.+={mode: ptq}"}));
+  }
   if (!workload.manifest().quantized() || extension == workload.target.extension() ||
       (extension != ".onnx" && extension != ".tflite"))
     return absl::OkStatus();
   return NotTrainedFor(extension == ".onnx" ? "onnxruntime" : "tflite", workload.checkpoint,
-                       workload.job.PlaceOf(""));
+                       checkpoint);
 }
 
 }  // namespace octavo

@@ -150,7 +150,7 @@ absl::Status RunFolder::Clear(bool everything, const std::vector<Path>& inputs) 
   }
   if (everything) {
     Append(paths, Checkpoints());
-    Append(paths, {metrics(), log(), pulse(), trial()});
+    Append(paths, {metrics(), log(), pulse()});
     Append(paths, EventsFiles());
   }
   for (const Path& path : paths) {
@@ -206,6 +206,12 @@ pb::Pulse RunFolder::ReadPulse() const {
 
 pb::Supervision RunFolder::ReadSupervision() const {
   return ReadState<pb::Supervision>(supervision()).value_or(pb::Supervision());
+}
+
+bool HoldsSweep(const Path& folder) {
+  return !Exists(RunFolder(folder).job()) &&
+         std::ranges::any_of(Matching(folder, "*"),
+                             [](const Path& run) { return Exists(RunFolder(run).trial()); });
 }
 
 absl::Status WriteState(const Path& path, const google::protobuf::Message& message) {

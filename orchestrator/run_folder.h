@@ -108,6 +108,9 @@ class RunFolder {
   std::unique_ptr<FileLock> lock_;
 };
 
+// Whether the trials of a sweep lie directly in the folder.
+bool HoldsSweep(const Path& folder);
+
 // A message of proto/run.proto. One that is missing or damaged is none.
 absl::Status WriteState(const Path& path, const google::protobuf::Message& message);
 template <class Message>

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <fstream>
 
+#include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "formats/scores.h"
+#include "orchestrator/job/yaml_tree.h"
 #include "orchestrator/launch/launcher.h"
 #include "worker/tasks/tally.h"
 
@@ -28,6 +30,12 @@ void TakeSummary(const Json& summary, pb::Pulse& pulse) {
   const Json score = summary.at("stages").back().at("validation");
   pulse.clear_validation();
   if (!score.is_null()) *pulse.mutable_validation() = ScoreFromJson(score);
+}
+
+Json JobTreeIn(const RunFolder& folder) {
+  const absl::StatusOr<YamlValue> job =
+      ParseYaml(ReadFile(folder.job(), 1 << 22).value_or(""), [](int) { return ""; });
+  return job.ok() && job->kind == YamlValue::kMap ? ToJson(*job) : Json::object();
 }
 
 void Conclude(const RunFolder& folder, const pb::Supervision& supervision, RunStatus& status) {
@@ -101,6 +109,7 @@ absl::StatusOr<RunStatus> StatusOf(const Path& run) {
 
   const pb::Supervision now = folder.ReadSupervision();
   status.trial = ReadState<pb::Trial>(folder.trial()).value_or(pb::Trial());
+  if (!status.trial.settings().empty()) status.job = JobTreeIn(folder);
   status.restarts = now.restarts();
   status.pulse = folder.ReadPulse();
   status.state = presence.state == Presence::kQueued ? "queued" : "running";
@@ -119,11 +128,15 @@ absl::StatusOr<RunStatus> StatusOf(const Path& run) {
 Json ToJson(const RunStatus& status) {
   const pb::Pulse& pulse = status.pulse;
   const auto when = [](bool known, const Json& value) { return known ? value : Json(); };
+  const Json leaves = status.job.flatten();
   Json settings = Json::object();
   for (const pb::Launch::Entry& setting : status.trial.settings()) {
     const Json parsed = ParseJsonOrNull(setting.value());
-    settings[setting.key()] =
-        parsed.is_null() && setting.value() != "null" ? Json(setting.value()) : parsed;
+    const auto now = leaves.find("/" + absl::StrReplaceAll(setting.key(), {{".", "/"}}));
+    settings[setting.key()] = now != leaves.end() ? *now
+                              : parsed.is_null() && setting.value() != "null"
+                                  ? Json(setting.value())
+                                  : parsed;
   }
   return {{"run", status.folder.string()},
           {"state", status.state},

@@ -19,7 +19,9 @@ struct RunStatus {
   bool orphaned = false;  // Its supervisor is gone, and its ranks are not yet.
   pb::Pulse pulse;
   std::optional<pb::Submission> submission;
-  pb::Trial trial;  // Empty outside a sweep.
+  // Empty outside a sweep. The job is as its file now has it.
+  pb::Trial trial;
+  Json job = Json::object();
 };
 
 bool IsRunFolder(const Path& path);

@@ -1,6 +1,7 @@
 #include "orchestrator/launch/submit.h"
 
 #include "base/log.h"
+#include "orchestrator/job/writer.h"
 #include "orchestrator/launch/launcher.h"
 #include "orchestrator/leader.h"
 #include "placement/cluster.h"
@@ -20,6 +21,12 @@ absl::StatusOr<Workload> CheckWithoutDevices(Leader& leader, const pb::JobSpec& 
   return leader.Check(AssignThreads({anywhere}), rules);
 }
 
+bool HasAllResults(const RunFolder& folder, const Workload& workload) {
+  const absl::StatusOr<pb::Manifest> last = ReadManifest(folder.final_checkpoint());
+  return workload.finished() && last.ok() && Exists(folder.summary()) &&
+         JobTree(last->job().export_()) == JobTree(workload.spec().export_());
+}
+
 }  // namespace
 
 absl::StatusOr<Submitted> Submit(const TrainRequest& request, bool dry_run) {
@@ -34,10 +41,7 @@ absl::StatusOr<Submitted> Submit(const TrainRequest& request, bool dry_run) {
   const Launcher& launcher = LauncherOf(launch.launcher());
   const absl::StatusOr<std::string> description = launcher.Describe(workload.spec());
   RETURN_IF_ERROR(workload.job.Locate(description.status()));
-  Submitted result = {
-      folder.path(),
-      workload.finished() && Exists(folder.final_checkpoint()) && Exists(folder.summary()),
-      *description};
+  Submitted result = {folder.path(), HasAllResults(folder, workload), *description};
   if (dry_run || result.finished) return result;
 
   RETURN_IF_ERROR(launcher.Rehearse(*description));

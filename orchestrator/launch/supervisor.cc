@@ -165,6 +165,18 @@ class Supervisor {
   pb::JobSpec job_;
 };
 
+// A job may leave Slurm's queue after its folder has been removed, and made again by another run.
+absl::Status CheckFolderIsOfJob(const RunFolder& folder, const std::string& slurm_job) {
+  constexpr double kLongestSubmission = 60;
+  for (const Stopwatch waited;
+       FileLock::IsHeld(folder.supervisor_lock()) && waited.Seconds() < kLongestSubmission;)
+    SleepFor(0.05);
+  const std::optional<pb::Submission> submission = ReadState<pb::Submission>(folder.submission());
+  if (submission && submission->id() == slurm_job) return absl::OkStatus();
+  return WouldRepeat("%s was not submitted as Slurm's job %s, so that job leaves it alone.",
+                     folder.path().string(), slurm_job);
+}
+
 }  // namespace
 
 absl::StatusOr<int> Supervise(const Path& run, const Words& command) {
@@ -175,10 +187,11 @@ absl::StatusOr<int> Supervise(const Path& run, const Words& command) {
   setenv(kSupervisedVariable, "1", /*replace=*/1);
   RunFolder folder(run);
   RETURN_IF_ERROR(folder.Hold());
+  const char* slurm_job = command.empty() ? nullptr : std::getenv("SLURM_JOB_ID");
+  if (slurm_job != nullptr) RETURN_IF_ERROR(CheckFolderIsOfJob(folder, slurm_job));
   LogToFile(folder.log());
   const int exit = Supervisor(folder, WithVariablesOfThisProcess(command)).Run();
-  const char* slurm_job = std::getenv("SLURM_JOB_ID");
-  if (exit == kStopped && last_signal == SIGUSR1 && slurm_job != nullptr && !command.empty() &&
+  if (exit == kStopped && last_signal == SIGUSR1 && slurm_job != nullptr &&
       !Exists(folder.cancel_request())) {
     Log("The time limit is near, so the job goes back into the queue.");
     RETURN_IF_ERROR(OutputOf({"scontrol", "requeue", slurm_job}).status());

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "formats/scores.h"
 #include "orchestrator/inputs.h"
+#include "orchestrator/job/writer.h"
 #include "orchestrator/job/yaml_tree.h"
 #include "orchestrator/launch/follow.h"
 
@@ -41,9 +42,10 @@ absl::StatusOr<Axis> ParseAxis(const std::string& text) {
   if (parts.first == "output")
     return BadInput("%s: each trial gets a folder within the output. Sweep another key.", place);
   Axis axis = {parts.first};
-  std::set<std::string> seen;
+  std::set<Json> seen;
   for (const YamlValue& item : list.items) {
-    if (!seen.insert(axis.values.emplace_back(AsAssigned(item))).second)
+    axis.values.push_back(AsAssigned(item));
+    if (!seen.insert(ToJson(item)).second)
       return BadInput("%s: %s is in the list twice. Remove one.", place, Shown(axis.values.back()));
   }
   return axis;
@@ -97,28 +99,37 @@ void AddSettings(const pb::Trial& trial, JobChanges& changes) {
 }
 
 // With `wait`, ranks that a killed supervisor has left behind are ended first.
-absl::StatusOr<bool> IsActive(const Path& run, bool wait) {
-  if (!IsRunFolder(run)) return false;
+absl::StatusOr<RunStatus> SettledStatus(const Path& run, bool wait) {
+  if (!IsRunFolder(run)) return RunStatus();
   ASSIGN_OR_RETURN(RunStatus status, StatusOf(run));
-  if (status.orphaned && wait) {
-    ASSIGN_OR_RETURN(status, Cancel(run));
-  }
-  return status.active();
+  return status.orphaned && wait ? Cancel(run) : status;
 }
 
-absl::StatusOr<Submitted> SubmitTrial(TrainRequest request, const pb::Trial& trial, bool dry_run) {
+absl::StatusOr<Submitted> SubmitTrial(TrainRequest request, pb::Trial trial, bool dry_run) {
   request.output /= FolderName(trial);
   AddSettings(trial, request.changes);
   const Path record = RunFolder(request.output).trial();
-  if (SettingsOf(ReadState<pb::Trial>(record).value_or(trial)) != SettingsOf(trial))
+  const pb::Trial before = ReadState<pb::Trial>(record).value_or(trial);
+  if (SettingsOf(before) != SettingsOf(trial))
     return BadInput("%s belongs to a sweep of other keys. Choose another --output.",
                     request.output.string());
-  ASSIGN_OR_RETURN(const bool active, IsActive(request.output, /*wait=*/!dry_run));
-  Submitted submitted = {.folder = request.output, .active = true};
-  if (!active || request.overwrite) {
-    ASSIGN_OR_RETURN(submitted, Submit(request, dry_run));
-  }
-  if (!dry_run) RETURN_IF_ERROR(WriteState(record, trial));
+  ASSIGN_OR_RETURN(JobInput input, ReadJobInput(request.job, request.changes, request.output));
+  input.job.spec.clear_output();
+  trial.set_job_checksum(Checksum(input.job.spec.SerializeAsString()));
+  const bool is_unchanged = before.job_checksum() == trial.job_checksum() && !request.overwrite;
+  ASSIGN_OR_RETURN(const RunStatus status, SettledStatus(request.output, /*wait=*/!dry_run));
+  if (status.active() && (is_unchanged || (!before.has_job_checksum() && !request.overwrite)))
+    return Submitted{.folder = request.output, .active = true};
+  if (status.active())
+    return BadInput("it is %s with other settings. Wait for the sweep, or cancel it.",
+                    status.state);
+  if (is_unchanged && status.state == "finished")
+    return Submitted{.folder = request.output, .finished = true};
+  if (dry_run) return Submit(request, dry_run);
+  RETURN_IF_ERROR(MakeFolders(record.parent_path()));
+  RETURN_IF_ERROR(WriteState(record, before));
+  ASSIGN_OR_RETURN(const Submitted submitted, Submit(request, dry_run));
+  RETURN_IF_ERROR(WriteState(record, trial));
   return submitted;
 }
 
@@ -133,11 +144,33 @@ absl::StatusOr<Sweep> SubmitTrials(const TrainRequest& request,
   return sweep;
 }
 
+// `values` has each job's value of `key`. A swept key is shown whole.
+void AddDifferences(const std::vector<Json>& values, const std::string& key,
+                    const std::set<std::string>& swept, SweepColumns& columns) {
+  if (std::ranges::count(values, values[0]) == std::ssize(values)) return;
+  if (swept.contains(key) || !std::ranges::all_of(values, &Json::is_structured)) {
+    for (const Json& value : values)
+      columns[key].push_back(value.is_null() ? "-" : Shown(FlowYaml(value)));
+    return;
+  }
+  std::map<std::string, std::vector<Json>> parts;
+  for (size_t i = 0; i < values.size(); ++i) {
+    for (const auto& [part, value] : values[i].items())
+      parts.try_emplace(part, values.size()).first->second[i] = value;
+  }
+  for (const auto& [part, inner] : parts) AddDifferences(inner, JoinKey(key, part), swept, columns);
+}
+
 }  // namespace
 
 absl::StatusOr<Sweep> SubmitSweep(const TrainRequest& request,
                                   const std::vector<std::string>& lists, bool dry_run) {
   ASSIGN_OR_RETURN(const std::vector<pb::Trial> trials, Combinations(lists));
+  for (const std::string& assignment : request.changes.assignments) {
+    const std::string key = assignment.substr(0, assignment.find('='));
+    if (SettingsOf(trials[0]).contains(key))
+      return BadInput("--set and --sweep both name %s. Leave one of them out.", Shown(key));
+  }
   // The job may be whole only with a trial's values.
   JobChanges of_first = request.changes;
   AddSettings(trials[0], of_first);
@@ -152,6 +185,22 @@ absl::StatusOr<Sweep> SubmitSweep(const TrainRequest& request,
   ASSIGN_OR_RETURN(Sweep checked, SubmitTrials(in_folder, trials, /*dry_run=*/true));
   if (dry_run) return checked;
   return SubmitTrials(in_folder, trials, /*dry_run=*/false);
+}
+
+SweepColumns DifferingKeys(const std::vector<RunStatus>& trials) {
+  std::vector<Json> jobs;
+  std::set<std::string> swept;
+  for (const RunStatus& trial : trials) {
+    jobs.push_back(trial.job);
+    for (const pb::Launch::Entry& setting : trial.trial.settings()) swept.insert(setting.key());
+  }
+  SweepColumns columns;
+  AddDifferences(jobs, "", swept, columns);
+  // These follow from a trial's folder and from its other keys.
+  for (const char* key : {"output", "train.micro_batch"}) {
+    if (!swept.contains(key)) columns.erase(key);
+  }
+  return columns;
 }
 
 void SortBestFirst(std::vector<RunStatus>& trials) {

@@ -1,6 +1,7 @@
 // One job, submitted once for each combination of some of its keys' values.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,10 @@ struct Sweep {
 // have finished or are active are left alone, and the others resume.
 absl::StatusOr<Sweep> SubmitSweep(const TrainRequest& request,
                                   const std::vector<std::string>& lists, bool dry_run);
+
+// For each key in which the trials' jobs differ, its value in each.
+using SweepColumns = std::map<std::string, std::vector<std::string>>;
+SweepColumns DifferingKeys(const std::vector<RunStatus>& trials);
 
 // By the first metric, and then by the loss. Those that have failed or have no score come last.
 void SortBestFirst(std::vector<RunStatus>& trials);

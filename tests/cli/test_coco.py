@@ -20,6 +20,13 @@ def edit(job, change):
     path.write_text(json.dumps(coco))
 
 
+def test_long_lists_are_skipped_or_refused(job):
+    edit(job, lambda coco: coco["annotations"][0].update(points=[{}] * 1_000_000))
+    octavo("plan", job)
+    edit(job, lambda coco: coco["annotations"][0].update(bbox=[{}] * 1_000_000))
+    assert "entry 1 of 'annotations' has over" in octavo("plan", job, status=2).stderr
+
+
 def test_other_spellings_train_alike(job, run, tmp_path):
     octavo("train", job, "-o", tmp_path / "plain")
     coco = json.loads((tmp_path / "train.json").read_text())

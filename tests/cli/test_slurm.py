@@ -120,6 +120,17 @@ def test_a_job_that_waits_says_why_and_can_be_cancelled(env, job, run):
     )
 
 
+def test_a_waiting_job_leaves_the_next_run_of_its_name_alone(env, job, run):
+    octavo("submit", job, sets=[SLURM, "launch.slurm.hold=true"], env=env)
+    number = slurm(env, "squeue", "-h", "-o", "%i")
+    shutil.rmtree(run)
+    octavo("train", job, "--stop-at-step", 1, status=75)
+    slurm(env, "scontrol", "release", number)
+    until(lambda: not slurm(env, "squeue", "-h"))
+    assert summary(run)["step"] == 1
+    assert "leaves it alone" in (run / "launch.log").read_text()
+
+
 def test_the_time_limit_requeues_a_job_that_resumes_until_it_is_cancelled(env, job, run):
     sets = [
         SLURM,

@@ -120,7 +120,9 @@ def test_runs_of_train_are_followed_too(job, run, tmp_path):
     shutil.copytree(ROOT / "tests/fixtures/format-1/run", tmp_path / "old")
     assert [row["state"] for row in report("status", tmp_path)["runs"]] == ["finished", "stopped"]
     assert "stage 0" in octavo("logs", run).stdout
-    assert "not a run folder" in octavo("wait", tmp_path, status=2).stderr
+    assert len(report("wait", tmp_path, status=75)["runs"]) == 2
+    (tmp_path / "empty").mkdir()
+    assert "not a run folder" in octavo("wait", tmp_path / "empty", status=2).stderr
 
 
 @pytest.mark.parametrize("everything", [False, True])

@@ -65,6 +65,7 @@ def test_all_combinations_are_shown_and_cancelled(submit, run, tmp_path):
         (["seed=3"], "a key and a list"),
         (["seed=[]"], "a key and a list"),
         (["seed=[1, 1]"], "in the list twice"),
+        ([f"{RATE}=[1e-2, 0.01]"], "in the list twice"),
         (["seed=[1]", "seed=[2]"], "names seed twice"),
         (["output=[a, b]"], "another key"),
         (["train.batch=[32, -1]"], "train.batch"),
@@ -89,6 +90,35 @@ def test_a_sweep_of_other_keys_does_not_replace_the_trials(submit, run):
     assert "other keys" in refusal["error"]["message"] and trials(run)[0]["state"] == "finished"
 
 
+def test_trials_show_their_real_settings_and_may_be_changed_by_hand(submit, job, run):
+    submit("seed=[1]")
+    octavo("wait", run)
+    octavo("train", run / "seed=1", sets=["train.stages.+={mode: ptq}"])
+    assert [trial["submitted"] for trial in submit("seed=[1, 2]")["runs"]] == [False, True]
+    submit("seed=[3]", sets=["train.batch=16"])
+    heading = octavo("wait", run).stdout.splitlines()[0].split()
+    assert heading[3:7] == ["seed", "train.batch", "train.stages.2", "validation"]
+    assert "holds a sweep" in octavo("train", job, status=2).stderr
+    assert "best first" in octavo("export", run, "-o", run / "a.tflite", status=2).stderr
+    submit("seed=[2]", sets=["export.io=float32"])
+    octavo("wait", run)
+    assert '"float32"' in (run / "seed=2/model.json").read_text()
+
+
+def test_settings_are_never_dropped_in_silence(submit):
+    assert "both name" in submit("seed=[1]", sets=["seed=2"], status=2)["error"]["message"]
+    submit("seed=[1]", sets=[ENDLESS])
+    refusal = submit("seed=[1]", sets=[ENDLESS, "train.batch=16"], status=2)
+    assert "other settings" in refusal["error"]["message"]
+
+
+def test_the_advice_for_a_float_model_can_be_pasted(job, run, tmp_path):
+    octavo("train", job, sets=["train.stages=[{mode: float, steps: 2}]"])
+    advice = octavo("export", run, "-o", tmp_path / "my model.tflite", status=2).stderr
+    octavo(*shlex.split(advice[advice.rindex("octavo train") :])[1:])
+    assert (tmp_path / "my model/model.tflite").exists()
+
+
 def test_a_run_folder_is_not_taken_for_a_sweep(submit, job):
     octavo("train", job, "--stop-at-step", 1, status=75)
     assert "a folder of its own" in submit("seed=[1, 2]", status=2)["error"]["message"]
@@ -97,4 +127,4 @@ def test_a_run_folder_is_not_taken_for_a_sweep(submit, job):
 def test_the_advice_for_more_steps_can_be_pasted(job, run):
     octavo("train", job)
     advice = octavo("train", run, sets=["train.stages.1.steps=20"], status=2).stderr
-    assert report("train", run, *shlex.split(advice[advice.rindex("--set") :]))["step"] > 28
+    assert report("train", run, *shlex.split(advice[advice.rindex("--set") :]))["step"] == 28 + 6

@@ -75,13 +75,6 @@ absl::StatusOr<OpenFile> Open(const Path& path) {
         "%s was written by a newer octavo; this one reads formats up to %d. Use the newer one.",
         path.string(), kFormatVersion);
   }
-  // A manifest without this is of a job on pixels, with the mean and deviation that it states.
-  if (!open.manifest.has_preprocessing()) {
-    pb::Preprocessing& preprocessing = *open.manifest.mutable_preprocessing();
-    preprocessing.set_pixels(true);
-    *preprocessing.mutable_mean() = open.manifest.job().data().normalize().mean();
-    *preprocessing.mutable_std() = open.manifest.job().data().normalize().std();
-  }
   return open;
 }
 

@@ -28,8 +28,9 @@ def test_a_finished_run_scores_predicts_and_exports_as_it_did(fixture, data, tmp
     assert scored(run, *data) == pytest.approx(score, abs=1e-5)
     expected = np.load(fixture / "outputs.npy")
     assert (predict(run, np.load(fixture / "inputs.npy"), tmp_path, raw=not data) == expected).all()
-    octavo("export", run, "-o", tmp_path / "model.tflite")
-    for name in ["model.tflite", "model.json"]:
+    model = "model.onnx" if (run / "model.onnx").exists() else "model.tflite"
+    octavo("export", run, "-o", tmp_path / model)
+    for name in [model, "model.json"]:
         assert (tmp_path / name).read_bytes() == (run / name).read_bytes()
     assert report("train", run, *data)["step"] == summary(fixture / "run")["step"]
 

@@ -7,7 +7,7 @@
 #include "formats/json.h"
 #include "orchestrator/job/load.h"
 #include "orchestrator/workload.h"
-#include "worker/world.h"
+#include "worker/comm/communicator.h"
 
 namespace octavo {
 

@@ -1,7 +1,7 @@
 #include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "graph/model.h"
+#include "models/model.h"
 #include "quant/units.h"
 
 namespace octavo {

@@ -5,7 +5,7 @@
 #include "formats/scores.h"
 #include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
-#include "orchestrator/preflight.h"
+#include "orchestrator/preflight/preflight.h"
 #include "placement/cluster.h"
 #include "placement/gpu/step_cost.h"
 

@@ -8,7 +8,7 @@
 #include "cli/command.h"
 #include "formats/class_scores.h"
 #include "formats/scores.h"
-#include "orchestrator/run_folder.h"
+#include "orchestrator/run/run_folder.h"
 
 namespace octavo {
 namespace {

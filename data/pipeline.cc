@@ -7,7 +7,7 @@
 #include "data/images/framing.h"
 #include "data/images/image_file.h"
 #include "data/images/resample.h"
-#include "data/labeller.h"
+#include "data/labels/labeller.h"
 
 namespace octavo {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "data/classes.h"
+#include "data/labels/classes.h"
 #include "data/images/image_file.h"
 #include "data/moments.h"
 #include "data/subset.h"

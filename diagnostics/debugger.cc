@@ -7,7 +7,7 @@
 #include "data/tables/columns.h"
 #include "formats/json.h"
 #include "formats/scores.h"
-#include "graph/lower.h"
+#include "graph/passes/lower.h"
 
 namespace octavo {
 namespace {

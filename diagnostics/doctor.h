@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "proto/job.pb.h"
-#include "worker/world.h"
+#include "worker/comm/communicator.h"
 
 namespace octavo {
 

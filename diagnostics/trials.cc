@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/lower.h"
+#include "graph/passes/lower.h"
 #include "quant/rewrite.h"
 
 namespace octavo {

@@ -6,11 +6,11 @@
 #include <functional>
 #include <optional>
 
-#include "graph/op.h"
-#include "quant/calibration.h"
+#include "graph/ops/op.h"
+#include "quant/algorithms/calibration.h"
 #include "quant/units.h"
 #include "worker/executor.h"
-#include "worker/steps.h"
+#include "training/steps.h"
 
 namespace octavo {
 

@@ -6,7 +6,7 @@
 
 #include "base/hash.h"
 #include "formats/json.h"
-#include "formats/safetensors.h"
+#include "formats/weights/safetensors.h"
 
 namespace octavo {
 namespace {

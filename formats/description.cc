@@ -2,8 +2,8 @@
 
 #include "base/boxes.h"
 #include "base/mask_values.h"
-#include "graph/anchors.h"
-#include "quant/target.h"
+#include "models/anchors.h"
+#include "quant/targets/target.h"
 
 namespace octavo {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/files.h"
 #include "formats/exported.h"
 #include "formats/json.h"
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "proto/checkpoint.pb.h"
 
 namespace octavo {

@@ -5,9 +5,9 @@
 #include "formats/onnx/export.h"
 #include "formats/read_back.h"
 #include "formats/tflite/export.h"
-#include "graph/model.h"
-#include "graph/op.h"
-#include "quant/target_rules.h"
+#include "models/model.h"
+#include "graph/ops/op.h"
+#include "quant/targets/checks.h"
 #include "quant/units.h"
 
 namespace octavo {

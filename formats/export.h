@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/checkpoint.h"
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 
 namespace octavo {
 

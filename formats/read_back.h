@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "quant/target.h"
+#include "quant/targets/target.h"
 
 namespace octavo {
 

@@ -2,10 +2,10 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "graph/op.h"
-#include "quant/calibration.h"
+#include "graph/ops/op.h"
+#include "quant/algorithms/calibration.h"
 #include "quant/units.h"
-#include "worker/trainer.h"
+#include "training/trainer.h"
 
 namespace octavo {
 

@@ -4,7 +4,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "graph/serialize.h"
+#include "graph/ir/serialize.h"
 #include "kernels/plugins.h"
 #include "placement/cluster.h"
 

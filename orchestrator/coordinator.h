@@ -5,7 +5,7 @@
 
 #include "orchestrator/workload.h"
 #include "worker/assemble.h"
-#include "worker/evaluator.h"
+#include "training/evaluator.h"
 #include "worker/executor.h"
 
 namespace octavo {

@@ -2,13 +2,13 @@
 
 #include "absl/strings/match.h"
 #include "base/text.h"
-#include "data/classes.h"
+#include "data/labels/classes.h"
 #include "data/holdout.h"
 #include "data/input_checks.h"
 #include "data/statistics.h"
 #include "data/tables/column_survey.h"
 #include "formats/description.h"
-#include "graph/model.h"
+#include "models/model.h"
 #include "orchestrator/job/check.h"
 
 namespace octavo {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "data/pipeline.h"
-#include "orchestrator/new_model.h"
+#include "orchestrator/model/new_model.h"
 #include "orchestrator/workload.h"
 
 namespace octavo {

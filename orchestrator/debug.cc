@@ -8,7 +8,7 @@
 #include "orchestrator/calibration.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
-#include "orchestrator/placement_check.h"
+#include "orchestrator/preflight/placement_check.h"
 
 namespace octavo {
 namespace {

@@ -4,9 +4,9 @@
 #include "orchestrator/coordinator.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
-#include "orchestrator/placement_check.h"
+#include "orchestrator/preflight/placement_check.h"
 #include "orchestrator/prediction_input.h"
-#include "worker/predictions/predictions.h"
+#include "training/predictions/predictions.h"
 
 namespace octavo {
 namespace {

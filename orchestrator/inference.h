@@ -3,7 +3,7 @@
 
 #include "orchestrator/job/load.h"
 #include "proto/checkpoint.pb.h"
-#include "worker/world.h"
+#include "worker/comm/communicator.h"
 
 namespace octavo {
 

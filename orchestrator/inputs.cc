@@ -1,7 +1,7 @@
 #include "orchestrator/inputs.h"
 
 #include "base/text.h"
-#include "orchestrator/resume.h"
+#include "orchestrator/preflight/resume.h"
 #include "orchestrator/retarget.h"
 
 namespace octavo {

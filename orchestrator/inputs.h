@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "orchestrator/job/load.h"
-#include "orchestrator/run_folder.h"
+#include "orchestrator/run/run_folder.h"
 #include "orchestrator/workload.h"
 
 namespace octavo {

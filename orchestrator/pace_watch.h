@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/stopwatch.h"
-#include "worker/world.h"
+#include "worker/comm/communicator.h"
 
 namespace octavo {
 

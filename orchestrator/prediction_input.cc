@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "data/images/image_file.h"
 #include "data/moments.h"
-#include "data/npy_file.h"
-#include "data/npz.h"
+#include "data/sources/npy_file.h"
+#include "data/sources/npz.h"
 #include "orchestrator/datasets.h"
 
 namespace octavo {

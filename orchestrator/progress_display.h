@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/stopwatch.h"
-#include "orchestrator/metrics_log.h"
+#include "orchestrator/run/metrics_log.h"
 
 namespace octavo {
 

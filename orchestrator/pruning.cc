@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "graph/model.h"
-#include "quant/pruning.h"
+#include "models/model.h"
+#include "quant/algorithms/pruning.h"
 
 namespace octavo {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "orchestrator/job/writer.h"
-#include "quant/pruning.h"
+#include "quant/algorithms/pruning.h"
 
 namespace octavo {
 

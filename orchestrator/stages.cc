@@ -13,10 +13,10 @@
 #include "orchestrator/pace_watch.h"
 #include "orchestrator/pruning.h"
 #include "orchestrator/teachers.h"
-#include "quant/pruning.h"
+#include "quant/algorithms/pruning.h"
 #include "quant/units.h"
-#include "worker/optimizer.h"
-#include "worker/trainer.h"
+#include "training/optimizer.h"
+#include "training/trainer.h"
 
 namespace octavo {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "orchestrator/coordinator.h"
 #include "orchestrator/progress_display.h"
-#include "orchestrator/recorder.h"
+#include "orchestrator/run/recorder.h"
 #include "orchestrator/stage_profile.h"
-#include "worker/trainer.h"
+#include "training/trainer.h"
 
 namespace octavo {
 

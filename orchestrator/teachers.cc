@@ -3,9 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "formats/description.h"
-#include "graph/anchors.h"
-#include "graph/model.h"
-#include "graph/serialize.h"
+#include "models/anchors.h"
+#include "models/model.h"
+#include "graph/ir/serialize.h"
 #include "orchestrator/inputs.h"
 
 namespace octavo {

@@ -1,7 +1,7 @@
 #include "orchestrator/train.h"
 
 #include "orchestrator/datasets.h"
-#include "orchestrator/leader.h"
+#include "orchestrator/run/leader.h"
 
 namespace octavo {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <cmath>
 
-#include "graph/model.h"
-#include "graph/patterns.h"
-#include "graph/serialize.h"
-#include "orchestrator/conventions.h"
+#include "models/model.h"
+#include "models/patterns.h"
+#include "graph/ir/serialize.h"
+#include "orchestrator/model/conventions.h"
 #include "orchestrator/datasets.h"
-#include "quant/pruning.h"
+#include "quant/algorithms/pruning.h"
 #include "quant/units.h"
 
 namespace octavo {

@@ -9,7 +9,7 @@
 #include "data/source.h"
 #include "formats/checkpoint.h"
 #include "orchestrator/job/job.h"
-#include "worker/steps.h"
+#include "training/steps.h"
 
 namespace octavo {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "placement/ops.h"
 #include "proto/plan.pb.h"
 

@@ -4,7 +4,7 @@
 #include <climits>
 #include <set>
 
-#include "graph/serialize.h"
+#include "graph/ir/serialize.h"
 #include "kernels/backend.h"
 
 namespace octavo {

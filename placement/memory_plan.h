@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "proto/plan.pb.h"
 
 namespace octavo {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "graph/model.h"
+#include "models/model.h"
 #include "placement/cluster.h"
 
 namespace octavo {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "proto/plan.pb.h"
 
 namespace octavo {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/patterns.h"
+#include "models/patterns.h"
 #include "kernels/cpu/anchor_ops.h"
 #include "kernels/gpu_cost.h"
 #include "kernels/tuned_shapes.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "graph/passes.h"
+#include "graph/passes/verify.h"
 #include "placement/devices.h"
 
 namespace octavo {

@@ -1,7 +1,7 @@
 #include "quant/integer_model.h"
 
-#include "graph/lower.h"
-#include "graph/model.h"
+#include "graph/passes/lower.h"
+#include "models/model.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "quant/rewrite.h"
 #include "quant/units.h"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "kernels/portable/grid.h"
 #include "quant/rewrite.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "absl/functional/function_ref.h"
-#include "graph/lower.h"
+#include "graph/passes/lower.h"
 #include "kernels/portable/grid.h"
 #include "kernels/portable/quantization.h"
-#include "quant/observers.h"
+#include "quant/algorithms/observers.h"
 #include "quant/units.h"
 
 namespace octavo {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "quant/scheme.h"
 
 namespace octavo {

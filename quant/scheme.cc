@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/patterns.h"
+#include "models/patterns.h"
 
 namespace octavo {
 

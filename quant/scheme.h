@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "proto/job.pb.h"
-#include "quant/target.h"
+#include "quant/targets/target.h"
 
 namespace octavo {
 

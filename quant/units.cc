@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "graph/lower.h"
+#include "graph/passes/lower.h"
 
 namespace octavo {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "proto/job.pb.h"
 #include "quant/scheme.h"
 

@@ -10,13 +10,14 @@ if [[ ! -f build/lib/liboctavo_simulator.so || ! -x .venv/bin/pip ]]; then
 fi
 kit=build/gpu-kit
 rm -rf $kit
-mkdir -p $kit/{bin,lib,system,mpi/{bin,components,pmix,share/openmpi},tests/cli,bench}
+mkdir -p $kit/{bin,lib,system,mpi/{bin,components,pmix,share/openmpi},tests/cli/gpu,bench}
 
 cp build/bin/{octavo,octavo_tests} $kit/bin
 cp build/lib/lib{octavo_cuda,octavo_simulator,snake}.so $kit/lib
 strip $kit/bin/* $kit/lib/*
 cp -r build/op_cases.yaml configs scripts/gpu-kit/* $kit
-cp tests/cli/{conftest,harness,test_gpu}.py $kit/tests/cli
+cp tests/cli/{conftest,harness}.py $kit/tests/cli
+cp tests/cli/gpu/test_gpu.py $kit/tests/cli/gpu
 cp bench/peers.py bench/torch_peer.py $kit/bench
 grep -Ei '^(pytest|pyyaml|safetensors)==' tests/requirements.txt |
   xargs .venv/bin/pip install --quiet --no-compile --disable-pip-version-check --target $kit/python

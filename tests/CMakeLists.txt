@@ -48,7 +48,7 @@ function(octavo_pytest name)
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT
                PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/pycache)
 endfunction()
-file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS cli/test_*.py)
 foreach(script ${scripts})
   cmake_path(GET script STEM name)
   octavo_pytest(${name} ${script})

@@ -1,5 +1,5 @@
 # Small models for the shared op check. graph/op_test.cc checks each one's gradients and fast
-# kernels, and cli/test_litert.py its integer form. Both flatten the last layer into logits. Ops
+# kernels, and cli/models/test_litert.py its integer form. Both flatten the last layer into logits. Ops
 # without weights stand behind a layer that has some, so that a gradient passes through them.
 conv:
   input: [7, 6, 3]

@@ -4,7 +4,7 @@
 
 #include "placement/cluster.h"
 #include "placement/this_rank.h"
-#include "worker/staged_collective.h"
+#include "worker/comm/staged_collective.h"
 
 namespace octavo {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/stopwatch.h"
-#include "graph/serialize.h"
+#include "graph/ir/serialize.h"
 #include "kernels/cpu/library_time.h"
 
 namespace octavo {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "data/loader.h"
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "proto/plan.pb.h"
-#include "worker/exchange.h"
+#include "worker/comm/allreduce.h"
 #include "worker/profile.h"
 #include "worker/worker.h"
 

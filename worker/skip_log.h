@@ -4,7 +4,7 @@
 #include <string>
 
 #include "data/loader.h"
-#include "worker/world.h"
+#include "worker/comm/communicator.h"
 
 namespace octavo {
 

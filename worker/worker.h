@@ -6,7 +6,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "worker/skip_log.h"
 #include "worker/state.h"
-#include "worker/world.h"
+#include "worker/comm/communicator.h"
 
 namespace octavo {
 

@@ -5,7 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "data/classes.h"
+#include "data/labels/classes.h"
 #include "data/tables/cells.h"
 #include "data/tables/column_survey.h"
 #include "data/tables/row_parser.h"

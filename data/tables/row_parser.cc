@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "data/classes.h"
+#include "data/labels/classes.h"
 #include "data/tables/cells.h"
 #include "data/tables/column_survey.h"
 

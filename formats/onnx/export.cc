@@ -1,8 +1,8 @@
 #include "formats/onnx/export.h"
 
 #include "formats/onnx/export_ops.h"
-#include "graph/lower.h"
-#include "graph/model.h"
+#include "graph/passes/lower.h"
+#include "models/model.h"
 
 namespace octavo {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/exported.h"
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "quant/integer_model.h"
 
 namespace octavo {

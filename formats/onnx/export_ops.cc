@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/op.h"
+#include "graph/ops/op.h"
 #include "graph/ops/resize.h"
 #include "kernels/portable/window.h"
 

@@ -2,7 +2,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "formats/onnx/writer.h"
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 
 namespace octavo {
 

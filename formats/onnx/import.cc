@@ -10,9 +10,9 @@
 #include "formats/onnx/fold.h"
 #include "formats/onnx/importing.h"
 #include "formats/onnx/structure.h"
-#include "graph/lower.h"
-#include "graph/patterns.h"
-#include "graph/surgery.h"
+#include "graph/passes/lower.h"
+#include "models/patterns.h"
+#include "models/surgery.h"
 
 namespace octavo {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/pretrained.h"
+#include "formats/weights/pretrained.h"
 
 namespace octavo {
 

@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "formats/onnx/fold.h"
 #include "formats/onnx/importing.h"
-#include "graph/op.h"
+#include "graph/ops/op.h"
 
 namespace octavo {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "formats/onnx/constant.h"
-#include "graph/builder.h"
+#include "models/builder.h"
 
 namespace octavo {
 

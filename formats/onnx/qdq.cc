@@ -2,7 +2,7 @@
 
 #include "formats/onnx/export.h"
 #include "formats/onnx/export_ops.h"
-#include "graph/lower.h"
+#include "graph/passes/lower.h"
 #include "quant/units.h"
 
 namespace octavo {

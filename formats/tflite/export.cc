@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "formats/tflite/tensors.h"
-#include "graph/lower.h"
-#include "graph/op.h"
+#include "graph/passes/lower.h"
+#include "graph/ops/op.h"
 #include "graph/ops/resize.h"
 #include "kernels/portable/convolution.h"
 #include "kernels/portable/requantize.h"

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status.h"
-#include "graph/op.h"
+#include "graph/ops/op.h"
 
 namespace octavo {
 

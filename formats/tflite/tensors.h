@@ -4,7 +4,7 @@
 #include <map>
 
 #include "formats/tflite/file.h"
-#include "graph/op.h"
+#include "graph/ops/op.h"
 #include "kernels/portable/window.h"
 #include "quant/integer_model.h"
 

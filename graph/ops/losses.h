@@ -2,7 +2,7 @@
 // of logits that are images.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 
 namespace octavo {
 

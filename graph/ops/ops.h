@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/op.h"
+#include "graph/ops/op.h"
 
 namespace octavo {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/op.h"
+#include "graph/ops/op.h"
 #include "graph/ops/ops.h"
 #include "kernels/portable/rearrange.h"
 

@@ -1,7 +1,7 @@
 // For ops that move or mix the rows of each sample: see kernels/portable/rearrange.h.
 #pragma once
 
-#include "graph/op.h"
+#include "graph/ops/op.h"
 
 namespace octavo {
 

@@ -1,7 +1,7 @@
 #include "orchestrator/init/init.h"
 
 #include "base/text.h"
-#include "data/classes.h"
+#include "data/labels/classes.h"
 #include "data/holdout.h"
 #include "data/images/image_file.h"
 #include "data/subset.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "data/file_names.h"
-#include "data/listing.h"
+#include "data/sources/file_names.h"
+#include "data/sources/listing.h"
 
 namespace octavo {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "data/file_names.h"
-#include "data/listing.h"
-#include "data/npy_file.h"
-#include "data/npz.h"
+#include "data/sources/file_names.h"
+#include "data/sources/listing.h"
+#include "data/sources/npy_file.h"
+#include "data/sources/npz.h"
 #include "data/tables/table_file.h"
 #include "orchestrator/init/recognize_coco.h"
 #include "orchestrator/init/recognize_images.h"

@@ -7,9 +7,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/text.h"
-#include "data/coco_file.h"
-#include "data/file_names.h"
-#include "data/listing.h"
+#include "data/sources/coco_file.h"
+#include "data/sources/file_names.h"
+#include "data/sources/listing.h"
 #include "formats/json.h"
 
 namespace octavo {

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "base/text.h"
-#include "data/file_names.h"
-#include "data/image_labels.h"
+#include "data/sources/file_names.h"
+#include "data/sources/image_labels.h"
 #include "orchestrator/init/column_roles.h"
 
 namespace octavo {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
-#include "data/classes.h"
+#include "data/labels/classes.h"
 #include "data/tables/cells.h"
 #include "data/tables/columns.h"
 #include "orchestrator/init/column_roles.h"

@@ -2,11 +2,11 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
-#include "graph/build_model.h"
-#include "graph/lower.h"
+#include "models/build_model.h"
+#include "graph/passes/lower.h"
 #include "orchestrator/job/scalars.h"
 #include "orchestrator/launch/hosts.h"
-#include "quant/target.h"
+#include "quant/targets/target.h"
 
 namespace octavo {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/process.h"
-#include "orchestrator/run_folder.h"
+#include "orchestrator/run/run_folder.h"
 
 namespace octavo {
 

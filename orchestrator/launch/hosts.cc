@@ -14,8 +14,8 @@
 #include "absl/strings/str_split.h"
 #include "base/tensor.h"
 #include "base/text.h"
-#include "orchestrator/run_folder.h"
-#include "worker/world.h"
+#include "orchestrator/run/run_folder.h"
+#include "worker/comm/communicator.h"
 
 namespace octavo {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "formats/json.h"
-#include "orchestrator/run_folder.h"
+#include "orchestrator/run/run_folder.h"
 
 namespace octavo {
 

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "orchestrator/job/writer.h"
 #include "orchestrator/launch/launcher.h"
-#include "orchestrator/leader.h"
+#include "orchestrator/run/leader.h"
 #include "placement/cluster.h"
 #include "placement/this_rank.h"
 

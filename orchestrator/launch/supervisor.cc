@@ -13,7 +13,7 @@
 #include "orchestrator/launch/attempt.h"
 #include "orchestrator/launch/hosts.h"
 #include "orchestrator/launch/lease.h"
-#include "orchestrator/leader.h"
+#include "orchestrator/run/leader.h"
 
 namespace octavo {
 namespace {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "graph/rewriting.h"
+#include "graph/passes/rewriting.h"
 #include "placement/gpu/fusions.h"
 
 namespace octavo {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "graph/passes.h"
+#include "graph/passes/verify.h"
 
 namespace octavo {
 

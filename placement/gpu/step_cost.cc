@@ -1,6 +1,6 @@
 #include "placement/gpu/step_cost.h"
 
-#include "graph/serialize.h"
+#include "graph/ir/serialize.h"
 
 namespace octavo {
 

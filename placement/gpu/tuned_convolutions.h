@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "graph/rewriting.h"
+#include "graph/passes/rewriting.h"
 #include "kernels/portable/convolution.h"
 
 namespace octavo {

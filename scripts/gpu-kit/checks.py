@@ -23,7 +23,7 @@ def has_loopback() -> bool:
 
 
 def check_training(commands: Commands, name: str, tests: str) -> None:
-    commands.run(name, [*PYTEST, str(KIT / "tests/cli/test_gpu.py"), "-k", tests])
+    commands.run(name, [*PYTEST, str(KIT / "tests/cli/gpu/test_gpu.py"), "-k", tests])
 
 
 def check_ranks(commands: Commands) -> None:

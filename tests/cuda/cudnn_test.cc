@@ -4,8 +4,8 @@
 #include <regex>
 
 #include "base/thread_pool.h"
-#include "graph/build_model.h"
-#include "graph/model.h"
+#include "models/build_model.h"
+#include "models/model.h"
 #include "kernels/conv_check.h"
 #include "kernels/cuda/engine_conv.h"
 #include "kernels/cuda/engines/engines.h"
@@ -14,7 +14,7 @@
 #include "placement/cluster.h"
 #include "placement/micro_batch.h"
 #include "support/testing.h"
-#include "worker/steps.h"
+#include "training/steps.h"
 
 namespace octavo {
 namespace {

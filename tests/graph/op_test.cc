@@ -1,5 +1,5 @@
 // The shared op check, on each model of op_cases.yaml.
-#include "graph/op.h"
+#include "graph/ops/op.h"
 
 #include <yaml-cpp/yaml.h>
 

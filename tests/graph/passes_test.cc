@@ -1,4 +1,4 @@
-#include "graph/passes.h"
+#include "graph/passes/verify.h"
 
 #include "kernels/signatures.h"
 #include "support/testing.h"

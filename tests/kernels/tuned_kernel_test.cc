@@ -1,7 +1,7 @@
 // Tunes small steps, and has the GPU backend check each tuned kernel against its definition.
 #include "base/random.h"
-#include "graph/differentiate.h"
-#include "graph/model.h"
+#include "graph/passes/differentiate.h"
+#include "models/model.h"
 #include "kernels/tuned_shapes.h"
 #include "placement/ops.h"
 #include "quant/rewrite.h"

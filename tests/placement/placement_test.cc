@@ -1,5 +1,5 @@
-#include "graph/differentiate.h"
-#include "graph/lower.h"
+#include "graph/passes/differentiate.h"
+#include "graph/passes/lower.h"
 #include "placement/cluster.h"
 #include "placement/memory_plan.h"
 #include "placement/micro_batch.h"

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "data/loader.h"
-#include "graph/builder.h"
+#include "models/builder.h"
 #include "kernels/gpu_survey.h"
 #include "quant/scheme.h"
 #include "worker/executor.h"

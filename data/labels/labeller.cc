@@ -1,0 +1,99 @@
+#include "data/labels/labeller.h"
+
+#include <algorithm>
+
+#include "data/labels/classes.h"
+
+namespace octavo {
+
+Labeller::Labeller(DatasetPtr dataset, const Pipeline& pipeline, std::vector<double> places)
+    : dataset_(std::move(dataset)),
+      places_(std::move(places)),
+      type_{pipeline.classes.empty() ? DType::kFloat32 : DType::kInt32, {}},
+      labelled_(pipeline.labelled),
+      mean_(pipeline.preprocessing.label_mean()),
+      deviation_(pipeline.preprocessing.label_std()),
+      masks_(dataset_->size(), dataset_->facts().mask_values.empty() ? nullptr : pipeline.budget) {
+  if (!dataset_->facts().mask_values.empty()) pixel_labels_.assign(places_.begin(), places_.end());
+}
+
+absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
+                                                           const Pipeline& pipeline,
+                                                           const Shape& sample) {
+  const Dataset::Facts& stored = dataset->facts();
+  if (pipeline.labelled && !stored.made_up && pipeline.boxes == stored.category_ids.empty()) {
+    return BadInput(
+        "%s has %s. The source coco and the loss detection go together.", pipeline.key,
+        pipeline.boxes ? "no boxes, but the model finds them" : "boxes, but the model finds none");
+  }
+  if (pipeline.labelled && !stored.made_up && pipeline.per_pixel == stored.mask_values.empty()) {
+    return BadInput(
+        "%s has %s, but the model gives a class for each %s. Give it the same kind of data.",
+        pipeline.key, pipeline.per_pixel ? "no masks" : "masks",
+        pipeline.per_pixel ? "pixel" : "sample");
+  }
+  ASSIGN_OR_RETURN(std::vector<double> places,
+                   pipeline.classes.empty() ? ValuesOf(stored.classes, pipeline.key)
+                                            : PlacesAmong(stored.classes, pipeline.classes,
+                                                          pipeline.key, pipeline.classes_listed));
+  std::unique_ptr<Labeller> labeller(new Labeller(std::move(dataset), pipeline, std::move(places)));
+  if (pipeline.per_pixel && pipeline.labelled)
+    labeller->type_.shape = {sample.begin(), sample.end() - 1};
+  if (pipeline.boxes && pipeline.labelled && sample.size() == 3) {
+    labeller->type_.shape = {BoxLabel::Words(std::max<int64_t>(stored.most_boxes, 1))};
+    labeller->boxed_ = SizeOfImage(sample);
+  }
+  return labeller;
+}
+
+absl::Status Labeller::Write(int64_t index, const View& view, char* label) const {
+  if (boxed_) return WriteBoxes(index, view.image == Size() ? View::Whole(*boxed_) : view, label);
+  if (!pixel_labels_.empty()) return WriteMask(index, view, reinterpret_cast<int32_t*>(label));
+  double value = labelled_ ? dataset_->Label(index) : 0;
+  if (std::isnan(value)) return BadInput("%s has no label. Remove it.", dataset_->Where(index));
+  if (!places_.empty()) value = places_[static_cast<size_t>(value)];
+  if (type_.dtype == DType::kInt32) {
+    std::fill_n(reinterpret_cast<int32_t*>(label), type_.elements(), static_cast<int32_t>(value));
+  } else {
+    *reinterpret_cast<float*>(label) = static_cast<float>((value - mean_) / deviation_);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Labeller::WriteMask(int64_t index, const View& view, int32_t* labels) const {
+  Mask fresh;
+  const Mask* mask = masks_.Find(index);
+  if (mask == nullptr) {
+    ASSIGN_OR_RETURN(fresh, dataset_->ReadMask(index));
+    RETURN_IF_ERROR(CheckMaskSize(dataset_->MaskFile(index), fresh.size, view.image));
+    mask = masks_.Reserve(2 * fresh.size.pixels()) ? &masks_.Keep(index, std::move(fresh)) : &fresh;
+  }
+  SampleMask(*mask, view, pixel_labels_, labels);
+  return absl::OkStatus();
+}
+
+absl::Status Labeller::WriteBoxes(int64_t index, const View& view, char* label) const {
+  auto [id, width, height, annotations] = dataset_->Boxes(index);
+  if (width > 0 && height > 0 && view.image != Size{width, height}) {
+    return BadInput(
+        "%s is %d wide and %d high%s, but its annotations are for %d and %d. Scale or turn the one "
+        "to fit the other.",
+        dataset_->Where(index), view.image.width, view.image.height,
+        view.image == Size{height, width} ? " once it is upright" : "", width, height);
+  }
+  const Frame frame = view.frame();
+  if (dataset_->facts().made_up) {
+    const Box& all = frame.image;
+    annotations = {{{all.width / 4, all.height / 4, all.width / 2, all.height / 2},
+                    static_cast<int32_t>(dataset_->Label(index))}};
+  }
+  for (Annotation& annotation : annotations)
+    annotation.label = static_cast<int32_t>(places_[annotation.label]);
+  new (label) BoxLabel{index, std::ssize(annotations), frame};
+  std::ranges::uninitialized_copy(
+      annotations,
+      std::span(reinterpret_cast<Annotation*>(label + sizeof(BoxLabel)), annotations.size()));
+  return absl::OkStatus();
+}
+
+}  // namespace octavo

@@ -1,0 +1,118 @@
+// What an op is: its shape, its float kernels, its place in the integer model, and the gradients
+// of its kernels. Each file in ops/ holds all of that for a family of ops.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/status.h"
+#include "graph/ir/graph.h"
+#include "kernels/portable/grid.h"
+
+namespace octavo {
+
+// The step graph that a model's ops are being turned into.
+struct Lowering {
+  Graph& graph;
+  bool dropout = false;
+  // Whether a batch norm takes its statistics from the micro-batch, and records them. It is given
+  // the name of the layer's count of updates. If empty, none does.
+  std::function<bool(const std::string&)> live_statistics;
+};
+
+// y = x * factor + shift, per channel. The factor may be kNone.
+struct Affine {
+  ValueId factor, shift;
+};
+
+// int32 sums, and the MultiplierTable that takes them to their output grid.
+struct Sums {
+  ValueId sums, multipliers;
+};
+
+enum class QuantRule {
+  kWeighted,   // A convolution of inputs x and w, under the node's attributes.
+  kSummed,     // Sums codes; see OpDef::sums.
+  kAffine,     // Folds into the weights before it; see OpDef::affine.
+  kClamp,      // Folds into the requantization before it, by its attributes `low` and `high`.
+  kSameGrid,   // OpDef::lower works on codes too. The inputs and the output share one grid.
+  kMapped,     // Has a kernel from codes to codes; see OpDef::integer.
+  kFloatOnly,  // Has no integer form.
+};
+
+// The inputs of batch_norm, and up to kFactor those of affine.
+enum BatchNormInput { kFactor = 1, kShift, kRunningMean, kRunningVariance, kUpdates };
+
+// The type of the table that rescales sums of that shape.
+TensorType MultipliersFor(const Shape& output);
+
+// Hooks that take a graph and a node find the node's inputs in that graph.
+struct OpDef {
+  // The shape of the one output, or what is wrong with the inputs and how to cure it.
+  absl::StatusOr<Shape> (*shape)(const Graph&, const Node&);
+  // Emits the op's kernels. If null, there is one, named like the op.
+  ValueId (*lower)(Lowering&, const Node&, const TensorType& output) = nullptr;
+  QuantRule quant;
+  Affine (*affine)(Graph&, const Node&) = nullptr;
+  Sums (*sums)(Graph&, const Node&, const Shape& output, ValueId output_grid) = nullptr;
+  // For a weighted op that is no plain convolution: emits the inputs of the one that it equals.
+  Node (*as_conv)(Graph&, const Node&) = nullptr;
+  // Emits the output's codes. Their gradient is that of the float op on the same inputs.
+  ValueId (*integer)(Graph&, const Node&, ValueId output_grid) = nullptr;
+  std::optional<Grid> fixed_grid;  // Of those codes, where runtimes prescribe it.
+  int64_t most_integer_channels = kMaxElements;
+  bool averages = false;  // It keeps its grid, but rounds.
+  bool gives_probabilities = false;
+};
+
+// One kernel's turn in the backward pass. The gradient of integers is that of the real values they
+// stand for.
+struct Backward {
+  Graph& graph;
+  const Node& node;
+  Values dy;                // Per output; kNone where the loss does not depend on it.
+  DType integer_gradients;  // The type of the gradients of integer activations.
+
+  // The type that the gradient of an input must have.
+  TensorType GradientType(int input) const;
+};
+
+// Returns the gradients of a kernel's first inputs, or kNone for those that have none.
+using GradientRule = Values (*)(const Backward&);
+
+struct OpTable {
+  std::map<std::string, OpDef> ops;
+  std::map<std::string, GradientRule> gradients;  // By kernel.
+};
+
+const OpTable& Ops();
+
+// An op's or a kernel's key in the table: its name up to any colon.
+inline std::string Family(const std::string& name) { return name.substr(0, name.find(':')); }
+inline const OpDef& DefOf(const Node& node) { return Ops().ops.at(Family(node.op)); }
+
+// Adds an op to a model, after checking its inputs.
+absl::StatusOr<ValueId> Apply(Graph& model, const std::string& op, Values inputs,
+                              Attributes attributes = {});
+
+// Emits the kernels of `node`, a model's node whose inputs are values of the step graph.
+ValueId Lower(Lowering& to, const Node& node);
+
+// The shape of the output of such a node.
+Shape OutputShape(const Graph& graph, const Node& node);
+
+// Vectors are images of one pixel to a convolution.
+inline Shape AsImages(const Shape& shape) {
+  return shape.size() == 2 ? Shape{shape[0], 1, 1, shape[1]} : shape;
+}
+
+// For each axis of a transpose's output, the batch's too, that of its input.
+std::vector<int> AxisOrder(const Node& transpose);
+
+// For rules: dy[0] is the gradient of the first input, as it is.
+Values PassGradient(const Backward& b);
+
+}  // namespace octavo

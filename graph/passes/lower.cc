@@ -1,0 +1,34 @@
+#include "graph/passes/lower.h"
+
+namespace octavo {
+
+ValueMap::ValueMap(const Graph& model, Graph& step, ValueId input) {
+  for (const Value& value : model.values()) {
+    ids_.push_back(value.persistent() ? step.Named(value.role, value.name, value.type)
+                   : value.fixed()    ? step.Constant(value.data)
+                                      : kNone);
+  }
+  ids_[model.Find(kModelInput)] = input;
+}
+
+Node ValueMap::Translate(const Node& node) const {
+  Node translated = node;
+  for (ValueId& id : translated.inputs) id = ids_[id];
+  translated.outputs.clear();
+  return translated;
+}
+
+Values LowerFloat(const Graph& model, Lowering to, ValueId input, DType dtype,
+                  const std::function<void(ValueId, ValueId)>& made) {
+  ValueMap map(model, to.graph, to.graph.Cast(input, dtype));
+  for (const Node& node : model.nodes()) {
+    to.graph.SetLayer(node.layer);
+    map.Set(node.outputs[0], Lower(to, map.Translate(node)));
+    if (made) made(node.outputs[0], map[node.outputs[0]]);
+  }
+  Values outputs;
+  for (ValueId id : model.outputs()) outputs.push_back(to.graph.Cast(map[id], DType::kFloat32));
+  return outputs;
+}
+
+}  // namespace octavo

@@ -1,0 +1,172 @@
+#include "models/builder.h"
+
+#include <cmath>
+
+#include "base/hash.h"
+#include "base/random.h"
+#include "graph/passes/lower.h"
+
+namespace octavo {
+
+TensorMap NewModel::InitialTensors(uint64_t seed) const {
+  TensorMap tensors;
+  for (const auto& [name, first] : initializers) {
+    Tensor& tensor = tensors[name] = Tensor(graph.type(graph.Find(name)));
+    if (tensor.type().dtype != DType::kFloat32) continue;
+    const Random random = Random(seed, RandomUse::kWeights).Fork(Hash(name));
+    uint64_t counter = 0;
+    for (float& value : tensor.values<float>()) {
+      value = first.mean + first.spread * (2 * random.Uniform(counter++) - 1);
+    }
+  }
+  return tensors;
+}
+
+ModelBuilder::ModelBuilder(const Shape& sample) {
+  model_.graph.Named(Role::kInput, kModelInput, {DType::kFloat32, Batched(1, sample)});
+}
+
+ModelBuilder::ModelBuilder(NewModel base) : model_(std::move(base)) {
+  model_.graph.ClearOutputs();
+  for (const Node& node : model_.graph.nodes())
+    dropouts_ = std::max(dropouts_, node.attributes.Int("stream", -1) + 1);
+}
+
+ModelBuilder& ModelBuilder::Layer(const std::string& name) {
+  if (status_.ok()) model_.graph.SetLayer(name);
+  return *this;
+}
+
+ValueId ModelBuilder::Op(const std::string& op, Values inputs, Attributes attributes) {
+  const ValueId first = inputs[0];
+  if (!status_.ok()) return first;
+  const absl::StatusOr<ValueId> y =
+      Apply(model_.graph, op, std::move(inputs), std::move(attributes));
+  status_ = y.status();
+  return y.value_or(first);
+}
+
+ValueId ModelBuilder::Tensor(Role role, const std::string& name, const TensorType& type,
+                             Initializer first) {
+  constexpr int64_t kMostValues = int64_t{1} << 30;
+  const std::string whole = graph().layer() + "." + name;
+  if (!status_.ok()) return kNone;
+  if (whole.ends_with(".range") || IsRunState(name)) {
+    status_ = BadInput("'%s' cannot name a parameter. Choose another name.", name);
+  } else if (!IsSane(type.shape) || type.elements() > kMostValues) {
+    status_ = BadInput(
+        "its weights of %s are past the limit of 2^30 values. Make the layer or its "
+        "input smaller.",
+        ToString(type.shape));
+  } else if (graph().Find(whole) != kNone || !model_.initializers.emplace(whole, first).second) {
+    status_ =
+        BadInput("two tensors would be called '%s'. Rename the layer or the parameter.", whole);
+  }
+  return status_.ok() ? model_.graph.Named(role, whole, type) : kNone;
+}
+
+ValueId ModelBuilder::Weighted(const std::string& op, ValueId x, const Shape& filters,
+                               Attributes attributes, bool bias, WeightInit init) {
+  double taps = 1;
+  for (size_t axis = 1; axis + 1 < filters.size(); ++axis)
+    taps *= static_cast<double>(filters[axis]);
+  const double fan_in = taps * static_cast<double>(filters.back());
+  const double variance = init == WeightInit::kHeFanOut
+                              ? 2 / (taps * static_cast<double>(filters[0]))
+                          : init == WeightInit::kHeFanIn ? 2 / fan_in
+                                                         : 1 / (3 * fan_in);
+  const ValueId w = Tensor(Role::kParameter, "weight", {DType::kFloat32, filters},
+                           {.spread = static_cast<float>(std::sqrt(3 * variance))});
+  const ValueId y = Op(op, {x, w}, std::move(attributes));
+  return bias ? Bias(y, {.spread = static_cast<float>(1 / std::sqrt(fan_in))}) : y;
+}
+
+ValueId ModelBuilder::Bias(ValueId x, Initializer first) {
+  return Op("bias", {x, Tensor(Role::kParameter, "bias", Floats(Channels(x)), first)});
+}
+
+ValueId ModelBuilder::ConvTranspose(ValueId x, const ConvOptions& options) {
+  const Shape filters = {Channels(x), options.window.Int("kernel", 1, 0),
+                         options.window.Int("kernel", 1, 1), options.filters};
+  return Weighted("conv_transpose", x, filters, options.window, options.bias, options.init);
+}
+
+ValueId ModelBuilder::Conv(ValueId x, const ConvOptions& options) {
+  Attributes attributes = options.window;
+  attributes.Set("groups", {static_cast<double>(options.groups)});
+  const Shape filters = {options.filters, attributes.Int("kernel", 1, 0),
+                         attributes.Int("kernel", 1, 1), CeilDivide(Channels(x), options.groups)};
+  return Weighted("conv", x, filters, std::move(attributes), options.bias, options.init);
+}
+
+ValueId ModelBuilder::Dense(ValueId x, int64_t units, bool bias, WeightInit init) {
+  return Weighted("dense", x, {units, Channels(x)}, {}, bias, init);
+}
+
+ValueId ModelBuilder::BatchNorm(ValueId x, const std::string& part, double epsilon,
+                                double momentum) {
+  const TensorType channels = {DType::kFloat32, {Channels(x)}};
+  return Op("batch_norm",
+            {x, Tensor(Role::kParameter, part + "weight", channels, {.mean = 1}),
+             Tensor(Role::kParameter, part + "bias", channels, {}),
+             Tensor(Role::kState, part + "running_mean", channels, {}),
+             Tensor(Role::kState, part + "running_var", channels, {.mean = 1}),
+             Tensor(Role::kState, part + "num_batches_tracked", {DType::kInt64, {}}, {})},
+            {{"epsilon", {epsilon}}, {"momentum", {momentum}}});
+}
+
+ValueId ModelBuilder::Scaled(ValueId x, std::vector<float> factor, std::vector<float> shift) {
+  constexpr int64_t kMostChannels = 1 << 20;
+  if (Channels(x) > kMostChannels)
+    Fail(BadInput("it has over %d channels. Use fewer.", kMostChannels));
+  if (!status_.ok()) return x;
+  factor.resize(Channels(x), factor[0]);
+  shift.resize(Channels(x), shift[0]);
+  return Op("affine", {x, model_.graph.Constant(FloatVector(factor)),
+                       model_.graph.Constant(FloatVector(shift))});
+}
+
+ValueId ModelBuilder::LearnedScale(ValueId x) {
+  return Op("affine", {x, Tensor(Role::kParameter, "weight", Floats(Channels(x)), {.mean = 1}),
+                       Tensor(Role::kParameter, "bias", Floats(Channels(x)), {})});
+}
+
+ValueId ModelBuilder::HardSigmoid(ValueId x, float slope, float middle) {
+  return Op("clamp", {Scaled(x, {slope}, {middle})}, {{"low", {0}}, {"high", {1}}});
+}
+
+ValueId ModelBuilder::Prelu(ValueId x, const std::string& part) {
+  return Op("prelu",
+            {x, Tensor(Role::kParameter, part + "weight", Floats(Channels(x)), {.mean = 0.25F})});
+}
+
+ValueId ModelBuilder::Dropout(ValueId x, double rate) {
+  return Op("dropout", {x}, {{"rate", {rate}}, {"stream", {static_cast<double>(dropouts_++)}}});
+}
+
+ValueId ModelBuilder::Custom(const OctavoOp& op, Values inputs, Attributes settings) {
+  std::vector<Shape> shapes(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) shapes[i] = graph().shape(inputs[i]);
+  const absl::StatusOr<OctavoLayout> layout = LayoutOf(op, shapes, settings);
+  status_.Update(layout.status());
+  for (int i = 0; status_.ok() && i < layout->parameter_count; ++i) {
+    const OctavoParameter& p = layout->parameters[i];
+    inputs.push_back(
+        Tensor(Role::kParameter, p.name, {DType::kFloat32, ShapeOf(p.shape)}, {p.mean, p.spread}));
+  }
+  return Op(kCustomPrefix + std::string(op.name), std::move(inputs), std::move(settings));
+}
+
+absl::StatusOr<NewModel> ModelBuilder::Finish(const Values& outputs) && {
+  RETURN_IF_ERROR(status_);
+  for (const ValueId output : outputs) model_.graph.AddOutput(output);
+  return std::move(model_);
+}
+
+Attributes SquareWindow(int kernel, int stride, int pad) {
+  return {{"kernel", std::vector<double>(2, kernel)},
+          {"stride", std::vector<double>(2, stride)},
+          {"pads", std::vector<double>(4, pad)}};
+}
+
+}  // namespace octavo

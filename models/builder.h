@@ -1,0 +1,101 @@
+// Builds a model layer by layer, for the job's layer list and for the zoo.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "base/status.h"
+#include "graph/ir/graph.h"
+#include "kernels/plugins.h"
+
+namespace octavo {
+
+// A parameter's first values: `mean` plus noise that is uniform within `spread` of zero.
+struct Initializer {
+  float mean = 0;
+  float spread = 0;
+};
+
+struct NewModel {
+  Graph graph;
+  std::map<std::string, Initializer> initializers;  // Of each parameter and state.
+
+  std::set<std::string> added_layers;  // The job's own, on top of a base.
+
+  // Each tensor depends on the seed and its own name alone.
+  TensorMap InitialTensors(uint64_t seed) const;
+};
+
+// The variance of a layer's first weights.
+enum class WeightInit {
+  kDefault,   // 1 / (3 fan-in), as in PyTorch's layers.
+  kHeFanIn,   // 2 / fan-in, which carries a signal through ReLUs without batch norm.
+  kHeFanOut,  // 2 / fan-out, as in torchvision.
+};
+
+struct ConvOptions {
+  int64_t filters;
+  Attributes window;  // See WindowOf; `kernel` is required.
+  int groups = 1;
+  bool bias = false;
+  WeightInit init = WeightInit::kDefault;
+};
+
+// The first error sticks, and later calls do nothing but return their input. Tensors are named as
+// in PyTorch: "<layer>.weight", "<layer>.running_mean" and so on.
+class ModelBuilder {
+ public:
+  explicit ModelBuilder(const Shape& sample);
+  // Continues a model, which loses its outputs.
+  explicit ModelBuilder(NewModel base);
+
+  const absl::Status& status() const { return status_; }
+  void Fail(const absl::Status& status) { status_.Update(status); }
+  // Lets the builder go on after an error.
+  absl::Status TakeStatus() { return std::exchange(status_, absl::OkStatus()); }
+  const Graph& graph() const { return model_.graph; }
+  ValueId input() const { return 0; }
+  int64_t Channels(ValueId x) const { return graph().type(x).columns(); }
+
+  // Begins the layer that the next ops belong to.
+  ModelBuilder& Layer(const std::string& name);
+  ValueId Op(const std::string& op, Values inputs, Attributes attributes = {});
+  ValueId Conv(ValueId x, const ConvOptions& options);
+  // The window is that of the op conv_transpose; there are no groups.
+  ValueId ConvTranspose(ValueId x, const ConvOptions& options);
+  ValueId Dense(ValueId x, int64_t units, bool bias, WeightInit init = WeightInit::kDefault);
+  // `part` goes between the layer's name and the tensors'.
+  ValueId BatchNorm(ValueId x, const std::string& part = "", double epsilon = 1e-5,
+                    double momentum = 0.1);
+  ValueId Relu(ValueId x) { return Op("clamp", {x}, {{"low", {0}}}); }
+  ValueId Relu6(ValueId x) { return Op("clamp", {x}, {{"low", {0}}, {"high", {6}}}); }
+  // x * factor + shift, by constants: one for all channels, or one for each.
+  ValueId Scaled(ValueId x, std::vector<float> factor, std::vector<float> shift);
+  // The same by parameters.
+  ValueId LearnedScale(ValueId x);
+  ValueId HardSigmoid(ValueId x, float slope = 1.0F / 6, float middle = 0.5F);
+  ValueId Silu(ValueId x) { return Op("mul", {x, Op("sigmoid", {x})}); }
+  ValueId Prelu(ValueId x, const std::string& part = "");
+  ValueId Bias(ValueId x, Initializer first);
+  ValueId Dropout(ValueId x, double rate);
+
+  // An op of a plug-in, with its parameters.
+  ValueId Custom(const OctavoOp& op, Values inputs, Attributes settings);
+
+  absl::StatusOr<NewModel> Finish(const Values& outputs) &&;
+
+ private:
+  ValueId Tensor(Role role, const std::string& name, const TensorType& type, Initializer first);
+  ValueId Weighted(const std::string& op, ValueId x, const Shape& filters, Attributes attributes,
+                   bool bias, WeightInit init);
+
+  NewModel model_;
+  absl::Status status_;
+  int dropouts_ = 0;
+};
+
+// A square window with `pad` pixels around the image.
+Attributes SquareWindow(int kernel, int stride, int pad);
+
+}  // namespace octavo

@@ -1,0 +1,117 @@
+#include "models/model.h"
+
+#include "base/text.h"
+#include "graph/passes/lower.h"
+#include "models/patterns.h"
+#include "graph/ir/serialize.h"
+#include "kernels/plugins.h"
+
+namespace octavo {
+
+absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto) {
+  ASSIGN_OR_RETURN(Graph model, FromProto(proto));
+  if (model.Find(kModelInput) == kNone || model.outputs().empty()) {
+    return BadInput("its graph has no input or no output");
+  }
+  for (const Node& node : model.nodes()) {
+    if (Ops().ops.contains(Family(node.op))) continue;
+    return BadInput("layer '%s' is a '%s', which this release does not have. Use a newer octavo.",
+                    node.layer, node.op);
+  }
+  return model;
+}
+
+absl::Status CheckCustomOps(const Graph& model, const pb::Manifest& manifest) {
+  Graph pair;  // Two samples show a shape rule that works only for one.
+  for (Value value : model.values()) {
+    if (!value.fixed()) value.type.shape[0] = 2;
+    pair.AddValue(std::move(value));
+  }
+  for (const Node& node : model.nodes()) {
+    if (!node.op.starts_with(kCustomPrefix)) continue;
+    if (FindCustomOp(node.op) == nullptr) {
+      return BadInput(
+          "Layer %s needs the op %s from the plug-in %s, and a checkpoint never loads one by "
+          "itself. If you trust it, add --set plugins=PATH.",
+          node.layer, node.op, Listed({manifest.plugins().begin(), manifest.plugins().end()}));
+    }
+    const absl::StatusOr<Shape> shape = DefOf(node).shape(pair, node);
+    RETURN_IF_ERROR(At("Layer " + node.layer, shape.status()));
+    if (*shape == pair.shape(node.outputs[0])) continue;
+    return BadInput(
+        "Layer %s: its plug-in gives another shape than the model has. Use the one that the model "
+        "was made with.",
+        node.layer);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Graph> WithInput(const Graph& model, const Shape& sample) {
+  Graph resized = model;
+  resized.SetShape(model.Find(kModelInput), Batched(1, sample));
+  for (const Node& node : model.nodes()) {
+    const absl::StatusOr<Shape> shape = DefOf(node).shape(resized, node);
+    RETURN_IF_ERROR(At("layer " + node.layer, shape.status()));
+    resized.SetShape(node.outputs[0], *shape);
+  }
+  return resized;
+}
+
+Shape InputShape(const Graph& model) { return SampleShape(model.shape(model.Find(kModelInput))); }
+
+absl::Status CheckPatterns(const std::string& key, const std::vector<std::string>& patterns,
+                           const Graph& model, std::vector<std::string> others) {
+  for (const LayerSummary& layer : Layers(model)) others.push_back(layer.name);
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::any_of(others,
+                            [&](const std::string& layer) { return Covers(pattern, layer); }))
+      continue;
+    return BadInput("%s.%s matches no layer. %s", key, pattern, Suggestion(pattern, others));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<LayerSummary> Layers(const Graph& model, const std::set<std::string>& frozen) {
+  std::vector<LayerSummary> layers;
+  for (const Node& node : model.nodes()) {
+    if (layers.empty() || layers.back().name != node.layer) layers.push_back({.name = node.layer});
+    LayerSummary& layer = layers.back();
+    const TensorType output = model.type(node.outputs[0]);
+    const char* activation = !IsReluOrRelu6(node.attributes) ? "clamp"
+                             : node.attributes.Has("high")   ? "relu6"
+                                                             : "relu";
+    layer.ops.push_back(node.op == "clamp" ? activation : node.op);
+    layer.output = SampleShape(output.shape);
+    for (ValueId id : node.inputs) {
+      const Value& value = model.value(id);
+      if (!value.persistent() || value.type.dtype != DType::kFloat32) continue;
+      layer.parameters += value.type.elements();
+      if (value.role == Role::kParameter && !frozen.contains(node.layer))
+        layer.trainable_parameters += value.type.elements();
+    }
+    if (DefOf(node).quant == QuantRule::kWeighted) {
+      layer.multiply_adds += std::min(output.rows(), model.type(node.inputs[0]).rows()) *
+                             model.type(node.inputs[1]).elements();
+    }
+    if (node.op == "batch_norm" && !frozen.contains(node.layer))
+      layer.batch_norm_values = output.rows();
+  }
+  return layers;
+}
+
+LayerSummary Total(const std::vector<LayerSummary>& layers) {
+  LayerSummary total;
+  for (const LayerSummary& layer : layers) {
+    total.trainable_parameters += layer.trainable_parameters;
+    total.parameters += layer.parameters;
+    total.multiply_adds += layer.multiply_adds;
+    if (layer.batch_norm_values == 0) continue;
+    if (total.batch_norm_values == 0 || layer.batch_norm_values < total.batch_norm_values) {
+      total.batch_norm_values = layer.batch_norm_values;
+      total.name = layer.name;
+    }
+  }
+  return total;
+}
+
+}  // namespace octavo

@@ -1,0 +1,207 @@
+#include "orchestrator/model/conventions.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "data/labels/classes.h"
+#include "data/statistics.h"
+#include "data/tables/column_survey.h"
+#include "formats/description.h"
+#include "models/model.h"
+#include "orchestrator/inputs.h"
+
+namespace octavo {
+namespace {
+
+absl::Status KeepCheckpointScale(Workload& w, const pb::Manifest& earlier) {
+  const pb::Data& data = w.spec().data();
+  const pb::Preprocessing& own = earlier.preprocessing();
+  pb::Preprocessing& learned = *w.manifest().mutable_preprocessing();
+  if (own.has_label_mean() && learned.has_label_mean() && !w.spec().model().has_cut()) {
+    constexpr double kOtherUnits = 100;
+    if (std::abs(learned.label_mean() - own.label_mean()) + learned.label_std() >
+            kOtherUnits * own.label_std() &&
+        own.loss_unit() == 1)
+      return BadInput(
+          "data.train has labels of about %.4g, but the checkpoint predicts values of %.4g, give "
+          "or take %.4g. Give the labels in its units, or replace its head with model.cut and "
+          "model.layers.",
+          learned.label_mean(), own.label_mean(), own.label_std());
+    learned.set_label_mean(own.label_mean());
+    learned.set_label_std(own.label_std());
+    learned.set_loss_unit(own.loss_unit());
+  }
+  const bool differs = !std::ranges::equal(own.mean(), learned.mean()) ||
+                       !std::ranges::equal(own.std(), learned.std());
+  if (data.has_normalize() && !Standardizes(data.normalize())) {
+    if (differs && own.mean_size() + own.std_size() > 0)
+      w.notices.emplace_back(
+          "data.normalize is not what model.weights was trained with. To keep that, leave it out.");
+    return absl::OkStatus();
+  }
+  if (own.pixels() != learned.pixels())
+    return BadInput(
+        "data.train holds %s, but model.weights was trained on %s, so its normalization does not "
+        "carry over. Give it the same kind of data, or state 'mean' and 'std' in data.normalize.",
+        learned.pixels() ? "pixels" : "numbers", learned.pixels() ? "numbers" : "pixels");
+  *learned.mutable_mean() = own.mean();
+  *learned.mutable_std() = own.std();
+  if (!own.column_means().empty()) *learned.mutable_column_means() = own.column_means();
+  return absl::OkStatus();
+}
+
+// At another input size, the checkpoint's `resize` would no longer mean the same crop.
+void KeepCheckpointFraming(Workload& w, const ModelSource& model) {
+  const int resize = ResizeOf(*model.earlier());
+  if (resize > 0 && !w.spec().data().has_resize() && !w.train.set->facts().array &&
+      model.KeepsInputShape())
+    w.manifest().mutable_preprocessing()->set_inherited_resize(resize);
+}
+
+bool StatesScale(const ModelConfig& config, const Workload& w) {
+  const int64_t channels = InputShape(w.model).back();
+  return std::ssize(config.mean) == channels && std::ssize(config.std) == channels &&
+         std::ranges::min(config.std) > 0;
+}
+
+absl::Status AskForPixelScale(const char* problem, const std::string& hint) {
+  return BadInput(
+      "data.normalize %s, and weights from elsewhere work only on the scale of pixels that they "
+      "were trained with. Set it to imagenet (most of torchvision and timm), unit (0 to 1), signed "
+      "(-1 to 1) or bytes (0 to 255, for a model that scales them itself), or give 'mean' and "
+      "'std'.%s",
+      problem, hint);
+}
+
+template <class Numbers>
+std::string ScaleText(const Numbers& mean, const Numbers& deviation) {
+  return absl::StrFormat("{mean: [%s], std: [%s]}", absl::StrJoin(mean, ", "),
+                         absl::StrJoin(deviation, ", "));
+}
+
+absl::Status KeepOutsideScale(Workload& w, const ModelConfig& config) {
+  pb::Preprocessing& learned = *w.manifest().mutable_preprocessing();
+  if (!learned.categories().empty())
+    return BadInput(
+        "data.train has text in the column %s, and how the model was given that is not known. "
+        "Encode it as in the model's training, and save it as numbers.",
+        Shown(learned.categories(0).column()));
+  if (!learned.pixels() || w.train.set->facts().made_up) return absl::OkStatus();
+  if (!w.spec().data().has_normalize()) {
+    return AskForPixelScale(
+        "is missing", StatesScale(config, w) ? absl::StrCat(" ", config.path.string(), " has ",
+                                                            ScaleText(config.mean, config.std), ".")
+                                             : "");
+  }
+  if (StatesScale(config, w) && Standardizes(w.spec().data().normalize())) {
+    *learned.mutable_mean() = {config.mean.begin(), config.mean.end()};
+    *learned.mutable_std() = {config.std.begin(), config.std.end()};
+  }
+  return absl::OkStatus();
+}
+
+// A new model gets the inputs that its teacher expects. A teacher that cannot be read, or does not
+// fit, is reported later.
+absl::Status KeepTeacherScale(Workload& w) {
+  for (const pb::Stage& stage : w.spec().train().stages()) {
+    if (!Distills(stage) || !stage.distill().has_teacher() ||
+        !Standardizes(w.spec().data().normalize()))
+      continue;
+    const absl::StatusOr<Workload> teacher = ReadCheckpointInput(stage.distill().teacher(), {});
+    if (teacher.ok() && InputShape(teacher->model).back() == InputShape(w.model).back() &&
+        std::ranges::equal(teacher->manifest().preprocessing().columns(),
+                           w.manifest().preprocessing().columns()))
+      return KeepCheckpointScale(w, teacher->manifest());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckClassOrder(const Workload& w, const ModelConfig& config) {
+  constexpr size_t kMostListed = 100;
+  const std::vector<std::string> classes(w.manifest().classes().begin(),
+                                         w.manifest().classes().end());
+  if (!w.spec().model().classes().names().empty() ||
+      std::ranges::equal(classes, config.classes, {}, CategoryKey, CategoryKey))
+    return absl::OkStatus();
+  // Hugging Face writes LABEL_0 and so on for classes without names.
+  if (!classes.empty() && config.classes.size() == classes.size() &&
+      classes.size() <= kMostListed && config.classes[0] != "LABEL_0" &&
+      classes != NumberedClasses(std::ssize(classes))) {
+    return BadInput(
+        "model.classes must give the order of the model's outputs. %s calls them %s, and the data "
+        "has %s. List the data's names in the model's order.",
+        config.path.string(), Listed(config.classes, "and", kMostListed),
+        Listed(classes, "and", kMostListed));
+  }
+  // PyTorch and Keras sort class folders as text, and other programs take their names for numbers.
+  const pb::Source& data = w.spec().data().train();
+  std::vector<std::string> as_text = classes;
+  std::ranges::sort(as_text);
+  if (!data.has_image_folder() || data.image_folder().has_labels() || as_text == classes)
+    return absl::OkStatus();
+  return BadInput(
+      "model.classes must give the order of the model's outputs, since the class folders are "
+      "numbered. If it was trained with torchvision's ImageFolder or with Keras, which sort them "
+      "as text:\n  classes: [%s]\nIf the folder's number is the output's:\n  classes: [%s]",
+      absl::StrJoin(as_text, ", "), absl::StrJoin(classes, ", "));
+}
+
+// For a model from elsewhere that is used whole. One that gets a new head is trained anyway, and
+// may adapt to the data's statistics.
+absl::Status CheckOutsideModel(const Workload& w, const ModelConfig& config) {
+  const pb::Preprocessing& learned = w.manifest().preprocessing();
+  if (w.train.set->facts().made_up) return absl::OkStatus();
+  if (learned.pixels() && Standardizes(w.spec().data().normalize()) && !StatesScale(config, w))
+    return AskForPixelScale("is standardize",
+                            " This data has " + ScaleText(learned.mean(), learned.std()) + ".");
+  return w.spec().train().loss().has_arcface() ? absl::OkStatus() : CheckClassOrder(w, config);
+}
+
+// A last activation could not reach standardized labels, half of which are negative.
+bool EndsInActivation(const Graph& model) {
+  static const std::set<std::string> kBounded = {"clamp", "sigmoid", "tanh"};
+  return kBounded.contains(model.producer(model.outputs()[0]).op);
+}
+
+}  // namespace
+
+absl::Status KeepInputConventions(Workload& workload, const ModelSource& model) {
+  if (model.earlier() != nullptr) {
+    KeepCheckpointFraming(workload, model);
+    return KeepCheckpointScale(workload, *model.earlier());
+  }
+  return model.is_from_elsewhere() ? KeepOutsideScale(workload, model.config())
+                                   : KeepTeacherScale(workload);
+}
+
+absl::Status KeepOutputConventions(Workload& w, const ModelSource& model,
+                                   const ModelSource::Start& start) {
+  const bool keeps_outside_head = model.is_from_elsewhere() && start.untrained_layers.empty();
+  if (keeps_outside_head) RETURN_IF_ERROR(CheckOutsideModel(w, model.config()));
+
+  pb::Preprocessing& scale = *w.manifest().mutable_preprocessing();
+  const bool has_units = model.earlier() != nullptr &&
+                         model.earlier()->preprocessing().has_label_mean() &&
+                         !w.spec().model().has_cut();
+  if (scale.has_label_mean() && !has_units &&
+      (keeps_outside_head || EndsInActivation(start.model))) {
+    scale.set_loss_unit(scale.label_std());
+    scale.set_label_mean(0);
+    scale.set_label_std(1);
+  }
+
+  const auto& stages = w.spec().train().stages();
+  const auto trains = [&](const pb::Stage& stage) { return w.StepsOf(stage) > 0; };
+  const bool asks_for_new_layers = w.spec().model().has_classes() || w.spec().model().has_cut();
+  if (start.untrained_layers.empty() || asks_for_new_layers ||
+      std::ranges::any_of(stages, trains) || !w.Quantizes() || w.train.set->facts().made_up)
+    return absl::OkStatus();
+  return BadInput(
+      "train.stages has no stage that trains, but the model's weights do not cover %s for this "
+      "job, so its export would be useless. Add a float or qat stage with 'epochs', or keep the "
+      "model's own classes and anchors.",
+      Listed({start.untrained_layers.begin(), start.untrained_layers.end()}));
+}
+
+}  // namespace octavo

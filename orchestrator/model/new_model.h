@@ -1,0 +1,54 @@
+// A job's first model, from the zoo, its layers, an ONNX file and `model.weights`.
+#pragma once
+
+#include "formats/weights/model_config.h"
+#include "formats/weights/pretrained.h"
+#include "models/builder.h"
+#include "orchestrator/job/job.h"
+
+namespace octavo {
+
+// Errors begin with a job key.
+class ModelSource {
+ public:
+  // Reads the files that the job names.
+  static absl::StatusOr<ModelSource> Open(const pb::JobSpec& job);
+
+  // The model before its number of outputs is known. For the zoo's, that is not yet right.
+  const Graph& draft() const { return draft_; }
+  // That of the checkpoint that `weights` names, if it does.
+  const pb::Manifest* earlier() const { return weights_.manifest ? &*weights_.manifest : nullptr; }
+  // Whether the model takes inputs of the shape that that checkpoint took.
+  bool KeepsInputShape() const;
+  // Whether another program has trained the weights. Only then is there a config.
+  bool is_from_elsewhere() const {
+    return earlier() == nullptr && (job_.model().has_weights() || job_.model().has_onnx());
+  }
+  const ModelConfig& config() const { return config_; }
+  // Whether the model has a sigmoid for each logit, though the job's loss is cross_entropy.
+  bool GivesSigmoids(const pb::Manifest& manifest) const;
+  // The classes that the job implies without its data; none for the zoo's.
+  std::vector<std::string> StatedClasses() const;
+
+  struct Start {
+    Graph model;
+    TensorMap tensors;
+    std::vector<std::string> notices;
+    std::set<std::string> untrained_layers;  // Of a model whose other layers come trained.
+  };
+  // For a manifest with its classes and its preprocessing. Call it once.
+  absl::StatusOr<Start> Make(const pb::Manifest& manifest);
+
+ private:
+  const Graph* Imported() const;
+  absl::StatusOr<NewModel> Build(const pb::Manifest& manifest, bool& new_head) const;
+  absl::Status FitToZoo(NewModel& model);
+  absl::Status Adopt(const NewModel& model, bool new_head, Start& start);
+
+  pb::JobSpec job_;
+  Pretrained onnx_, weights_;
+  ModelConfig config_;
+  Graph draft_;
+};
+
+}  // namespace octavo

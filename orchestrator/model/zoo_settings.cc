@@ -1,0 +1,53 @@
+#include "orchestrator/model/zoo_settings.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "base/text.h"
+
+namespace octavo {
+
+absl::Status CheckArchitecture(const ModelConfig& config, const std::string& zoo) {
+  const auto as_words = [](const std::string& name) {
+    return absl::StrReplaceAll("_" + name + "_", {{"mobilenet_v", "mobilenetv"}});
+  };
+  if (config.architecture.empty() ||
+      absl::StrContains(as_words(config.architecture), as_words(zoo)))
+    return absl::OkStatus();
+  return BadInput(
+      "model.weights is for %s, as %s says, and not for the zoo's %s. Export that network, and "
+      "name it as model.onnx.",
+      Shown(config.architecture), config.path.string(), zoo);
+}
+
+void FollowConfig(const ModelConfig& config, bool is_timms, Graph& model) {
+  constexpr double kTimmEpsilon = 1e-5;
+  for (int i = 0; i < std::ssize(model.nodes()); ++i) {
+    Node node = model.nodes()[i];
+    if (node.op == "batch_norm" && (is_timms || config.batch_norm_epsilon))
+      node.attributes.Set("epsilon", {config.batch_norm_epsilon.value_or(kTimmEpsilon)});
+    if (node.op == "conv" && config.pads_like_tensorflow && node.attributes.Int("stride", 1) > 1)
+      node.attributes = {{"kernel", node.attributes.entries().at("kernel")},
+                         {"stride", node.attributes.entries().at("stride")},
+                         {"groups", {node.attributes.Get("groups", 1)}},
+                         {"same", {1}}};
+    model.Replace(i, std::move(node));
+  }
+}
+
+void FollowEarlierGraph(const Graph& earlier, const std::set<std::string>& added, Graph& model) {
+  for (int i = 0; i < std::ssize(model.nodes()); ++i) {
+    Node node = model.nodes()[i];
+    const auto twin = std::ranges::find_if(earlier.nodes(), [&](const Node& other) {
+      return other.layer == node.layer && other.op == node.op;
+    });
+    if (twin == earlier.nodes().end() || added.contains(node.layer) ||
+        (node.op != "batch_norm" && !twin->attributes.Has("same")))
+      continue;
+    node.attributes = twin->attributes;
+    model.Replace(i, std::move(node));
+  }
+}
+
+}  // namespace octavo

@@ -1,0 +1,22 @@
+// Weights do not hold all that a network computes with. These give a zoo model the rest.
+#pragma once
+
+#include <set>
+
+#include "formats/weights/model_config.h"
+#include "graph/ir/graph.h"
+
+namespace octavo {
+
+// Tensors of the same names and shapes may belong to another network, such as a ResNet with blurred
+// pooling.
+absl::Status CheckArchitecture(const ModelConfig& config, const std::string& zoo);
+
+// Sets the padding and the epsilon that the weights were trained with.
+void FollowConfig(const ModelConfig& config, bool is_timms, Graph& model);
+
+// The same for the weights of a checkpoint. `added` are the job's own layers, which stay as they
+// are.
+void FollowEarlierGraph(const Graph& earlier, const std::set<std::string>& added, Graph& model);
+
+}  // namespace octavo

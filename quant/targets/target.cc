@@ -1,0 +1,21 @@
+#include "quant/targets/target.h"
+
+#include "base/text.h"
+
+namespace octavo {
+
+absl::StatusOr<Target> FindTarget(const std::string& name) {
+  const Target targets[] = {{.name = "tflite"},
+                            {.name = "edgetpu", .edge_tpu = true},
+                            {.name = "onnxruntime", .qdq = true},
+                            {.name = "tensorrt", .qdq = true, .symmetric = true}};
+  std::vector<std::string> names;
+  for (const Target& target : targets) {
+    if (target.name == name) return target;
+    names.push_back(target.name);
+  }
+  return BadInput("target is '%s', which octavo cannot train for. %s", name,
+                  Suggestion(name, names));
+}
+
+}  // namespace octavo

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+
+#include "worker/executor.h"
+#include "training/tasks/task.h"
+
+namespace octavo {
+
+// Gets each sample's outputs in order; none for one that was skipped. Only the leader's is called.
+using OutputSink = std::function<absl::Status(int64_t index, const SampleOutputs&)>;
+
+struct Evaluation {
+  const Task* task = nullptr;  // Scores the outputs, if not null.
+  OutputSink sink;             // Either every rank has one, or none has.
+};
+
+// Runs an InferenceStep once on each sample of `source`, over all ranks, with the weights that the
+// worker has now. Every rank gets the score, or the same error. Without a task, the score holds
+// only the counts of samples.
+absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
+                                   const Evaluation& evaluation);
+
+}  // namespace octavo

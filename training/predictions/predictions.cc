@@ -1,0 +1,165 @@
+#include "training/predictions/predictions.h"
+
+#include "absl/strings/ascii.h"
+#include "data/labels/classes.h"
+#include "formats/csv_writer.h"
+#include "formats/npy_writer.h"
+
+namespace octavo {
+namespace {
+
+// Several outputs are joined into one row.
+class OutputArray final : public OneFile {
+ public:
+  // `units` has a regression's scale, unless the outputs are to stay as they are.
+  OutputArray(std::unique_ptr<AtomicFile> file, size_t outputs, int64_t width,
+              pb::Preprocessing units)
+      : OneFile(std::move(file)),
+        outputs_(outputs),
+        skipped_(width, NAN),
+        units_(std::move(units)) {}
+
+  absl::Status Add(int64_t /*index*/, const SampleOutputs& outputs) override {
+    if (outputs.empty()) return WriteValues(skipped_);
+    if (units_.has_label_mean()) {
+      const auto value =
+          static_cast<float>(outputs[0][0] * units_.label_std() + units_.label_mean());
+      return WriteValues({&value, 1});
+    }
+    for (size_t i = 0; i < outputs_; ++i) RETURN_IF_ERROR(WriteValues(outputs[i]));
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status WriteValues(std::span<const float> values) {
+    return Write({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
+  }
+
+  size_t outputs_;
+  std::vector<float> skipped_;
+  pb::Preprocessing units_;
+};
+
+class AnswerTable final : public OneFile {
+ public:
+  // `labels` has the model's name for each of the samples' classes.
+  AnswerTable(std::unique_ptr<AtomicFile> file, const Task& task, const Dataset& samples,
+              PredictionOptions options, std::vector<std::string> labels)
+      : OneFile(std::move(file)),
+        task_(task),
+        samples_(samples),
+        options_(options),
+        columns_(task.Columns(options.top)),
+        labels_(std::move(labels)) {}
+
+  absl::Status Add(int64_t index, const SampleOutputs& outputs) override {
+    if (index == 0) RETURN_IF_ERROR(WriteRow("name", columns_, "label"));
+    return WriteRow(samples_.Name(index),
+                    outputs.empty() ? std::vector<std::string>(columns_.size())
+                                    : task_.Predict(outputs, options_.top),
+                    LabelText(samples_.Label(index)));
+  }
+
+ private:
+  std::string LabelText(double label) const {
+    if (std::isnan(label)) return "";
+    return labels_.empty() ? absl::StrFormat("%.15g", label) : labels_[static_cast<size_t>(label)];
+  }
+
+  absl::Status WriteRow(const std::string& name, std::vector<std::string> cells,
+                        const std::string& label) {
+    cells.insert(cells.begin(), name);
+    if (options_.with_labels) cells.push_back(label);
+    return Write(CsvLine(cells));
+  }
+
+  const Task& task_;
+  const Dataset& samples_;
+  PredictionOptions options_;
+  std::vector<std::string> columns_, labels_;
+};
+
+absl::StatusOr<std::vector<std::string>> LabelNames(const Predictor& predictor,
+                                                    const Dataset& samples) {
+  const std::vector<std::string> classes(predictor.manifest.classes().begin(),
+                                         predictor.manifest.classes().end());
+  std::vector<std::string> names = samples.facts().classes;
+  if (classes.empty()) return names;
+  ASSIGN_OR_RETURN(const std::vector<double> places,
+                   PlacesAmong(names, classes, "data.validation",
+                               /*listed=*/!predictor.job.model().classes().names().empty()));
+  for (size_t i = 0; i < names.size(); ++i) names[i] = classes[static_cast<size_t>(places[i])];
+  return names;
+}
+
+absl::StatusOr<std::unique_ptr<Predictions>> BeginArray(const Path& path,
+                                                        const Predictor& predictor, int64_t samples,
+                                                        bool raw) {
+  const Graph& model = predictor.model;
+  int64_t width = 0;
+  for (const ValueId id : model.outputs()) width += model.type(id).elements();
+  const Shape row =
+      model.outputs().size() > 1 ? Shape{width} : SampleShape(model.shape(model.outputs()[0]));
+  ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, BeginNpy(path, Batched(samples, row)));
+  return std::make_unique<OutputArray>(
+      std::move(file), model.outputs().size(), width,
+      raw ? pb::Preprocessing() : predictor.manifest.preprocessing());
+}
+
+absl::StatusOr<std::unique_ptr<Predictions>> BeginFolder(const Path& folder,
+                                                         const Predictor& predictor,
+                                                         const Dataset& samples) {
+  const bool boxes = IsDetection(predictor.job);
+  if (boxes && samples.facts().array)
+    return BadInput("%s: boxes are drawn on image files, not on arrays. Name a .json file.",
+                    folder.string());
+  std::error_code error;
+  if (Exists(folder) && !std::filesystem::is_empty(folder, error))
+    return BadInput("%s is not empty, and %s could replace its files. Name a new folder.",
+                    folder.string(), boxes ? "pictures" : "masks");
+  RETURN_IF_ERROR(MakeFolders(folder));
+  return (boxes ? NewBoxPictures : NewMasks)(folder, predictor, samples);
+}
+
+}  // namespace
+
+Path PngFolder::PathFor(int64_t index) {
+  Path given;
+  for (const Path& part : Path(samples_.Name(index)).relative_path()) {
+    if (part != "..") given /= part;
+  }
+  Path name = Path(given).replace_extension(".png");
+  while (!names_.insert(name).second) name = given += ".png";
+  return folder_ / name;
+}
+
+absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
+                                                              const Predictor& predictor,
+                                                              const Dataset& samples,
+                                                              PredictionOptions options) {
+  const int top = options.top;
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  const Task& task = predictor.task;
+  if (top > 1 && (extension != ".csv" || task.Columns(top) == task.Columns(1)))
+    return BadInput("--top is for the classes of a .csv file. Leave it out.");
+  const bool masks = IsSegmentation(predictor.manifest), boxes = IsDetection(predictor.job);
+  if ((masks || boxes) && (extension.empty() || IsFolder(path)))
+    return BeginFolder(path, predictor, samples);
+  if (extension == ".npy") return BeginArray(path, predictor, samples.size(), options.raw);
+  if (masks || extension != (boxes ? ".json" : ".csv"))
+    return BadInput("%s: name %s, or a .npy file for the model's outputs.", path.string(),
+                    masks   ? "a folder for masks"
+                    : boxes ? "a .json file for COCO results, a folder for pictures"
+                            : "a .csv file for answers");
+  if (const absl::StatusOr<MappedFile> old = MappedFile::Open(path);
+      boxes && old.ok() && !old->bytes().empty() && !old->bytes().starts_with('['))
+    return BadInput(
+        "%s holds something other than results, and would be replaced. Name another file.",
+        path.string());
+  ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
+  if (boxes) return NewCocoResults(std::move(file), predictor, samples);
+  ASSIGN_OR_RETURN(std::vector<std::string> labels, LabelNames(predictor, samples));
+  return std::make_unique<AnswerTable>(std::move(file), task, samples, options, std::move(labels));
+}
+
+}  // namespace octavo

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <utility>
+
+#include "base/files.h"
+#include "data/dataset.h"
+#include "training/tasks/task.h"
+
+namespace octavo {
+
+// The model whose outputs are written. Its parts must outlive the predictions.
+struct Predictor {
+  const pb::JobSpec& job;
+  const pb::Manifest& manifest;
+  const Graph& model;
+  const Task& task;
+};
+
+struct PredictionOptions {
+  int top = 1;               // The best answers for each sample, in a table.
+  bool raw = false;          // Whether an array gets a regression's outputs as they are.
+  bool with_labels = false;  // Whether a table gets the true labels too.
+};
+
+// A file of predictions, which appears only when it is complete.
+class Predictions {
+ public:
+  virtual ~Predictions() = default;
+  // For each sample in order. A skipped one has no outputs, and keeps its row.
+  virtual absl::Status Add(int64_t index, const SampleOutputs& outputs) = 0;
+  virtual absl::Status Commit() = 0;
+};
+
+class OneFile : public Predictions {
+ public:
+  explicit OneFile(std::unique_ptr<AtomicFile> file) : file_(std::move(file)) {}
+
+  absl::Status Commit() final {
+    RETURN_IF_ERROR(file_->Write(unwritten_));
+    return file_->Commit();
+  }
+
+ protected:
+  absl::Status Write(std::string_view bytes) {
+    constexpr size_t kStretch = 1 << 16;
+    unwritten_ += bytes;
+    return unwritten_.size() < kStretch ? absl::OkStatus()
+                                        : file_->Write(std::exchange(unwritten_, {}));
+  }
+
+ private:
+  std::unique_ptr<AtomicFile> file_;
+  std::string unwritten_;
+};
+
+// A PNG file for each image, under its name. Each appears once it is complete.
+class PngFolder : public Predictions {
+ public:
+  PngFolder(Path folder, const Dataset& samples) : folder_(std::move(folder)), samples_(samples) {}
+  absl::Status Commit() final { return absl::OkStatus(); }
+
+ protected:
+  const Dataset& samples() const { return samples_; }
+  // One that no other sample has, inside the folder.
+  Path PathFor(int64_t index);
+
+ private:
+  Path folder_;
+  const Dataset& samples_;
+  std::set<Path> names_;
+};
+
+// In the format that the path's extension names.
+absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
+                                                              const Predictor& predictor,
+                                                              const Dataset& samples,
+                                                              PredictionOptions options);
+
+std::unique_ptr<Predictions> NewMasks(const Path& folder, const Predictor& predictor,
+                                      const Dataset& samples);
+std::unique_ptr<Predictions> NewCocoResults(std::unique_ptr<AtomicFile> file,
+                                            const Predictor& predictor, const Dataset& samples);
+std::unique_ptr<Predictions> NewBoxPictures(const Path& folder, const Predictor& predictor,
+                                            const Dataset& samples);
+
+}  // namespace octavo

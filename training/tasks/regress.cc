@@ -1,0 +1,52 @@
+// One value for each sample. The loss sees it standardized, and so does the model unless it came
+// with units of its own. The metric and predictions are in the labels' units.
+#include "graph/ops/losses.h"
+#include "worker/executor.h"
+#include "training/tasks/task.h"
+
+namespace octavo {
+namespace {
+
+class Regress final : public Task {
+ public:
+  explicit Regress(const pb::Preprocessing& scale)
+      : mean_(scale.label_mean()), deviation_(scale.label_std()), unit_(scale.loss_unit()) {}
+
+  absl::Status CheckModel(const Graph& model) const override {
+    return CheckEndsInVector(model, 1, "the loss mse takes one value");
+  }
+
+  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
+    const ValueId labels = step.Named(Role::kInput, kLabels, Floats(step.shape(outputs[0])[0]));
+    return ScaleLosses(step, SquaredError(step, outputs[0], labels), 1 / (unit_ * unit_));
+  }
+
+  Tally NewTally() const override { return Tally(kTaskItems); }
+
+  void Count(const SampleOutputs& outputs, const char* label, Tally& tally) const override {
+    const double error = (double{outputs[0][0]} - *reinterpret_cast<const float*>(label)) / unit_;
+    CountSample(error * error, tally);
+  }
+
+  pb::Score Score(const Tally& tally) const override {
+    pb::Score score = BasicScore(tally);
+    AddMetric("rmse", std::sqrt(score.loss()) * unit_ * deviation_, score);
+    return score;
+  }
+
+  std::vector<std::string> Columns(int /*top*/) const override { return {"value"}; }
+  std::vector<std::string> Predict(const SampleOutputs& outputs, int /*top*/) const override {
+    return {absl::StrFormat("%.9g", outputs[0][0] * deviation_ + mean_)};
+  }
+
+ private:
+  double mean_, deviation_, unit_;
+};
+
+}  // namespace
+
+std::unique_ptr<Task> NewRegress(const pb::Manifest& manifest) {
+  return std::make_unique<Regress>(manifest.preprocessing());
+}
+
+}  // namespace octavo

@@ -1,0 +1,104 @@
+// One class for each pixel. A sample's loss is the mean over its pixels that are not ignored.
+#include "models/model.h"
+#include "graph/ops/losses.h"
+#include "worker/executor.h"
+#include "training/tasks/logits.h"
+#include "training/tasks/task.h"
+
+namespace octavo {
+namespace {
+
+class Segment final : public Task {
+ public:
+  explicit Segment(const pb::Manifest& manifest)
+      : loss_(manifest),
+        dice_(manifest.job().train().loss().has_dice()),
+        classes_(manifest.classes_size()),
+        logits_(*manifest.graph().values(manifest.graph().outputs(0)).shape().rbegin()) {}
+
+  absl::Status CheckModel(const Graph& model) const override {
+    const ValueId output = model.outputs()[0];
+    const Shape input = InputShape(model), shape = SampleShape(model.shape(output));
+    const int64_t logits = loss_.Logits(shape.back());
+    if (input.size() == 3 && shape == Shape{input[0], input[1], logits}) return absl::OkStatus();
+    return BadInput(
+        "model ends in %s, with an output of %s, but masks need an image of the input's size, and "
+        "%s. End it with 'conv: {filters: %d, kernel: 1}', and if need be a resize.",
+        model.producer(output).layer, ToString(shape), loss_.ThereAre(), logits);
+  }
+
+  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
+    const Shape shape = step.shape(outputs[0]);
+    const ValueId labels =
+        step.Named(Role::kInput, kLabels, {DType::kInt32, {shape[0], shape[1], shape[2]}});
+    return dice_ ? Dice(step, outputs[0], labels, loss_.weights())
+                 : LabelledMean(step, loss_.Emit(step, outputs[0], labels), labels);
+  }
+
+  Tally NewTally() const override { return Tally(Overlap(classes_)); }
+
+  void Count(const SampleOutputs& outputs, const char* stored, Tally& tally) const override {
+    const std::span labels(reinterpret_cast<const int32_t*>(stored), outputs[0].size() / logits_);
+    double loss = 0, counted = 0;
+    for (size_t pixel = 0; pixel < labels.size(); ++pixel) {
+      if (labels[pixel] < 0) continue;
+      const std::span<const float> logits = outputs[0].subspan(pixel * logits_, logits_);
+      const int32_t best = BestClass(logits);
+      ++tally[Labelled(labels[pixel])];
+      ++tally[Union(labels[pixel])];
+      ++tally[best == labels[pixel] ? Overlap(best) : Union(best)];
+      loss += loss_.Of(logits, labels[pixel]);
+      ++counted;
+    }
+    CountSample(dice_ ? DiceLoss(outputs[0], labels) : loss / std::max(counted, 1.0), tally);
+  }
+
+  // The mean is over the classes that are in the masks or in the predictions.
+  pb::Score Score(const Tally& tally) const override {
+    double sum = 0, present = 0;
+    pb::Score score = BasicScore(tally);
+    for (int c = 0; c < classes_; ++c) {
+      const double iou = Ratio(tally[Overlap(c)], tally[Union(c)]);
+      AddMetric("iou", iou, AddClass(loss_.classes()[c], tally[Labelled(c)], score));
+      if (tally[Union(c)] == 0) continue;
+      sum += iou;
+      ++present;
+    }
+    AddMetric("mean_iou", sum / std::max(present, 1.0), score);
+    return score;
+  }
+
+ private:
+  static int Overlap(int c) { return kTaskItems + 3 * c; }
+  static int Union(int c) { return Overlap(c) + 1; }
+  static int Labelled(int c) { return Overlap(c) + 2; }
+
+  double DiceLoss(std::span<const float> all, std::span<const int32_t> labels) const {
+    std::vector<double> overlaps(classes_, 1), sizes(classes_, 1);
+    for (size_t pixel = 0; pixel < labels.size(); ++pixel) {
+      const std::span<const float> logits = all.subspan(pixel * classes_, classes_);
+      const double level = LogSumExp(logits);
+      for (int c = 0; labels[pixel] >= 0 && c < classes_; ++c) {
+        const double chance = std::exp(logits[c] - level), truth = c == labels[pixel] ? 1 : 0;
+        overlaps[c] += 2 * chance * truth;
+        sizes[c] += chance + truth;
+      }
+    }
+    double loss = 0;
+    for (int c = 0; c < classes_; ++c) loss += (1 - overlaps[c] / sizes[c]) / classes_;
+    return loss;
+  }
+
+  ClassLoss loss_;
+  bool dice_;
+  int classes_;
+  int64_t logits_;  // Of a pixel.
+};
+
+}  // namespace
+
+std::unique_ptr<Task> NewSegment(const pb::Manifest& manifest) {
+  return std::make_unique<Segment>(manifest);
+}
+
+}  // namespace octavo

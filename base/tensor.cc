@@ -56,6 +56,17 @@ Shape Batched(int64_t batch, const Shape& sample) {
 
 Shape SampleShape(const Shape& batched) { return {batched.begin() + 1, batched.end()}; }
 
+Shape WithRank(Shape batched, size_t rank) {
+  if (batched.size() < rank) batched.insert(batched.begin() + 1, rank - batched.size(), 1);
+  return batched;
+}
+
+Shape AsImages(const Shape& batched) {
+  if (batched.size() == 2) return {batched[0], 1, 1, batched[1]};
+  return {batched[0], Elements({batched.begin() + 1, batched.end() - 2}), batched.end()[-2],
+          batched.back()};
+}
+
 Tensor FloatVector(const std::vector<float>& values) {
   return {{DType::kFloat32, {std::ssize(values)}}, values.data()};
 }

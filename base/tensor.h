@@ -19,8 +19,11 @@ int64_t SizeOf(DType dtype);
 std::string DTypeName(DType dtype);
 std::optional<DType> DTypeNamed(std::string_view name);
 
-// Row-major. Images are NHWC and filters OHWI.
+// Row-major. Images are NHWC and filters OHWI: see layout.h.
 using Shape = std::vector<int64_t>;
+
+// Of a model's activations, with the batch.
+inline constexpr int kMaxRank = 5;
 
 // No tensor holds more values than this, so sizes never overflow.
 inline constexpr int64_t kMaxElements = int64_t{1} << 40;
@@ -32,6 +35,11 @@ std::string ToString(const Shape& shape);
 // `sample` with a leading batch axis, and the reverse.
 Shape Batched(int64_t batch, const Shape& sample);
 Shape SampleShape(const Shape& batched);
+// With axes of size 1 after the batch, until it has at least that rank.
+Shape WithRank(Shape batched, size_t rank);
+// A batch of any rank from 2 as one of images, with the same last axis. A vector is one pixel, and
+// a sequence is one row.
+Shape AsImages(const Shape& batched);
 
 struct TensorType {
   DType dtype = DType::kFloat32;

@@ -17,10 +17,10 @@ absl::Status Save(Loader& loader, const Source& source, int64_t steps, int64_t b
   for (int64_t step = 0; step < steps; ++step) {
     ASSIGN_OR_RETURN(const Batch* next, loader.Next());
     RETURN_IF_ERROR(next->status);
-    const std::span<const uint8_t> bytes = next->samples.values<uint8_t>();
-    const bool pixels = next->samples.type().dtype == DType::kUint8;
-    RETURN_IF_ERROR(
-        file->Write((pixels ? FloatVector({bytes.begin(), bytes.end()}) : next->samples).bytes()));
+    const std::span<const uint8_t> bytes = next->samples().values<uint8_t>();
+    const bool pixels = next->samples().type().dtype == DType::kUint8;
+    RETURN_IF_ERROR(file->Write(
+        (pixels ? FloatVector({bytes.begin(), bytes.end()}) : next->samples()).bytes()));
   }
   return file->Commit();
 }

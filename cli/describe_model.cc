@@ -2,12 +2,12 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "models/model.h"
-#include "quant/units.h"
+#include "quant/quantized_model.h"
 
 namespace octavo {
 
 Report DescribeModel(const Workload& workload) {
-  const Graph& model = workload.model;
+  const ModelGraph& model = workload.model;
   const std::vector<LayerSummary> layers = Layers(model, workload.Frozen());
   const LayerSummary total = Total(layers);
   Json json = {{"parameters", total.parameters},
@@ -16,8 +16,7 @@ Report DescribeModel(const Workload& workload) {
   std::vector<std::vector<std::string>> rows = {{"layer", "ops", "output", "parameters"},
                                                 {"input", "", ToString(InputShape(model))}};
   for (const LayerSummary& layer : layers) {
-    const bool in_float =
-        IsLeftInFloat(*std::ranges::find(model.nodes(), layer.name, &Node::layer));
+    const bool in_float = workload.quantized_model.scheme().SettingsFor({layer.name}).float_();
     json["layers"].push_back({{"name", layer.name},
                               {"ops", layer.ops},
                               {"output", layer.output},

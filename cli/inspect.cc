@@ -6,7 +6,7 @@
 #include "formats/json.h"
 #include "formats/scores.h"
 #include "orchestrator/inputs.h"
-#include "quant/units.h"
+#include "quant/quantized_model.h"
 
 namespace octavo {
 namespace {
@@ -32,7 +32,8 @@ void AddTensors(const Workload& workload, Report& report) {
       report.json["sparsity"][name] = sparsity;
       detail = absl::StrFormat("%.1f%% zeros", 100 * sparsity);
     }
-    rows.push_back({name, ToString(StoredShape(tensor.shape())), detail, checksum});
+    const Layout layout = id == kNone ? Layout::kPlain : workload.model.layout(id);
+    rows.push_back({name, ToString(ChannelsFirst(tensor.shape(), layout)), detail, checksum});
   }
   report.text += "\n" + Table(rows);
 }

@@ -9,6 +9,7 @@
 #include "formats/class_scores.h"
 #include "formats/scores.h"
 #include "orchestrator/run/run_folder.h"
+#include "training/stage_mode.h"
 
 namespace octavo {
 namespace {
@@ -25,7 +26,7 @@ std::string ClosingTable(const TrainResult& result) {
   std::vector<std::vector<std::string>> rows = {
       {"stage", "model", "steps", "samples/s", "validation", "size"}};
   for (const pb::StageResult& stage : result.progress.finished()) {
-    const bool is_float = stage.mode() == pb::Stage::FLOAT;
+    const bool is_float = !ModeOf(stage.mode()).quantized();
     const int64_t bytes = is_float ? result.float_bytes : result.exported.bytes;
     rows.push_back({absl::StrCat(rows.size() - 1, " ", ModeName(stage.mode())),
                     is_float ? "float32" : "int8", WithCommas(stage.steps()),
@@ -38,7 +39,7 @@ std::string ClosingTable(const TrainResult& result) {
   return Table(rows) + WeakestClassText(result.progress.finished().rbegin()->validation()) +
          (result.model.empty()
               ? "The run is in " + result.folder.string() +
-                    (result.progress.finished().rbegin()->mode() == pb::Stage::FLOAT
+                    (!ModeOf(result.progress.finished().rbegin()->mode()).quantized()
                          ? ". To export it, add a ptq or qat stage.\n"
                          : ".\n")
               : "The model is " + result.model.string() + ".\n" + AsLines(result.exported.notes));

@@ -28,8 +28,8 @@ class Loader::Pipe {
         slots_(held + kStepsAhead) {
     const TensorType &sample = source_->facts().sample, &label = source_->facts().label;
     for (Slot& slot : slots_) {
-      slot.batch.samples = Tensor({sample.dtype, Batched(shard.count, sample.shape)});
-      slot.batch.labels = Tensor({label.dtype, Batched(shard.count, label.shape)});
+      slot.batch.tensors[kSamples] = Tensor({sample.dtype, Batched(shard.count, sample.shape)});
+      slot.batch.tensors[kLabels] = Tensor({label.dtype, Batched(shard.count, label.shape)});
     }
   }
 
@@ -117,8 +117,8 @@ class Loader::Pipe {
   void Fill(int64_t step, int64_t row, Reading& reading) {
     Slot& slot = SlotOf(step);
     const Source::Facts& facts = source_->facts();
-    char* sample = slot.batch.samples.data() + row * facts.sample.bytes();
-    char* label = slot.batch.labels.data() + row * facts.label.bytes();
+    char* sample = slot.batch.tensors.at(kSamples).data() + row * facts.sample.bytes();
+    char* label = slot.batch.tensors.at(kLabels).data() + row * facts.label.bytes();
     const int64_t position = (shard_.first_step + step) * shard_.batch + shard_.first + row;
     int64_t index =
         shard_.shuffle_seed ? ShuffledSample(position, facts.size, *shard_.shuffle_seed) : position;

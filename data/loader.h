@@ -20,11 +20,16 @@ struct Shard {
   std::optional<uint64_t> shuffle_seed;
 };
 
+// The names under which a step reads a source's samples and labels.
+inline constexpr char kSamples[] = "input", kLabels[] = "labels";
+
 // One rank's part of a step.
 struct Batch {
+  const Tensor& samples() const { return tensors.at(kSamples); }
+  const Tensor& labels() const { return tensors.at(kLabels); }
+
   int64_t first_position = 0;
-  Tensor samples;  // [count, ...]
-  Tensor labels;   // [count, ...]
+  TensorMap tensors;  // By the names of the step's inputs. Each has a row for each sample.
   // The error of the earliest broken sample that was not skipped. Its row holds zeros.
   absl::Status status;
   // Why samples were skipped, by row.

@@ -18,16 +18,17 @@ std::string LayerKey(const std::string& layer, const std::string& assignment) {
 }
 
 // The layers that must be left in float for a place's output to go unrounded.
-std::vector<std::string> AroundOutput(const Graph& model, const Place& place) {
+std::vector<std::string> AroundOutput(const QuantizedModel& model, const Place& place) {
   std::vector<std::string> layers;
-  if (place.first != nullptr) layers.push_back(place.layer);
+  if (place.fused != nullptr) layers.push_back(place.layer);
   std::set<ValueId> passed_on = {place.output};
-  for (const Unit& unit : Units(model)) {
-    if (std::ranges::none_of(unit[0]->inputs, [&](ValueId id) { return passed_on.contains(id); }))
+  for (const FusedLayer& layer : model.layers()) {
+    if (std::ranges::none_of(layer.first().inputs,
+                             [&](ValueId id) { return passed_on.contains(id); }))
       continue;
-    if (DefOf(*unit[0]).quant == QuantRule::kSameGrid || DefOf(*unit[0]).quant == QuantRule::kClamp)
-      passed_on.insert(unit.back()->outputs[0]);
-    if (std::ranges::count(layers, unit[0]->layer) == 0) layers.push_back(unit[0]->layer);
+    if (layer.rule() == QuantRule::kSameGrid || layer.rule() == QuantRule::kClamp)
+      passed_on.insert(layer.output());
+    if (std::ranges::count(layers, layer.name()) == 0) layers.push_back(layer.name());
   }
   return layers;
 }
@@ -64,48 +65,51 @@ std::tuple<int, double, double> Guilt(const Diagnosis& diagnosis, const LayerFin
 class Examination {
  public:
   Examination(const TrialRunner& runner, const Place& place, LayerFinding& finding)
-      : runner_(runner), recipe_(runner.recipe()), place_(place), finding_(finding) {}
+      : runner_(runner),
+        recipe_(runner.recipe()),
+        model_(recipe_.quantized_model),
+        place_(place),
+        finding_(finding) {}
 
   absl::Status Run() {
     ASSIGN_OR_RETURN(const TrialResult without_weights,
                      runner_.Run({.place = &place_, .weights = false}));
     if (!finding_.alone.spread || Helps(without_weights)) return BlameWeights();
     const Spread& spread = *finding_.alone.spread;
-    const std::map<ValueId, std::string> ranges = RangeNames(recipe_.model, recipe_.scheme.target);
-    if (!ranges.contains(place_.output))
-      return LeaveInFloat("The target fixes its output's grid, which is too coarse.",
-                          AroundOutput(recipe_.model, place_));
+    const std::string* range = model_.OwnRange(place_.output);
+    if (range == nullptr)
+      return LeaveInFloat("The target fixes its output's scale, which is too coarse.",
+                          AroundOutput(model_, place_));
     const auto [channel, times] = spread.LargestChannel();
     const std::vector<std::string> columns = FeatureNames(recipe_.manifest.preprocessing());
     const std::string uneven = absl::StrFormat(
         "Its %s differ in size and share one scale: %s reaches %.0f times the width of most.",
-        place_.first == nullptr ? "features" : "channels",
-        place_.first == nullptr && !columns.empty() ? Shown(columns[channel])
+        place_.fused == nullptr ? "features" : "channels",
+        place_.fused == nullptr && !columns.empty() ? Shown(columns[channel])
                                                     : absl::StrCat("number ", channel),
         times);
     // Another range would still leave the small features without steps.
-    if (place_.first == nullptr && times > kUneven && MayStandardize())
+    if (place_.fused == nullptr && times > kUneven && MayStandardize())
       return Conclude(uneven, {"data.normalize=standardize"});
     ASSIGN_OR_RETURN(const TrialResult widened,
                      runner_.Run({.place = &place_, .range = spread.seen}));
     if (spread.ShareClipped() > 0 && Helps(widened))
-      return BlameClipping(
-          spread, RangeSettings(recipe_.model, recipe_.scheme).at(ranges.at(place_.output)));
-    if (place_.first == nullptr && MayStandardize())
+      return BlameClipping(spread, model_.ranges().at(*range).settings);
+    if (place_.fused == nullptr && MayStandardize())
       return Conclude(uneven, {"data.normalize=standardize"});
     pb::Calibration percentile;
     percentile.mutable_percentile()->set_percent(kPercent);
     ASSIGN_OR_RETURN(const TrialResult narrowed,
                      runner_.Run({.place = &place_,
                                   .range = Narrowed(spread.HistogramSpan(), spread.histogram,
-                                                    percentile, recipe_.scheme.target)}));
+                                                    percentile, model_.target())}));
     if (Helps(narrowed))
       return Conclude("Rare large values stretch its range.",
                       {LayerKey(place_.layer, absl::StrCat("calibration.percentile=", kPercent)),
                        LayerKey(place_.layer, "ranges=fixed")});
     return LeaveInFloat(
         times > kUneven ? uneven : "Its outputs need finer steps than one int8 scale gives.",
-        AroundOutput(recipe_.model, place_));
+        AroundOutput(model_, place_));
   }
 
  private:
@@ -122,7 +126,7 @@ class Examination {
   }
 
   absl::Status BlameWeights() {
-    const int bits = recipe_.scheme.SettingsFor({place_.layer}).weight_bits();
+    const int bits = place_.fused->weight_bits;
     if (bits == 8)
       return LeaveInFloat("Its weights differ too much in size for one scale in each filter.",
                           {place_.layer});
@@ -143,7 +147,7 @@ class Examination {
   }
 
   absl::Status LeaveInFloat(const std::string& cause, const std::vector<std::string>& layers) {
-    if (recipe_.scheme.target.edge_tpu)
+    if (model_.target().edge_tpu)
       return Conclude(cause +
                           " The Edge TPU takes no float layer. More QAT may help, though that has "
                           "not been tried here; else train the float model anew, on standardized "
@@ -163,6 +167,7 @@ class Examination {
 
   const TrialRunner& runner_;
   const StepRecipe& recipe_;
+  const QuantizedModel& model_;
   const Place& place_;
   LayerFinding& finding_;
 };
@@ -179,7 +184,7 @@ absl::StatusOr<Diagnosis> Diagnose(const TrialRunner& runner) {
         "The float model's outputs are not finite, so quantization is not the cause. Check the "
         "data and the weights.");
   ASSIGN_OR_RETURN(diagnosis.in_integers, runner.Run({.whole = true}));
-  const std::vector<Place> places = Places(runner.recipe().model, runner.recipe().scheme);
+  const std::vector<Place> places = Places(runner.recipe().quantized_model);
   std::vector<LayerFinding>& layers = diagnosis.layers;
   for (const Place& place : places) {
     ASSIGN_OR_RETURN(TrialResult alone, runner.Run({&place}));

@@ -16,7 +16,7 @@ absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType fl
   const Shape w = as_matrix_product ? Shape{32, 4608} : Shape{32, 3, 3, 512};
   const Shape y = as_matrix_product ? Shape{8, 32} : Shape{2, 4, 4, 32};
   const Attributes window =
-      as_matrix_product ? Attributes() : Attributes{{"kernel", {3, 3}}, {"same", {1}}};
+      as_matrix_product ? Attributes() : WindowAttrs{.kernel = {3, 3}, .same = true};
   const KernelSpec specs[] = {
       {"conv_sums",
        {{DType::kUint8, x}, {DType::kInt8, w}, Floats(2)},
@@ -38,14 +38,14 @@ absl::Status TestTunedKernels(Backend& gpu) {
   const TensorType x = {DType::kUint8, {2, 8, 8, 64}}, dy = x.As(DType::kBFloat16);
   const TensorType w = {DType::kInt8, {64, 3, 3, 64}}, counts = {DType::kInt64, {64}};
   const TensorType mask = {DType::kUint8, {x.elements() / 8}};
-  const Attributes window = {{"kernel", {3, 3}}, {"same", {1}}, {"micro_batches", {1}}};
+  const Attributes window = WindowAttrs{.kernel = {3, 3}, .same = true};
   const KernelSpec specs[] = {
       {"tuned_conv_sums", {x, w, Floats(2)}, {x.As(DType::kInt32)}, window},
       {"tuned_conv_input_gradient", {dy, w.As(DType::kBFloat16), dy, mask, mask}, {dy, dy}, window},
       {"tuned_conv_weight_gradient",
        {dy, x, Floats(2)},
        {w.As(DType::kInt64), counts, counts},
-       window}};
+       window.With(AccumulateAttrs{.index = 0})}};
   for (const KernelSpec& spec : specs) RETURN_IF_ERROR(gpu.NewKernel(spec).status());
   return absl::OkStatus();
 }

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "graph/passes/lower.h"
-#include "quant/rewrite.h"
+#include "quant/lowering.h"
 
 namespace octavo {
 namespace {
@@ -34,16 +34,15 @@ class TrialStep {
  public:
   TrialStep(const StepRecipe& recipe, const Trial& trial)
       : graph(recipe.micro_batches),
-        recipe_(recipe),
         trial_(trial),
-        input_(AddInput(graph, recipe)),
-        form_(LowerQuantized(recipe.model, recipe.scheme, graph, input_, /*training=*/false)) {
-    const Graph& model = recipe.model;
-    exact_[model.Find(kModelInput)] = input_;
+        model_(recipe.quantized_model),
+        inputs_(AddInputs(graph, recipe)),
+        lowered_(LowerQuantized(model_, graph, inputs_, QuantizedUse::kInference)) {
+    for (size_t i = 0; i < inputs_.size(); ++i) exact_[model_.graph().inputs()[i]] = inputs_[i];
     exact_outputs =
-        LowerFloat(model, {graph}, input_, DType::kFloat32,
+        LowerFloat(model_.graph(), {graph}, inputs_, DType::kFloat32,
                    [&](ValueId in_model, ValueId in_step) { exact_[in_model] = in_step; });
-    outputs = trial.whole              ? form_.outputs
+    outputs = trial.whole              ? lowered_.outputs
               : trial.place != nullptr ? WithPlaceQuantized(*trial.place)
                                        : exact_outputs;
     scored = recipe.task.Scored(graph, outputs);
@@ -53,17 +52,17 @@ class TrialStep {
       }
     }
     FuseRequantization(graph);
-    graph.Prune();
+    graph.EliminateDeadCode();
   }
 
-  Graph graph;
+  StepGraph graph;
   Values exact_outputs, outputs, scored;
   ValueId exact = kNone, alone = kNone, codes = kNone, grid = kNone;  // Of the place.
 
  private:
   Values WithPlaceQuantized(const Place& place) {
-    const Graph& model = recipe_.model;
-    ValueMap map(model, graph, input_);
+    const ModelGraph& model = model_.graph();
+    ValueMap map(model, graph);
     std::set<ValueId> changed;
     const auto reach = [&](ValueId id, ValueId y) {
       if (id == place.output) {
@@ -72,11 +71,12 @@ class TrialStep {
       }
       map.Set(id, y);
     };
-    reach(model.Find(kModelInput), input_);
+    for (const ValueId input : model.inputs()) reach(input, exact_[input]);
     Lowering to = {graph};
     for (const Node& node : model.nodes()) {
       const ValueId output = node.outputs[0];
-      const bool weighs = &node == place.first && place.has_weights && trial_.weights;
+      const bool weighs =
+          place.has_weights && output == place.fused->first().outputs[0] && trial_.weights;
       if (weighs ||
           std::ranges::any_of(node.inputs, [&](ValueId id) { return changed.contains(id); }))
         changed.insert(output);
@@ -88,7 +88,7 @@ class TrialStep {
     }
     exact = exact_[place.output];
     if (place.is_rounded) {
-      codes = form_.codes.at(place.output);
+      codes = lowered_.quantized.at(place.output);
       grid = graph.value(codes).grid;
     }
     Values results;
@@ -97,13 +97,13 @@ class TrialStep {
   }
 
   ValueId Rounded(ValueId x, const Place& place) {
-    const Target& target = recipe_.scheme.target;
+    const Target& target = model_.target();
     const ValueId on =
         trial_.range
             ? graph.Emit(target.grid_kernel(),
                          {graph.Constant(FloatVector({trial_.range->low, trial_.range->high}))},
                          Floats(2))
-            : graph.value(form_.codes.at(place.output)).grid;
+            : graph.value(lowered_.quantized.at(place.output)).grid;
     return graph.Emit(
         "dequantize",
         {graph.Emit(target.quantize_kernel(), {x, on}, graph.type(x).As(DType::kUint8)), on},
@@ -113,19 +113,18 @@ class TrialStep {
   // Folding scales each filter as a whole, and so changes none of its codes.
   Node WithRoundedWeights(Node node, const Place& place) {
     if (DefOf(node).as_conv != nullptr) node = DefOf(node).as_conv(graph, node);
-    const KernelSpec how = graph.SpecOf(graph.producer(form_.filters.at(place.output).codes));
-    const Values weights = graph.EmitAll(how.name,
-                                         {node.inputs[1], graph.Constant(Tensor(how.inputs[1])),
-                                          graph.Constant(FloatVector({1, 0}))},
-                                         how.outputs, how.attributes);
-    node.inputs[1] = graph.Emit("dequantize_weights", {weights[0], weights[1]}, how.inputs[0]);
+    const TensorType type = graph.type(node.inputs[1]);
+    const Values weights = QuantizeWeights(graph, model_, *place.fused, node.inputs[1],
+                                           graph.Constant(Tensor(Floats(type.shape[0]))),
+                                           graph.Constant(FloatVector({1, 0})));
+    node.inputs[1] = graph.Emit("dequantize_weights", {weights[0], weights[1]}, type);
     return node;
   }
 
-  const StepRecipe& recipe_;
   const Trial& trial_;
-  ValueId input_;
-  IntegerForm form_;
+  const QuantizedModel& model_;
+  Values inputs_;
+  LoweredModel lowered_;
   std::map<ValueId, ValueId> exact_;
 };
 
@@ -158,25 +157,22 @@ void Compare(const Executor& executor, const TrialStep& step, int64_t row, Trial
 
 }  // namespace
 
-std::vector<Place> Places(const Graph& model, const Scheme& scheme) {
-  const std::map<ValueId, std::string> ranges = RangeNames(model, scheme.target);
+std::vector<Place> Places(const QuantizedModel& model) {
   std::vector<Place> places;
-  const ValueId input = model.Find(kModelInput);
-  if (std::ranges::any_of(model.nodes(), [&](const Node& node) {
-        return !IsLeftInFloat(node) && std::ranges::count(node.inputs, input) > 0;
-      }))
-    places.push_back({kModelInput, kModelInput, nullptr, input, false, true});
+  for (const ValueId input : model.graph().inputs()) {
+    const std::string& name = model.graph().LayerOf(input);
+    if (model.IsReadQuantized(input)) places.push_back({name, name, nullptr, input, false, true});
+  }
   std::set<std::string> taken;
-  for (const Unit& unit : Units(model)) {
-    const Node& first = *unit[0];
-    const ValueId output = unit.back()->outputs[0];
-    const bool integer = !IsLeftInFloat(first),
-               has_weights = integer && DefOf(first).quant == QuantRule::kWeighted,
-               is_rounded = ranges.contains(output) || (integer && DefOf(first).fixed_grid);
+  for (const FusedLayer& layer : model.layers()) {
+    const QuantSpec* spec = model.SpecOf(layer.output());
+    const bool has_weights =
+                   layer.form == FusedLayer::kInteger && layer.rule() == QuantRule::kWeighted,
+               is_rounded = spec != nullptr && !spec->inherited;
     if (!has_weights && !is_rounded) continue;
-    std::string name = first.layer;
-    while (!taken.insert(name).second) name += "." + first.op;
-    places.push_back({name, first.layer, &first, output, has_weights, is_rounded});
+    std::string name = layer.name();
+    while (!taken.insert(name).second) name += "." + layer.first().op;
+    places.push_back({name, layer.name(), &layer, layer.output(), has_weights, is_rounded});
   }
   return places;
 }
@@ -249,7 +245,7 @@ absl::StatusOr<TrialResult> TrialRunner::Run(const Trial& trial) const {
       if (batch->skipped.contains(row)) continue;
       SampleOutputs scored;
       for (const ValueId id : step.scored) scored.push_back(Row(*executor, id, row));
-      recipe_.task.Count(scored, batch->labels.data() + row * source_->facts().label.bytes(),
+      recipe_.task.Count(scored, batch->labels().data() + row * source_->facts().label.bytes(),
                          tally);
       Compare(*executor, step, row, result);
     }

@@ -8,21 +8,21 @@
 
 #include "graph/ops/op.h"
 #include "quant/algorithms/calibration.h"
-#include "quant/units.h"
-#include "worker/executor.h"
+#include "quant/quantized_model.h"
 #include "training/steps.h"
+#include "worker/executor.h"
 
 namespace octavo {
 
-// A unit whose weights or whose output the integer model rounds; or the model's input.
+// A fused layer whose weights or whose output the integer model rounds; or the model's input.
 struct Place {
   std::string name, layer;
-  const Node* first;  // Null for the input.
+  const FusedLayer* fused;  // Null for the input.
   ValueId output;
   bool has_weights, is_rounded;
 };
 
-std::vector<Place> Places(const Graph& model, const Scheme& scheme);
+std::vector<Place> Places(const QuantizedModel& model);
 
 // How one tensor strays from the float model's.
 struct Stray {
@@ -82,7 +82,7 @@ struct TrialResult {
 class TrialRunner {
  public:
   using Launch = std::function<absl::StatusOr<std::unique_ptr<Executor>>(int micro_batches,
-                                                                         const Graph& step)>;
+                                                                         const StepGraph& step)>;
 
   // It takes an even spread of at most so many samples, and the tensors that the worker has.
   TrialRunner(const StepRecipe& recipe, const SourcePtr& source, int64_t samples, int threads,

@@ -3,8 +3,10 @@
 #include <google/protobuf/util/json_util.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/hash.h"
+#include "base/layout.h"
 #include "formats/json.h"
 #include "formats/weights/safetensors.h"
 
@@ -29,16 +31,57 @@ absl::Status Damaged(const Path& path, const std::string& cause) {
       absl::StrFormat("%s is damaged, or no octavo checkpoint: %s.", path.string(), cause));
 }
 
-// In format 1, a hold-out was a number and `keep_best` a truth value.
+// In format 1, every tensor of four axes had its channels last, and a teacher's graph marked the
+// layers that its own job had left in float.
+void MigrateGraphFromFormat1(nlohmann::json& graph) {
+  if (!graph.is_object()) return;
+  for (nlohmann::json& value : graph["values"]) {
+    if (value.contains("shape") && value["shape"].size() == 4) value["channels_last"] = true;
+  }
+  for (nlohmann::json& node : graph["nodes"]) {
+    if (!node.contains("attributes") || !node["attributes"].is_array()) continue;
+    std::erase_if(node["attributes"].get_ref<nlohmann::json::array_t&>(),
+                  [](const nlohmann::json& attribute) {
+                    return attribute.contains("name") && attribute["name"] == "left in float";
+                  });
+  }
+}
+
+// A hold-out was a number, and `keep_best` a truth value.
 void MigrateFromFormat1(nlohmann::json& manifest) {
   const auto wrap = [](nlohmann::json& parent, const char* key, const char* field) {
     if (parent.contains(key)) parent[key] = {{field, parent[key]}};
   };
+  for (const auto& graph : {"/graph"_json_pointer, "/progress/current/teacher"_json_pointer}) {
+    if (manifest.contains(graph)) MigrateGraphFromFormat1(manifest[graph]);
+  }
   const auto data = "/job/data"_json_pointer, stages = "/job/train/stages"_json_pointer;
   if (manifest.contains(data)) wrap(manifest[data], "holdout", "fraction");
   if (!manifest.contains(stages)) return;
   for (nlohmann::json& stage : manifest[stages]) wrap(stage, "keep_best", "enabled");
 }
+
+// The layouts of a checkpoint's tensors. One that goes with a parameter, such as its momentum, has
+// the parameter's name after a prefix, and its layout.
+class StoredLayouts {
+ public:
+  explicit StoredLayouts(const pb::Manifest& manifest) {
+    for (const pb::Graph* graph : {&manifest.graph(), &manifest.progress().current().teacher()}) {
+      for (const pb::Graph::Value& value : graph->values()) {
+        if (value.channels_last()) channels_last_.emplace(value.name(), value.shape_size());
+      }
+    }
+  }
+
+  Layout Of(const std::string& name, const Shape& shape) const {
+    return channels_last_.contains({name.substr(name.rfind('/') + 1), shape.size()})
+               ? Layout::kChannelsLast
+               : Layout::kPlain;
+  }
+
+ private:
+  std::set<std::pair<std::string, size_t>> channels_last_;  // With their ranks.
+};
 
 struct OpenFile {
   MappedFile file;
@@ -82,10 +125,6 @@ absl::StatusOr<OpenFile> Open(const Path& path) {
 
 bool IsCheckpoint(const Metadata& metadata) { return metadata.contains(kManifestKey); }
 
-Shape StoredShape(const Shape& shape) {
-  return shape.size() == 4 ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape;
-}
-
 absl::Status WriteCheckpoint(const Path& path, Checkpoint checkpoint) {
   pb::Manifest& manifest = checkpoint.manifest;
   manifest.set_format_version(kFormatVersion);
@@ -94,9 +133,11 @@ absl::Status WriteCheckpoint(const Path& path, Checkpoint checkpoint) {
   manifest.mutable_job()->clear_placement();
   manifest.mutable_job()->clear_plugins();
   manifest.clear_checksums();
+  const StoredLayouts layouts(manifest);
   Safetensors contents;
   for (auto& [name, tensor] : checkpoint.tensors) {
-    if (tensor.shape().size() == 4) tensor = Transposed(tensor, {0, 3, 1, 2});
+    const Layout layout = layouts.Of(name, tensor.shape());
+    tensor = ToChannelsFirst(std::move(tensor), layout);
     contents.tensors[name] = {tensor.type(), tensor.bytes()};
     (*manifest.mutable_checksums())[name] = Checksum(tensor.bytes());
   }
@@ -112,12 +153,13 @@ absl::Status WriteCheckpoint(const Path& path, Checkpoint checkpoint) {
 absl::StatusOr<Checkpoint> ReadCheckpoint(const Path& path) {
   ASSIGN_OR_RETURN(OpenFile open, Open(path));
   Checkpoint checkpoint = {std::move(open.manifest)};
+  const StoredLayouts layouts(checkpoint.manifest);
   for (const auto& [name, entry] : open.contents.tensors) {
     if ((*checkpoint.manifest.mutable_checksums())[name] != Checksum(entry.bytes)) {
       return Damaged(path, absl::StrFormat("tensor '%s' does not match its checksum", name));
     }
-    Tensor& tensor = checkpoint.tensors[name] = Tensor(entry.type, entry.bytes.data());
-    if (tensor.shape().size() == 4) tensor = Transposed(tensor, {0, 2, 3, 1});
+    checkpoint.tensors[name] = FromChannelsFirst(Tensor(entry.type, entry.bytes.data()),
+                                                 layouts.Of(name, entry.type.shape));
   }
   return checkpoint;
 }

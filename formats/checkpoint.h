@@ -12,9 +12,6 @@ struct Checkpoint {
   TensorMap tensors;  // Filters are OHWI here, and OIHW in the file.
 };
 
-// The shape that a tensor has in the file.
-Shape StoredShape(const Shape& shape);
-
 // Fills in the format's version and the checksums, and leaves out where the job ran.
 absl::Status WriteCheckpoint(const Path& path, Checkpoint checkpoint);
 

@@ -26,7 +26,7 @@ Json ToJson(const std::vector<Port>& ports) {
   return list;
 }
 
-Json DescribeDetection(const pb::Manifest& manifest, const Graph& model,
+Json DescribeDetection(const pb::Manifest& manifest, const ModelGraph& model,
                        const std::vector<Port>& outputs) {
   const pb::Loss::Detection& loss = manifest.job().train().loss().detection();
   Json json = {{"offset_scales", kOffsetScales},
@@ -57,7 +57,8 @@ Json ReadDescription(const Path& path) {
 
 }  // namespace
 
-Json DescribeExport(const pb::Manifest& manifest, const Graph& model, const Exported& exported) {
+Json DescribeExport(const pb::Manifest& manifest, const ModelGraph& model,
+                    const Exported& exported) {
   Json json = {{"format_version", 1},
                {"producer", kProducer},
                {"target", manifest.quantized() ? manifest.job().target() : "float"},

@@ -4,12 +4,13 @@
 #include "base/files.h"
 #include "formats/exported.h"
 #include "formats/json.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
 #include "proto/checkpoint.pb.h"
 
 namespace octavo {
 
-Json DescribeExport(const pb::Manifest& manifest, const Graph& model, const Exported& exported);
+Json DescribeExport(const pb::Manifest& manifest, const ModelGraph& model,
+                    const Exported& exported);
 
 // The side to which images are scaled before a centre crop, or 0 if they are stretched.
 inline int ResizeOf(const pb::Manifest& manifest) {

@@ -5,44 +5,41 @@
 #include "formats/onnx/export.h"
 #include "formats/read_back.h"
 #include "formats/tflite/export.h"
-#include "models/model.h"
 #include "graph/ops/op.h"
+#include "models/model.h"
+#include "models/stored_model.h"
+#include "quant/quantized_model.h"
 #include "quant/targets/checks.h"
-#include "quant/units.h"
 
 namespace octavo {
 namespace {
 
-absl::StatusOr<Exported> ExportFloat(const Checkpoint& checkpoint, const Graph& model,
+absl::StatusOr<Exported> ExportFloat(const Checkpoint& checkpoint, const ModelGraph& model,
                                      const Path& path) {
   if (path.extension() == ".onnx")
     return ExportFloatOnnx(model, checkpoint.tensors, checkpoint.manifest.job().export_().batch());
   return BadInput("%s: a float model is a .onnx file. Name it so.", path.string());
 }
 
-absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, Graph model, const Path& path,
-                                       std::vector<std::string>& notes) {
+absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const ModelGraph& float_model,
+                                       const Path& path, std::vector<std::string>& notes) {
   const pb::JobSpec& job = checkpoint.manifest.job();
   const pb::Export& settings = job.export_();
   ASSIGN_OR_RETURN(const Target target, FindTarget(job.target()));
   if (path.extension() != target.extension())
     return BadInput("%s: a model for the target %s is a %s file. Name it so.", path.string(),
                     target.name, target.extension());
-  MarkFloatLayers(model, job.quantization());
-  RETURN_IF_ERROR(CheckTargetRules(model, target, settings));
-  notes = TargetNotes(model, target, settings);
+  const QuantizedModel model(float_model, {target, job.quantization()});
+  RETURN_IF_ERROR(CheckTargetRules(model, settings));
+  notes = TargetNotes(model, settings);
   if (target.edge_tpu)
     notes.push_back("Compile it for the chip: edgetpu_compiler -s " + ShellQuoted(Absolute(path)));
-  ASSIGN_OR_RETURN(const IntegerModel integer,
-                   MakeIntegerModel(model, {target, job.quantization()}, checkpoint.tensors,
-                                    std::max(settings.batch(), 1)));
-  const DType io = IoType(settings, target);
-  ASSIGN_OR_RETURN(Exported exported, target.qdq ? ExportQdq(model, checkpoint.tensors, integer,
-                                                             target, io, settings.batch())
-                                                 : ExportTflite(integer, io));
+  ASSIGN_OR_RETURN(const FrozenModel frozen, Freeze(model, checkpoint.tensors));
+  ASSIGN_OR_RETURN(Exported exported, (target.qdq ? ExportQdq : ExportTflite)(
+                                          frozen, IoType(settings, target), settings.batch()));
   std::set<std::string> float_layers;
-  for (const Node& node : model.nodes()) {
-    if (IsLeftInFloat(node)) float_layers.insert(node.layer);
+  for (const FusedLayer& layer : model.layers()) {
+    if (layer.form == FusedLayer::kFloat) float_layers.insert(layer.name());
   }
   RETURN_IF_ERROR(target.qdq ? CheckQdq(exported.bytes, target, float_layers)
                              : CheckTflite(exported.bytes, target));
@@ -51,7 +48,7 @@ absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, Graph model
 
 }  // namespace
 
-absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job) {
+absl::Status CheckExportable(const ModelGraph& model, const pb::JobSpec& job) {
   for (const Node& node : model.nodes()) {
     if (DefOf(node).quant != QuantRule::kFloatOnly) continue;
     return BadInput(
@@ -63,7 +60,7 @@ absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job) {
 }
 
 absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Path& path) {
-  ASSIGN_OR_RETURN(const Graph model, ModelFromProto(checkpoint.manifest.graph()));
+  ASSIGN_OR_RETURN(const ModelGraph model, ModelFromProto(checkpoint.manifest.graph()));
   RETURN_IF_ERROR(CheckExportable(model, checkpoint.manifest.job()));
   RETURN_IF_ERROR(CheckDescriptionIsFree(path));
   std::vector<std::string> notes;

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "formats/checkpoint.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
 
 namespace octavo {
 
 // Refuses a model with custom ops, which no runtime has.
-absl::Status CheckExportable(const Graph& model, const pb::JobSpec& job);
+absl::Status CheckExportable(const ModelGraph& model, const pb::JobSpec& job);
 
 struct ExportResult {
   int64_t bytes = 0;

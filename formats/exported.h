@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/layout.h"
 #include "base/status.h"
 #include "base/tensor.h"
 
@@ -17,6 +18,13 @@ struct Port {
   float scale = 0;
   int zero_point = 0;
 };
+
+// Such as "NHWC", by a letter for each axis as the export has them. "T" is an axis of a plain
+// tensor between the batch and the channels.
+inline std::string LayoutName(size_t rank, Layout layout, bool channels_first) {
+  if (layout == Layout::kPlain) return "N" + std::string(rank - 2, 'T') + "C";
+  return channels_first ? "NCHW" : "NHWC";
+}
 
 // What each exporter returns.
 struct Exported {

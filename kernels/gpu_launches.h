@@ -28,13 +28,9 @@ struct ColumnSplit {
   int width, tiles, parts;
 };
 
-// With this attribute, a call holds the inputs and then the outputs of so many independent calls
-// of one kernel. They share their launches.
-inline constexpr char kMembers[] = "members";
-
 // The calls that `spec` stands for: itself, unless it has members.
 inline std::vector<KernelSpec> MembersOf(const KernelSpec& spec) {
-  const size_t count = spec.attributes.Int(kMembers, 1);
+  const size_t count = spec.attributes.As<SharedLaunchAttrs>().members;
   std::vector<KernelSpec> members(count, {.name = spec.name, .attributes = spec.attributes});
   for (size_t i = 0; i < spec.inputs.size(); ++i)
     members[i * count / spec.inputs.size()].inputs.push_back(spec.inputs[i]);

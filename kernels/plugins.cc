@@ -21,8 +21,11 @@ OctavoShape ForPlugin(const Shape& shape) {
 
 std::vector<double> SettingsOf(const OctavoOp& op, const Attributes& given) {
   std::vector<double> values(op.setting_count);
-  for (int i = 0; i < op.setting_count; ++i)
-    values[i] = given.Get(op.settings[i].name, op.settings[i].value);
+  for (int i = 0; i < op.setting_count; ++i) {
+    const auto entry = given.entries().find(op.settings[i].name);
+    const bool is_given = entry != given.entries().end() && !entry->second.empty();
+    values[i] = is_given ? entry->second[0] : op.settings[i].value;
+  }
   return values;
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "kernels/conv_check.h"
 #include "kernels/gpu_launches.h"
 #include "kernels/plugins.h"
 #include "kernels/signature_table.h"
@@ -25,7 +26,9 @@ std::vector<OperandDef> ParseOperands(absl::string_view list) {
     OperandDef& operand = operands.emplace_back();
     operand.optional = absl::ConsumeSuffix(&name, "?");
     operand.repeated = absl::ConsumeSuffix(&name, "...");
-    operand.name = std::string(name);
+    absl::ConsumeSuffix(&name, "]");
+    std::tie(operand.name, operand.size) =
+        std::pair<std::string, std::string>(absl::StrSplit(name, '['));
     for (const std::string& type : Parts(types, "|")) {
       if (type == "Float") {
         operand.dtypes.insert(operand.dtypes.end(), {DType::kFloat32, DType::kBFloat16});
@@ -42,8 +45,7 @@ std::vector<OperandDef> ParseOperands(absl::string_view list) {
 std::multimap<std::string, KernelDef> ParseTable() {
   std::multimap<std::string, KernelDef> table;
   for (const Signature& row : SignatureTable()) {
-    const KernelDef def = {ParseOperands(row.inputs), ParseOperands(row.outputs),
-                           Parts(row.attributes, " ")};
+    const KernelDef def = {ParseOperands(row.inputs), ParseOperands(row.outputs), row.attributes};
     for (const std::string& name : Parts(row.names, " ")) table.emplace(name, def);
   }
   return table;
@@ -54,8 +56,28 @@ bool Takes(const OperandDef& operand, DType dtype, DType of_first_input) {
                                 : std::ranges::count(operand.dtypes, dtype) > 0;
 }
 
+bool HasSize(const OperandDef& operand, int64_t elements, const TensorType& first_input) {
+  if (operand.size.empty()) return true;
+  if (operand.size == "=") return elements == first_input.elements();
+  if (operand.size == "C") return elements == first_input.columns();
+  return elements == (operand.size == "N" ? first_input.shape[0] : std::stoll(operand.size));
+}
+
+// A convolution's operands have sizes that follow from each other, and from its window.
+absl::Status CheckConvSizes(ConvPass pass, const KernelSpec& spec) {
+  const bool forward = pass == ConvPass::kForward || pass == ConvPass::kSums;
+  const TensorType &y = forward ? spec.outputs[0] : spec.inputs[0],
+                   &weights = pass == ConvPass::kWeightGradient ? spec.outputs[0] : spec.inputs[1];
+  const ConvShape shape = ConvShapeOf(pass, spec);
+  if (y.rows() == shape.window.output_pixels() &&
+      weights.elements() == shape.outputs * shape.filter_size() &&
+      weights.shape[0] == shape.outputs)
+    return absl::OkStatus();
+  return absl::InternalError("the sizes of its operands do not fit its window");
+}
+
 absl::Status CheckOperands(const char* kind, const std::vector<OperandDef>& wanted,
-                           const std::vector<TensorType>& given, DType of_first_input) {
+                           const std::vector<TensorType>& given, const TensorType& first_input) {
   if (given.size() < wanted.size() - (wanted.back().optional ? 1 : 0) ||
       (given.size() > wanted.size() && !wanted.back().repeated)) {
     return absl::InternalError(
@@ -63,7 +85,11 @@ absl::Status CheckOperands(const char* kind, const std::vector<OperandDef>& want
   }
   for (size_t i = 0; i < given.size(); ++i) {
     const OperandDef& operand = wanted[std::min(i, wanted.size() - 1)];
-    if (Takes(operand, given[i].dtype, of_first_input)) continue;
+    if (!HasSize(operand, given[i].elements(), first_input)) {
+      return absl::InternalError(absl::StrFormat("its %s '%s' cannot have the shape %s", kind,
+                                                 operand.name, ToString(given[i].shape)));
+    }
+    if (Takes(operand, given[i].dtype, first_input.dtype)) continue;
     return absl::InternalError(absl::StrFormat("its %s '%s' cannot be of type %s", kind,
                                                operand.name, DTypeName(given[i].dtype)));
   }
@@ -73,14 +99,15 @@ absl::Status CheckOperands(const char* kind, const std::vector<OperandDef>& want
 absl::Status CheckMember(const KernelSpec& spec) {
   const KernelDef* def = FindKernelDef(spec);
   if (def == nullptr) return absl::InternalError("no kernel has that name and first input");
-  RETURN_IF_ERROR(CheckOperands("input", def->inputs, spec.inputs, spec.inputs[0].dtype));
-  RETURN_IF_ERROR(CheckOperands("output", def->outputs, spec.outputs, spec.inputs[0].dtype));
+  RETURN_IF_ERROR(CheckOperands("input", def->inputs, spec.inputs, spec.inputs[0]));
+  RETURN_IF_ERROR(CheckOperands("output", def->outputs, spec.outputs, spec.inputs[0]));
   for (const auto& [name, values] : spec.attributes.entries()) {
-    if (name == kMembers || name == kFloatMark || std::ranges::count(def->attributes, name) > 0)
+    if (name == SharedLaunchAttrs::kNames || std::ranges::count(def->attributes, name) > 0)
       continue;
     return absl::InternalError("it has no attribute '" + name + "'");
   }
-  return absl::OkStatus();
+  const std::optional<ConvPass> pass = ConvPassOf(spec);
+  return pass ? CheckConvSizes(*pass, spec) : absl::OkStatus();
 }
 
 }  // namespace

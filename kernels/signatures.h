@@ -12,6 +12,7 @@ namespace octavo {
 struct OperandDef {
   std::string name;
   std::vector<DType> dtypes;  // If there are none, it has the type of the kernel's first input.
+  std::string size;           // As a Signature writes it between brackets; empty for any.
   bool optional = false, repeated = false;  // Only a last input or output is either.
 };
 

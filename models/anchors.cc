@@ -3,9 +3,9 @@
 #include <numbers>
 
 #include "base/text.h"
-#include "models/model.h"
 #include "graph/ops/op.h"
 #include "kernels/portable/window.h"
+#include "models/model.h"
 
 namespace octavo {
 namespace {
@@ -23,22 +23,24 @@ std::vector<double> RatiosOf(const pb::Model::Anchors& spec) {
 using Strides = std::array<double, 2>;  // Down and across.
 
 // The pixels of the input between two places of each image, where the layers' strides tell.
-std::map<ValueId, Strides> KnownStrides(const Graph& model) {
+std::map<ValueId, Strides> KnownStrides(const ModelGraph& model) {
   std::map<ValueId, Strides> known = {{model.Find(kModelInput), {1, 1}}};
   for (const Node& node : model.nodes()) {
-    const Attributes& a = node.attributes;
+    const auto window = node.attrs<WindowAttrs>();
+    const auto resize = node.attrs<ResizeAttrs>();
+    const bool has_strides =
+        window.kernel[0] > 0 || node.op == "pad" || resize.scale != ResizeAttrs().scale;
     const Shape out = model.shape(node.outputs[0]);
     const auto source = std::ranges::find_if(node.inputs, [&](ValueId id) {
       const Shape in = model.shape(id);
-      return known.contains(id) && out.size() == 4 &&
-             (a.Has("kernel") || a.Has("pads") || a.Has("scale") ||
-              (in[1] == out[1] && in[2] == out[2]));
+      return known.contains(id) && model.IsImage(node.outputs[0]) &&
+             (has_strides || (in[1] == out[1] && in[2] == out[2]));
     });
     if (source == node.inputs.end()) continue;
     Strides& strides = known[node.outputs[0]] = known[*source];
     for (int i = 0; i < 2; ++i) {
-      const double step = a.Get("stride", 1, i) / a.Get("scale", 1, i);
-      strides[i] *= DefOf(node).as_conv != nullptr ? 1 / step : step;
+      const double step = window.stride[i] / resize.scale[i];
+      strides[i] *= node.op == "conv_transpose" ? 1 / step : step;
     }
   }
   return known;
@@ -50,9 +52,10 @@ int64_t AnchorsPerPlace(const pb::Model::Anchors& spec) {
   return std::ssize(ScalesOf(spec)) * std::ssize(RatiosOf(spec));
 }
 
-absl::Status CheckDetector(const Graph& model, const pb::Model::Anchors& spec, int64_t classes) {
+absl::Status CheckDetector(const ModelGraph& model, const pb::Model::Anchors& spec,
+                           int64_t classes) {
   const Values& outputs = model.outputs();
-  if (outputs.size() % 2 != 0 || InputShape(model).size() != 3)
+  if (outputs.size() % 2 != 0 || !model.IsImage(model.Find(kModelInput)))
     return BadInput(
         "model is no detector, which takes an image and gives pairs of outputs for boxes and "
         "classes. Use the zoo's ssd_mobilenet_v2, or name such layers in model.outputs.");
@@ -75,7 +78,7 @@ absl::Status CheckDetector(const Graph& model, const pb::Model::Anchors& spec, i
   return absl::OkStatus();
 }
 
-std::vector<AnchorLevel> AnchorLevels(const Graph& model, const pb::Model::Anchors& spec) {
+std::vector<AnchorLevel> AnchorLevels(const ModelGraph& model, const pb::Model::Anchors& spec) {
   constexpr double kStridesInSize = 2.5;
   const Shape image = model.shape(model.Find(kModelInput));
   const Values& outputs = model.outputs();
@@ -100,11 +103,11 @@ std::vector<AnchorLevel> AnchorLevels(const Graph& model, const pb::Model::Ancho
   return levels;
 }
 
-std::string LayerThatShifts(const Graph& model, const Graph& on_crops) {
+std::string LayerThatShifts(const ModelGraph& model, const ModelGraph& on_crops) {
   for (const Node& node : model.nodes()) {
-    if (!node.attributes.Has("same")) continue;
-    const Window whole = WindowOf(model.shape(node.inputs[0]), node.attributes),
-                 cropped = WindowOf(on_crops.shape(node.inputs[0]), node.attributes);
+    if (!node.attrs<WindowAttrs>().same) continue;
+    const Window whole = WindowOf(model.shape(node.inputs[0]), node.attrs<WindowAttrs>()),
+                 cropped = WindowOf(on_crops.shape(node.inputs[0]), node.attrs<WindowAttrs>());
     if (whole.x.before != cropped.x.before || whole.y.before != cropped.y.before) return node.layer;
   }
   return "";

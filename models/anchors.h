@@ -6,7 +6,7 @@
 
 #include "base/boxes.h"
 #include "base/status.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
 #include "proto/job.pb.h"
 
 namespace octavo {
@@ -25,13 +25,14 @@ inline bool SameAnchors(const pb::JobSpec& a, const pb::JobSpec& b) {
 }
 
 // Refuses a model that is no detector of so many classes. The message begins with a job key.
-absl::Status CheckDetector(const Graph& model, const pb::Model::Anchors& spec, int64_t classes);
+absl::Status CheckDetector(const ModelGraph& model, const pb::Model::Anchors& spec,
+                           int64_t classes);
 
-std::vector<AnchorLevel> AnchorLevels(const Graph& model, const pb::Model::Anchors& spec);
+std::vector<AnchorLevel> AnchorLevels(const ModelGraph& model, const pb::Model::Anchors& spec);
 
 // The first that pads a crop otherwise than the model's input, which moves the places of all that
 // follows against the anchors. Empty if none does.
-std::string LayerThatShifts(const Graph& model, const Graph& on_crops);
+std::string LayerThatShifts(const ModelGraph& model, const ModelGraph& on_crops);
 
 // By level, row, column and shape, like the outputs' values.
 std::vector<Box> AllAnchors(const std::vector<AnchorLevel>& levels);

@@ -5,9 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "graph/passes/lower.h"
 #include "models/anchors.h"
 #include "models/layers.h"
-#include "graph/passes/lower.h"
 #include "models/model.h"
 #include "models/patterns.h"
 #include "models/surgery.h"
@@ -138,14 +138,14 @@ absl::StatusOr<NewModel> FromZoo(const pb::Model& spec, const Shape& sample, int
 }
 
 absl::StatusOr<NewModel> FromImported(const pb::Model& spec, const Shape& sample,
-                                      const Graph& imported) {
+                                      const ModelGraph& imported) {
   // The importer has made its own cut.
   ASSIGN_OR_RETURN(NewModel model, spec.has_onnx() ? NewModel{imported} : AtCut({imported}, spec));
   const Shape own = InputShape(imported);
   if (sample == own) return model;
-  absl::StatusOr<Graph> resized = sample.size() == own.size() && sample.back() == own.back()
-                                      ? WithInput(model.graph, sample)
-                                      : BadInput("it has other channels.");
+  absl::StatusOr<ModelGraph> resized = sample.size() == own.size() && sample.back() == own.back()
+                                           ? WithInput(model.graph, sample)
+                                           : BadInput("it has other channels.");
   if (resized.ok()) return NewModel{*std::move(resized)};
   return BadInput("model.input is %s, but the model was made for %s: %s Or remove model.input.",
                   ToString(sample), ToString(own), resized.status().message());
@@ -165,7 +165,8 @@ absl::Status CheckParts(const pb::Model& spec, bool has_base) {
 
 }  // namespace
 
-absl::StatusOr<NewModel> BuildModel(const pb::Model& spec, int64_t outputs, const Graph* imported) {
+absl::StatusOr<NewModel> BuildModel(const pb::Model& spec, int64_t outputs,
+                                    const ModelGraph* imported) {
   const bool has_base = spec.has_zoo() || imported != nullptr;
   RETURN_IF_ERROR(CheckParts(spec, has_base));
   const Shape sample = spec.input().empty() && imported != nullptr

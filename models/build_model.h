@@ -9,6 +9,6 @@ namespace octavo {
 // the zoo's network with so many outputs, or else `imported`, if there is one, as it is. The
 // tensors of `imported` have no initializers. An error's message begins with the job key at fault.
 absl::StatusOr<NewModel> BuildModel(const pb::Model& spec, int64_t outputs,
-                                    const Graph* imported = nullptr);
+                                    const ModelGraph* imported = nullptr);
 
 }  // namespace octavo

@@ -22,14 +22,14 @@ TensorMap NewModel::InitialTensors(uint64_t seed) const {
   return tensors;
 }
 
-ModelBuilder::ModelBuilder(const Shape& sample) {
-  model_.graph.Named(Role::kInput, kModelInput, {DType::kFloat32, Batched(1, sample)});
-}
+ModelBuilder::ModelBuilder(const Shape& sample) { AddInput(kModelInput, sample); }
 
 ModelBuilder::ModelBuilder(NewModel base) : model_(std::move(base)) {
   model_.graph.ClearOutputs();
-  for (const Node& node : model_.graph.nodes())
-    dropouts_ = std::max(dropouts_, node.attributes.Int("stream", -1) + 1);
+  for (const Node& node : model_.graph.nodes()) {
+    if (node.op == "dropout")
+      dropouts_ = std::max(dropouts_, node.attrs<DropoutAttrs>().stream + 1);
+  }
 }
 
 ModelBuilder& ModelBuilder::Layer(const std::string& name) {
@@ -47,7 +47,7 @@ ValueId ModelBuilder::Op(const std::string& op, Values inputs, Attributes attrib
 }
 
 ValueId ModelBuilder::Tensor(Role role, const std::string& name, const TensorType& type,
-                             Initializer first) {
+                             Initializer first, Layout layout) {
   constexpr int64_t kMostValues = int64_t{1} << 30;
   const std::string whole = graph().layer() + "." + name;
   if (!status_.ok()) return kNone;
@@ -62,7 +62,7 @@ ValueId ModelBuilder::Tensor(Role role, const std::string& name, const TensorTyp
     status_ =
         BadInput("two tensors would be called '%s'. Rename the layer or the parameter.", whole);
   }
-  return status_.ok() ? model_.graph.Named(role, whole, type) : kNone;
+  return status_.ok() ? model_.graph.Named(role, whole, type, layout) : kNone;
 }
 
 ValueId ModelBuilder::Weighted(const std::string& op, ValueId x, const Shape& filters,
@@ -76,7 +76,8 @@ ValueId ModelBuilder::Weighted(const std::string& op, ValueId x, const Shape& fi
                           : init == WeightInit::kHeFanIn ? 2 / fan_in
                                                          : 1 / (3 * fan_in);
   const ValueId w = Tensor(Role::kParameter, "weight", {DType::kFloat32, filters},
-                           {.spread = static_cast<float>(std::sqrt(3 * variance))});
+                           {.spread = static_cast<float>(std::sqrt(3 * variance))},
+                           op == "dense" ? Layout::kPlain : Layout::kChannelsLast);
   const ValueId y = Op(op, {x, w}, std::move(attributes));
   return bias ? Bias(y, {.spread = static_cast<float>(1 / std::sqrt(fan_in))}) : y;
 }
@@ -86,33 +87,44 @@ ValueId ModelBuilder::Bias(ValueId x, Initializer first) {
 }
 
 ValueId ModelBuilder::ConvTranspose(ValueId x, const ConvOptions& options) {
-  const Shape filters = {Channels(x), options.window.Int("kernel", 1, 0),
-                         options.window.Int("kernel", 1, 1), options.filters};
+  const Shape filters = {Channels(x), options.window.kernel[0], options.window.kernel[1],
+                         options.filters};
   return Weighted("conv_transpose", x, filters, options.window, options.bias, options.init);
 }
 
 ValueId ModelBuilder::Conv(ValueId x, const ConvOptions& options) {
-  Attributes attributes = options.window;
-  attributes.Set("groups", {static_cast<double>(options.groups)});
-  const Shape filters = {options.filters, attributes.Int("kernel", 1, 0),
-                         attributes.Int("kernel", 1, 1), CeilDivide(Channels(x), options.groups)};
-  return Weighted("conv", x, filters, std::move(attributes), options.bias, options.init);
+  WindowAttrs window = options.window;
+  window.groups = options.groups;
+  const Shape filters = {options.filters, window.kernel[0], window.kernel[1],
+                         CeilDivide(Channels(x), options.groups)};
+  return Weighted("conv", x, filters, window, options.bias, options.init);
 }
 
 ValueId ModelBuilder::Dense(ValueId x, int64_t units, bool bias, WeightInit init) {
+  if (graph().IsImage(x)) {
+    Fail(
+        BadInput("it needs a vector, but its input is an image of %s. Put flatten or "
+                 "global_avg_pool before it.",
+                 ToString(SampleShape(graph().shape(x)))));
+  }
   return Weighted("dense", x, {units, Channels(x)}, {}, bias, init);
+}
+
+ValueId ModelBuilder::OpWithTensors(const std::string& op, ValueId x, Attributes attributes,
+                                    const std::string& part) {
+  Values inputs = {x};
+  for (const FixedInput& fixed : Ops().ops.at(op).fixed) {
+    const Role role = fixed.kind == FixedInput::kPerChannel ? Role::kParameter : Role::kState;
+    const TensorType type =
+        fixed.kind == FixedInput::kCounter ? TensorType{DType::kInt64, {}} : Floats(Channels(x));
+    inputs.push_back(Tensor(role, part + fixed.name, type, {.mean = fixed.initial}));
+  }
+  return Op(op, std::move(inputs), std::move(attributes));
 }
 
 ValueId ModelBuilder::BatchNorm(ValueId x, const std::string& part, double epsilon,
                                 double momentum) {
-  const TensorType channels = {DType::kFloat32, {Channels(x)}};
-  return Op("batch_norm",
-            {x, Tensor(Role::kParameter, part + "weight", channels, {.mean = 1}),
-             Tensor(Role::kParameter, part + "bias", channels, {}),
-             Tensor(Role::kState, part + "running_mean", channels, {}),
-             Tensor(Role::kState, part + "running_var", channels, {.mean = 1}),
-             Tensor(Role::kState, part + "num_batches_tracked", {DType::kInt64, {}}, {})},
-            {{"epsilon", {epsilon}}, {"momentum", {momentum}}});
+  return OpWithTensors("batch_norm", x, BatchNormAttrs{epsilon, momentum}, part);
 }
 
 ValueId ModelBuilder::Scaled(ValueId x, std::vector<float> factor, std::vector<float> shift) {
@@ -126,22 +138,12 @@ ValueId ModelBuilder::Scaled(ValueId x, std::vector<float> factor, std::vector<f
                        model_.graph.Constant(FloatVector(shift))});
 }
 
-ValueId ModelBuilder::LearnedScale(ValueId x) {
-  return Op("affine", {x, Tensor(Role::kParameter, "weight", Floats(Channels(x)), {.mean = 1}),
-                       Tensor(Role::kParameter, "bias", Floats(Channels(x)), {})});
-}
-
 ValueId ModelBuilder::HardSigmoid(ValueId x, float slope, float middle) {
-  return Op("clamp", {Scaled(x, {slope}, {middle})}, {{"low", {0}}, {"high", {1}}});
-}
-
-ValueId ModelBuilder::Prelu(ValueId x, const std::string& part) {
-  return Op("prelu",
-            {x, Tensor(Role::kParameter, part + "weight", Floats(Channels(x)), {.mean = 0.25F})});
+  return Op("clamp", {Scaled(x, {slope}, {middle})}, ClampAttrs{0, 1});
 }
 
 ValueId ModelBuilder::Dropout(ValueId x, double rate) {
-  return Op("dropout", {x}, {{"rate", {rate}}, {"stream", {static_cast<double>(dropouts_++)}}});
+  return Op("dropout", {x}, DropoutAttrs{rate, dropouts_++});
 }
 
 ValueId ModelBuilder::Custom(const OctavoOp& op, Values inputs, Attributes settings) {
@@ -163,10 +165,8 @@ absl::StatusOr<NewModel> ModelBuilder::Finish(const Values& outputs) && {
   return std::move(model_);
 }
 
-Attributes SquareWindow(int kernel, int stride, int pad) {
-  return {{"kernel", std::vector<double>(2, kernel)},
-          {"stride", std::vector<double>(2, stride)},
-          {"pads", std::vector<double>(4, pad)}};
+WindowAttrs SquareWindow(int kernel, int stride, int pad) {
+  return {.kernel = {kernel, kernel}, .stride = {stride, stride}, .pads = {pad, pad, pad, pad}};
 }
 
 }  // namespace octavo

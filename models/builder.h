@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/status.h"
-#include "graph/ir/graph.h"
+#include "graph/ops/op.h"
 #include "kernels/plugins.h"
 
 namespace octavo {
@@ -18,7 +18,7 @@ struct Initializer {
 };
 
 struct NewModel {
-  Graph graph;
+  ModelGraph graph;
   std::map<std::string, Initializer> initializers;  // Of each parameter and state.
 
   std::set<std::string> added_layers;  // The job's own, on top of a base.
@@ -36,7 +36,7 @@ enum class WeightInit {
 
 struct ConvOptions {
   int64_t filters;
-  Attributes window;  // See WindowOf; `kernel` is required.
+  WindowAttrs window;  // Its `kernel` is required.
   int groups = 1;
   bool bias = false;
   WeightInit init = WeightInit::kDefault;
@@ -54,29 +54,37 @@ class ModelBuilder {
   void Fail(const absl::Status& status) { status_.Update(status); }
   // Lets the builder go on after an error.
   absl::Status TakeStatus() { return std::exchange(status_, absl::OkStatus()); }
-  const Graph& graph() const { return model_.graph; }
+  const ModelGraph& graph() const { return model_.graph; }
   ValueId input() const { return 0; }
+  ValueId AddInput(const std::string& name, const Shape& sample) {
+    return model_.graph.AddInput(name, sample);
+  }
   int64_t Channels(ValueId x) const { return graph().type(x).columns(); }
 
   // Begins the layer that the next ops belong to.
   ModelBuilder& Layer(const std::string& name);
   ValueId Op(const std::string& op, Values inputs, Attributes attributes = {});
+  // The same on one activation, with a new tensor for each fixed input that the op has. `part` goes
+  // between the layer's name and the tensors'.
+  ValueId OpWithTensors(const std::string& op, ValueId x, Attributes attributes = {},
+                        const std::string& part = "");
   ValueId Conv(ValueId x, const ConvOptions& options);
   // The window is that of the op conv_transpose; there are no groups.
   ValueId ConvTranspose(ValueId x, const ConvOptions& options);
   ValueId Dense(ValueId x, int64_t units, bool bias, WeightInit init = WeightInit::kDefault);
-  // `part` goes between the layer's name and the tensors'.
   ValueId BatchNorm(ValueId x, const std::string& part = "", double epsilon = 1e-5,
                     double momentum = 0.1);
-  ValueId Relu(ValueId x) { return Op("clamp", {x}, {{"low", {0}}}); }
-  ValueId Relu6(ValueId x) { return Op("clamp", {x}, {{"low", {0}}, {"high", {6}}}); }
+  ValueId Relu(ValueId x) { return Op("clamp", {x}, ClampAttrs{.low = 0}); }
+  ValueId Relu6(ValueId x) { return Op("clamp", {x}, ClampAttrs{0, 6}); }
   // x * factor + shift, by constants: one for all channels, or one for each.
   ValueId Scaled(ValueId x, std::vector<float> factor, std::vector<float> shift);
   // The same by parameters.
-  ValueId LearnedScale(ValueId x);
+  ValueId LearnedScale(ValueId x) { return OpWithTensors("affine", x); }
   ValueId HardSigmoid(ValueId x, float slope = 1.0F / 6, float middle = 0.5F);
   ValueId Silu(ValueId x) { return Op("mul", {x, Op("sigmoid", {x})}); }
-  ValueId Prelu(ValueId x, const std::string& part = "");
+  ValueId Prelu(ValueId x, const std::string& part = "") {
+    return OpWithTensors("prelu", x, {}, part);
+  }
   ValueId Bias(ValueId x, Initializer first);
   ValueId Dropout(ValueId x, double rate);
 
@@ -86,7 +94,8 @@ class ModelBuilder {
   absl::StatusOr<NewModel> Finish(const Values& outputs) &&;
 
  private:
-  ValueId Tensor(Role role, const std::string& name, const TensorType& type, Initializer first);
+  ValueId Tensor(Role role, const std::string& name, const TensorType& type, Initializer first,
+                 Layout layout = Layout::kPlain);
   ValueId Weighted(const std::string& op, ValueId x, const Shape& filters, Attributes attributes,
                    bool bias, WeightInit init);
 
@@ -96,6 +105,6 @@ class ModelBuilder {
 };
 
 // A square window with `pad` pixels around the image.
-Attributes SquareWindow(int kernel, int stride, int pad);
+WindowAttrs SquareWindow(int kernel, int stride, int pad);
 
 }  // namespace octavo

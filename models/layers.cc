@@ -5,7 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
-#include "graph/ops/resize.h"
 
 namespace octavo {
 namespace {
@@ -13,31 +12,38 @@ namespace {
 using Ints = google::protobuf::RepeatedField<int32_t>;
 
 // Height and width, from one number for both or from two.
-template <class List>
-std::vector<double> BothAxes(const List& given, std::vector<double> otherwise = {1, 1}) {
+template <class List, class Number = typename List::value_type>
+std::array<Number, 2> BothAxes(const List& given, std::array<Number, 2> otherwise = {1, 1}) {
   if (given.empty()) return otherwise;
-  return {static_cast<double>(given[0]), static_cast<double>(given[given.size() - 1])};
+  return {given[0], given[given.size() - 1]};
 }
 
-Attributes Padded(Attributes window, const pb::Padding& padding, pb::Padding::Mode otherwise) {
-  if (!padding.pixels().empty()) {
-    const std::vector<double> pixels = BothAxes(padding.pixels());
-    window.Set("pads", {pixels[0], pixels[1], pixels[0], pixels[1]});
-  } else if ((padding.has_mode() ? padding.mode() : otherwise) == pb::Padding::SAME) {
-    window.Set("same", {1});
-  }
+WindowAttrs Padded(WindowAttrs window, const pb::Padding& padding, pb::Padding::Mode otherwise) {
+  const auto [down, across] = BothAxes(padding.pixels(), {0, 0});
+  window.pads = {down, across, down, across};
+  window.same = padding.pixels().empty() &&
+                (padding.has_mode() ? padding.mode() : otherwise) == pb::Padding::SAME;
   return window;
 }
 
-Attributes PoolWindow(const pb::Layer::Pool& pool) {
-  const std::vector<double> size = BothAxes(pool.size());
-  Attributes window = {{"kernel", size}, {"stride", BothAxes(pool.stride(), size)}};
-  if (pool.ceil_mode()) window.Set("ceil", {1});
-  return Padded(window, pool.padding(), pb::Padding::VALID);
+WindowAttrs PoolWindow(const pb::Layer::Pool& pool) {
+  const std::array<int, 2> size = BothAxes(pool.size());
+  return Padded({.kernel = size, .stride = BothAxes(pool.stride(), size), .ceil = pool.ceil_mode()},
+                pool.padding(), pb::Padding::VALID);
 }
 
-ValueId LeakyRelu(ModelBuilder& b, ValueId x, const pb::Layer::LeakyRelu& leaky = {}) {
-  return b.Op("leaky_relu", {x}, {{"slope", {leaky.slope()}}});
+// For a layer whose settings are real numbers, named like its op's attributes.
+Attributes AsAttributes(const google::protobuf::Message& settings) {
+  Attributes::Map entries;
+  for (int i = 0; i < settings.GetDescriptor()->field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* field = settings.GetDescriptor()->field(i);
+    entries[std::string(field->name())] = {settings.GetReflection()->GetDouble(settings, field)};
+  }
+  return Attributes(std::move(entries));
+}
+
+const google::protobuf::FieldDescriptor* KindField(const pb::Layer& layer) {
+  return pb::Layer::descriptor()->FindFieldByNumber(layer.kind_case());
 }
 
 // By the name that an activation has as a layer, too. `part` is for its tensors' names.
@@ -45,7 +51,7 @@ ValueId Activate(ModelBuilder& b, ValueId x, const std::string& name, const std:
   if (name == "none") return x;
   if (name == "relu") return b.Relu(x);
   if (name == "relu6") return b.Relu6(x);
-  if (name == "leaky_relu") return LeakyRelu(b, x);
+  if (name == "leaky_relu") return b.Op(name, {x}, AsAttributes(pb::Layer::LeakyRelu()));
   if (name == "prelu") return b.Prelu(x, part);
   if (name == "hard_sigmoid") return b.HardSigmoid(x);
   return name == "silu" ? b.Silu(x) : b.Op(name, {x});
@@ -75,9 +81,8 @@ absl::StatusOr<ValueId> AddConv(ModelBuilder& b, ValueId x, const pb::Layer::Con
     return BadInput("it has no 'filters'. Add that, or 'depthwise: true'.");
   }
   const Trimmings<pb::Layer::Conv> trimmings{conv};
-  const Attributes window = {{"kernel", BothAxes(conv.kernel())},
-                             {"stride", BothAxes(conv.stride())},
-                             {"dilation", BothAxes(conv.dilation())}};
+  const WindowAttrs window = {BothAxes(conv.kernel()), BothAxes(conv.stride()),
+                              BothAxes(conv.dilation())};
   const ConvOptions options = {
       .filters = conv.has_filters() ? conv.filters() : b.Channels(x),
       .window = Padded(window, conv.padding(), pb::Padding::SAME),
@@ -99,36 +104,36 @@ absl::StatusOr<ValueId> AddCustom(ModelBuilder& b, const Values& inputs,
     return BadInput("it takes %s, but has %d. Name them in 'from'.",
                     Counted(op->input_count, "input"), inputs.size());
   }
-  Attributes settings;
+  Attributes::Map settings;
   for (int i = 0; i < op->setting_count; ++i)
-    settings.Set(op->settings[i].name, {op->settings[i].value});
+    settings[op->settings[i].name] = {op->settings[i].value};
   for (const pb::Layer::Custom::Setting& setting : custom.settings()) {
-    if (!settings.Has(setting.key())) {
+    if (!settings.contains(setting.key())) {
       return BadInput("the op has no setting '%s'. %s", setting.key(),
-                      Suggestion(setting.key(), Keys(settings.entries())));
+                      Suggestion(setting.key(), Keys(settings)));
     }
-    settings.Set(setting.key(), {setting.value()});
+    settings[setting.key()] = {setting.value()};
   }
-  return b.Custom(*op, inputs, std::move(settings));
+  return b.Custom(*op, inputs, Attributes(std::move(settings)));
 }
 
 absl::StatusOr<ValueId> AddConvTranspose(ModelBuilder& b, ValueId x,
                                          const pb::Layer::ConvTranspose& conv) {
-  const std::vector<double> kernel = BothAxes(conv.kernel()), stride = BothAxes(conv.stride());
-  const std::vector<double> given = BothAxes(conv.padding().pixels(), {0, 0}),
-                            extra = BothAxes(conv.output_padding(), {0, 0});
+  WindowAttrs window = {.kernel = BothAxes(conv.kernel()), .stride = BothAxes(conv.stride())};
+  const std::array<int, 2> given = BothAxes(conv.padding().pixels(), {0, 0}),
+                           extra = BothAxes(conv.output_padding(), {0, 0});
   const bool same = conv.padding().pixels().empty() && conv.padding().mode() == pb::Padding::SAME;
-  std::vector<double> pads(4);
   for (int i = 0; i < 2; ++i) {
-    if (extra[i] >= stride[i]) return BadInput("its output_padding must be less than its stride.");
-    pads[i] = same ? std::floor(std::max(kernel[i] - stride[i], 0.0) / 2) : given[i];
-    pads[2 + i] = (same ? kernel[i] - stride[i] - pads[i] : given[i]) - extra[i];
+    if (extra[i] >= window.stride[i])
+      return BadInput("its output_padding must be less than its stride.");
+    const int overlap = window.kernel[i] - window.stride[i];
+    window.pads[i] = same ? std::max(overlap, 0) / 2 : given[i];
+    window.pads[2 + i] = (same ? overlap - window.pads[i] : given[i]) - extra[i];
   }
   const Trimmings<pb::Layer::ConvTranspose> trimmings{conv};
   return trimmings.After(
-      b, b.ConvTranspose(x, {.filters = conv.filters(),
-                             .window = {{"kernel", kernel}, {"stride", stride}, {"pads", pads}},
-                             .bias = trimmings.bias()}));
+      b,
+      b.ConvTranspose(x, {.filters = conv.filters(), .window = window, .bias = trimmings.bias()}));
 }
 
 absl::StatusOr<ValueId> AddResize(ModelBuilder& b, ValueId x, const pb::Layer::Resize& resize) {
@@ -139,53 +144,56 @@ absl::StatusOr<ValueId> AddResize(ModelBuilder& b, ValueId x, const pb::Layer::R
                               : bilinear             ? Alignment::kEdges
                                                      : Alignment::kFirstPixels;
   return b.Op(bilinear ? "resize_bilinear" : "resize_nearest", {x},
-              {{resize.size().empty() ? "scale" : "size",
-                resize.size().empty() ? BothAxes(resize.scale()) : BothAxes(resize.size())},
-               {"alignment", {static_cast<double>(alignment)}}});
+              ResizeAttrs{BothAxes(resize.scale()), BothAxes(resize.size(), {0, 0}), alignment});
 }
 
 absl::StatusOr<ValueId> AddPad(ModelBuilder& b, ValueId x, const Ints& pixels) {
   if (pixels.size() == 3)
     return BadInput(
         "it has three numbers. Give one, [height, width] or [top, left, bottom, right].");
-  std::vector<double> pads(4);
-  for (int i = 0; i < 4; ++i) pads[i] = pixels[i % pixels.size()];
-  return b.Op("pad", {x}, {{"pads", pads}});
+  PadAttrs padding;
+  for (int i = 0; i < 4; ++i) padding.pads[i] = pixels[i % pixels.size()];
+  return b.Op("pad", {x}, padding);
+}
+
+// A job calls the last three axes of a sample height, width and channels, whatever its rank.
+absl::StatusOr<int> AxisNamed(const ModelBuilder& b, ValueId x, int name) {
+  const Shape sample = SampleShape(b.graph().shape(x));
+  const int axis = static_cast<int>(sample.size()) - (pb::Layer::Mean::CHANNELS - name);
+  if (axis >= 1) return axis;
+  if (sample.size() == 1) return BadInput("its input is a vector, which has only channels.");
+  return BadInput("its input is %s, which has only a width and channels.", ToString(sample));
 }
 
 absl::StatusOr<ValueId> AddMean(ModelBuilder& b, ValueId x, const pb::Layer::Mean& mean) {
   std::set<int> axes(mean.axes().begin(), mean.axes().end());
   if (axes.empty()) axes = {pb::Layer::Mean::HEIGHT, pb::Layer::Mean::WIDTH};
-  if (b.graph().shape(x).size() == 2 && axes == std::set<int>{pb::Layer::Mean::CHANNELS})
-    return b.Op("mean", {x}, {{"axes", {1, 1}}});
-  if (b.graph().shape(x).size() == 2)
-    return BadInput("its input is a vector, which has only channels.");
+  ASSIGN_OR_RETURN(const int first, AxisNamed(b, x, *axes.begin()));
   if (*axes.rbegin() - *axes.begin() >= std::ssize(axes))
     return BadInput("its axes are not neighbours. Use two mean layers.");
-  return b.Op(
-      "mean", {x},
-      {{"axes", {static_cast<double>(*axes.begin()), static_cast<double>(*axes.rbegin())}}});
+  return b.Op("mean", {x}, MeanAttrs{{first, first + static_cast<int>(axes.size()) - 1}});
 }
 
-absl::StatusOr<ValueId> AddReshape(ModelBuilder& b, ValueId x, const Ints& shape) {
-  if (shape.size() == 2)
-    return BadInput("its shape has two numbers. Give [height, width, channels] or [features].");
-  return b.Op("reshape", {x}, {{"shape", {shape.begin(), shape.end()}}});
-}
-
+// The axes that it does not name come first, and keep their order.
 absl::StatusOr<ValueId> AddTranspose(ModelBuilder& b, ValueId x,
                                      const pb::Layer::Transpose& transpose) {
-  const std::vector<double> order(transpose.axes().begin(), transpose.axes().end());
-  if (std::set(order.begin(), order.end()).size() != 3)
-    return BadInput("it must name each of height, width and channels once.");
-  return b.Op("transpose", {x}, {{"order", order}});
+  const int axes = static_cast<int>(b.graph().shape(x).size()) - 1;
+  TransposeAttrs attrs;
+  for (int axis = 1; axis <= axes - pb::Layer::Mean::CHANNELS; ++axis) attrs.order.push_back(axis);
+  for (const int name : transpose.axes()) {
+    ASSIGN_OR_RETURN(attrs.order.emplace_back(), AxisNamed(b, x, name));
+  }
+  return b.Op("transpose", {x}, attrs);
+}
+
+absl::StatusOr<ValueId> AddSlice(ModelBuilder& b, ValueId x, const pb::Layer::Slice& slice) {
+  ASSIGN_OR_RETURN(const int axis, AxisNamed(b, x, slice.axis()));
+  return b.Op("slice", {x}, SliceAttrs{axis, slice.begin(), slice.size()});
 }
 
 }  // namespace
 
-std::string KindName(const pb::Layer& layer) {
-  return std::string(pb::Layer::descriptor()->FindFieldByNumber(layer.kind_case())->name());
-}
+std::string KindName(const pb::Layer& layer) { return std::string(KindField(layer)->name()); }
 
 absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const Values& inputs) {
   if (layer.has_custom()) return AddCustom(b, inputs, layer.custom());
@@ -212,8 +220,8 @@ absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const 
     }
     case pb::Layer::kConvTranspose:
       return AddConvTranspose(b, x, layer.conv_transpose());
-    case pb::Layer::kLeakyRelu:
-      return LeakyRelu(b, x, layer.leaky_relu());
+    case pb::Layer::kSlice:
+      return AddSlice(b, x, layer.slice());
     case pb::Layer::kResize:
       return AddResize(b, x, layer.resize());
     case pb::Layer::kPad:
@@ -221,7 +229,8 @@ absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const 
     case pb::Layer::kMean:
       return AddMean(b, x, layer.mean());
     case pb::Layer::kReshape:
-      return AddReshape(b, x, layer.reshape().shape());
+      return b.Op("reshape", inputs,
+                  ReshapeAttrs{{layer.reshape().shape().begin(), layer.reshape().shape().end()}});
     case pb::Layer::kTranspose:
       return AddTranspose(b, x, layer.transpose());
     case pb::Layer::kConcat:
@@ -236,9 +245,14 @@ absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const 
       return Activate(b, b.Op("add", inputs), layer.add().activation());
     case pb::Layer::kDropout:
       return b.Dropout(x, layer.dropout().rate());
-    default:  // The other layers have no settings.
-      return Activate(b, x, KindName(layer), "");
+    default:
+      break;
   }
+  // The other layers are one op of their own name, or an activation that is made of several.
+  const std::string kind = KindName(layer);
+  if (!Ops().ops.contains(kind)) return Activate(b, x, kind, "");
+  return b.OpWithTensors(
+      kind, x, AsAttributes(pb::Layer::GetReflection()->GetMessage(layer, KindField(layer))));
 }
 
 }  // namespace octavo

@@ -2,27 +2,13 @@
 
 #include "base/text.h"
 #include "graph/passes/lower.h"
-#include "models/patterns.h"
-#include "graph/ir/serialize.h"
 #include "kernels/plugins.h"
+#include "models/patterns.h"
 
 namespace octavo {
 
-absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto) {
-  ASSIGN_OR_RETURN(Graph model, FromProto(proto));
-  if (model.Find(kModelInput) == kNone || model.outputs().empty()) {
-    return BadInput("its graph has no input or no output");
-  }
-  for (const Node& node : model.nodes()) {
-    if (Ops().ops.contains(Family(node.op))) continue;
-    return BadInput("layer '%s' is a '%s', which this release does not have. Use a newer octavo.",
-                    node.layer, node.op);
-  }
-  return model;
-}
-
-absl::Status CheckCustomOps(const Graph& model, const pb::Manifest& manifest) {
-  Graph pair;  // Two samples show a shape rule that works only for one.
+absl::Status CheckCustomOps(const ModelGraph& model, const pb::Manifest& manifest) {
+  ModelGraph pair;  // Two samples show a shape rule that works only for one.
   for (Value value : model.values()) {
     if (!value.fixed()) value.type.shape[0] = 2;
     pair.AddValue(std::move(value));
@@ -46,21 +32,23 @@ absl::Status CheckCustomOps(const Graph& model, const pb::Manifest& manifest) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Graph> WithInput(const Graph& model, const Shape& sample) {
-  Graph resized = model;
+absl::StatusOr<ModelGraph> WithInput(const ModelGraph& model, const Shape& sample) {
+  ModelGraph resized = model;
   resized.SetShape(model.Find(kModelInput), Batched(1, sample));
   for (const Node& node : model.nodes()) {
-    const absl::StatusOr<Shape> shape = DefOf(node).shape(resized, node);
+    const absl::StatusOr<Shape> shape = InferShape(resized, node);
     RETURN_IF_ERROR(At("layer " + node.layer, shape.status()));
     resized.SetShape(node.outputs[0], *shape);
   }
   return resized;
 }
 
-Shape InputShape(const Graph& model) { return SampleShape(model.shape(model.Find(kModelInput))); }
+Shape InputShape(const ModelGraph& model) {
+  return SampleShape(model.shape(model.Find(kModelInput)));
+}
 
 absl::Status CheckPatterns(const std::string& key, const std::vector<std::string>& patterns,
-                           const Graph& model, std::vector<std::string> others) {
+                           const ModelGraph& model, std::vector<std::string> others) {
   for (const LayerSummary& layer : Layers(model)) others.push_back(layer.name);
   for (const std::string& pattern : patterns) {
     if (std::ranges::any_of(others,
@@ -71,15 +59,14 @@ absl::Status CheckPatterns(const std::string& key, const std::vector<std::string
   return absl::OkStatus();
 }
 
-std::vector<LayerSummary> Layers(const Graph& model, const std::set<std::string>& frozen) {
+std::vector<LayerSummary> Layers(const ModelGraph& model, const std::set<std::string>& frozen) {
   std::vector<LayerSummary> layers;
   for (const Node& node : model.nodes()) {
     if (layers.empty() || layers.back().name != node.layer) layers.push_back({.name = node.layer});
     LayerSummary& layer = layers.back();
     const TensorType output = model.type(node.outputs[0]);
-    const char* activation = !IsReluOrRelu6(node.attributes) ? "clamp"
-                             : node.attributes.Has("high")   ? "relu6"
-                                                             : "relu";
+    const auto clamp = node.attrs<ClampAttrs>();
+    const char* activation = !clamp.IsReluOrRelu6() ? "clamp" : clamp.has_high() ? "relu6" : "relu";
     layer.ops.push_back(node.op == "clamp" ? activation : node.op);
     layer.output = SampleShape(output.shape);
     for (ValueId id : node.inputs) {

@@ -6,23 +6,19 @@
 #include <vector>
 
 #include "base/status.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
 #include "proto/checkpoint.pb.h"
-#include "proto/graph.pb.h"
 
 namespace octavo {
 
-// Reads a stored model, which may come from a release with ops that this one lacks.
-absl::StatusOr<Graph> ModelFromProto(const pb::Graph& proto);
-
 // Refuses a model whose custom ops are not loaded, or do not fit it. The manifest names them.
-absl::Status CheckCustomOps(const Graph& model, const pb::Manifest& manifest);
+absl::Status CheckCustomOps(const ModelGraph& model, const pb::Manifest& manifest);
 
 // The same model on samples of another shape, which it takes if it is fully convolutional.
-absl::StatusOr<Graph> WithInput(const Graph& model, const Shape& sample);
+absl::StatusOr<ModelGraph> WithInput(const ModelGraph& model, const Shape& sample);
 
-// The shape of one sample.
-Shape InputShape(const Graph& model);
+// The shape of one sample of the first input.
+Shape InputShape(const ModelGraph& model);
 
 struct LayerSummary {
   std::string name;
@@ -36,12 +32,12 @@ struct LayerSummary {
 };
 
 // The parameters of `frozen` layers are not trainable, and their batch norms see no values.
-std::vector<LayerSummary> Layers(const Graph& model, const std::set<std::string>& frozen = {});
+std::vector<LayerSummary> Layers(const ModelGraph& model, const std::set<std::string>& frozen = {});
 
 // Refuses a pattern that covers none of the model's layers and none of `others`. The message begins
 // with `key`.
 absl::Status CheckPatterns(const std::string& key, const std::vector<std::string>& patterns,
-                           const Graph& model, std::vector<std::string> others = {});
+                           const ModelGraph& model, std::vector<std::string> others = {});
 
 // The sums of the layers' counts, and the least `batch_norm_values` with its layer's name.
 LayerSummary Total(const std::vector<LayerSummary>& layers);

@@ -9,7 +9,7 @@
 namespace octavo {
 namespace {
 
-Values ClassOutputs(const Graph& model) {
+Values ClassOutputs(const ModelGraph& model) {
   Values outputs;
   for (size_t i = model.outputs().size() > 1 ? 1 : 0; i < model.outputs().size(); i += 2)
     outputs.push_back(model.outputs()[i]);
@@ -17,7 +17,7 @@ Values ClassOutputs(const Graph& model) {
 }
 
 // From the last conv or dense layer to the output; empty if the way leads through a join.
-std::vector<const Node*> HeadNodes(const Graph& model, ValueId output) {
+std::vector<const Node*> HeadNodes(const ModelGraph& model, ValueId output) {
   std::vector<const Node*> nodes;
   for (ValueId id = output; model.value(id).producer >= 0; id = nodes.back()->inputs[0]) {
     nodes.push_back(&model.producer(id));
@@ -30,26 +30,25 @@ std::vector<const Node*> HeadNodes(const Graph& model, ValueId output) {
 
 // Gives the tensors of a head's node so many outputs, and initializers.
 void ResizeTensors(NewModel& model, const Node& node, int64_t outputs, bool weighted) {
-  Graph& g = model.graph;
+  ModelGraph& g = model.graph;
   for (size_t i = 1; i < node.inputs.size(); ++i) {
     const Value& tensor = g.value(node.inputs[i]);
     Shape shape = tensor.type.shape;
     if (!tensor.persistent()) continue;
-    if (!shape.empty()) (DefOf(node).as_conv != nullptr ? shape.back() : shape.front()) = outputs;
+    if (!shape.empty()) (node.op == "conv_transpose" ? shape.back() : shape.front()) = outputs;
     g.SetShape(node.inputs[i], shape);
     Initializer& first = model.initializers[tensor.name] = {};
     if (weighted) first.spread = static_cast<float>(1 / std::sqrt(Elements(shape) / outputs));
-    if ((node.op == "batch_norm" || node.op == "affine") && (i == kFactor || i == kRunningVariance))
-      first.mean = 1;
+    if (i <= DefOf(node).fixed.size()) first.mean = DefOf(node).fixed[i - 1].initial;
   }
 }
 
 }  // namespace
 
 NewModel EndingAt(const NewModel& model, const Values& outputs) {
-  const Graph& whole = model.graph;
+  const ModelGraph& whole = model.graph;
   std::vector<bool> needed(whole.values().size());
-  needed[whole.Find(kModelInput)] = true;
+  for (const ValueId input : whole.inputs()) needed[input] = true;
   for (const ValueId output : outputs) needed[output] = true;
   for (auto node = whole.nodes().rbegin(); node != whole.nodes().rend(); ++node) {
     if (!needed[node->outputs[0]]) continue;
@@ -67,20 +66,20 @@ NewModel EndingAt(const NewModel& model, const Values& outputs) {
   for (Node node : whole.nodes()) {
     if (!needed[node.outputs[0]]) continue;
     for (ValueId& id : node.inputs) id = ids[id];
-    part.graph.SetLayer(node.layer);
-    part.graph.EmitInto(node.op, node.inputs, {ids[node.outputs[0]]}, node.attributes);
+    node.outputs = {ids[node.outputs[0]]};
+    part.graph.AddCopy(std::move(node));
   }
   for (const ValueId output : outputs) part.graph.AddOutput(ids[output]);
   return part;
 }
 
-ValueId OutputOf(const Graph& model, const std::string& pattern) {
+ValueId OutputOf(const ModelGraph& model, const std::string& pattern) {
   const auto last = std::find_if(model.nodes().rbegin(), model.nodes().rend(),
                                  [&](const Node& node) { return Covers(pattern, node.layer); });
   return last == model.nodes().rend() ? kNone : last->outputs[0];
 }
 
-Values HeadOf(const Graph& model) {
+Values HeadOf(const ModelGraph& model) {
   Values tensors;
   for (const ValueId output : ClassOutputs(model)) {
     for (const Node* node : HeadNodes(model, output))
@@ -92,7 +91,7 @@ Values HeadOf(const Graph& model) {
 
 void ExpectFewObjects(NewModel& model) {
   constexpr float kOneInAHundred = -4.595F;
-  const Graph& g = model.graph;
+  const ModelGraph& g = model.graph;
   if (g.outputs().size() == 1) return;
   for (const ValueId output : ClassOutputs(g)) {
     if (g.producer(output).op != "bias") continue;
@@ -102,7 +101,7 @@ void ExpectFewObjects(NewModel& model) {
 }
 
 absl::StatusOr<NewModel> WithNewHead(NewModel model, int64_t outputs) {
-  Graph& g = model.graph;
+  ModelGraph& g = model.graph;
 
   const auto failure = [&](const std::string& cause) {
     return BadInput(
@@ -115,7 +114,7 @@ absl::StatusOr<NewModel> WithNewHead(NewModel model, int64_t outputs) {
     if (head.empty()) return failure("it does not end in a conv or dense layer.");
     for (const Node* node : head) ResizeTensors(model, *node, outputs, node == head.back());
   }
-  absl::StatusOr<Graph> resized = WithInput(g, InputShape(g));
+  absl::StatusOr<ModelGraph> resized = WithInput(g, InputShape(g));
   if (!resized.ok()) return failure(std::string(resized.status().message()));
   g = *std::move(resized);
   ExpectFewObjects(model);

@@ -9,11 +9,11 @@ namespace octavo {
 NewModel EndingAt(const NewModel& model, const Values& outputs);
 
 // The output of the last layer that `pattern` covers, or kNone.
-ValueId OutputOf(const Graph& model, const std::string& pattern);
+ValueId OutputOf(const ModelGraph& model, const std::string& pattern);
 
 // The head is the last conv or dense layer, with what follows it; a detector has one before each of
 // its class outputs. These are their tensors.
-Values HeadOf(const Graph& model);
+Values HeadOf(const ModelGraph& model);
 
 // Has a detector's new heads start out sure that there is no object, or the background would swamp
 // its loss.

@@ -4,7 +4,6 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "graph/ir/serialize.h"
 #include "kernels/plugins.h"
 #include "placement/cluster.h"
 
@@ -33,23 +32,11 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Create(
   for (const std::string& warning : assembly.cluster.warnings()) {
     if (world.leads()) Warn("%s", warning);
   }
-  return std::unique_ptr<Coordinator>(new Coordinator(std::move(assembly)));
+  return std::make_unique<Coordinator>(std::move(assembly));
 }
 
-absl::Status Coordinator::Share(TensorMap& tensors) {
-  Graph listing;
-  for (const auto& [name, tensor] : tensors) listing.Named(Role::kState, name, tensor.type());
-  pb::Graph proto = ToProto(listing);
-  RETURN_IF_ERROR(BroadcastMessage(world(), proto));
-  ASSIGN_OR_RETURN(listing, FromProto(proto));
-  for (const Value& value : listing.values()) {
-    Tensor& tensor = tensors.try_emplace(value.name, value.type).first->second;
-    RETURN_IF_ERROR(world().Broadcast(tensor.data(), value.type.bytes()));
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Workload> Coordinator::Share(const std::function<absl::StatusOr<Workload>()>& make) {
+absl::StatusOr<Workload> Coordinator::ShareWorkload(
+    const std::function<absl::StatusOr<Workload>()>& make) {
   absl::StatusOr<Workload> workload = world().leads() ? make() : Workload();
   RETURN_IF_ERROR(world().Agree(workload.status()));
   RETURN_IF_ERROR(BroadcastMessage(world(), workload->manifest()));
@@ -63,60 +50,6 @@ absl::StatusOr<Workload> Coordinator::Share(const std::function<absl::StatusOr<W
                    ContinuedWorkload(std::move(job), std::move(workload->checkpoint)));
   own.indexes = workload->indexes;
   return own;
-}
-
-void Coordinator::AvoidTunedKernels() {
-  tuned_kernels_failed_ = true;
-  assembly_.rules.tuned_kernels = false;
-}
-
-absl::StatusOr<std::string> Coordinator::AgreeOnFailedCheck(const absl::Status& own) {
-  ASSIGN_OR_RETURN(const std::vector<std::string> all,
-                   world().Gather(absl::IsDataLoss(own) ? std::string(own.message()) : ""));
-  std::string first;
-  for (int rank = 0; rank < std::ssize(all) && first.empty(); ++rank) {
-    if (all[rank].empty()) continue;
-    first = absl::StrFormat("on rank %d on %s: %s", rank, cluster().ranks(rank).host(), all[rank]);
-  }
-  RETURN_IF_ERROR(world().Broadcast(first));
-  return first;
-}
-
-absl::StatusOr<std::unique_ptr<Executor>> Coordinator::Launch(int micro_batches,
-                                                              const std::function<Graph()>& build) {
-  pb::Plan plan;
-  if (world().leads()) {
-    plan = MakePlan(build(), micro_batches, cluster(), rules());
-  }
-  RETURN_IF_ERROR(BroadcastMessage(world(), plan));
-  absl::StatusOr<std::unique_ptr<Executor>> executor = Executor::Create(plan, worker());
-  if (rules().tuned_kernels) {
-    ASSIGN_OR_RETURN(const std::string failure, AgreeOnFailedCheck(executor.status()));
-    if (!failure.empty()) {
-      if (world().leads()) {
-        Warn(
-            "A tuned GPU kernel failed its check %s. All ranks go on without tuned kernels, which "
-            "is as exact but slower. Run octavo doctor there, and please report it.",
-            failure);
-      }
-      AvoidTunedKernels();
-      executor = nullptr;
-      return Launch(micro_batches, build);
-    }
-  }
-  RETURN_IF_ERROR(world().Agree(executor.status()));
-  return executor;
-}
-
-absl::StatusOr<std::unique_ptr<Executor>> Coordinator::LaunchInference(const Workload& workload,
-                                                                       const Source& source) {
-  constexpr int64_t kMicroBatchesPerThread = 8;
-  StepRecipe recipe = workload.Recipe(workload.manifest().quantized());
-  recipe.samples = source.facts().sample;
-  recipe.micro_batches = static_cast<int>(std::min(
-      kMicroBatchesPerThread * (OnGpus(cluster()) ? world().size() : TotalThreads(cluster())),
-      CeilDivide(source.size(), recipe.micro_batch)));
-  return Launch(recipe.micro_batches, [&] { return InferenceStep(recipe); });
 }
 
 std::string Describe(const pb::Cluster& cluster) {

@@ -2,9 +2,9 @@
 
 #include "absl/strings/match.h"
 #include "base/text.h"
-#include "data/labels/classes.h"
 #include "data/holdout.h"
 #include "data/input_checks.h"
+#include "data/labels/classes.h"
 #include "data/statistics.h"
 #include "data/tables/column_survey.h"
 #include "formats/description.h"
@@ -72,9 +72,9 @@ absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const Mod
   const pb::Model& spec = w.spec().model();
   const std::vector<std::string>& found = w.train.set->facts().classes;
   const std::vector<std::string> own = model.StatedClasses();
-  if (IsDetection(w.spec()) && !spec.has_classes()) {
-    const bool was_detector = model.earlier() != nullptr && IsDetection(model.earlier()->job());
-    return was_detector && PlacesAmong(found, own, "", /*listed=*/false).ok() ? own : found;
+  if (w.task->labels() == LabelKind::kBoxes && !spec.has_classes()) {
+    return model.HadSameLabels() && PlacesAmong(found, own, "", /*listed=*/false).ok() ? own
+                                                                                       : found;
   }
   if (const std::vector<std::string> named = SpelledLike(model.config().classes, found);
       !spec.has_classes() && !spec.has_cut() && (own.empty() || own.size() == named.size()) &&
@@ -82,7 +82,7 @@ absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const Mod
     return named;
   const bool brings_classes =
       !spec.has_classes() && (model.earlier() != nullptr || (spec.has_onnx() && !spec.has_cut())) &&
-      !w.spec().train().loss().has_arcface();
+      !w.task->embeds();
   const bool may_have_more = model.earlier() != nullptr || w.train.set->facts().mask_values.empty();
   if (brings_classes && may_have_more && PlacesAmong(found, own, "", /*listed=*/false).ok())
     return own;
@@ -97,14 +97,13 @@ absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const Mod
 // Made-up data suits whatever the model gives.
 absl::StatusOr<bool> HasMasks(const Workload& w) {
   const Dataset::Facts& facts = w.train.set->facts();
-  const Shape output = w.model.shape(w.model.outputs()[0]);
+  const ValueId output = w.model.outputs()[0];
   const bool masks =
-      !facts.mask_values.empty() ||
-      (facts.made_up && !IsDetection(w.spec()) && output.size() == 4 && output[1] * output[2] > 1);
-  const pb::Loss& loss = w.spec().train().loss();
-  if (masks && (loss.has_mse() || loss.has_arcface()))
+      !facts.mask_values.empty() || (facts.made_up && w.task->labels() != LabelKind::kBoxes &&
+                                     w.model.IsImage(output) && w.model.type(output).rows() > 1);
+  if (masks && !w.task->takes_logits())
     return BadInput("train.loss does not suit a class for each pixel. Use cross_entropy or dice.");
-  if (!masks && loss.has_dice())
+  if (!masks && w.spec().train().loss().has_dice())
     return BadInput(
         "train.loss is dice, which needs masks. Use the source segmentation, or cross_entropy.");
   return masks;
@@ -153,7 +152,7 @@ absl::Status OpenValidationSet(Workload& w) {
 
 DataContext ContextFor(const Workload& w, const std::string& key) {
   const pb::Data& data = w.spec().data();
-  const bool regression = w.spec().train().loss().has_mse();
+  const bool regression = w.task->labels() == LabelKind::kValue;
   return {.key = key,
           .input = InputShape(w.model),
           .seed = static_cast<uint64_t>(w.spec().seed()),
@@ -175,8 +174,8 @@ Pipeline PipelineFor(const Workload& w, const std::string& key) {
                        .classes = Strings(w.manifest().classes()),
                        .classes_listed = !w.spec().model().classes().names().empty(),
                        .labelled = !key.empty(),
-                       .per_pixel = IsSegmentation(w.manifest()),
-                       .boxes = IsDetection(w.spec()),
+                       .per_pixel = w.task->labels() == LabelKind::kMask,
+                       .boxes = w.task->labels() == LabelKind::kBoxes,
                        .seed = static_cast<uint64_t>(w.spec().seed()),
                        .version = w.data_version(),
                        .budget = w.cache_budget};

@@ -5,10 +5,12 @@
 #include "base/log.h"
 #include "diagnostics/report.h"
 #include "formats/scores.h"
-#include "orchestrator/calibration.h"
+#include "orchestrator/coordinator.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/preflight/placement_check.h"
+#include "quant/targets/checks.h"
+#include "training/calibration.h"
 
 namespace octavo {
 namespace {
@@ -56,7 +58,7 @@ std::vector<Curve> TrainingCurves(const Path& checkpoint, int64_t last_step) {
 absl::Status Prepare(Coordinator& coordinator, Workload& w) {
   std::vector<std::string> warnings;
   RETURN_IF_ERROR(w.job.Locate(CheckPlaces(w, coordinator.rules(), warnings).status()));
-  RETURN_IF_ERROR(w.job.Locate(CheckQuantizable(w.model, w.target)));
+  RETURN_IF_ERROR(w.job.Locate(CheckQuantizable(w.quantized_model)));
   *w.cache_budget = 0;
   RETURN_IF_ERROR(OpenValidationData(w));
   w.validation.AddNotices(warnings);
@@ -82,7 +84,7 @@ absl::StatusOr<Diagnosis> Debug(const DebugRequest& request) {
   const TrialRunner runner(w.Recipe(/*quantized=*/true),
                            (w.validation.source != nullptr ? w.validation : w.train).source,
                            request.samples, coordinator->worker().pool.size(),
-                           [&](int micro_batches, const Graph& step) {
+                           [&](int micro_batches, const StepGraph& step) {
                              return coordinator->Launch(micro_batches, [&] { return step; });
                            });
   ASSIGN_OR_RETURN(Diagnosis diagnosis, Diagnose(runner));

@@ -4,8 +4,9 @@
 #include "orchestrator/coordinator.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
-#include "orchestrator/preflight/placement_check.h"
 #include "orchestrator/prediction_input.h"
+#include "orchestrator/preflight/placement_check.h"
+#include "training/evaluation/evaluator.h"
 #include "training/predictions/predictions.h"
 
 namespace octavo {
@@ -56,7 +57,7 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
     for (const std::string& warning : warnings) Warn("%s", warning);
     return std::move(workload);
   };
-  ASSIGN_OR_RETURN(workload, coordinator->Share(check));
+  ASSIGN_OR_RETURN(workload, coordinator->ShareWorkload(check));
 
   std::unique_ptr<Predictions> predictions;
   const auto open = [&]() -> absl::Status {
@@ -79,7 +80,7 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
     evaluation.sink = [&](int64_t index, const SampleOutputs& outputs) {
       return predictions->Add(index, outputs);
     };
-  ASSIGN_OR_RETURN(const auto executor, coordinator->LaunchInference(workload, *samples.source));
+  ASSIGN_OR_RETURN(const auto executor, LaunchInference(*coordinator, workload, *samples.source));
   ASSIGN_OR_RETURN(pb::Score score, Evaluate(*executor, samples.source, evaluation));
   RETURN_IF_ERROR(world.Agree(predictions != nullptr ? predictions->Commit() : absl::OkStatus()));
   RETURN_IF_ERROR(coordinator->worker().collective->Close());

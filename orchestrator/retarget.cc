@@ -53,7 +53,7 @@ absl::Status CheckTrainedFor(const Path& file, const Workload& workload) {
                       UnusedPath(Path(file).replace_extension(), "-int8"), "--set",
                       "train.stages.+={mode: ptq}"}));
   }
-  if (!workload.manifest().quantized() || extension == workload.target.extension() ||
+  if (!workload.manifest().quantized() || extension == workload.target().extension() ||
       (extension != ".onnx" && extension != ".tflite"))
     return absl::OkStatus();
   return NotTrainedFor(extension == ".onnx" ? "onnxruntime" : "tflite", workload.checkpoint,

@@ -1,5 +1,6 @@
 #include "orchestrator/train.h"
 
+#include "orchestrator/coordinator.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/run/leader.h"
 
@@ -22,7 +23,7 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
   Leader leader(request);
   ASSIGN_OR_RETURN(const auto coordinator,
                    Coordinator::Create(world, request.threads, [&] { return leader.ReadJob(); }));
-  ASSIGN_OR_RETURN(Workload workload, coordinator->Share([&]() -> absl::StatusOr<Workload> {
+  ASSIGN_OR_RETURN(Workload workload, coordinator->ShareWorkload([&]() -> absl::StatusOr<Workload> {
     ASSIGN_OR_RETURN(Workload checked, leader.Check(coordinator->cluster(), coordinator->rules()));
     RETURN_IF_ERROR(leader.Start(checked));
     return checked;
@@ -33,9 +34,12 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
     outcome = world.Agree(OpenSameData(workload));
     const StopRules stop = {request.stop.at_step,
                             [&] { return request.stop.requested() || leader.cancelled(); }};
-    StageRunner runner(*coordinator, workload, leader.recorder(), stop, request.profile);
-    if (outcome.ok()) outcome = runner.Run();
-    profiles = runner.profiles();
+    if (outcome.ok()) {
+      const auto ran =
+          RunStages(*coordinator, workload, {leader.recorder(), stop, request.profile});
+      outcome = ran.status();
+      profiles = ran.value_or(profiles);
+    }
     outcome = world.WithSilentRanks(outcome);
   }
   absl::StatusOr<TrainResult> result = TrainResult{.finished = workload.finished()};

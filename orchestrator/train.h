@@ -3,7 +3,7 @@
 #include "formats/export.h"
 #include "formats/json.h"
 #include "orchestrator/job/load.h"
-#include "orchestrator/stages.h"
+#include "training/loop.h"
 
 namespace octavo {
 

@@ -77,7 +77,7 @@ void ShareOut(const pb::Cluster& cluster, int micro_batches, pb::Plan& plan) {
   }
 }
 
-pb::Plan MakePlan(Graph step, int micro_batches, const pb::Cluster& cluster,
+pb::Plan MakePlan(StepGraph step, int micro_batches, const pb::Cluster& cluster,
                   const PlacementRules& rules) {
   PlaceAndFuse(step, rules);
   pb::Plan plan = PlanMemory(step);

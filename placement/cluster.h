@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/step_graph.h"
 #include "placement/ops.h"
 #include "proto/plan.pb.h"
 
@@ -20,7 +20,7 @@ int TotalThreads(const pb::Cluster& cluster);
 void ShareOut(const pb::Cluster& cluster, int micro_batches, pb::Plan& plan);
 
 // Places and fuses a step's ops, plans its memory and shares it out.
-pb::Plan MakePlan(Graph step, int micro_batches, const pb::Cluster& cluster,
+pb::Plan MakePlan(StepGraph step, int micro_batches, const pb::Cluster& cluster,
                   const PlacementRules& rules);
 
 struct MemoryNeed {

@@ -42,11 +42,11 @@ int64_t Pack(std::vector<Buffer*> buffers) {
 }
 
 // Lays the buffers out in the order in which a micro-batch finishes them, and cuts buckets.
-void PackExchange(const Graph& step, std::vector<Buffer*> buffers, pb::Plan& plan) {
+void PackExchange(const StepGraph& step, std::vector<Buffer*> buffers, pb::Plan& plan) {
   std::set<ValueId> fast;
   for (const Node& node : step.nodes()) {
     // The last output counts faults, which stay exact.
-    if (node.attributes.Has(Graph::kFast))
+    if (node.attrs<AccumulateAttrs>().fast)
       fast.insert(node.outputs.begin(), node.outputs.end() - 1);
   }
   const auto rest =
@@ -77,7 +77,7 @@ pb::Plan::Space SpaceOf(const Value& value) {
 }
 
 // Per value: when its owner's memory is in use.
-std::vector<Buffer> Lifetimes(const Graph& step, const pb::Plan& plan, const Values& owners) {
+std::vector<Buffer> Lifetimes(const StepGraph& step, const pb::Plan& plan, const Values& owners) {
   std::vector<Buffer> buffers;
   for (const Value& value : step.values()) {
     buffers.push_back(
@@ -111,7 +111,7 @@ std::vector<Buffer> Lifetimes(const Graph& step, const pb::Plan& plan, const Val
 
 }  // namespace
 
-pb::Plan PlanMemory(const Graph& step) {
+pb::Plan PlanMemory(const StepGraph& step) {
   pb::Plan plan;
   *plan.mutable_graph() = ToProto(step);
   const Values owners = step.Owners();

@@ -8,7 +8,7 @@
 
 namespace octavo {
 
-int DefaultMicroBatch(const Graph& model, int batch, bool on_gpu) {
+int DefaultMicroBatch(const ModelGraph& model, int batch, bool on_gpu) {
   // Each micro-batch pays for one pass over the weights' gradients. Small ones leave more work to
   // share out and stay in cache, so take the smallest whose own work outweighs that pass.
   constexpr int64_t kUsesOfEachWeight = 640, kBatchNormValues = 16, kLargest = 64;

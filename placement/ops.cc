@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "models/patterns.h"
 #include "kernels/cpu/anchor_ops.h"
 #include "kernels/gpu_cost.h"
 #include "kernels/tuned_shapes.h"
+#include "models/patterns.h"
 #include "placement/gpu/fusions.h"
 
 namespace octavo {
@@ -15,12 +15,12 @@ const pb::Placement::Pin* PinOf(const std::string& layer, const PlacementRules& 
   return LastMatch(rules.job.pin(), layer);
 }
 
-bool MayMove(const Graph& step, const Node& node) {
+bool MayMove(const StepGraph& step, const Node& node) {
   return node.phase == Phase::kMicroBatch && node.op != kView &&
          step.value(node.outputs[0]).role == Role::kComputed;
 }
 
-bool BelongsOnHost(const Graph& step, const Node& node, const PlacementRules& rules) {
+bool BelongsOnHost(const StepGraph& step, const Node& node, const PlacementRules& rules) {
   if (!MayMove(step, node)) return false;
   const pb::Placement::Pin* pin = PinOf(node.layer, rules);
   return (pin != nullptr && pin->value() == pb::Placement::Pin::CPU) ||
@@ -41,12 +41,13 @@ PlacementRules RulesFor(const pb::Cluster& cluster, const pb::Placement& placeme
           .tuned_kernels = placement.tuned_kernels() && oldest >= kOldestTunedCapability};
 }
 
-void PlaceOps(Graph& step, const PlacementRules& rules) {
+void PlaceOps(StepGraph& step, const PlacementRules& rules) {
   if (!rules.on_gpus) return;
   std::map<ValueId, ValueId> copies;
   std::vector<bool> read(step.values().size());
   // Fusions count on finding the context on the device.
-  if (const ValueId context = step.Find(Graph::kContext); context != kNone) read[context] = true;
+  if (const ValueId context = step.Find(StepGraph::kContext); context != kNone)
+    read[context] = true;
   for (Node& node : step.TakeNodes()) {
     const bool on_host =
         node.op == kView ? step.value(node.inputs[0]).on_host : BelongsOnHost(step, node, rules);
@@ -70,7 +71,7 @@ void PlaceOps(Graph& step, const PlacementRules& rules) {
   }
 }
 
-void PlaceAndFuse(Graph& step, const PlacementRules& rules) {
+void PlaceAndFuse(StepGraph& step, const PlacementRules& rules) {
   PlaceOps(step, rules);
   AfterPass("place", step);
   for (const StepPass& pass : rules.Fusions()) {
@@ -79,7 +80,7 @@ void PlaceAndFuse(Graph& step, const PlacementRules& rules) {
   }
 }
 
-std::vector<LayerPlace> ExplainPlaces(const Graph& step, const PlacementRules& rules) {
+std::vector<LayerPlace> ExplainPlaces(const StepGraph& step, const PlacementRules& rules) {
   std::vector<LayerPlace> places;
   for (const Node& node : step.nodes()) {
     if (!MayMove(step, node)) continue;

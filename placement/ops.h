@@ -25,10 +25,10 @@ PlacementRules RulesFor(const pb::Cluster& cluster, const pb::Placement& placeme
 // Marks the values that live on the host, and copies each value that the other side reads, once.
 // Only the work on micro-batches moves: weights, their gradients' sums and their updates stay on
 // the device. On CPUs there is one side, and nothing changes.
-void PlaceOps(Graph& step, const PlacementRules& rules);
+void PlaceOps(StepGraph& step, const PlacementRules& rules);
 
 // Runs PlaceOps and then the backend's fusions.
-void PlaceAndFuse(Graph& step, const PlacementRules& rules);
+void PlaceAndFuse(StepGraph& step, const PlacementRules& rules);
 
 struct LayerPlace {
   std::string layer;
@@ -38,6 +38,6 @@ struct LayerPlace {
 };
 
 // Where PlaceOps puts each layer of a step.
-std::vector<LayerPlace> ExplainPlaces(const Graph& step, const PlacementRules& rules);
+std::vector<LayerPlace> ExplainPlaces(const StepGraph& step, const PlacementRules& rules);
 
 }  // namespace octavo

@@ -16,8 +16,8 @@ pb::Quantization::Settings Scheme::SettingsFor(const std::vector<std::string>& l
                             [&](const std::string& layer) { return Covers(entry.key(), layer); }))
       settings.MergeFrom(entry.value());
   }
-  // A moving range would drift back to the extremes.
-  if (ranges_frozen || (!settings.has_ranges() && Clips(settings.calibration())))
+  // A moving range would drift back to the min and max.
+  if (!settings.has_ranges() && Clips(settings.calibration()))
     settings.set_ranges(pb::Quantization::FIXED);
   settings.set_ranges(settings.ranges());
   return settings;

@@ -150,6 +150,32 @@ reshape_and_transpose:
     - transpose: [channels, height, width]
     - flatten
     - dense: {units: 7}
+slice:
+  input: [4, 5, 3]
+  layers: [*mix, slice: {begin: 1, size: 2}, slice: {axis: height, begin: 2, size: 2}, slice: {axis: width, size: 3}]
+three_axes:
+  input: [3, 4, 2]
+  layers:
+    - *mix
+    - reshape: [6, -1]
+    - dense: {units: 5, batch_norm: true, activation: relu6}
+    - transpose: [channels, width]
+    - dense: {units: 4}
+    - mean: {axes: width}
+    - add: {from: [dense_2, mean_1]}
+    - softmax
+five_axes:
+  input: [3, 4, 2]
+  layers:
+    - *mix
+    - reshape: [2, 3, 2, -1]
+    - transpose: [channels, height, width]
+    - dense: {units: 3}
+    - mean: {axes: height}
+    - mul: {from: [dense_1, mean_1]}
+    - concat: {from: [dense_1, mul_1]}
+    - slice: {begin: 1, size: 4}
+    - tanh
 sigmoid:
   input: [3, 3, 2]
   layers: [conv: {filters: 4, kernel: 1, batch_norm: true, activation: sigmoid}]

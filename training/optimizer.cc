@@ -8,7 +8,8 @@ namespace {
 
 constexpr char kPrefix[] = "optimizer/";
 
-ValueId ClipFactor(Graph& g, const std::map<ValueId, ValueId>& gradients, const pb::Train& train) {
+ValueId ClipFactor(StepGraph& g, const std::map<ValueId, ValueId>& gradients,
+                   const pb::Train& train) {
   if (!train.has_clip_norm()) return g.Constant(FloatVector({1}));
   Values squares;
   int64_t count = 0;
@@ -19,7 +20,7 @@ ValueId ClipFactor(Graph& g, const std::map<ValueId, ValueId>& gradients, const 
     count += parts;
   }
   return g.Emit("clip_factor", {g.Emit("concat", squares, Floats(count))}, Floats(1),
-                {{"norm", {train.clip_norm()}}});
+                ClipAttrs{train.clip_norm()});
 }
 
 // One update kernel, and what it needs beside a parameter and its gradient.
@@ -31,31 +32,32 @@ struct Rule {
 };
 
 Rule SgdRule(const pb::Optimizer::Sgd& sgd) {
-  return {"sgd",
-          {{"momentum", {sgd.momentum()}},
-           {"l2", {sgd.weight_decay()}},
-           {"nesterov", {sgd.nesterov() ? 1.0 : 0.0}}},
-          {"velocity"}};
+  return {
+      "sgd",
+      SgdAttrs{.momentum = sgd.momentum(), .l2 = sgd.weight_decay(), .nesterov = sgd.nesterov()},
+      {"velocity"}};
 }
 
-Rule AdamRule(Graph& g, const pb::Optimizer::Adam& adam, bool decoupled) {
+Rule AdamRule(StepGraph& g, const pb::Optimizer::Adam& adam, bool decoupled) {
   const ValueId corrections =
       g.Named(Role::kState, std::string(kPrefix) + "corrections", Floats(2));
   const Tensor betas =
       FloatVector({static_cast<float>(adam.beta1()), static_cast<float>(adam.beta2())});
   g.EmitInto("adam_corrections", {g.Constant(betas)}, {corrections});
   return {"adam",
-          {{"beta1", {adam.beta1()}},
-           {"beta2", {adam.beta2()}},
-           {"epsilon", {adam.epsilon()}},
-           {decoupled ? "decay" : "l2", {adam.weight_decay()}}},
+          AdamAttrs{.beta1 = adam.beta1(),
+                    .beta2 = adam.beta2(),
+                    .epsilon = adam.epsilon(),
+                    .l2 = decoupled ? 0 : adam.weight_decay(),
+                    .decay = decoupled ? adam.weight_decay() : 0},
           {"mean", "square"},
           {corrections}};
 }
 
 }  // namespace
 
-void AddUpdates(Graph& step, const std::map<ValueId, ValueId>& gradients, const pb::Train& train) {
+void AddUpdates(StepGraph& step, const std::map<ValueId, ValueId>& gradients,
+                const pb::Train& train) {
   step.SetLayer("optimizer");
   const ValueId rate = step.Named(Role::kSetting, kLearningRate, Floats(1));
   const ValueId clip = ClipFactor(step, gradients, train);

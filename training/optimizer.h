@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "graph/ir/graph.h"
+#include "graph/ir/step_graph.h"
 #include "proto/job.pb.h"
 
 namespace octavo {
@@ -12,7 +12,8 @@ namespace octavo {
 inline constexpr char kLearningRate[] = "learning rate";
 
 // Adds the clipping and the update of each parameter, from its gradient, to a step.
-void AddUpdates(Graph& step, const std::map<ValueId, ValueId>& gradients, const pb::Train& train);
+void AddUpdates(StepGraph& step, const std::map<ValueId, ValueId>& gradients,
+                const pb::Train& train);
 
 bool IsOptimizerState(const std::string& tensor);
 

@@ -49,7 +49,7 @@ absl::Status Trainer::Start(TensorMap settings, Requests requests) {
   if (profile_ != nullptr) profile_->phases["data"] += waited_seconds_;
   if (!pins_.contains(batch)) {
     pins_[batch] =
-        executor_->worker().device().Pin(batch->samples.data(), batch->samples.type().bytes());
+        executor_->worker().device().Pin(batch->samples().data(), batch->samples().type().bytes());
   }
   const int64_t signals[kSignalCount] = {requests.stop, requests.checkpoint, !batch->status.ok(),
                                          std::ssize(batch->skipped),
@@ -98,14 +98,14 @@ absl::Status Trainer::CheckFaults(double loss) const {
     return Diverged(steps_taken_, absl::StrFormat("%s, and the loss is %g", cause, loss));
   };
   // Faults are numbered along the backward pass, so the first is the one that the others follow.
-  const std::span<const int64_t> faults = Output(Graph::kFaults).values<int64_t>();
+  const std::span<const int64_t> faults = Output(StepGraph::kFaults).values<int64_t>();
   const auto first = std::ranges::find_if(faults, [](int64_t count) { return count != 0; });
   if (first == faults.end()) {
     return std::isfinite(loss) ? absl::OkStatus()
                                : diverged("the last layer's output is not finite");
   }
   const auto node = std::ranges::find_if(executor_->graph().nodes(), [&](const Node& n) {
-    return n.attributes.Int("index", -1) == first - faults.begin();
+    return n.attrs<AccumulateAttrs>().index == first - faults.begin();
   });
   return diverged("the gradient of layer " + node->layer + " is huge or not finite");
 }

@@ -10,7 +10,8 @@
 namespace octavo {
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const pb::Plan& plan, Worker& worker) {
-  ASSIGN_OR_RETURN(Graph graph, FromProto(plan.graph()));
+  StepGraph graph;
+  RETURN_IF_ERROR(ReadGraph(plan.graph(), graph));
   std::unique_ptr<Executor> executor(new Executor(plan, std::move(graph), worker));
   // Kernels come first, since their checks borrow memory that the lanes will then hold.
   RETURN_IF_ERROR(executor->MakeKernels());
@@ -21,7 +22,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const pb::Plan& plan,
   return executor;
 }
 
-Executor::Executor(const pb::Plan& plan, Graph graph, Worker& worker)
+Executor::Executor(const pb::Plan& plan, StepGraph graph, Worker& worker)
     : plan_(plan),
       share_(plan.shares(worker.world.rank())),
       graph_(std::move(graph)),
@@ -254,7 +255,7 @@ void Executor::Prepare(const TensorMap& settings) {
 
 void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t seed) {
   // `all` holds the values of each of this rank's micro-batches.
-  const auto upload = [&](const char* name, const void* all) {
+  const auto upload = [&](const std::string& name, const void* all) {
     const ValueId id = graph_.Find(name);
     if (id == kNone || !plan_.locations(id).has_space()) return;
     const int64_t bytes = graph_.value(id).type.bytes();
@@ -263,11 +264,10 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
   };
   contexts_[index][kMicroBatchIndex] = share_.first() + index;
   contexts_[index][kFirstPosition] =
-      batch.first_position + index * batch.samples.shape()[0] / share_.count();
+      batch.first_position + index * batch.samples().shape()[0] / share_.count();
   contexts_[index][kSeed] = static_cast<int64_t>(seed);
-  upload(Graph::kContext, contexts_.data());
-  upload(kSamples, batch.samples.data());
-  upload(kLabels, batch.labels.data());
+  upload(StepGraph::kContext, contexts_.data());
+  for (const auto& [name, tensor] : batch.tensors) upload(name, tensor.data());
   // The uploads touch only the lane's own memory, so they overlap the update of the step before.
   if (index < share_.lanes()) lane.queue->Follow(*main_.queue);
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "data/loader.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/step_graph.h"
 #include "proto/plan.pb.h"
 #include "worker/comm/allreduce.h"
 #include "worker/profile.h"
@@ -15,10 +15,7 @@
 
 namespace octavo {
 
-// The names of a step graph's inputs.
-inline constexpr char kSamples[] = "samples";
-inline constexpr char kLabels[] = "labels";
-// An output of a training step, beside Graph::kFaults: the loss of each sample of the batch.
+// An output of a training step, beside StepGraph::kFaults: the loss of each sample of the batch.
 inline constexpr char kLosses[] = "losses";
 
 // Counts each start and each end of Executor::Start and Executor::Collect in this process, so it is
@@ -30,7 +27,7 @@ class Executor {
  public:
   static absl::StatusOr<std::unique_ptr<Executor>> Create(const pb::Plan& plan, Worker& worker);
 
-  const Graph& graph() const { return graph_; }
+  const StepGraph& graph() const { return graph_; }
   Worker& worker() const { return worker_; }
   // The samples of steps [first_step, end_step) that this rank runs.
   Shard ShardOf(int64_t first_step, int64_t end_step) const;
@@ -86,7 +83,7 @@ class Executor {
     std::map<ValueId, Tensor> outputs;
   };
 
-  Executor(const pb::Plan& plan, Graph graph, Worker& worker);
+  Executor(const pb::Plan& plan, StepGraph graph, Worker& worker);
   absl::Status MakeKernels();
   absl::Status Allocate();
   Program Compile(const std::string& name, const google::protobuf::RepeatedField<int>& nodes,
@@ -115,7 +112,7 @@ class Executor {
 
   const pb::Plan plan_;
   const pb::Plan::Share share_;
-  const Graph graph_;
+  const StepGraph graph_;
   Worker& worker_;
 
   DeviceMemory exchange_memory_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/ops/op.h"
-#include "graph/ops/resize.h"
 #include "kernels/portable/window.h"
 
 namespace octavo {
@@ -11,40 +10,47 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+// A node on its way out. ONNX has the channels of an image second, and all else as octavo has it.
 struct Writing {
-  Shape in(size_t i = 0) const { return model.shape(node.inputs[i]); }
-  Shape result() const { return model.shape(node.outputs[0]); }
-  Shape Pair(const char* name, int otherwise) const {
-    return {node.attributes.Int(name, otherwise, 0), node.attributes.Int(name, otherwise, 1)};
-  }
-  Shape Pads() const {
-    return {Pair("pads", 0)[0], Pair("pads", 0)[1], node.attributes.Int("pads", 0, 2),
-            node.attributes.Int("pads", 0, 3)};
-  }
+  ValueId x() const { return node.inputs[0]; }
+  ValueId y() const { return node.outputs[0]; }
+  Shape in() const { return model.shape(x()); }
+  Shape result() const { return model.shape(y()); }
 
-  // A vector, or one for each sample, with two more axes if it is to meet an image.
-  std::string AgainstImage(const std::string& x, const Shape& axes) const {
-    return result().size() == 4 ? out.Node("Unsqueeze", {x, out.Ints("axes", axes)}).output() : x;
+  // For each axis that ONNX has for a value, octavo's.
+  std::vector<int> OrderOf(ValueId id) const {
+    return ChannelsFirstOrder(model.layout(id), model.shape(id).size());
   }
-  // Between ONNX's order of an image's axes and ours.
-  std::string ToOurs(const std::string& x, const Shape& shape) const {
-    return Permuted(x, shape, {0, 2, 3, 1});
+  // Where ONNX has an axis of the first input.
+  int64_t Axis(int ours) const { return InverseOrder(OrderOf(x()))[ours]; }
+  int64_t ChannelAxis() const { return Axis(static_cast<int>(in().size()) - 1); }
+
+  // These take `name`, which holds the values of `id`, from ONNX's order of axes to ours, and back.
+  std::string ToOurs(const std::string& name, ValueId id) const {
+    return Permuted(name, InverseOrder(OrderOf(id)));
   }
-  std::string ToTheirs(const std::string& x, const Shape& shape) const {
-    return Permuted(x, shape, {0, 3, 1, 2});
+  std::string ToTheirs(const std::string& name, ValueId id) const {
+    return Permuted(name, OrderOf(id));
   }
-  std::string Permuted(const std::string& x, const Shape& shape, const Shape& order) const {
-    return shape.size() == 4 ? out.Node("Transpose", {x}).Ints("perm", order).output() : x;
+  std::string Permuted(const std::string& name, const std::vector<int>& order) const {
+    if (std::ranges::is_sorted(order)) return name;
+    return out.Node("Transpose", {name}).Ints("perm", {order.begin(), order.end()}).output();
+  }
+  std::string Unsqueezed(const std::string& name, const Shape& axes) const {
+    return out.Node("Unsqueeze", {name, out.Ints("axes", axes)}).output();
+  }
+  std::string Reshaped(const std::string& name, const Shape& sample) const {
+    return out.Node("Reshape", {name, out.Ints("shape", Batched(0, sample))}).output();
   }
 
   OnnxWriter& out;
-  const Graph& model;
+  const ModelGraph& model;
   const Node& node;
   Names inputs;
 };
 
 std::string WriteWindowed(const Writing& w, const std::string& op) {
-  const Window window = WindowOf(w.in(), w.node.attributes);
+  const Window window = WindowOf(w.in(), w.node.attrs<WindowAttrs>());
   const WindowAxis &y = window.y, &x = window.x;
   OnnxWriter::NodeBuilder node = w.out.Node(op, w.inputs);
   node.Ints("kernel_shape", {y.kernel, x.kernel})
@@ -52,41 +58,70 @@ std::string WriteWindowed(const Writing& w, const std::string& op) {
       .Ints("pads", {y.before, x.before, y.after, x.after});
   if (op == "Conv")
     node.Ints("dilations", {y.dilation, x.dilation})
-        .Int("group", w.node.attributes.Int("groups", 1));
+        .Int("group", w.node.attrs<WindowAttrs>().groups);
   return node.output();
 }
 
 std::string WriteConvTranspose(const Writing& w) {
-  Shape pads = w.Pads();
+  const auto window = w.node.attrs<WindowAttrs>();
+  Shape pads(window.pads.begin(), window.pads.end());
   const Shape extra = {std::max<int64_t>(0, -pads[2]), std::max<int64_t>(0, -pads[3])};
   for (int i = 0; i < 2; ++i) pads[2 + i] += extra[i];
   return w.out.Node("ConvTranspose", w.inputs)
-      .Ints("kernel_shape", w.Pair("kernel", 1))
-      .Ints("strides", w.Pair("stride", 1))
+      .Ints("kernel_shape", {window.kernel[0], window.kernel[1]})
+      .Ints("strides", {window.stride[0], window.stride[1]})
       .Ints("pads", pads)
       .Ints("output_padding", extra)
       .output();
 }
 
+// Gemm takes only vectors. A quantized layer on anything else is written by the QDQ writer.
+std::string WriteDense(const Writing& w) {
+  if (w.in().size() == 2) return w.out.Node("Gemm", w.inputs).Int("transB", 1).output();
+  const std::string product =
+      w.out.Node("MatMul", {w.ToOurs(w.inputs[0], w.x()), w.Permuted(w.inputs[1], {1, 0})})
+          .output();
+  return w.ToTheirs(product, w.y());
+}
+
 std::string WriteClamp(const Writing& w) {
-  const Attributes& a = w.node.attributes;
-  if (IsReluOrRelu6(a) && !a.Has("high")) return w.out.Node("Relu", w.inputs).output();
-  const auto bound = [&](const char* name) {
-    return a.Has(name) ? w.out.Scalar(name, a.Float(name)) : "";
-  };
-  return w.out.Node("Clip", {w.inputs[0], bound("low"), bound("high")}).output();
+  const auto clamp = w.node.attrs<ClampAttrs>();
+  if (clamp.IsReluOrRelu6() && !clamp.has_high()) return w.out.Node("Relu", w.inputs).output();
+  return w.out
+      .Node("Clip", {w.inputs[0], clamp.has_low() ? w.out.Scalar("low", clamp.low) : "",
+                     clamp.has_high() ? w.out.Scalar("high", clamp.high) : ""})
+      .output();
 }
 
 std::string WriteBinary(const Writing& w, const std::string& op) {
   const auto input = [&](size_t i) {
-    return w.in(i).size() == 2 ? w.AgainstImage(w.inputs[i], {2, 3}) : w.inputs[i];
+    const ValueId id = w.node.inputs[i];
+    const Shape shape = w.model.shape(id), widened = WithRank(shape, w.result().size());
+    if (shape == widened) return w.inputs[i];
+    if (shape.size() == 2 && w.model.IsImage(w.y())) return w.Unsqueezed(w.inputs[i], {2, 3});
+    return w.ToTheirs(w.Reshaped(w.ToOurs(w.inputs[i], id), SampleShape(widened)), w.y());
   };
   return w.out.Node(op, {input(0), input(1)}).output();
 }
 
 std::string WritePerChannel(const Writing& w, const std::string& op, const std::string& x,
                             size_t input) {
-  return w.out.Node(op, {x, w.AgainstImage(w.inputs[input], {1, 2})}).output();
+  return w.out
+      .Node(op,
+            {x, w.model.IsImage(w.y()) ? w.Unsqueezed(w.inputs[input], {1, 2}) : w.inputs[input]})
+      .output();
+}
+
+// ONNX normalizes along the second axis.
+std::string WriteBatchNorm(const Writing& w) {
+  const Layout layout = w.ChannelAxis() == 1 ? Layout::kPlain : Layout::kChannelsLast;
+  const std::vector<int> order = ChannelsFirstOrder(layout, w.in().size());
+  Names inputs = w.inputs;
+  inputs[0] = w.Permuted(inputs[0], order);
+  return w.Permuted(w.out.Node("BatchNormalization", inputs)
+                        .Float("epsilon", Widen(w.node.attrs<BatchNormAttrs>().epsilon))
+                        .output(),
+                    InverseOrder(order));
 }
 
 std::string WriteGlobalPool(const Writing& w, const std::string& op) {
@@ -94,32 +129,43 @@ std::string WriteGlobalPool(const Writing& w, const std::string& op) {
 }
 
 std::string WriteMean(const Writing& w) {
-  const Shape ours = w.Pair("axes", 0);
-  if (w.in().size() == 4 && ours == Shape{1, 2})
+  const auto [first, last] = w.node.attrs<MeanAttrs>().axes;
+  if (w.model.IsImage(w.x()) && first == 1 && last == 2)
     return w.out.Node("GlobalAveragePool", w.inputs).output();
   Shape axes;
-  for (int64_t axis = ours[0]; axis <= ours[1]; ++axis)
-    axes.push_back(w.in().size() == 4 ? axis % 3 + 1 : axis);
+  for (int axis = first; axis <= last; ++axis) axes.push_back(w.Axis(axis));
   return w.out.Node("ReduceMean", w.inputs).Ints("axes", axes).output();
 }
 
+std::string WritePad(const Writing& w) {
+  const auto [top, left, bottom, right] = w.node.attrs<PadAttrs>().pads;
+  return w.out
+      .Node("Pad", {w.inputs[0], w.out.Ints("pads", {0, 0, top, left, 0, 0, bottom, right})})
+      .output();
+}
+
 std::string WriteReshape(const Writing& w) {
-  const std::string x = w.ToOurs(w.inputs[0], w.in());
-  return w.ToTheirs(
-      w.out.Node("Reshape", {x, w.out.Ints("shape", Batched(0, SampleShape(w.result())))}).output(),
-      w.result());
+  return w.ToTheirs(w.Reshaped(w.ToOurs(w.inputs[0], w.x()), SampleShape(w.result())), w.y());
+}
+
+std::string WriteSlice(const Writing& w) {
+  const auto [axis, begin, size] = w.node.attrs<SliceAttrs>();
+  return w.out
+      .Node("Slice", {w.inputs[0], w.out.Ints("starts", {begin}),
+                      w.out.Ints("ends", {begin + size}), w.out.Ints("axes", {w.Axis(axis)})})
+      .output();
 }
 
 std::string WriteTranspose(const Writing& w) {
-  const std::vector<int> order = AxisOrder(w.node);
-  return w.ToTheirs(w.out.Node("Transpose", {w.ToOurs(w.inputs[0], w.in())})
+  const std::vector<int> order = w.node.attrs<TransposeAttrs>().WithBatch();
+  return w.ToTheirs(w.out.Node("Transpose", {w.ToOurs(w.inputs[0], w.x())})
                         .Ints("perm", {order.begin(), order.end()})
                         .output(),
-                    w.result());
+                    w.y());
 }
 
 std::string WriteResize(const Writing& w) {
-  const auto alignment = static_cast<Alignment>(w.node.attributes.Int("alignment"));
+  const Alignment alignment = w.node.attrs<ResizeAttrs>().alignment;
   const Shape in = w.in(), out = w.result();
   // By scales where those are exact, since sizes would have to name the batch.
   const bool whole = out[1] % in[1] == 0 && out[2] % in[2] == 0;
@@ -152,7 +198,9 @@ OpWriter As(const std::string& op) {
 }
 
 OpWriter AlongChannels(const std::string& op) {
-  return [op](const Writing& w) { return w.out.Node(op, w.inputs).Int("axis", 1).output(); };
+  return [op](const Writing& w) {
+    return w.out.Node(op, w.inputs).Int("axis", w.ChannelAxis()).output();
+  };
 }
 
 OpWriter With(std::string (*write)(const Writing&, const std::string&), const std::string& op) {
@@ -161,25 +209,20 @@ OpWriter With(std::string (*write)(const Writing&, const std::string&), const st
 
 }  // namespace
 
-std::string WriteOp(OnnxWriter& out, const Graph& model, const Node& node, Names inputs) {
+std::string WriteOp(OnnxWriter& out, const ModelGraph& model, const Node& node, Names inputs) {
   using W = const Writing&;
   static const std::map<std::string, OpWriter> kWriters = {
       {"add", With(WriteBinary, "Add")},
       {"affine",
        [](W w) { return WritePerChannel(w, "Add", WritePerChannel(w, "Mul", w.inputs[0], 1), 2); }},
       {"avg_pool", With(WriteWindowed, "AveragePool")},
-      {"batch_norm",
-       [](W w) {
-         return w.out.Node("BatchNormalization", w.inputs)
-             .Float("epsilon", w.node.attributes.Float("epsilon"))
-             .output();
-       }},
+      {"batch_norm", WriteBatchNorm},
       {"bias", [](W w) { return WritePerChannel(w, "Add", w.inputs[0], 1); }},
       {"clamp", WriteClamp},
       {"concat", AlongChannels("Concat")},
       {"conv", With(WriteWindowed, "Conv")},
       {"conv_transpose", WriteConvTranspose},
-      {"dense", [](W w) { return w.out.Node("Gemm", w.inputs).Int("transB", 1).output(); }},
+      {"dense", WriteDense},
       {"dropout", [](W w) { return w.inputs[0]; }},
       {"flatten", WriteReshape},
       {"global_avg_pool", With(WriteGlobalPool, "GlobalAveragePool")},
@@ -189,24 +232,19 @@ std::string WriteOp(OnnxWriter& out, const Graph& model, const Node& node, Names
       {"leaky_relu",
        [](W w) {
          return w.out.Node("LeakyRelu", w.inputs)
-             .Float("alpha", w.node.attributes.Float("slope"))
+             .Float("alpha", Widen(w.node.attrs<LeakyReluAttrs>().slope))
              .output();
        }},
       {"max_pool", With(WriteWindowed, "MaxPool")},
       {"mean", WriteMean},
       {"mul", With(WriteBinary, "Mul")},
-      {"pad",
-       [](W w) {
-         return w.out
-             .Node("Pad", {w.inputs[0], w.out.Ints("pads", {0, 0, w.Pads()[0], w.Pads()[1], 0, 0,
-                                                            w.Pads()[2], w.Pads()[3]})})
-             .output();
-       }},
+      {"pad", WritePad},
       {"prelu", [](W w) { return WritePerChannel(w, "PRelu", w.inputs[0], 1); }},
       {"reshape", WriteReshape},
       {"resize_bilinear", WriteResize},
       {"resize_nearest", WriteResize},
       {"sigmoid", As("Sigmoid")},
+      {"slice", WriteSlice},
       {"softmax", AlongChannels("Softmax")},
       {"tanh", As("Tanh")},
       {"transpose", WriteTranspose}};
@@ -214,7 +252,7 @@ std::string WriteOp(OnnxWriter& out, const Graph& model, const Node& node, Names
   return kWriters.at(node.op)({out, model, node, std::move(inputs)});
 }
 
-std::string WriteFloatOp(OnnxWriter& out, const Graph& model, const TensorMap& tensors,
+std::string WriteFloatOp(OnnxWriter& out, const ModelGraph& model, const TensorMap& tensors,
                          const Node& node, absl::FunctionRef<std::string(ValueId)> read) {
   Names inputs;
   for (const ValueId id : node.inputs) {
@@ -223,9 +261,8 @@ std::string WriteFloatOp(OnnxWriter& out, const Graph& model, const TensorMap& t
       inputs.push_back(read(id));
     } else if (value.type.dtype == DType::kFloat32) {
       const Tensor& tensor = value.persistent() ? tensors.at(value.name) : value.data;
-      inputs.push_back(
-          out.Initializer(value.persistent() ? value.name : node.layer + "/constant",
-                          tensor.shape().size() == 4 ? Transposed(tensor, {0, 3, 1, 2}) : tensor));
+      inputs.push_back(out.Initializer(value.persistent() ? value.name : node.layer + "/constant",
+                                       ToChannelsFirst(tensor, value.layout)));
     }
   }
   return WriteOp(out, model, node, std::move(inputs));

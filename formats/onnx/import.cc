@@ -139,7 +139,8 @@ class GraphImporter {
     for (size_t i = 0; i < n.activations.size(); ++i) {
       const Activation* input = n.activations[i];
       if (i == 0 ? input == nullptr : input != nullptr && !among({"Concat"}))
-        return BadInput("only its first input may depend on the model's, and that one must.");
+        return BadInput(
+            "its first input must be an activation, and its other inputs must be constants.");
       if (input != nullptr && input->norm_axis != 0 && !among({"Clip", "Max", "Expand"}))
         return BadInput("it uses an L2 norm for other than normalizing.");
     }

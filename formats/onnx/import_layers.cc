@@ -19,40 +19,40 @@ absl::StatusOr<const Constant*> Weights(const Importing& n, size_t input, size_t
   return BadInput("its input %d must be constant weights with %d axes.", input + 1, rank);
 }
 
-// `count` numbers from `least` to 180.
-absl::StatusOr<std::vector<double>> Sizes(const Importing& n, const std::string& name, size_t count,
-                                          int64_t least, const Shape& otherwise = {}) {
-  const Shape sizes = n.attributes.Ints(name, otherwise.empty() ? Shape(count, least) : otherwise);
-  if (sizes.size() == count && std::ranges::min(sizes) >= least && std::ranges::max(sizes) <= 180)
-    return std::vector<double>(sizes.begin(), sizes.end());
-  return BadInput("its %s must be %d numbers from %d to 180.", name, count, least);
+// Numbers from `least` to 180.
+template <size_t kCount>
+absl::StatusOr<std::array<int, kCount>> Sizes(const Importing& n, const std::string& name,
+                                              int64_t least, const Shape& otherwise = {}) {
+  const Shape given = n.attributes.Ints(name, otherwise.empty() ? Shape(kCount, least) : otherwise);
+  if (given.size() != kCount || std::ranges::min(given) < least || std::ranges::max(given) > 180)
+    return BadInput("its %s must be %d numbers from %d to 180.", name, kCount, least);
+  std::array<int, kCount> sizes = {};
+  std::ranges::copy(given, sizes.begin());
+  return sizes;
 }
 
-absl::StatusOr<Attributes> WindowFor(const Importing& n, const Shape& kernel = {}) {
-  Attributes window;
-  for (const auto& [ours, theirs] :
-       {std::pair("kernel", "kernel_shape"), {"stride", "strides"}, {"dilation", "dilations"}}) {
-    ASSIGN_OR_RETURN(std::vector<double> sizes,
-                     Sizes(n, theirs, 2, 1, ours == std::string_view("kernel") ? kernel : Shape()));
-    window.Set(ours, std::move(sizes));
-  }
-  ASSIGN_OR_RETURN(std::vector<double> pads, Sizes(n, "pads", 4, 0));
+absl::StatusOr<WindowAttrs> WindowFor(const Importing& n, const Shape& kernel = {}) {
+  WindowAttrs window;
+  ASSIGN_OR_RETURN(window.kernel, Sizes<2>(n, "kernel_shape", 1, kernel));
+  ASSIGN_OR_RETURN(window.stride, Sizes<2>(n, "strides", 1));
+  ASSIGN_OR_RETURN(window.dilation, Sizes<2>(n, "dilations", 1));
+  ASSIGN_OR_RETURN(window.pads, Sizes<4>(n, "pads", 0));
   const std::string automatic = n.attributes.Text("auto_pad", "NOTSET");
-  if (automatic == "SAME_UPPER") return window.Set("same", {1});
-  if (automatic == "SAME_LOWER") {  // The odd pixel goes before.
-    const Shape& x = n.x().shape;
-    const Window upper = WindowOf({1, x[2], x[3], x[1]}, Attributes(window).Set("same", {1}));
-    const std::vector<int> lower = {upper.y.after, upper.x.after, upper.y.before, upper.x.before};
-    return window.Set("pads", {lower.begin(), lower.end()});
-  }
-  if (automatic != "NOTSET" && automatic != "VALID")
+  if (automatic == "NOTSET" || automatic == "VALID") return window;
+  if (automatic != "SAME_UPPER" && automatic != "SAME_LOWER")
     return BadInput("its auto_pad is none of ONNX's. Export it with pads.");
-  return window.Set("pads", std::move(pads));
+  window.pads = {};
+  window.same = true;
+  if (automatic == "SAME_UPPER") return window;
+  // The odd pixel goes before the image.
+  const Shape& x = n.x().shape;
+  const Window upper = WindowOf({1, x[2], x[3], x[1]}, window);
+  window.pads = {upper.y.after, upper.x.after, upper.y.before, upper.x.before};
+  window.same = false;
+  return window;
 }
 
-bool IsDilated(const Attributes& window) {
-  return window.entries().at("dilation") != std::vector<double>{1, 1};
-}
+bool IsDilated(const WindowAttrs& window) { return window.dilation != WindowAttrs().dilation; }
 
 ValueId WithBias(Importing& n, ValueId y, double factor = 1) {
   if (n.constant(2) == nullptr || !n.b.status().ok()) return y;
@@ -67,44 +67,43 @@ ValueId WithBias(Importing& n, ValueId y, double factor = 1) {
 absl::StatusOr<Activation> ImportConv(Importing& n) {
   ASSIGN_OR_RETURN(const Activation x, Image(n));
   ASSIGN_OR_RETURN(const Constant* w, Weights(n, 1, 4));
-  ASSIGN_OR_RETURN(const Attributes window, WindowFor(n, {w->shape[2], w->shape[3]}));
+  ASSIGN_OR_RETURN(const WindowAttrs window, WindowFor(n, {w->shape[2], w->shape[3]}));
   const auto groups =
       static_cast<int>(std::clamp<int64_t>(n.attributes.Int("group", 1), 1, 1 << 30));
   const ValueId y = n.b.Conv(x.id, {.filters = w->shape[0], .window = window, .groups = groups});
-  n.Provide(y, {Transposed(w->AsTensor(), {0, 2, 3, 1})});
+  n.Provide(y, {FromChannelsFirst(w->AsTensor(), Layout::kChannelsLast)});
   return n.Result(WithBias(n, y), x);
 }
 
 absl::StatusOr<Activation> ImportConvTranspose(Importing& n) {
   ASSIGN_OR_RETURN(const Activation x, Image(n));
   ASSIGN_OR_RETURN(const Constant* w, Weights(n, 1, 4));
-  ASSIGN_OR_RETURN(const Attributes window, WindowFor(n, {w->shape[2], w->shape[3]}));
-  ASSIGN_OR_RETURN(const std::vector<double> extra, Sizes(n, "output_padding", 2, 0));
+  ASSIGN_OR_RETURN(const WindowAttrs window, WindowFor(n, {w->shape[2], w->shape[3]}));
+  ASSIGN_OR_RETURN(const auto extra, Sizes<2>(n, "output_padding", 0));
   if (n.attributes.Int("group", 1) != 1 || IsDilated(window))
     return BadInput(
         "it has groups or a dilation, which LiteRT's transposed convolution lacks. Use a resize "
         "and a convolution.");
   const Shape wanted = n.attributes.Ints("output_shape");
-  std::vector<double> pads(4);
+  WindowAttrs ours = {.kernel = window.kernel, .stride = window.stride};
   for (size_t i = 0; i < 2; ++i) {
-    const double stride = window.Get("stride", 1, i), size = static_cast<double>(x.shape[2 + i]);
+    const double stride = window.stride[i], size = static_cast<double>(x.shape[2 + i]);
     const double out =
         wanted.size() >= 2 ? static_cast<double>(wanted[wanted.size() - 2 + i]) : size * stride;
-    const double total = (size - 1) * stride + extra[i] + window.Get("kernel", 1, i) - out;
+    const double total = (size - 1) * stride + extra[i] + window.kernel[i] - out;
     const bool computed =
         wanted.size() >= 2 || n.attributes.Text("auto_pad", "").starts_with("SAME");
-    pads[i] = !computed ? window.Get("pads", 0, i)
-                        : std::max(0.0, window.Has("same") ? std::floor(total / 2)
-                                                           : std::ceil(total / 2));
-    pads[2 + i] = (computed ? total - pads[i] : window.Get("pads", 0, 2 + i)) - extra[i];
-    if (pads[2 + i] <= -stride || pads[2 + i] > 180)
+    const double before =
+        !computed ? window.pads[i]
+                  : std::max(0.0, window.same ? std::floor(total / 2) : std::ceil(total / 2));
+    const double after = (computed ? total - before : window.pads[2 + i]) - extra[i];
+    if (after <= -stride || after > 180)
       return BadInput("its output is too far from the size that its stride gives.");
+    ours.pads[i] = static_cast<int>(before);
+    ours.pads[2 + i] = static_cast<int>(after);
   }
-  const ValueId y = n.b.ConvTranspose(x.id, {.filters = w->shape[1],
-                                             .window = {{"kernel", window.entries().at("kernel")},
-                                                        {"stride", window.entries().at("stride")},
-                                                        {"pads", pads}}});
-  n.Provide(y, {Transposed(w->AsTensor(), {0, 2, 3, 1})});
+  const ValueId y = n.b.ConvTranspose(x.id, {.filters = w->shape[1], .window = ours});
+  n.Provide(y, {FromChannelsFirst(w->AsTensor(), Layout::kChannelsLast)});
   return n.Result(WithBias(n, y), x);
 }
 
@@ -144,18 +143,18 @@ absl::StatusOr<Activation> ImportBatchNorm(Importing& n) {
 // Padding that counts towards an average is a pad op.
 absl::StatusOr<Activation> ImportPool(Importing& n) {
   ASSIGN_OR_RETURN(Activation x, Image(n));
-  ASSIGN_OR_RETURN(Attributes window, WindowFor(n));
+  ASSIGN_OR_RETURN(WindowAttrs window, WindowFor(n));
   if (IsDilated(window))
     return BadInput("it has a dilation, which no integer runtime's pooling has.");
   const Window w = WindowOf(n.b.graph().shape(x.id), window);
-  if (n.attributes.Int("ceil_mode", 0) != 0) window.Set("ceil", {1});
+  window.ceil = n.attributes.Int("ceil_mode", 0) != 0;
   const Window whole = WindowOf(n.b.graph().shape(x.id), window);
   if (n.attributes.Int("count_include_pad", 0) != 0 && w.padded()) {
     if (whole.output_pixels() != w.output_pixels())
       return BadInput("it has padding that counts, and ceil_mode. Leave one of them out.");
-    const std::vector<int> pads = {w.y.before, w.x.before, w.y.after, w.x.after};
-    ASSIGN_OR_RETURN(x, n.Result(n.b.Op("pad", {x.id}, {{"pads", {pads.begin(), pads.end()}}}), x));
-    window = {{"kernel", window.entries().at("kernel")}, {"stride", window.entries().at("stride")}};
+    const PadAttrs padding = {{w.y.before, w.x.before, w.y.after, w.x.after}};
+    ASSIGN_OR_RETURN(x, n.Result(n.b.Op("pad", {x.id}, padding), x));
+    window = {.kernel = window.kernel, .stride = window.stride};
   }
   return n.Result(n.b.Op(n.node.op_type() == "MaxPool" ? "max_pool" : "avg_pool", {x.id}, window),
                   x);

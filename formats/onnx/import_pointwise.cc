@@ -43,7 +43,7 @@ absl::StatusOr<Activation> WithConstant(Importing& n, const Activation& t, const
     return BadInput("it divides by a computed value, which integer runtimes cannot.");
   ASSIGN_OR_RETURN(const Activation x, AlongConstant(n, t, c));
   std::vector<float> values = c.Floats();
-  const Graph& g = n.b.graph();
+  const ModelGraph& g = n.b.graph();
   const bool after_weights =
       g.value(x.id).producer >= 0 && DefOf(g.producer(x.id)).quant == QuantRule::kWeighted;
   if (op == "Add" && after_weights && std::ssize(values) == n.b.Channels(x.id) &&
@@ -107,22 +107,22 @@ absl::StatusOr<Activation> ImportArithmetic(Importing& n) {
 
 // Clip, and Max or Min with one number.
 absl::StatusOr<Activation> ImportClamp(Importing& n) {
-  Attributes bounds;
+  ClampAttrs bounds;
   for (size_t i = 1; i < n.activations.size(); ++i) {
     const Constant* c = n.constant(i);
     if (n.activation(i) != nullptr || i > (n.node.op_type() == "Clip" ? 2 : 1) ||
         (c != nullptr && c->values.size() != 1))
       return BadInput("its bounds must be single constants.");
     if (c != nullptr && std::abs(c->values[0]) < 1e30)
-      bounds.Set(i == 2 || n.node.op_type() == "Min" ? "high" : "low", c->values);
+      (i == 2 || n.node.op_type() == "Min" ? bounds.high : bounds.low) =
+          static_cast<float>(c->values[0]);
   }
-  if (bounds.entries().empty()) return n.x();
+  if (!bounds.has_low() && !bounds.has_high()) return n.x();
   if (n.x().norm_axis != 0) {
-    if (!bounds.Has("high") && bounds.Get("low") <= 1e-4) return n.x();
+    if (!bounds.has_high() && bounds.low <= 1e-4) return n.x();
     return BadInput("it bounds an L2 norm by other than a tiny floor.");
   }
-  if (bounds.Get("low", -HUGE_VAL) > bounds.Get("high", HUGE_VAL))
-    return BadInput("its lower bound is above its upper one.");
+  if (bounds.low > bounds.high) return BadInput("its lower bound is above its upper one.");
   ASSIGN_OR_RETURN(const Activation x, n.Operand(n.x()));
   return n.Result(n.b.Op("clamp", {x.id}, bounds), x);
 }
@@ -165,7 +165,7 @@ void AddPointwiseImporters(Importers& importers) {
     const float slope = n.attributes.Float("alpha", 0.01F);
     if (!(slope >= 0 && slope <= 1))
       n.b.Fail(BadInput("its alpha is not from 0 to 1. Use a PReLU."));
-    return slope == 0 ? n.b.Relu(x) : n.b.Op("leaky_relu", {x}, {{"slope", {slope}}});
+    return slope == 0 ? n.b.Relu(x) : n.b.Op("leaky_relu", {x}, LeakyReluAttrs{slope});
   });
   importers["PRelu"] = [](Importing& n) {
     return n.constant(1) != nullptr ? PreluOf(n, *n.constant(1))

@@ -98,19 +98,18 @@ absl::StatusOr<Activation> ImportPad(Importing& n) {
       std::ranges::max(given) > 1000)
     return BadInput("its pads must be constants from 0 to 1000, two for each axis.");
   if (std::ranges::max(given) == 0) return n.x();
-  std::vector<double> before(rank), after(rank);
+  std::vector<int> before(rank), after(rank);
   for (size_t i = 0; i < axes.size(); ++i) {
     ASSIGN_OR_RETURN(const int axis, AxisIn(axes[i], rank));
-    before[axis] = static_cast<double>(given[i]);
-    after[axis] = static_cast<double>(given[axes.size() + i]);
+    before[axis] = static_cast<int>(given[i]);
+    after[axis] = static_cast<int>(given[axes.size() + i]);
   }
   ASSIGN_OR_RETURN(const Activation x,
                    WithChannelsAt(n, [&](int axis) { return before[axis] + after[axis] == 0; }));
-  return n.Result(
-      n.b.Op("pad", {x.id},
-             {{"pads",
-               {before[x.order[1]], before[x.order[2]], after[x.order[1]], after[x.order[2]]}}}),
-      x);
+  return n.Result(n.b.Op("pad", {x.id},
+                         PadAttrs{{before[x.order[1]], before[x.order[2]], after[x.order[1]],
+                                   after[x.order[2]]}}),
+                  x);
 }
 
 // Whether our resize along an axis reads the places that the node does.
@@ -180,7 +179,7 @@ absl::StatusOr<Activation> ImportResize(Importing& n) {
     }
     if (scales.size() < 2) continue;
     return n.Result(n.b.Op(mode == "nearest" ? "resize_nearest" : "resize_bilinear", {x.id},
-                           {{"scale", scales}, {"alignment", {static_cast<double>(alignment)}}}),
+                           ResizeAttrs{.scale = {scales[0], scales[1]}, .alignment = alignment}),
                     x);
   }
   return BadInput(
@@ -209,12 +208,11 @@ absl::StatusOr<Activation> ImportReduction(Importing& n) {
   AxisList order = n.x().order;
   if (pixels) std::stable_partition(order.begin() + 1, order.end(), reduced);
   ASSIGN_OR_RETURN(const Activation x, n.Operand(n.x(), order));
-  const auto first = static_cast<double>(std::ranges::find_if(order, reduced) - order.begin() +
-                                         (x.rank() == 3 ? 1 : 0));
-  Activation y = {pixels
-                      ? n.b.Op(mean ? "global_avg_pool" : "global_max_pool", {x.id})
-                      : n.b.Op("mean", {x.id},
-                               {{"axes", {first, first + static_cast<double>(axes.size()) - 1}}}),
+  const auto first = static_cast<int>(std::ranges::find_if(order, reduced) - order.begin() +
+                                      (x.rank() == 3 ? 1 : 0));
+  Activation y = {pixels ? n.b.Op(mean ? "global_avg_pool" : "global_max_pool", {x.id})
+                         : n.b.Op("mean", {x.id},
+                                  MeanAttrs{{first, first + static_cast<int>(axes.size()) - 1}}),
                   x.shape, order};
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
     y.shape[*axis] = 1;

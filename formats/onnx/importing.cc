@@ -27,7 +27,7 @@ Activation Importing::InOrder(const Activation& t, const AxisList& order) {
     if (const auto longest = std::ranges::max_element(shape);
         *longest > 1 && *longest == Elements(shape))
       *longest = -1;
-    return b.Op("reshape", {id}, {{"shape", {shape.begin() + 1, shape.end()}}});
+    return b.Op("reshape", {id}, ReshapeAttrs{SampleShape(shape)});
   };
   const auto longer_than_one = [&](AxisList axes) {
     std::erase_if(axes, [&](int axis) { return t.shape[axis] == 1; });
@@ -35,11 +35,11 @@ Activation Importing::InOrder(const Activation& t, const AxisList& order) {
   };
   ValueId id = t.id;
   if (longer_than_one(t.order) != longer_than_one(order)) {
-    std::vector<double> places(added_axes, 1);
+    std::vector<int> places(added_axes, 1);
     for (size_t i = 1; i < order.size(); ++i)
       places.push_back(
-          static_cast<double>(std::ranges::find(t.order, order[i]) - t.order.begin() + added_axes));
-    id = b.Op("transpose", {reshaped(id, t.order)}, {{"order", places}});
+          static_cast<int>(std::ranges::find(t.order, order[i]) - t.order.begin() + added_axes));
+    id = b.Op("transpose", {reshaped(id, t.order)}, TransposeAttrs{places});
   }
   return {reshaped(id, order), t.shape, order};
 }

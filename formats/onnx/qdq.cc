@@ -2,8 +2,6 @@
 
 #include "formats/onnx/export.h"
 #include "formats/onnx/export_ops.h"
-#include "graph/passes/lower.h"
-#include "quant/units.h"
 
 namespace octavo {
 namespace {
@@ -17,173 +15,198 @@ Tensor TransposedConvWeights(const Tensor& turned) {
   return weights;
 }
 
-// A value's codes, and what they stand for, are written only once a reader needs them.
+// A value's quantized and dequantized forms are written only once a reader needs them.
 class QdqWriter {
  public:
-  QdqWriter(const Graph& model, const TensorMap& tensors, const IntegerModel& integer,
-            const Target& target, int64_t batch)
-      : model_(model),
-        tensors_(tensors),
-        integer_(integer),
-        target_(target),
+  QdqWriter(const FrozenModel& frozen, int64_t batch)
+      : frozen_(frozen),
+        model_(frozen.model),
+        graph_(model_.graph()),
+        target_(model_.target()),
         out_(batch),
         // ONNX Runtime leaves an int8 tensor with two readers in float.
-        code_type_(target.symmetric ? DType::kInt8 : DType::kUint8) {}
+        storage_(target_.symmetric ? DType::kInt8 : DType::kUint8) {}
 
   absl::StatusOr<Exported> Run(DType io) && {
-    Input(integer_.real_input ? DType::kFloat32 : io);
-    for (const Unit& unit : Units(model_)) {
-      if (!IsLeftInFloat(*unit[0]) && DefOf(*unit[0]).quant == QuantRule::kWeighted) {
-        Weighted(unit);
+    for (const ValueId id : graph_.inputs())
+      Input(id, model_.IsReadInFloat(id) ? DType::kFloat32 : io);
+    for (const FusedLayer& layer : model_.layers()) {
+      if (layer.form == FusedLayer::kInteger && layer.rule() == QuantRule::kWeighted) {
+        Weighted(layer);
       } else {
-        InFloat(unit);
+        InFloat(layer);
       }
     }
-    for (const ValueId output : model_.outputs())
-      Output(output, integer_.form.codes.contains(output) ? io : DType::kFloat32);
+    for (const ValueId id : graph_.outputs())
+      Output(id, model_.SpecOf(id) != nullptr ? io : DType::kFloat32);
     return std::move(out_).Finish();
   }
 
  private:
-  Grid GridOf(ValueId id) const { return integer_.GridOf(integer_.form.codes.at(id)); }
+  Grid GridOf(ValueId id) const { return frozen_.grids.at(id); }
 
   Port PortOf(const std::string& name, ValueId id, DType dtype) const {
-    Port port = {name, {dtype, SampleShape(model_.shape(id))}};
+    Port port = {name, graph_.type(id).As(dtype)};
     if (dtype == DType::kFloat32) return port;
     port.scale = GridOf(id).scale;
     port.zero_point = static_cast<int>(GridOf(id).zero) - (dtype == DType::kInt8 ? kCodeOffset : 0);
     return port;
   }
 
-  // `op` is QuantizeLinear or DequantizeLinear, on the grid of `id`.
+  // `op` is QuantizeLinear or DequantizeLinear, with the scale and zero point of `id`.
   std::string Convert(const char* op, const std::string& x, ValueId id, DType dtype) {
     const Port port = PortOf("", id, dtype);
     const auto zero = static_cast<uint8_t>(port.zero_point);
-    out_.SetLayer(model_.value(id).producer < 0 ? kModelInput : model_.producer(id).layer);
+    out_.SetLayer(graph_.LayerOf(id));
     return out_
         .Node(op,
               {x, out_.Scalar("scale", port.scale), out_.Constant("zero", {{dtype, {}}, &zero})})
         .output();
   }
 
-  std::string Codes(ValueId id) {
-    if (!codes_.contains(id)) codes_[id] = Convert("QuantizeLinear", reals_.at(id), id, code_type_);
-    return codes_[id];
+  std::string Quantized(ValueId id) {
+    if (!quantized_.contains(id))
+      quantized_[id] = Convert("QuantizeLinear", reals_.at(id), id, storage_);
+    return quantized_[id];
   }
 
-  std::string Decoded(ValueId id) {
-    if (!integer_.form.codes.contains(id)) return reals_.at(id);
-    if (!decoded_.contains(id))
-      decoded_[id] = Convert("DequantizeLinear", Codes(id), id, code_type_);
-    return decoded_[id];
+  std::string Dequantized(ValueId id) {
+    if (model_.SpecOf(id) == nullptr) return reals_.at(id);
+    if (!dequantized_.contains(id))
+      dequantized_[id] = Convert("DequantizeLinear", Quantized(id), id, storage_);
+    return dequantized_[id];
+  }
+
+  // `x`, rounded to the scale and zero point of `id`.
+  std::string Rounded(const std::string& x, ValueId id) {
+    return Convert("DequantizeLinear", Convert("QuantizeLinear", x, id, storage_), id, storage_);
   }
 
   // A value as a float layer reads it.
   std::string Real(ValueId id) {
-    return model_.value(id).producer < 0 || IsLeftInFloat(model_.producer(id)) ? reals_.at(id)
-                                                                               : Decoded(id);
+    return graph_.value(id).producer < 0 || model_.IsMadeInFloat(id) ? reals_.at(id)
+                                                                     : Dequantized(id);
   }
 
-  void Input(DType dtype) {
-    const ValueId id = model_.Find(kModelInput);
-    const std::string name = out_.AddInput(PortOf(kModelInput, id, dtype));
-    (dtype == code_type_ ? codes_ : reals_)[id] =
-        dtype == code_type_ || dtype == DType::kFloat32
+  void Input(ValueId id, DType dtype) {
+    const std::string name =
+        out_.AddInput(PortOf(graph_.value(id).name, id, dtype), graph_.layout(id));
+    (dtype == storage_ ? quantized_ : reals_)[id] =
+        dtype == storage_ || dtype == DType::kFloat32
             ? name
             : Convert("DequantizeLinear", name, id, dtype);
   }
 
   void Output(ValueId id, DType dtype) {
-    const std::string name = dtype == code_type_ ? Codes(id)
+    const std::string name = dtype == storage_ ? Quantized(id)
                              : dtype == DType::kFloat32
-                                 ? Decoded(id)
-                                 : Convert("QuantizeLinear", Decoded(id), id, dtype);
-    out_.AddOutput(name, PortOf("output", id, dtype));
+                                 ? Dequantized(id)
+                                 : Convert("QuantizeLinear", Dequantized(id), id, dtype);
+    out_.AddOutput(name, PortOf("output", id, dtype), graph_.layout(id));
   }
 
-  void InFloat(const Unit& unit) {
-    for (const Node* node : unit) {
-      const ValueId x = node->inputs[0], y = node->outputs[0];
-      reals_[y] = WriteFloatOp(out_, model_, tensors_, *node, [&](ValueId id) {
-        return IsLeftInFloat(*node) ? Real(id) : Decoded(id);
-      });
+  void InFloat(const FusedLayer& layer) {
+    const bool is_float = layer.form == FusedLayer::kFloat;
+    for (const Node& node : layer.ops) {
+      const ValueId x = node.inputs[0], y = node.outputs[0];
+      reals_[y] = WriteFloatOp(out_, graph_, frozen_.tensors, node,
+                               [&](ValueId id) { return is_float ? Real(id) : Dequantized(id); });
       // ONNX Runtime would quantize a float layer that stands right between two roundings.
-      if (DefOf(*node).quant == QuantRule::kWeighted && !target_.symmetric)
+      if (DefOf(node).quant == QuantRule::kWeighted && !target_.symmetric)
         reals_[y] = out_.Node("Sum", {reals_[y]}).output();
-      if (node->op == "dropout" && !IsLeftInFloat(*node))
-        std::tie(codes_[y], decoded_[y]) = std::pair(Codes(x), Decoded(x));
+      if (node.op == "dropout" && !is_float)
+        std::tie(quantized_[y], dequantized_[y]) = std::pair(Quantized(x), Dequantized(x));
     }
   }
 
   // With one scale, or one for each index along `axis`.
-  std::string Dequantized(const std::string& part, const Tensor& codes, const Tensor& scales,
-                          int axis) {
+  std::string DequantizedConstant(const std::string& part, const Tensor& values,
+                                  const Tensor& scales, int axis) {
     return out_
         .Node("DequantizeLinear",
-              {out_.Constant(part, codes), out_.Constant(part + "_scale", scales),
-               out_.Constant(part + "_zero", Tensor(scales.type().As(codes.type().dtype)))})
+              {out_.Constant(part, values), out_.Constant(part + "_scale", scales),
+               out_.Constant(part + "_zero", Tensor(scales.type().As(values.type().dtype)))})
         .Int("axis", axis)
         .output();
   }
 
-  std::string Weights(const Node& node, const IntegerForm::Filters& filters) {
-    const Tensor &codes = integer_.constants[filters.codes],
-                 &scales = integer_.constants[filters.scales];
+  std::string Weights(const Node& node, const QuantizedWeights& weights) {
     if (node.op != "conv_transpose")
-      return Dequantized("weight", node.op == "conv" ? Transposed(codes, {0, 3, 1, 2}) : codes,
-                         scales, 0);
-    return Dequantized("weight", TransposedConvWeights(codes),
-                       target_.symmetric ? Tensor({DType::kFloat32, {}}, scales.data()) : scales,
-                       1);
+      return DequantizedConstant("weight",
+                                 ToChannelsFirst(weights.values, graph_.layout(node.inputs[1])),
+                                 weights.scales, 0);
+    return DequantizedConstant(
+        "weight", TransposedConvWeights(weights.values),
+        target_.symmetric ? Tensor({DType::kFloat32, {}}, weights.scales.data()) : weights.scales,
+        1);
   }
 
-  std::string Bias(const Node& node, const IntegerForm::Filters& filters) {
-    const Tensor& codes = integer_.constants[filters.bias_codes];
-    Tensor units = integer_.constants[filters.scales];
-    for (float& unit : units.values<float>()) unit *= GridOf(node.inputs[0]).scale;
-    if (!target_.symmetric) return Dequantized("bias", codes, units, 0);
-    std::ranges::transform(codes.values<int32_t>(), units.values<float>(),
-                           units.values<float>().begin(),
-                           [](int32_t code, float unit) { return Widen(code) * unit; });
-    return out_.Constant("bias", units);
+  std::string Bias(const Node& node, const QuantizedWeights& weights) {
+    Tensor scales = weights.scales;
+    for (float& scale : scales.values<float>()) scale *= GridOf(node.inputs[0]).scale;
+    if (!target_.symmetric) return DequantizedConstant("bias", weights.bias, scales, 0);
+    std::ranges::transform(weights.bias.values<int32_t>(), scales.values<float>(),
+                           scales.values<float>().begin(),
+                           [](int32_t value, float scale) { return Widen(value) * scale; });
+    return out_.Constant("bias", scales);
   }
 
-  void Weighted(const Unit& unit) {
-    const Node &first = *unit[0], &last = *unit.back();
-    const ValueId y = last.outputs[0];
-    const IntegerForm::Filters& filters = integer_.form.filters.at(y);
-    const std::string x = Decoded(first.inputs[0]);
+  // Runtimes fuse a bias only into Gemm, which takes a matrix. So the input's rows become one, and
+  // the output is reshaped after it is rounded.
+  std::string DenseOnRows(const FusedLayer& layer, const std::string& x) {
+    const Node& dense = layer.first();
+    const QuantizedWeights& weights = frozen_.weights.at(layer.output());
+    const auto reshaped = [&](const std::string& name, const Shape& shape) {
+      return out_.Node("Reshape", {name, out_.Ints("shape", shape)}).output();
+    };
+    const std::string rows =
+        Rounded(reshaped(x, {-1, graph_.type(dense.inputs[0]).columns()}), dense.inputs[0]);
+    out_.SetLayer(layer.name());
+    const std::string product =
+        out_.Node("Gemm", {rows, Weights(dense, weights), Bias(dense, weights)})
+            .Int("transB", 1)
+            .output();
+    return reshaped(Rounded(product, layer.output()),
+                    Batched(-1, SampleShape(graph_.shape(layer.output()))));
+  }
+
+  void Weighted(const FusedLayer& layer) {
+    const Node& first = layer.first();
+    const ValueId y = layer.output();
+    const QuantizedWeights& weights = frozen_.weights.at(y);
+    const std::string x = Dequantized(first.inputs[0]);
     out_.SetLayer(first.layer);
-    reals_[y] = WriteOp(out_, model_, first, {x, Weights(first, filters), Bias(first, filters)});
-    if (DefOf(last).quant != QuantRule::kClamp) return;
-    // ONNX Runtime fuses a layer only with a QuantizeLinear right behind it, whose ends most often
-    // clamp already.
+    reals_[y] =
+        first.op == "dense" && graph_.shape(y).size() > 2
+            ? DenseOnRows(layer, x)
+            : WriteOp(out_, graph_, first, {x, Weights(first, weights), Bias(first, weights)});
+    if (!layer.has_activation()) return;
+    // ONNX Runtime fuses a layer only with a QuantizeLinear right behind it. Most often that
+    // saturates where the activation would clamp.
     if (!target_.symmetric) {
-      const auto end = [&](const char* bound, float otherwise) {
-        return Quantize(last.attributes.Float(bound, otherwise), GridOf(y));
-      };
-      if (end("low", -kInfinity) == 0 && end("high", kInfinity) == kMaxCode) return;
-      reals_[y] = Convert("DequantizeLinear", Convert("QuantizeLinear", reals_[y], y, code_type_),
-                          y, code_type_);
+      const QuantSpec& spec = *model_.SpecOf(y);
+      if (Quantize(layer.activation().low, GridOf(y)) == spec.min &&
+          Quantize(layer.activation().high, GridOf(y)) == spec.max)
+        return;
+      reals_[y] = Rounded(reals_[y], y);
     }
-    reals_[y] = WriteOp(out_, model_, last, {reals_[y]});
+    reals_[y] = WriteOp(out_, graph_, layer.ops.back(), {reals_[y]});
   }
 
-  const Graph& model_;
-  const TensorMap& tensors_;
-  const IntegerModel& integer_;
+  const FrozenModel& frozen_;
+  const QuantizedModel& model_;
+  const ModelGraph& graph_;
   const Target& target_;
   OnnxWriter out_;
-  DType code_type_;
-  std::map<ValueId, std::string> reals_, codes_, decoded_;  // The first are not yet rounded.
+  DType storage_;
+  std::map<ValueId, std::string> reals_;  // Before they are rounded.
+  std::map<ValueId, std::string> quantized_, dequantized_;
 };
 
 }  // namespace
 
-absl::StatusOr<Exported> ExportQdq(const Graph& model, const TensorMap& tensors,
-                                   const IntegerModel& integer, const Target& target, DType io,
-                                   int64_t batch) {
-  return QdqWriter(model, tensors, integer, target, batch).Run(io);
+absl::StatusOr<Exported> ExportQdq(const FrozenModel& frozen, DType io, int64_t batch) {
+  return QdqWriter(frozen, batch).Run(io);
 }
 
 }  // namespace octavo

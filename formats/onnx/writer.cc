@@ -49,11 +49,19 @@ OnnxWriter::NodeBuilder& OnnxWriter::NodeBuilder::Text(const std::string& name,
 }
 
 OnnxWriter::OnnxWriter(int64_t batch) : batch_(batch) {
-  // The first with HardSwish.
-  model_.set_ir_version(7);
-  model_.add_opset_import()->set_version(14);
+  constexpr int64_t kFirstWithHardSwish = 14;
+  model_.add_opset_import();
+  RequireOpset(kFirstWithHardSwish);
   model_.set_producer_name("octavo");
   model_.mutable_graph()->set_name("main");
+}
+
+// Up to version 17, every op that octavo writes keeps its inputs and attributes.
+void OnnxWriter::RequireOpset(int64_t version) {
+  OCTAVO_CHECK(version <= 17);
+  onnx::OperatorSetIdProto& opset = *model_.mutable_opset_import(0);
+  opset.set_version(std::max(opset.version(), version));
+  model_.set_ir_version(opset.version() < 15 ? 7 : 8);
 }
 
 std::string OnnxWriter::Unique(const std::string& name) {
@@ -80,11 +88,10 @@ std::string OnnxWriter::Initializer(const std::string& name, const Tensor& tenso
   return proto.name();
 }
 
-Port OnnxWriter::Declare(Port port, onnx::ValueInfoProto& info) const {
-  const Shape sample = port.type.shape;
-  port.layout = sample.size() == 3 ? "NCHW" : "NC";
-  port.type.shape = Batched(batch_ == 0 ? -1 : batch_,
-                            sample.size() == 3 ? Shape{sample[2], sample[0], sample[1]} : sample);
+Port OnnxWriter::Declare(Port port, Layout layout, onnx::ValueInfoProto& info) const {
+  port.layout = LayoutName(port.type.shape.size(), layout, /*channels_first=*/true);
+  port.type.shape = ChannelsFirst(port.type.shape, layout);
+  port.type.shape[0] = batch_ == 0 ? -1 : batch_;
   info.set_name(port.name);
   onnx::TypeProto::Tensor& type = *info.mutable_type()->mutable_tensor_type();
   type.set_elem_type(OnnxType(port.type.dtype));
@@ -94,20 +101,21 @@ Port OnnxWriter::Declare(Port port, onnx::ValueInfoProto& info) const {
   return port;
 }
 
-std::string OnnxWriter::AddInput(Port port) {
+std::string OnnxWriter::AddInput(Port port, Layout layout) {
   port.name = Unique(port.name);
   return exported_.inputs
-      .emplace_back(Declare(std::move(port), *model_.mutable_graph()->add_input()))
+      .emplace_back(Declare(std::move(port), layout, *model_.mutable_graph()->add_input()))
       .name;
 }
 
-void OnnxWriter::AddOutput(const std::string& value, Port port) {
+void OnnxWriter::AddOutput(const std::string& value, Port port, Layout layout) {
   port.name = Unique(port.name);
   for (onnx::NodeProto& node : *model_.mutable_graph()->mutable_node()) {
     std::ranges::replace(*node.mutable_input(), value, port.name);
     std::ranges::replace(*node.mutable_output(), value, port.name);
   }
-  exported_.outputs.push_back(Declare(std::move(port), *model_.mutable_graph()->add_output()));
+  exported_.outputs.push_back(
+      Declare(std::move(port), layout, *model_.mutable_graph()->add_output()));
 }
 
 absl::StatusOr<Exported> OnnxWriter::Finish() && {

@@ -28,6 +28,9 @@ class OnnxWriter {
   // `batch` is 0 for any size.
   explicit OnnxWriter(int64_t batch);
 
+  // For an op that a later version of ONNX has brought.
+  void RequireOpset(int64_t version);
+
   // New values are named after this layer.
   void SetLayer(const std::string& layer) { layer_ = layer; }
 
@@ -44,15 +47,15 @@ class OnnxWriter {
     return Constant(part, {{DType::kFloat32, {}}, &value});
   }
 
-  // The shapes are those of one sample, in NHWC. An output must be a node's.
-  std::string AddInput(Port port);
-  void AddOutput(const std::string& value, Port port);
+  // The shapes and layouts are those of the model's values. An output must be a node's.
+  std::string AddInput(Port port, Layout layout);
+  void AddOutput(const std::string& value, Port port, Layout layout);
 
   absl::StatusOr<Exported> Finish() &&;
 
  private:
   std::string Unique(const std::string& name);
-  Port Declare(Port port, onnx::ValueInfoProto& info) const;
+  Port Declare(Port port, Layout layout, onnx::ValueInfoProto& info) const;
 
   int64_t batch_;
   onnx::ModelProto model_;

@@ -23,11 +23,11 @@ int TfliteFile::AddTensor(TfliteTensor tensor, std::string_view data) {
         builder_.CreateVector(reinterpret_cast<const uint8_t*>(data.data()), data.size());
     buffers_.push_back(tflite::CreateBuffer(builder_, bytes));
   }
-  flatbuffers::Offset<tflite::Quantization> quantization;
+  flatbuffers::Offset<tflite::QuantizationParameters> quantization;
   if (!tensor.scales.empty()) {
     const std::vector<int64_t> zero_points(tensor.scales.size(), tensor.zero_point);
-    quantization =
-        tflite::CreateQuantizationDirect(builder_, &tensor.scales, &zero_points, tensor.axis);
+    quantization = tflite::CreateQuantizationParametersDirect(builder_, &tensor.scales,
+                                                              &zero_points, tensor.axis);
   }
   const std::vector<int32_t> shape(tensor.type.shape.begin(), tensor.type.shape.end());
   tensors_.push_back(tflite::CreateTensorDirect(builder_, &shape, TypeCode(tensor.type.dtype),

@@ -25,7 +25,7 @@ inline constexpr TfliteOp kAdd = {0, 2}, kAveragePool = {1, 2}, kConcatenation =
                           kMul = {18, 2}, kRelu = {19, 2}, kRelu6 = {21, 2}, kReshape = {22, 1},
                           kResizeBilinear = {23, 2}, kSoftmax = {25, 2}, kTanh = {28, 2},
                           kPad = {34, 2}, kTranspose = {39, 2}, kMean = {40, 2}, kPrelu = {54, 1},
-                          kMaximum = {55, 2}, kMinimum = {57, 2}, kPadWithValue = {60, 2},
+                          kMaximum = {55, 2}, kMinimum = {57, 2}, kPadV2 = {60, 2},
                           kSlice = {65, 2}, kTransposeConv = {67, 3}, kResizeNearest = {97, 2},
                           kLeakyRelu = {98, 1}, kQuantize = {114, 1}, kHardSwish = {117, 1};
 }  // namespace tflite
@@ -54,9 +54,9 @@ class TfliteFile {
                    flatbuffers::Offset<Options> options = 0) {
     const uint32_t code = codes_.emplace(op, codes_.size()).first->second;
     const std::vector<int32_t> outputs = {output};
-    operators_.push_back(tflite::CreateOperatorDirect(builder_, code, &inputs, &outputs,
-                                                      tflite::OptionsTraits<Options>::enum_value,
-                                                      options.Union()));
+    operators_.push_back(tflite::CreateOperatorDirect(
+        builder_, code, &inputs, &outputs, tflite::BuiltinOptionsTraits<Options>::enum_value,
+        options.Union()));
   }
 
   std::string Finish(const std::vector<int32_t>& inputs, const std::vector<int32_t>& outputs);

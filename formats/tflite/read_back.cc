@@ -16,7 +16,7 @@ bool IsAmong(TfliteOp op, std::initializer_list<TfliteOp> ops) {
 
 // Each of these returns the rule that is broken, or null.
 const char* BrokenByTensor(const tflite::Tensor& tensor, const Target& target) {
-  const tflite::Quantization* grid = tensor.quantization();
+  const tflite::QuantizationParameters* grid = tensor.quantization();
   const auto is_sound = [](float scale) { return std::isfinite(scale) && scale > 0; };
   if (grid == nullptr ? tensor.type() == tflite::TensorType::INT8
                       : !std::all_of(grid->scale()->begin(), grid->scale()->end(), is_sound))
@@ -32,7 +32,7 @@ const char* BrokenByTensor(const tflite::Tensor& tensor, const Target& target) {
 const char* BrokenByOperator(TfliteOp op, const Tensors& activations, const Target& target) {
   using namespace tflite;  // NOLINT(google-build-using-namespace): for the operators' names.
   const auto grid_of = [](const tflite::Tensor* tensor) {
-    const Quantization* grid = tensor->quantization();
+    const QuantizationParameters* grid = tensor->quantization();
     return grid == nullptr ? std::pair(0.0F, int64_t{0})
                            : std::pair(grid->scale()->Get(0), grid->zero_point()->Get(0));
   };
@@ -40,11 +40,11 @@ const char* BrokenByOperator(TfliteOp op, const Tensors& activations, const Targ
     return grid_of(tensor) == grid_of(activations[0]);
   });
   if (!one_grid &&
-      IsAmong(op, {kAveragePool, kConcatenation, kMaxPool, kMaximum, kMinimum, kPad, kPadWithValue,
+      IsAmong(op, {kAveragePool, kConcatenation, kMaxPool, kMaximum, kMinimum, kPad, kPadV2,
                    kReshape, kResizeBilinear, kResizeNearest, kSlice, kTranspose}))
-    return "an operator that moves values keeps their grid";
+    return "an operator that moves values keeps their scale and zero point";
   const bool leaves_chip =
-      IsAmong(op, {kDequantize, kHardSwish, kLeakyRelu, kPadWithValue}) || op.version > 3;
+      IsAmong(op, {kDequantize, kHardSwish, kLeakyRelu, kPadV2}) || op.version > 3;
   return target.edge_tpu && leaves_chip ? "the compiler knows every operator and version" : nullptr;
 }
 
@@ -66,8 +66,9 @@ absl::Status CheckTflite(const std::string& file, const Target& target) {
       if (graph.tensors()->Get(input)->buffer() == 0)
         activations.push_back(graph.tensors()->Get(input));
     }
-    const tflite::OperatorCode& code = *model.codes()->Get(op->code_index());
-    if (const char* rule = BrokenByOperator({code.code(), code.version()}, activations, target))
+    const tflite::OperatorCode& code = *model.operator_codes()->Get(op->opcode_index());
+    if (const char* rule =
+            BrokenByOperator({code.builtin_code(), code.version()}, activations, target))
       return BreaksRule(target, activations[0]->name()->str(), rule);
   }
   return absl::OkStatus();

@@ -3,8 +3,6 @@
 #include <cfloat>
 
 #include "absl/strings/str_cat.h"
-#include "base/status.h"
-#include "graph/ops/op.h"
 
 namespace octavo {
 
@@ -14,22 +12,23 @@ std::string TfliteTensors::Name(const std::string& part) {
   return name;
 }
 
-int TfliteTensors::OnGridOf(ValueId codes, const Shape& shape, const std::string& part,
-                            DType dtype) {
-  if (g_.type(codes).dtype == DType::kFloat32) dtype = DType::kFloat32;
-  TfliteTensor tensor = {Name(part), {dtype, shape}};
-  if (dtype != DType::kFloat32) {
-    const Grid grid = model_.GridOf(codes);
-    tensor.scales = {grid.scale};
-    tensor.zero_point = static_cast<int>(grid.zero) - (dtype == DType::kInt8 ? kCodeOffset : 0);
-  }
-  return file_.AddTensor(std::move(tensor));
+int TfliteTensors::NewLike(TfliteValue value, const Shape& shape, const std::string& part,
+                           DType dtype) {
+  if (value.is_float || dtype == DType::kFloat32)
+    return file_.AddTensor({Name(part), {DType::kFloat32, shape}});
+  return NewQuantized(frozen_.grids.at(value.id), shape, part, dtype);
 }
 
-int TfliteTensors::CodeLike(int like, int code, const std::string& part) {
+int TfliteTensors::NewQuantized(Grid grid, const Shape& shape, const std::string& part,
+                                DType dtype) {
+  const int zero_point = static_cast<int>(grid.zero) - (dtype == DType::kInt8 ? kCodeOffset : 0);
+  return file_.AddTensor({Name(part), {dtype, shape}, {grid.scale}, zero_point});
+}
+
+int TfliteTensors::ScalarLike(int like, int quantized, const std::string& part) {
   const TfliteTensor other = file_.tensor(like);
   return file_.AddTensor({Name(part), {DType::kInt8, {1}}, other.scales, other.zero_point},
-                         std::string(1, static_cast<char>(code - kCodeOffset)));
+                         std::string(1, static_cast<char>(quantized - kCodeOffset)));
 }
 
 int TfliteTensors::Ints(const std::string& part, const Shape& shape, const Shape& values) {
@@ -38,53 +37,55 @@ int TfliteTensors::Ints(const std::string& part, const Shape& shape, const Shape
   return file_.AddTensor({Name(part), ints.type()}, ints.bytes());
 }
 
-ValueId TfliteTensors::Viewed(ValueId codes) const {
-  while (ComesFrom(codes, kView)) codes = g_.producer(codes).inputs[0];
-  return codes;
-}
-
-int TfliteTensors::Get(ValueId codes, const Shape& shape) {
-  codes = Viewed(codes);
-  if (!tensors_.contains(codes)) Transpose(g_.producer(codes));
-  const int x = tensors_.at(codes);
+int TfliteTensors::Get(TfliteValue value, const Shape& shape) {
+  value = Original(value);
+  if (!tensors_.contains(value)) WriteTranspose(value);
+  const int x = tensors_.at(value);
   if (file_.tensor(x).type.shape == shape) return x;
   const std::vector<int32_t> sizes(shape.begin(), shape.end());
-  const int y = OnGridOf(codes, shape, "reshaped");
+  const int y = NewLike(value, shape, "reshaped");
   file_.AddOperator(tflite::kReshape, {x, Ints("shape", shape)}, y,
                     tflite::CreateReshapeOptionsDirect(file_.builder(), &sizes));
   return y;
 }
 
-void TfliteTensors::Transpose(const Node& node) {
-  OCTAVO_CHECK(node.op == "transpose");  // Any other op lacks its exporter.
-  const std::vector<int> order = AxisOrder(node);
-  const std::vector<int32_t> inputs = {Get(node.inputs[0]),
-                                       Ints("order", {order.begin(), order.end()})};
-  file_.AddOperator(tflite::kTranspose, inputs, Define(node.outputs[0]));
+const Node* TfliteTensors::TransposeOf(TfliteValue value) const {
+  const auto entry = transposes_.find(Original(value));
+  return entry == transposes_.end() ? nullptr : entry->second;
 }
 
-int TfliteTensors::Padded(ValueId codes, const Shape& pads, bool lowest) {
-  Shape shape = AsImages(g_.shape(codes));
-  const int x = Get(codes, shape);
-  std::vector<int32_t> inputs = {
-      x, Ints("padding", {4, 2}, {0, 0, pads[0], pads[1], pads[2], pads[3], 0, 0})};
+void TfliteTensors::WriteTranspose(TfliteValue value) {
+  const Node& node = *transposes_.at(value);
+  const std::vector<int> order = node.attrs<TransposeAttrs>().WithBatch();
+  const std::vector<int32_t> inputs = {Get({node.inputs[0], value.is_float}),
+                                       Ints("order", {order.begin(), order.end()})};
+  file_.AddOperator(tflite::kTranspose.From(order.size() > 4 ? 4 : 2), inputs, Define(value));
+}
+
+int TfliteTensors::Padded(TfliteValue value, const std::array<int, 4>& pads, bool lowest) {
+  const auto [top, left, bottom, right] = pads;
+  Shape shape = AsImages(ShapeOf(value.id));
+  const int x = Get(value, shape);
+  std::vector<int32_t> inputs = {x,
+                                 Ints("padding", {4, 2}, {0, 0, top, bottom, left, right, 0, 0})};
   if (lowest && file_.tensor(x).zero_point != INT8_MIN)
-    inputs.push_back(file_.tensor(x).scales.empty() ? Floats("lowest", FloatVector({-FLT_MAX}))
-                                                    : CodeLike(x, 0, "lowest"));
-  shape[1] += pads[0] + pads[1];
-  shape[2] += pads[2] + pads[3];
-  const int y = OnGridOf(codes, shape, "padded");
-  file_.AddOperator(inputs.size() == 2 ? tflite::kPad : tflite::kPadWithValue, inputs, y);
+    inputs.push_back(value.is_float ? Floats("lowest", FloatVector({-FLT_MAX}))
+                                    : ScalarLike(x, 0, "lowest"));
+  shape[1] += top + bottom;
+  shape[2] += left + right;
+  const int y = NewLike(value, shape, "padded");
+  file_.AddOperator(inputs.size() == 2 ? tflite::kPad : tflite::kPadV2, inputs, y);
   return y;
 }
 
-std::pair<int, tflite::Padding> TfliteTensors::UnderWindow(ValueId codes, const Window& w,
+std::pair<int, tflite::Padding> TfliteTensors::UnderWindow(TfliteValue value, const Window& window,
                                                            bool lowest) {
-  if (w.padded() && !w.IsSafelySame())
-    return {Padded(codes, {w.y.before, w.y.after, w.x.before, w.x.after}, lowest),
-            tflite::Padding::VALID};
-  return {Get(codes, AsImages(g_.shape(codes))),
-          w.padded() ? tflite::Padding::SAME : tflite::Padding::VALID};
+  if (window.padded() && !window.IsSafelySame())
+    return {
+        Padded(value, {window.y.before, window.x.before, window.y.after, window.x.after}, lowest),
+        tflite::Padding::VALID};
+  return {Get(value, AsImages(ShapeOf(value.id))),
+          window.padded() ? tflite::Padding::SAME : tflite::Padding::VALID};
 }
 
 }  // namespace octavo

@@ -1,30 +1,43 @@
-// The tensors of a .tflite file that stand for the integer model's codes.
+// The tensors of a .tflite file that hold a model's values.
 #pragma once
 
 #include <map>
 
 #include "formats/tflite/file.h"
-#include "graph/ops/op.h"
 #include "kernels/portable/window.h"
-#include "quant/integer_model.h"
+#include "quant/frozen_model.h"
 
 namespace octavo {
 
-// A tensor is made only once a reader needs it, and reshaped only if a reader needs that.
+// A value of the model in one of its two forms. It has both where a float layer meets an integer
+// one.
+struct TfliteValue {
+  ValueId id;
+  bool is_float;
+  auto operator<=>(const TfliteValue&) const = default;
+};
+
+// Reshapes and transposes are written only once a reader needs them, since many readers do not.
 class TfliteTensors {
  public:
-  explicit TfliteTensors(const IntegerModel& model) : model_(model), g_(model.graph) {}
+  TfliteTensors(const FrozenModel& frozen, int64_t batch) : frozen_(frozen), batch_(batch) {}
 
   TfliteFile& file() { return file_; }
   // New tensors are named after this layer.
   void SetLayer(const std::string& layer) { layer_ = layer; }
   std::string Name(const std::string& part = "");
+  // With the export's batch.
+  Shape ShapeOf(ValueId id) const {
+    return Batched(batch_, SampleShape(frozen_.model.graph().shape(id)));
+  }
 
-  // A new activation on the grid of `codes`, or a float32 one if they are real values.
-  int OnGridOf(ValueId codes, const Shape& shape, const std::string& part = "",
-               DType dtype = DType::kInt8);
-  // A constant of one code, on the grid of the tensor `like`.
-  int CodeLike(int like, int code, const std::string& part);
+  // A new activation with the scale and zero point of `value`, if that is not a float one.
+  int NewLike(TfliteValue value, const Shape& shape, const std::string& part = "",
+              DType dtype = DType::kInt8);
+  int NewQuantized(Grid grid, const Shape& shape, const std::string& part = "",
+                   DType dtype = DType::kInt8);
+  // A constant of one quantized value, with the scale and zero point of the tensor `like`.
+  int ScalarLike(int like, int quantized, const std::string& part);
   int Floats(const std::string& part, const Tensor& values) {
     return file_.AddTensor({Name(part), values.type()}, values.bytes());
   }
@@ -33,35 +46,42 @@ class TfliteTensors {
   }
   int Ints(const std::string& part, const Shape& shape, const Shape& values);
 
-  // Says that `tensor` holds the values of `codes`, perhaps under another shape.
-  int Bind(ValueId codes, int tensor) { return tensors_[codes] = tensor; }
-  int Define(ValueId codes, const Shape& shape) { return Bind(codes, OnGridOf(codes, shape)); }
-  int Define(ValueId codes) { return Define(codes, g_.shape(codes)); }
+  // Says that `tensor` holds `value`, perhaps under another shape.
+  int Bind(TfliteValue value, int tensor) { return tensors_[value] = tensor; }
+  int Define(TfliteValue value, const Shape& shape) { return Bind(value, NewLike(value, shape)); }
+  int Define(TfliteValue value) { return Define(value, ShapeOf(value.id)); }
+  // Says that `value` is `source` under another shape, or its transpose.
+  void Alias(TfliteValue value, TfliteValue source) { aliases_[value] = Original(source); }
+  void DeferTranspose(TfliteValue value, const Node& transpose) { transposes_[value] = &transpose; }
 
-  int Get(ValueId codes, const Shape& shape);
-  int Get(ValueId codes) { return Get(codes, g_.shape(codes)); }
-  // The images `codes` with zeros around them, or the lowest value. `pads` is top, bottom, left and
-  // right.
-  int Padded(ValueId codes, const Shape& pads, bool lowest);
-  // Those images and the padding to read them with. Any but SAME is written out.
-  std::pair<int, tflite::Padding> UnderWindow(ValueId codes, const Window& w, bool lowest);
-
-  // Whether a node of that op makes the value.
-  bool ComesFrom(ValueId id, std::string_view op) const {
-    return g_.value(id).producer >= 0 && g_.producer(id).op == op;
+  bool Has(TfliteValue value) const {
+    return tensors_.contains(Original(value)) || transposes_.contains(Original(value));
   }
-  // The codes that views lead back to.
-  ValueId Viewed(ValueId codes) const;
+  int Get(TfliteValue value, const Shape& shape);
+  int Get(TfliteValue value) { return Get(value, ShapeOf(value.id)); }
+  // The transpose that makes `value`, apart from its shape; else null.
+  const Node* TransposeOf(TfliteValue value) const;
+
+  // The images `value` with zeros around them, or the lowest value. `pads` is top, left, bottom and
+  // right.
+  int Padded(TfliteValue value, const std::array<int, 4>& pads, bool lowest);
+  // Those images and the padding to read them with. Any but SAME is written out.
+  std::pair<int, tflite::Padding> UnderWindow(TfliteValue value, const Window& window, bool lowest);
 
  private:
-  void Transpose(const Node& node);
+  TfliteValue Original(TfliteValue value) const {
+    return aliases_.contains(value) ? aliases_.at(value) : value;
+  }
+  void WriteTranspose(TfliteValue value);
 
-  const IntegerModel& model_;
-  const Graph& g_;
+  const FrozenModel& frozen_;
+  int64_t batch_;
   TfliteFile file_;
   std::string layer_;
   std::map<std::string, int> names_;  // With how often each is used.
-  std::map<ValueId, int> tensors_;
+  std::map<TfliteValue, int> tensors_;
+  std::map<TfliteValue, TfliteValue> aliases_;
+  std::map<TfliteValue, const Node*> transposes_;
 };
 
 }  // namespace octavo

@@ -4,8 +4,9 @@
 
 #include "base/numbers.h"
 #include "formats/weights/safetensors.h"
-#include "models/model.h"
 #include "kernels/portable/numbers.h"
+#include "models/model.h"
+#include "models/stored_model.h"
 
 namespace octavo {
 namespace {
@@ -17,13 +18,13 @@ Tensor Converted(const Tensor& tensor, Convert convert) {
   return result;
 }
 
-Tensor InOurForm(const Safetensors::Entry& entry) {
+Tensor AsFloat32(const Safetensors::Entry& entry) {
   Tensor tensor(entry.type, entry.bytes.data());
   if (entry.type.dtype == DType::kFloat16) tensor = Converted<uint16_t>(tensor, FromFloat16);
   if (entry.type.dtype == DType::kBFloat16)
     tensor = Converted<BFloat16>(tensor, [](BFloat16 x) { return Widen(x); });
   if (entry.type.dtype == DType::kFloat64) tensor = Converted<double>(tensor, Widen<double>);
-  return tensor.shape().size() == 4 ? Transposed(tensor, {0, 2, 3, 1}) : tensor;
+  return tensor;
 }
 
 // What PyTorch's and Lightning's wrappers put before every name.
@@ -60,8 +61,15 @@ absl::StatusOr<Pretrained> ReadWeights(const Path& path) {
   }
   const size_t prefix = WrapperPrefix(*contents);
   for (const auto& [name, entry] : contents->tensors)
-    pretrained.tensors[name.substr(prefix)] = InOurForm(entry);
+    pretrained.tensors[name.substr(prefix)] = AsFloat32(entry);
   return pretrained;
+}
+
+void TakeLayouts(const ModelGraph& model, TensorMap& tensors) {
+  for (auto& [name, tensor] : tensors) {
+    if (const ValueId id = model.Find(name); id != kNone)
+      tensor = FromChannelsFirst(std::move(tensor), model.layout(id));
+  }
 }
 
 }  // namespace octavo

@@ -4,13 +4,13 @@
 #include <optional>
 
 #include "formats/checkpoint.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
 
 namespace octavo {
 
 struct Pretrained {
-  std::optional<Graph> graph;
-  TensorMap tensors;                     // Filters are OHWI.
+  std::optional<ModelGraph> graph;
+  TensorMap tensors;                     // In the graph's layouts; without one, in PyTorch's.
   std::optional<pb::Manifest> manifest;  // Of an octavo checkpoint.
   bool ended_in_sigmoid = false;         // Which is left out of `graph`.
   std::vector<std::string> notices;
@@ -18,5 +18,8 @@ struct Pretrained {
 
 // An octavo checkpoint, or a safetensors file of a PyTorch model's tensors.
 absl::StatusOr<Pretrained> ReadWeights(const Path& path);
+
+// Brings tensors from PyTorch's layouts into those that `model` has for their names.
+void TakeLayouts(const ModelGraph& model, TensorMap& tensors);
 
 }  // namespace octavo

@@ -38,13 +38,13 @@ std::vector<int64_t> PlaceInTimm(const std::string& module, const TensorMap& ten
 Tensor AsTheZooHasIt(Tensor tensor, const Node& node) {
   if (node.op == "dense" && tensor.shape().size() == 4)
     return {{DType::kFloat32, {tensor.shape()[0], Elements(SampleShape(tensor.shape()))}},
-            Transposed(tensor, {0, 3, 1, 2}).data()};
+            tensor.data()};
   return tensor;
 }
 
 }  // namespace
 
-bool RenameFromTimm(TensorMap& tensors, const Graph& model) {
+bool RenameFromTimm(TensorMap& tensors, const ModelGraph& model) {
   if (!tensors.contains("conv_stem.weight") && !tensors.contains("pre_logits.fc1.weight"))
     return false;
   if (std::ranges::any_of(tensors,

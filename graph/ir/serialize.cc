@@ -15,15 +15,16 @@ absl::StatusOr<Value> ValueFrom(const pb::Graph::Value& proto) {
   const Shape shape(proto.shape().begin(), proto.shape().end());
   const auto* role = std::find(kRoles.begin(), kRoles.end(), proto.role());
   if (!dtype || !IsSane(shape) || role == kRoles.end()) {
-    return BadInput("the graph's value '%s' has an unknown type or role", proto.name());
+    return BadInput("the graph's value '%s' has an unknown type or role.", proto.name());
   }
   Value value = {.type = {*dtype, shape},
                  .role = static_cast<Role>(role - kRoles.begin()),
                  .name = proto.name()};
+  value.layout = proto.channels_last() ? Layout::kChannelsLast : Layout::kPlain;
   value.on_host = proto.on_host();
   if (value.role == Role::kConstant) {
     if (std::ssize(proto.data()) != value.type.bytes()) {
-      return BadInput("a constant of the graph has the wrong size");
+      return BadInput("a constant of the graph has the wrong size.");
     }
     value.data = Tensor(value.type, proto.data().data());
   }
@@ -39,6 +40,7 @@ pb::Graph ToProto(const Graph& graph) {
     out.set_dtype(DTypeName(value.type.dtype));
     out.mutable_shape()->Add(value.type.shape.begin(), value.type.shape.end());
     out.set_role(kRoles[static_cast<size_t>(value.role)]);
+    if (value.layout == Layout::kChannelsLast) out.set_channels_last(true);
     if (value.on_host) out.set_on_host(true);
     if (!value.name.empty()) out.set_name(value.name);
     if (value.role == Role::kConstant) out.set_data(std::string(value.data.bytes()));
@@ -59,8 +61,7 @@ pb::Graph ToProto(const Graph& graph) {
   return proto;
 }
 
-absl::StatusOr<Graph> FromProto(const pb::Graph& proto) {
-  Graph graph;
+absl::Status ReadGraph(const pb::Graph& proto, Graph& graph) {
   for (const pb::Graph::Value& stored : proto.values()) {
     ASSIGN_OR_RETURN(Value value, ValueFrom(stored));
     graph.AddValue(std::move(value));
@@ -72,21 +73,22 @@ absl::StatusOr<Graph> FromProto(const pb::Graph& proto) {
   for (const pb::Graph::Node& node : proto.nodes()) {
     if (!std::ranges::all_of(node.inputs(), ready) ||
         !std::ranges::all_of(node.outputs(), exists)) {
-      return BadInput("layer '%s' uses a value that the graph does not have", node.layer());
+      return BadInput("layer '%s' uses a value that the graph does not have.", node.layer());
     }
-    Attributes attributes;
+    Attributes::Map attributes;
     for (const pb::Graph::Attribute& attribute : node.attributes()) {
-      attributes.Set(attribute.name(), {attribute.values().begin(), attribute.values().end()});
+      attributes[attribute.name()].assign(attribute.values().begin(), attribute.values().end());
     }
     graph.SetLayer(node.layer());
-    graph.EmitInto(node.op(), {node.inputs().begin(), node.inputs().end()},
-                   {node.outputs().begin(), node.outputs().end()}, std::move(attributes));
+    graph.AddNode(node.op(), {node.inputs().begin(), node.inputs().end()},
+                  {node.outputs().begin(), node.outputs().end()},
+                  Attributes(std::move(attributes)));
   }
   for (ValueId id : proto.outputs()) {
-    if (!ready(id)) return BadInput("an output is a value that the graph does not have");
+    if (!ready(id)) return BadInput("an output is a value that the graph does not have.");
     graph.AddOutput(id);
   }
-  return graph;
+  return absl::OkStatus();
 }
 
 }  // namespace octavo

@@ -8,7 +8,8 @@ namespace octavo {
 
 pb::Graph ToProto(const Graph& graph);
 
-// Values and nodes keep their indices. Checks types and indices, but not that ops fit their inputs.
-absl::StatusOr<Graph> FromProto(const pb::Graph& proto);
+// Fills an empty graph. Values and nodes keep their indices. It checks types and indices, but not
+// that nodes fit their inputs: a stored model is read with ModelFromProto, which does.
+absl::Status ReadGraph(const pb::Graph& proto, Graph& graph);
 
 }  // namespace octavo

@@ -6,7 +6,7 @@ namespace octavo {
 namespace {
 
 ValueId LowerInFloat32(Lowering& to, const Node& node, const TensorType& output) {
-  Graph& g = to.graph;
+  StepGraph& g = to.graph;
   return g.Cast(
       g.Emit(node.op, {g.Cast(node.inputs[0], DType::kFloat32)}, output.As(DType::kFloat32)),
       output.dtype);
@@ -16,16 +16,16 @@ Values ActivationGradient(const Backward& b) {
   return {b.graph.Emit(b.node.op + "_gradient", {b.dy[0], b.node.inputs[0]}, b.GradientType(0))};
 }
 
-ValueId ByTable(Graph& g, const Node& node, ValueId output_grid) {
+IntegerResult ByTable(StepGraph& g, const Node& node, ValueId output_grid) {
   const ValueId x = node.inputs[0];
   const ValueId table =
       g.Emit(node.op + "_table", {g.value(x).grid, output_grid}, {DType::kUint8, {kMaxCode + 1}});
-  return g.Emit(node.op, {x, table}, g.type(x));
+  return {g.Emit(node.op, {x, table}, g.type(x))};
 }
 
 ValueId LowerLeakyRelu(Lowering& to, const Node& node, const TensorType& output) {
   const ValueId slopes = to.graph.Constant(
-      FloatVector(std::vector<float>(output.columns(), node.attributes.Float("slope"))));
+      FloatVector(std::vector(output.columns(), Widen(node.attrs<LeakyReluAttrs>().slope))));
   return to.graph.Emit("prelu", {node.inputs[0], slopes}, output);
 }
 
@@ -34,22 +34,23 @@ Values PreluGradient(const Backward& b) {
                          {b.GradientType(0), b.GradientType(1)});
 }
 
-ValueId BySlopes(Graph& g, const Node& node, ValueId output_grid, ValueId codes, ValueId scale) {
+IntegerResult BySlopes(StepGraph& g, const Node& node, ValueId output_grid, ValueId codes,
+                       ValueId scale) {
   const ValueId x = node.inputs[0], grid = g.value(x).grid;
   const ValueId sides =
       g.Emit("slope_multipliers", {grid, output_grid, scale}, {DType::kInt32, {2, 2}});
-  return g.Emit(node.op, {x, grid, output_grid, codes, sides}, g.type(x), node.attributes);
+  return {g.Emit("prelu", {x, grid, output_grid, codes, sides}, g.type(x)), codes, scale};
 }
 
-ValueId IntegerLeakyRelu(Graph& g, const Node& node, ValueId output_grid) {
+IntegerResult IntegerLeakyRelu(StepGraph& g, const Node& node, ValueId output_grid) {
   Tensor ones({DType::kInt8, {g.type(node.inputs[0]).columns()}});
   std::ranges::fill(ones.values<int8_t>(), 1);
   return BySlopes(g, node, output_grid, g.Constant(std::move(ones)),
-                  g.Constant(FloatVector({node.attributes.Float("slope")})));
+                  g.Constant(FloatVector({Widen(node.attrs<LeakyReluAttrs>().slope)})));
 }
 
 // The slopes are quantized as one filter without a bias.
-ValueId IntegerPrelu(Graph& g, const Node& node, ValueId output_grid) {
+IntegerResult IntegerPrelu(StepGraph& g, const Node& node, ValueId output_grid) {
   const ValueId filter = g.View(node.inputs[1], Batched(1, g.shape(node.inputs[1])));
   const Values slopes =
       g.EmitAll("quantize_weights", {filter, g.Constant(FloatVector({0})), output_grid},
@@ -68,13 +69,13 @@ Values RowFunctionGradient(const Backward& b) {
                           {b.GradientType(0), b.graph.type(out[1])})[0]};
 }
 
-ValueId IntegerRowFunction(Graph& g, const Node& node, ValueId /*output_grid*/) {
-  return g.Emit(node.op, {node.inputs[0], g.value(node.inputs[0]).grid}, g.type(node.inputs[0]));
+IntegerResult IntegerRowFunction(StepGraph& g, const Node& node, ValueId /*output_grid*/) {
+  return {g.Emit(node.op, {node.inputs[0], g.value(node.inputs[0]).grid}, g.type(node.inputs[0]))};
 }
 
 }  // namespace
 
-ValueId OverRows(Graph& graph, const std::string& kernel, ValueId x) {
+ValueId OverRows(StepGraph& graph, const std::string& kernel, ValueId x) {
   return graph.EmitAll(kernel, {x}, {graph.type(x), Floats(graph.type(x).rows())})[0];
 }
 
@@ -91,9 +92,15 @@ void AddActivationOps(OpTable& table) {
                        .fixed_grid = grid};
     table.gradients[name] = ActivationGradient;
   }
-  table.ops["leaky_relu"] = {
-      .shape = SameShape, .lower = LowerLeakyRelu, .quant = kMapped, .integer = IntegerLeakyRelu};
-  table.ops["prelu"] = {.shape = PerChannelShape, .quant = kMapped, .integer = IntegerPrelu};
+  table.ops["leaky_relu"] = {.attributes = AttributeNames<LeakyReluAttrs>(),
+                             .shape = SameShape,
+                             .lower = LowerLeakyRelu,
+                             .quant = kMapped,
+                             .integer = IntegerLeakyRelu};
+  table.ops["prelu"] = {.fixed = {{.name = "weight", .initial = 0.25F}},
+                        .shape = SameShape,
+                        .quant = kMapped,
+                        .integer = IntegerPrelu};
   table.gradients["prelu"] = PreluGradient;
   // With more channels, LiteRT's int32 sums of exponentials and of squares can overflow.
   for (const auto& [name, grid, most] :

@@ -5,7 +5,7 @@
 namespace octavo {
 namespace {
 
-Affine Frozen(Graph& g, const Node& node) {
+Affine Frozen(StepGraph& g, const Node& node) {
   const Values& in = node.inputs;
   const Values out = g.EmitAll("frozen_batch_norm", {in[1], in[2], in[3], in[4]},
                                {g.type(in[1]), g.type(in[1])}, node.attributes);
@@ -13,7 +13,7 @@ Affine Frozen(Graph& g, const Node& node) {
 }
 
 ValueId LowerBatchNorm(Lowering& to, const Node& node, const TensorType& output) {
-  Graph& g = to.graph;
+  StepGraph& g = to.graph;
   const Values& in = node.inputs;
   if (!to.live_statistics || !to.live_statistics(g.value(in[5]).name)) {
     const Affine frozen = Frozen(g, node);
@@ -24,7 +24,7 @@ ValueId LowerBatchNorm(Lowering& to, const Node& node, const TensorType& output)
                                {output, statistics, g.type(in[1])}, node.attributes);
   const auto count = static_cast<double>(output.rows());
   g.EmitInto("update_statistics", {g.Gather(out[1])}, {in[3], in[4], in[5]},
-             Attributes(node.attributes).Set("unbias", {count / std::max(1.0, count - 1)}));
+             node.attributes.With(UnbiasAttrs{Widen(count / std::max(1.0, count - 1))}));
   return out[0];
 }
 
@@ -57,7 +57,13 @@ Values ScaleFiltersGradient(const Backward& b) {
 }  // namespace
 
 void AddBatchNormOps(OpTable& table) {
-  table.ops["batch_norm"] = {.shape = PerChannelShape,
+  table.ops["batch_norm"] = {.fixed = {{.name = "weight", .initial = 1},
+                                       {"bias"},
+                                       {"running_mean", FixedInput::kStatistic},
+                                       {"running_var", FixedInput::kStatistic, 1},
+                                       {"num_batches_tracked", FixedInput::kCounter}},
+                             .attributes = AttributeNames<BatchNormAttrs>(),
+                             .shape = SameShape,
                              .lower = LowerBatchNorm,
                              .quant = QuantRule::kAffine,
                              .affine = Frozen};

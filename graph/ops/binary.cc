@@ -1,20 +1,40 @@
-// add(a, b) and mul(a, b). Axes of size 1 repeat, and a vector counts as an image of one pixel.
+// add(a, b) and mul(a, b). Axes of size 1 repeat, and a tensor with fewer axes gets
+// more of those after the batch, so that a vector counts as an image of one pixel.
 #include "graph/ops/ops.h"
-#include "graph/ops/rows.h"
 
 namespace octavo {
 namespace {
+
+// The shape that both can be broadcast to, if there is one.
+std::optional<Shape> CommonShape(const Shape& first, const Shape& second) {
+  Shape common = WithRank(first, second.size());
+  const Shape other = WithRank(second, first.size());
+  for (size_t i = 1; i < common.size(); ++i) {
+    if (common[i] != other[i] && common[i] != 1 && other[i] != 1) return std::nullopt;
+    common[i] = std::max(common[i], other[i]);
+  }
+  return common;
+}
+
+ValueId Broadcast(StepGraph& g, ValueId x, const Shape& shape) {
+  x = g.View(x, WithRank(g.shape(x), shape.size()));
+  return g.shape(x) == shape ? x : g.EmitMove("broadcast", {x}, shape);
+}
+
+Values BroadcastGradient(const Backward& b) {
+  return {b.graph.Emit("broadcast_gradient", {b.dy[0]}, b.GradientType(0))};
+}
 
 absl::StatusOr<Shape> BinaryShape(const Graph& g, const Node& node) {
   const Shape a = g.shape(node.inputs[0]), b = g.shape(node.inputs[1]);
   if (const std::optional<Shape> common = CommonShape(a, b)) return *common;
   return BadInput(
       "it %s shapes %s and %s, which must be equal but for sizes of 1. Match them with a 1x1 conv "
-      "on one side, or use concat.",
+      "on one of them, or use concat.",
       node.op == "add" ? "adds" : "multiplies", ToString(SampleShape(a)), ToString(SampleShape(b)));
 }
 
-Values BothBroadcast(Graph& g, const Node& node, const Shape& shape) {
+Values BothBroadcast(StepGraph& g, const Node& node, const Shape& shape) {
   return {Broadcast(g, node.inputs[0], shape), Broadcast(g, node.inputs[1], shape)};
 }
 
@@ -22,7 +42,7 @@ ValueId LowerBinary(Lowering& to, const Node& node, const TensorType& output) {
   return to.graph.Emit(node.op, BothBroadcast(to.graph, node, output.shape), output);
 }
 
-Sums AddSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
+Sums AddSums(StepGraph& g, const Node& node, const Shape& output, ValueId output_grid) {
   const Values in = BothBroadcast(g, node, output);
   const Values factors =
       g.EmitAll("add_multipliers", {g.value(in[0]).grid, g.value(in[1]).grid, output_grid},
@@ -30,7 +50,7 @@ Sums AddSums(Graph& g, const Node& node, const Shape& output, ValueId output_gri
   return {g.Emit("add_sums", {in[0], in[1], factors[1]}, {DType::kInt32, output}), factors[0]};
 }
 
-Sums MulSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
+Sums MulSums(StepGraph& g, const Node& node, const Shape& output, ValueId output_grid) {
   const Values in = BothBroadcast(g, node, output);
   const ValueId a = g.value(in[0]).grid, b = g.value(in[1]).grid;
   return {g.Emit("mul_sums", {in[0], in[1], a, b}, {DType::kInt32, output}),
@@ -53,10 +73,17 @@ Values MulGradient(const Backward& b) {
 }  // namespace
 
 void AddBinaryOps(OpTable& table) {
-  table.ops["add"] = {
-      .shape = BinaryShape, .lower = LowerBinary, .quant = QuantRule::kSummed, .sums = AddSums};
-  table.ops["mul"] = {
-      .shape = BinaryShape, .lower = LowerBinary, .quant = QuantRule::kSummed, .sums = MulSums};
+  table.ops["add"] = {.activations = 2,
+                      .shape = BinaryShape,
+                      .lower = LowerBinary,
+                      .quant = QuantRule::kSummed,
+                      .sums = AddSums};
+  table.ops["mul"] = {.activations = 2,
+                      .shape = BinaryShape,
+                      .lower = LowerBinary,
+                      .quant = QuantRule::kSummed,
+                      .sums = MulSums};
+  table.gradients["broadcast"] = BroadcastGradient;
   table.gradients["add"] = table.gradients["add_sums"] = AddGradient;
   table.gradients["mul"] = table.gradients["mul_sums"] = MulGradient;
 }

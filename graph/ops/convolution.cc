@@ -1,4 +1,5 @@
-// conv: y = x[N, H, W, C] under w[O, kH, kW, C / groups]. dense: y = x[N, C] * transpose(w[O, C]).
+// conv: y = x[N, H, W, C] under w[O, kH, kW, C / groups].
+// dense: y = x[N, ..., C] * transpose(w[O, C]).
 #include "graph/ops/ops.h"
 #include "kernels/portable/window.h"
 
@@ -7,8 +8,11 @@ namespace {
 
 absl::StatusOr<Shape> ConvShape(const Graph& g, const Node& node) {
   const Shape x = g.shape(node.inputs[0]), w = g.shape(node.inputs[1]);
-  const int groups = node.attributes.Int("groups", 1);
-  ASSIGN_OR_RETURN(Shape y, WindowShape(x, node.attributes, w[0]));
+  const auto window = node.attrs<WindowAttrs>();
+  const int groups = window.groups;
+  if (w.size() != 4 || w[1] != window.kernel[0] || w[2] != window.kernel[1])
+    return BadInput("its weights of %s do not fit its kernel.", ToString(w));
+  ASSIGN_OR_RETURN(Shape y, WindowShape(x, window, w[0]));
   if (x[3] % groups != 0 || w[0] % groups != 0) {
     return BadInput(
         "groups is %d, which must divide both its %d input channels and its %d filters.", groups,
@@ -20,21 +24,25 @@ absl::StatusOr<Shape> ConvShape(const Graph& g, const Node& node) {
 }
 
 absl::StatusOr<Shape> DenseShape(const Graph& g, const Node& node) {
-  const Shape x = g.shape(node.inputs[0]), w = g.shape(node.inputs[1]);
-  if (x.size() == 2 && x[1] == w[1]) return Shape{x[0], w[0]};
-  if (x.size() == 2)
+  Shape shape = g.shape(node.inputs[0]);
+  const Shape w = g.shape(node.inputs[1]);
+  if (w.size() != 2) return BadInput("its weights of %s are no matrix.", ToString(w));
+  if (shape.back() != w[1]) {
     return BadInput(
         "it has weights for %d values, but its input has %d. Use global_avg_pool in place of "
         "flatten.",
-        w[1], x[1]);
-  return BadInput(
-      "it needs a vector, but its input is an image of %s. Put flatten or "
-      "global_avg_pool before it.",
-      ToString(SampleShape(x)));
+        w[1], shape.back());
+  }
+  shape.back() = w[0];
+  return shape;
+}
+
+Node DenseAsConv(StepGraph& /*g*/, const Node& node) {
+  return {.op = "conv", .inputs = node.inputs, .attributes = WindowAttrs{.kernel = {1, 1}}};
 }
 
 ValueId LowerDense(Lowering& to, const Node& node, const TensorType& output) {
-  return to.graph.Emit("conv", node.inputs, output);
+  return to.graph.Emit("conv", node.inputs, output, DenseAsConv(to.graph, node).attributes);
 }
 
 Values ConvGradients(const Backward& b, ValueId x, ValueId w) {
@@ -60,15 +68,33 @@ Values ConvSumsGradient(const Backward& b) {
 
 absl::Status CheckIsImage(const Shape& x) {
   if (x.size() == 4) return absl::OkStatus();
+  if (x.size() != 2) {
+    return BadInput(
+        "it needs an image, but its input is %s. Reshape that to [height, width, channels].",
+        ToString(SampleShape(x)));
+  }
   return BadInput(
       "it needs an image, but its input is a vector of %d. Move it before the layer that flattens, "
       "or give model.input as [height, width, channels].",
       x.back());
 }
 
-absl::StatusOr<Shape> WindowShape(const Shape& x, const Attributes& attributes, int64_t channels) {
+absl::Status CheckWindow(const WindowAttrs& attrs) {
+  constexpr int kLargest = 1 << 14;
+  const auto all_from = [](int least, const auto& sizes) {
+    return std::ranges::min(sizes) >= least && std::ranges::max(sizes) <= kLargest;
+  };
+  if (all_from(0, attrs.kernel) && all_from(1, attrs.stride) && all_from(1, attrs.dilation) &&
+      all_from(-kLargest, attrs.pads) && attrs.groups >= 1)
+    return absl::OkStatus();
+  return BadInput("its kernel, stride, dilation, padding or groups is out of range.");
+}
+
+absl::StatusOr<Shape> WindowShape(const Shape& x, const WindowAttrs& attrs, int64_t channels) {
   RETURN_IF_ERROR(CheckIsImage(x));
-  const Window window = WindowOf(x, attributes);
+  RETURN_IF_ERROR(CheckWindow(attrs));
+  if (std::ranges::min(attrs.pads) < 0) return BadInput("its padding is negative.");
+  const Window window = WindowOf(x, attrs);
   if (window.y.out < 1 || window.x.out < 1) {
     return BadInput(
         "its window of %dx%d does not fit its input of %dx%d. Use a smaller window, "
@@ -79,8 +105,15 @@ absl::StatusOr<Shape> WindowShape(const Shape& x, const Attributes& attributes, 
 }
 
 void AddConvolutionOps(OpTable& table) {
-  table.ops["conv"] = {.shape = ConvShape, .quant = QuantRule::kWeighted};
-  table.ops["dense"] = {.shape = DenseShape, .lower = LowerDense, .quant = QuantRule::kWeighted};
+  table.ops["conv"] = {.fixed = {{"weight", FixedInput::kWeights}},
+                       .attributes = AttributeNames<WindowAttrs>(),
+                       .shape = ConvShape,
+                       .quant = QuantRule::kWeighted};
+  table.ops["dense"] = {.fixed = {{"weight", FixedInput::kWeights}},
+                        .shape = DenseShape,
+                        .lower = LowerDense,
+                        .quant = QuantRule::kWeighted,
+                        .as_conv = DenseAsConv};
   table.gradients["conv"] = ConvGradient;
   table.gradients["conv_sums"] = ConvSumsGradient;
 }

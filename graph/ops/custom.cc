@@ -26,7 +26,7 @@ absl::StatusOr<Shape> CustomShape(const Graph& g, const Node& node) {
 }
 
 ValueId LowerCustom(Lowering& to, const Node& node, const TensorType& output) {
-  Graph& g = to.graph;
+  StepGraph& g = to.graph;
   Values inputs = node.inputs;
   for (ValueId& x : inputs) x = g.Cast(x, DType::kFloat32);
   return g.Cast(g.Emit(node.op, inputs, output.As(DType::kFloat32), node.attributes), output.dtype);
@@ -44,8 +44,10 @@ Values CustomGradient(const Backward& b) {
 }  // namespace
 
 void AddCustomOps(OpTable& table) {
-  table.ops["custom"] = {
-      .shape = CustomShape, .lower = LowerCustom, .quant = QuantRule::kFloatOnly};
+  table.ops["custom"] = {.activations = OpDef::kAnyNumber,
+                         .shape = CustomShape,
+                         .lower = LowerCustom,
+                         .quant = QuantRule::kFloatOnly};
   table.gradients["custom"] = CustomGradient;
 }
 

@@ -24,7 +24,7 @@ Values StraightThroughGradient(const Backward& b) {
   const double factor =
       1 / std::sqrt(static_cast<double>(Elements(SampleShape(x.shape))) * kMaxCode);
   const ValueId parts = b.graph.Emit("scale_gradient", {b.dy[0], in[0], in[1]},
-                                     Floats(HandyColumns(x.elements())), {{"factor", {factor}}});
+                                     Floats(HandyColumns(x.elements())), RangeAttrs{Widen(factor)});
   return {QuantizeGradient(b)[0], kNone, kNone, b.graph.Emit("column_sums", {parts}, Floats(1))};
 }
 

@@ -21,7 +21,7 @@ Values PlainLossGradient(const Backward& b) {
   return {b.graph.Emit(b.node.op + "_gradient", inputs, b.GradientType(0), b.node.attributes)};
 }
 
-ValueId Times(Graph& graph, ValueId x, double factor) {
+ValueId Times(StepGraph& graph, ValueId x, double factor) {
   const auto each = [&](double value) {
     return graph.Constant(
         FloatVector(std::vector(graph.type(x).columns(), static_cast<float>(value))));
@@ -43,33 +43,33 @@ Values WeighGradient(const Backward& b) {
 
 }  // namespace
 
-ValueId CrossEntropy(Graph& graph, ValueId logits, ValueId labels, double smoothing) {
+ValueId CrossEntropy(StepGraph& graph, ValueId logits, ValueId labels, double smoothing) {
   const TensorType each = Floats(graph.type(logits).rows());
   return graph.EmitAll("cross_entropy", {logits, labels}, {each, each},
-                       {{"smoothing", {smoothing}}})[0];
+                       CrossEntropyAttrs{smoothing})[0];
 }
 
-ValueId BinaryCrossEntropy(Graph& graph, ValueId logits, ValueId labels) {
+ValueId BinaryCrossEntropy(StepGraph& graph, ValueId logits, ValueId labels) {
   return graph.Emit("binary_cross_entropy", {logits, labels}, Floats(graph.type(logits).rows()));
 }
 
-ValueId SquaredError(Graph& graph, ValueId values, ValueId labels) {
+ValueId SquaredError(StepGraph& graph, ValueId values, ValueId labels) {
   return graph.Emit("squared_error", {values, labels}, graph.type(labels));
 }
 
-ValueId WeighLosses(Graph& graph, ValueId losses, ValueId labels,
+ValueId WeighLosses(StepGraph& graph, ValueId losses, ValueId labels,
                     const std::vector<float>& weights) {
   if (weights.empty()) return losses;
   return graph.Emit("weigh", {losses, labels, graph.Constant(FloatVector(weights))},
                     graph.type(losses));
 }
 
-ValueId LabelledMean(Graph& graph, ValueId losses, ValueId labels) {
+ValueId LabelledMean(StepGraph& graph, ValueId losses, ValueId labels) {
   const TensorType each = Floats(graph.shape(labels)[0]);
   return graph.EmitAll("labelled_mean", {losses, labels}, {each, each})[0];
 }
 
-ValueId Dice(Graph& graph, ValueId logits, ValueId labels, std::vector<float> weights) {
+ValueId Dice(StepGraph& graph, ValueId logits, ValueId labels, std::vector<float> weights) {
   const Shape shape = graph.shape(logits);
   weights.resize(shape.back(), 1);
   const float total = std::accumulate(weights.begin(), weights.end(), 1e-30F);
@@ -79,19 +79,20 @@ ValueId Dice(Graph& graph, ValueId logits, ValueId labels, std::vector<float> we
       {Floats(shape[0]), {DType::kFloat32, {shape[0], shape.back(), 2}}})[0];
 }
 
-ValueId Cosines(Graph& graph, ValueId embeddings, ValueId centres) {
+ValueId Cosines(StepGraph& graph, ValueId embeddings, ValueId centres) {
   return graph.Emit(
       "conv",
       {OverRows(graph, "l2_normalize", embeddings), OverRows(graph, "l2_normalize", centres)},
-      {DType::kFloat32, {graph.shape(embeddings)[0], graph.shape(centres)[0]}});
+      {DType::kFloat32, {graph.shape(embeddings)[0], graph.shape(centres)[0]}},
+      WindowAttrs{.kernel = {1, 1}});
 }
 
-ValueId AddMargin(Graph& graph, ValueId cosines, ValueId labels, double margin, double scale) {
+ValueId AddMargin(StepGraph& graph, ValueId cosines, ValueId labels, double margin, double scale) {
   return graph.Emit("add_margin", {cosines, labels}, graph.type(cosines),
-                    {{"margin", {margin}}, {"scale", {scale}}});
+                    MarginAttrs{margin, scale});
 }
 
-ValueId SoftDivergence(Graph& graph, ValueId logits, ValueId taught, double temperature) {
+ValueId SoftDivergence(StepGraph& graph, ValueId logits, ValueId taught, double temperature) {
   Values inputs = {Times(graph, logits, 1 / temperature), Times(graph, taught, 1 / temperature)};
   for (int i = 0; i < 2; ++i)
     inputs.push_back(graph.producer(OverRows(graph, "softmax", inputs[i])).outputs[1]);
@@ -99,15 +100,15 @@ ValueId SoftDivergence(Graph& graph, ValueId logits, ValueId taught, double temp
                temperature * temperature);
 }
 
-ValueId SquaredDistance(Graph& graph, ValueId values, ValueId taught) {
+ValueId SquaredDistance(StepGraph& graph, ValueId values, ValueId taught) {
   return graph.Emit("squared_distance", {values, taught}, Floats(graph.shape(values)[0]));
 }
 
-ValueId ScaleLosses(Graph& graph, ValueId losses, double factor) {
+ValueId ScaleLosses(StepGraph& graph, ValueId losses, double factor) {
   return factor == 1 ? losses : Times(graph, losses, factor);
 }
 
-ValueId MixLosses(Graph& graph, ValueId a, ValueId b, double share) {
+ValueId MixLosses(StepGraph& graph, ValueId a, ValueId b, double share) {
   return graph.Emit("add", {Times(graph, a, 1 - share), Times(graph, b, share)}, graph.type(a));
 }
 

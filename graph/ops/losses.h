@@ -2,48 +2,48 @@
 // of logits that are images.
 #pragma once
 
-#include "graph/ir/graph.h"
+#include "graph/ir/step_graph.h"
 
 namespace octavo {
 
 // Softmax cross-entropy of logits[N, C] and int32 labels[N]. The share `smoothing` of the target is
 // spread evenly over all classes.
-ValueId CrossEntropy(Graph& graph, ValueId logits, ValueId labels, double smoothing);
+ValueId CrossEntropy(StepGraph& graph, ValueId logits, ValueId labels, double smoothing);
 
 // The mean over logits[N, C] of the sigmoid cross-entropy, with a target of 1 for the label's logit
 // and 0 for the others. A lone logit is that of the label 1.
-ValueId BinaryCrossEntropy(Graph& graph, ValueId logits, ValueId labels);
+ValueId BinaryCrossEntropy(StepGraph& graph, ValueId logits, ValueId labels);
 
 // Of values[N, 1] and float32 labels[N].
-ValueId SquaredError(Graph& graph, ValueId values, ValueId labels);
+ValueId SquaredError(StepGraph& graph, ValueId values, ValueId labels);
 
 // Each loss times the weight of its label's class. No weights are all ones.
-ValueId WeighLosses(Graph& graph, ValueId losses, ValueId labels,
+ValueId WeighLosses(StepGraph& graph, ValueId losses, ValueId labels,
                     const std::vector<float>& weights);
 
 // From a loss for each pixel to its mean over each sample's pixels whose label is not negative.
-ValueId LabelledMean(Graph& graph, ValueId losses, ValueId labels);
+ValueId LabelledMean(StepGraph& graph, ValueId losses, ValueId labels);
 
 // One less the soft Dice score of softmax(logits[N, H, W, C]), averaged over the classes by their
 // weights. No weights are all ones.
-ValueId Dice(Graph& graph, ValueId logits, ValueId labels, std::vector<float> weights);
+ValueId Dice(StepGraph& graph, ValueId logits, ValueId labels, std::vector<float> weights);
 
 // The cosine between each of embeddings[N, D] and each of centres[C, D].
-ValueId Cosines(Graph& graph, ValueId embeddings, ValueId centres);
+ValueId Cosines(StepGraph& graph, ValueId embeddings, ValueId centres);
 // ArcFace's logits: the angle to the label's centre grows by `margin`.
-ValueId AddMargin(Graph& graph, ValueId cosines, ValueId labels, double margin, double scale);
+ValueId AddMargin(StepGraph& graph, ValueId cosines, ValueId labels, double margin, double scale);
 
 // The mean over each sample's rows of the divergence of softmax(logits / temperature) from the
 // teacher's, times the temperature squared.
-ValueId SoftDivergence(Graph& graph, ValueId logits, ValueId taught, double temperature);
+ValueId SoftDivergence(StepGraph& graph, ValueId logits, ValueId taught, double temperature);
 
 // The mean over each sample's values.
-ValueId SquaredDistance(Graph& graph, ValueId values, ValueId taught);
+ValueId SquaredDistance(StepGraph& graph, ValueId values, ValueId taught);
 
 // Each loss times `factor`.
-ValueId ScaleLosses(Graph& graph, ValueId losses, double factor);
+ValueId ScaleLosses(StepGraph& graph, ValueId losses, double factor);
 
 // `a` moved towards `b` by that share.
-ValueId MixLosses(Graph& graph, ValueId a, ValueId b, double share);
+ValueId MixLosses(StepGraph& graph, ValueId a, ValueId b, double share);
 
 }  // namespace octavo

@@ -9,14 +9,16 @@
 #include <vector>
 
 #include "base/status.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
+#include "graph/ir/step_graph.h"
+#include "graph/ops/attributes.h"
 #include "kernels/portable/grid.h"
 
 namespace octavo {
 
 // The step graph that a model's ops are being turned into.
 struct Lowering {
-  Graph& graph;
+  StepGraph& graph;
   bool dropout = false;
   // Whether a batch norm takes its statistics from the micro-batch, and records them. It is given
   // the name of the layer's count of updates. If empty, none does.
@@ -49,19 +51,45 @@ enum BatchNormInput { kFactor = 1, kShift, kRunningMean, kRunningVariance, kUpda
 // The type of the table that rescales sums of that shape.
 TensorType MultipliersFor(const Shape& output);
 
+// An input of an op that is the same for every sample.
+struct FixedInput {
+  enum Kind {
+    kWeights,     // The op's shape rule checks them.
+    kPerChannel,  // A learned float32 value for each channel of the first input.
+    kStatistic,   // The same, but not learned.
+    kCounter,     // One int64 value.
+  };
+  const char* name;  // The end of its tensor's name, as in PyTorch.
+  Kind kind = kPerChannel;
+  float initial = 0;
+};
+
+// The output of an op's own integer kernel, with any weights that it has quantized and their scale.
+struct IntegerResult {
+  ValueId output, weights = kNone, scale = kNone;
+};
+
 // Hooks that take a graph and a node find the node's inputs in that graph.
 struct OpDef {
-  // The shape of the one output, or what is wrong with the inputs and how to cure it.
+  static constexpr int kAnyNumber = -1;
+
+  // The inputs are so many activations, and then the fixed ones.
+  int activations = 1;
+  std::vector<FixedInput> fixed;
+  std::vector<std::string> attributes;
+  // The shape of the one output, or what is wrong with the inputs or attributes and how to fix it.
   absl::StatusOr<Shape> (*shape)(const Graph&, const Node&);
   // Emits the op's kernels. If null, there is one, named like the op.
   ValueId (*lower)(Lowering&, const Node&, const TensorType& output) = nullptr;
   QuantRule quant;
-  Affine (*affine)(Graph&, const Node&) = nullptr;
-  Sums (*sums)(Graph&, const Node&, const Shape& output, ValueId output_grid) = nullptr;
+  Affine (*affine)(StepGraph&, const Node&) = nullptr;
+  Sums (*sums)(StepGraph&, const Node&, const Shape& output, ValueId output_grid) = nullptr;
   // For a weighted op that is no plain convolution: emits the inputs of the one that it equals.
-  Node (*as_conv)(Graph&, const Node&) = nullptr;
-  // Emits the output's codes. Their gradient is that of the float op on the same inputs.
-  ValueId (*integer)(Graph&, const Node&, ValueId output_grid) = nullptr;
+  Node (*as_conv)(StepGraph&, const Node&) = nullptr;
+  // Emits the quantized output. Its gradient is that of the float op on the same inputs.
+  IntegerResult (*integer)(StepGraph&, const Node&, ValueId output_grid) = nullptr;
+  // For a target that lacks the op: adds other ops with the same result, and returns their output.
+  ValueId (*decompose)(ModelGraph&, const Node&) = nullptr;
   std::optional<Grid> fixed_grid;  // Of those codes, where runtimes prescribe it.
   int64_t most_integer_channels = kMaxElements;
   bool averages = false;  // It keeps its grid, but rounds.
@@ -71,7 +99,7 @@ struct OpDef {
 // One kernel's turn in the backward pass. The gradient of integers is that of the real values they
 // stand for.
 struct Backward {
-  Graph& graph;
+  StepGraph& graph;
   const Node& node;
   Values dy;                // Per output; kNone where the loss does not depend on it.
   DType integer_gradients;  // The type of the gradients of integer activations.
@@ -94,9 +122,20 @@ const OpTable& Ops();
 inline std::string Family(const std::string& name) { return name.substr(0, name.find(':')); }
 inline const OpDef& DefOf(const Node& node) { return Ops().ops.at(Family(node.op)); }
 
+// The shape of the output of a model's node, after checking its inputs and attributes against its
+// op. An error is a sentence about "it".
+absl::StatusOr<Shape> InferShape(const ModelGraph& model, const Node& node);
+
+// The layout of such an output.
+Layout InferLayout(const ModelGraph& model, const Node& node, const Shape& output);
+
 // Adds an op to a model, after checking its inputs.
-absl::StatusOr<ValueId> Apply(Graph& model, const std::string& op, Values inputs,
+absl::StatusOr<ValueId> Apply(ModelGraph& model, const std::string& op, Values inputs,
                               Attributes attributes = {});
+
+// The same, where the inputs are known to fit.
+ValueId MustApply(ModelGraph& model, const std::string& op, Values inputs,
+                  Attributes attributes = {});
 
 // Emits the kernels of `node`, a model's node whose inputs are values of the step graph.
 ValueId Lower(Lowering& to, const Node& node);
@@ -104,13 +143,8 @@ ValueId Lower(Lowering& to, const Node& node);
 // The shape of the output of such a node.
 Shape OutputShape(const Graph& graph, const Node& node);
 
-// Vectors are images of one pixel to a convolution.
-inline Shape AsImages(const Shape& shape) {
-  return shape.size() == 2 ? Shape{shape[0], 1, 1, shape[1]} : shape;
-}
-
-// For each axis of a transpose's output, the batch's too, that of its input.
-std::vector<int> AxisOrder(const Node& transpose);
+// The input of a mean, as images whose pixels are the values that it averages.
+Shape AsPooled(const Shape& x, const MeanAttrs& mean);
 
 // For rules: dy[0] is the gradient of the first input, as it is.
 Values PassGradient(const Backward& b);

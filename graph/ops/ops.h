@@ -21,13 +21,12 @@ void AddTransposedConvOps(OpTable& table);
 inline absl::StatusOr<Shape> SameShape(const Graph& g, const Node& node) {
   return g.shape(node.inputs[0]);
 }
-// The same, for an op whose second input has a value for each channel.
-absl::StatusOr<Shape> PerChannelShape(const Graph& g, const Node& node);
 absl::Status CheckIsImage(const Shape& x);
 // Emits the kernel softmax or l2_normalize on float32 values.
-ValueId OverRows(Graph& graph, const std::string& kernel, ValueId x);
+ValueId OverRows(StepGraph& graph, const std::string& kernel, ValueId x);
 
+absl::Status CheckWindow(const WindowAttrs& attrs);
 // The shape of a window's output over images of shape `x`, with `channels` channels.
-absl::StatusOr<Shape> WindowShape(const Shape& x, const Attributes& attributes, int64_t channels);
+absl::StatusOr<Shape> WindowShape(const Shape& x, const WindowAttrs& attrs, int64_t channels);
 
 }  // namespace octavo

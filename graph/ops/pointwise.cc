@@ -4,9 +4,9 @@
 namespace octavo {
 namespace {
 
-Affine BiasAsAffine(Graph& /*g*/, const Node& node) { return {kNone, node.inputs[1]}; }
+Affine BiasAsAffine(StepGraph& /*g*/, const Node& node) { return {kNone, node.inputs[1]}; }
 
-Affine GivenAffine(Graph& /*g*/, const Node& node) { return {node.inputs[1], node.inputs[2]}; }
+Affine GivenAffine(StepGraph& /*g*/, const Node& node) { return {node.inputs[1], node.inputs[2]}; }
 
 Values BiasGradient(const Backward& b) {
   return {b.dy[0], b.graph.Emit("column_sums", {b.dy[0]}, b.GradientType(1))};
@@ -17,9 +17,10 @@ Values ClampGradient(const Backward& b) {
                        b.node.attributes)};
 }
 
-// Codes are kept or zeroed, and the gain goes into their grid, so nothing is rounded again.
+// Quantized values are kept or zeroed, and the gain goes into their scale, so
+// nothing is rounded again.
 ValueId LowerDropout(Lowering& to, const Node& node, const TensorType& output) {
-  Graph& g = to.graph;
+  StepGraph& g = to.graph;
   const ValueId x = node.inputs[0], grid = g.value(x).grid;
   if (!to.dropout) return x;
   if (grid == kNone) return g.Emit("dropout", {x, g.Context()}, output, node.attributes);
@@ -40,25 +41,24 @@ Values CastGradient(const Backward& b) {
 }  // namespace
 
 void AddPointwiseOps(OpTable& table) {
-  table.ops["affine"] = {
-      .shape = PerChannelShape, .quant = QuantRule::kAffine, .affine = GivenAffine};
+  table.ops["affine"] = {.fixed = {{.name = "weight", .initial = 1}, {"bias"}},
+                         .shape = SameShape,
+                         .quant = QuantRule::kAffine,
+                         .affine = GivenAffine};
   table.ops["bias"] = {
-      .shape = PerChannelShape, .quant = QuantRule::kAffine, .affine = BiasAsAffine};
-  table.ops["clamp"] = {.shape = SameShape, .quant = QuantRule::kClamp};
+      .fixed = {{"bias"}}, .shape = SameShape, .quant = QuantRule::kAffine, .affine = BiasAsAffine};
+  table.ops["clamp"] = {
+      .attributes = AttributeNames<ClampAttrs>(), .shape = SameShape, .quant = QuantRule::kClamp};
 
-  table.ops["dropout"] = {.shape = SameShape, .lower = LowerDropout, .quant = QuantRule::kSameGrid};
+  table.ops["dropout"] = {.attributes = AttributeNames<DropoutAttrs>(),
+                          .shape = SameShape,
+                          .lower = LowerDropout,
+                          .quant = QuantRule::kSameGrid};
   table.gradients["bias"] = BiasGradient;
   table.gradients["clamp"] = ClampGradient;
 
   table.gradients["dropout"] = DropoutGradient;
   table.gradients["cast"] = CastGradient;
-}
-
-absl::StatusOr<Shape> PerChannelShape(const Graph& g, const Node& node) {
-  const int64_t channels = g.type(node.inputs[0]).columns(),
-                given = g.type(node.inputs[1]).elements();
-  if (given == channels) return g.shape(node.inputs[0]);
-  return BadInput("it has values for %d channels, but its input has %d.", given, channels);
 }
 
 }  // namespace octavo

@@ -1,5 +1,5 @@
 // max_pool and avg_pool give images; global_max_pool and global_avg_pool give vectors. mean keeps
-// its axes, and averages from the first of the attribute `axes` to the second.
+// the axes that it averages, with a size of 1.
 #include "graph/ops/ops.h"
 #include "kernels/portable/grid.h"
 #include "kernels/portable/window.h"
@@ -11,8 +11,11 @@ constexpr int64_t kMostAveraged = INT32_MAX / kMaxCode;  // The sum of codes is 
 
 absl::StatusOr<Shape> PoolShape(const Graph& g, const Node& node) {
   const Shape x = g.shape(node.inputs[0]);
-  ASSIGN_OR_RETURN(Shape y, WindowShape(x, node.attributes, x.back()));
-  const Window window = WindowOf(x, node.attributes);
+  ASSIGN_OR_RETURN(Shape y, WindowShape(x, node.attrs<WindowAttrs>(), x.back()));
+  const Window window = WindowOf(x, node.attrs<WindowAttrs>());
+  if (window.y.dilation != 1 || window.x.dilation != 1 ||
+      int64_t{window.y.kernel} * window.x.kernel > INT16_MAX)
+    return BadInput("its window is dilated, or has over %d pixels.", INT16_MAX);
   for (const WindowAxis& axis : {window.y, window.x}) {
     if (std::max(axis.before, axis.after) < axis.kernel) continue;
     return BadInput(
@@ -24,7 +27,7 @@ absl::StatusOr<Shape> PoolShape(const Graph& g, const Node& node) {
 
 absl::StatusOr<Shape> AveragePoolShape(const Graph& g, const Node& node) {
   ASSIGN_OR_RETURN(Shape y, PoolShape(g, node));
-  const Window window = WindowOf(g.shape(node.inputs[0]), node.attributes);
+  const Window window = WindowOf(g.shape(node.inputs[0]), node.attrs<WindowAttrs>());
   if (!window.padded() || window.IsSame()) return y;
   return BadInput(
       "no integer runtime averages with this padding or ceil_mode on %dx%d pixels. Use 'same' or "
@@ -56,26 +59,19 @@ ValueId LowerGlobalAveragePool(Lowering& to, const Node& node, const TensorType&
   return to.graph.Emit("avg_pool", node.inputs, output);
 }
 
-Sums MeanSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
+Sums MeanSums(StepGraph& g, const Node& node, const Shape& output, ValueId output_grid) {
   const ValueId x = node.inputs[0], grid = g.value(x).grid;
-  const auto pixels = static_cast<double>(g.shape(x)[1] * g.shape(x)[2]);
-  return {g.Emit("pixel_sums", {x, grid}, {DType::kInt32, output}),
-          g.Emit("mean_multipliers", {grid, output_grid}, MultipliersFor(output),
-                 {{"count", {pixels}}})};
-}
-
-// As images whose pixels are what a mean averages.
-Shape AsPooled(const Shape& x, const Attributes& attributes) {
-  const auto first = x.begin() + attributes.Int("axes", 0, 0),
-             end = x.begin() + attributes.Int("axes", 0, 1) + 1;
-  if (x.size() == 4 && first == x.begin() + 1 && end == x.end() - 1) return x;
-  return {Elements({x.begin(), first}), Elements({first, end}), 1, Elements({end, x.end()})};
+  const auto pixels = static_cast<int>(g.shape(x)[1] * g.shape(x)[2]);
+  return {
+      g.Emit("pixel_sums", {x, grid}, {DType::kInt32, output}),
+      g.Emit("mean_multipliers", {grid, output_grid}, MultipliersFor(output), CountAttrs{pixels})};
 }
 
 absl::StatusOr<Shape> MeanShape(const Graph& g, const Node& node) {
   Shape y = g.shape(node.inputs[0]);
-  const int first = node.attributes.Int("axes", 0, 0), last = node.attributes.Int("axes", 0, 1);
-  if (last >= std::ssize(y)) RETURN_IF_ERROR(CheckIsImage(y));
+  const auto [first, last] = node.attrs<MeanAttrs>().axes;
+  if (first < 1 || last < first || last >= std::ssize(y))
+    return BadInput("its input of %s lacks the axes that it averages.", ToString(SampleShape(y)));
   const int64_t count = Elements({y.begin() + first, y.begin() + last + 1});
   if (count > kMostAveraged)
     return BadInput("it averages %d values, and the limit is %d. Pool before it.", count,
@@ -84,17 +80,16 @@ absl::StatusOr<Shape> MeanShape(const Graph& g, const Node& node) {
   return y;
 }
 
-Node AsGlobalPool(Graph& g, const Node& mean) {
-  const ValueId x = mean.inputs[0], pooled = g.View(x, AsPooled(g.shape(x), mean.attributes));
-  g.SetGrid(pooled, g.value(x).grid);
-  return {.inputs = {pooled}};
+Node AsGlobalPool(StepGraph& g, const Node& mean) {
+  const ValueId x = mean.inputs[0];
+  return {.inputs = {g.View(x, AsPooled(g.shape(x), mean.attrs<MeanAttrs>()))}};
 }
 
 ValueId LowerMean(Lowering& to, const Node& node, const TensorType& output) {
   return LowerGlobalAveragePool(to, AsGlobalPool(to.graph, node), output);
 }
 
-Sums AxesMeanSums(Graph& g, const Node& node, const Shape& output, ValueId output_grid) {
+Sums AxesMeanSums(StepGraph& g, const Node& node, const Shape& output, ValueId output_grid) {
   return MeanSums(g, AsGlobalPool(g, node), output, output_grid);
 }
 
@@ -109,11 +104,21 @@ Values AveragePoolGradient(const Backward& b) {
 
 }  // namespace
 
+Shape AsPooled(const Shape& x, const MeanAttrs& mean) {
+  const auto first = x.begin() + mean.axes[0], end = x.begin() + mean.axes[1] + 1;
+  if (x.size() == 4 && first == x.begin() + 1 && end == x.end() - 1) return x;
+  return {Elements({x.begin(), first}), Elements({first, end}), 1, Elements({end, x.end()})};
+}
+
 void AddPoolingOps(OpTable& table) {
-  table.ops["max_pool"] = {
-      .shape = PoolShape, .lower = LowerMaxPool, .quant = QuantRule::kSameGrid};
-  table.ops["avg_pool"] = {
-      .shape = AveragePoolShape, .quant = QuantRule::kSameGrid, .averages = true};
+  table.ops["max_pool"] = {.attributes = AttributeNames<WindowAttrs>(),
+                           .shape = PoolShape,
+                           .lower = LowerMaxPool,
+                           .quant = QuantRule::kSameGrid};
+  table.ops["avg_pool"] = {.attributes = AttributeNames<WindowAttrs>(),
+                           .shape = AveragePoolShape,
+                           .quant = QuantRule::kSameGrid,
+                           .averages = true};
   // The winning tap is an int16.
   table.ops["global_max_pool"] = {.shape = GlobalPoolShape<INT16_MAX>,
                                   .lower = LowerGlobalMaxPool,
@@ -122,8 +127,11 @@ void AddPoolingOps(OpTable& table) {
                                   .lower = LowerGlobalAveragePool,
                                   .quant = QuantRule::kSummed,
                                   .sums = MeanSums};
-  table.ops["mean"] = {
-      .shape = MeanShape, .lower = LowerMean, .quant = QuantRule::kSummed, .sums = AxesMeanSums};
+  table.ops["mean"] = {.attributes = AttributeNames<MeanAttrs>(),
+                       .shape = MeanShape,
+                       .lower = LowerMean,
+                       .quant = QuantRule::kSummed,
+                       .sums = AxesMeanSums};
   table.gradients["max_pool"] = MaxPoolGradient;
   table.gradients["avg_pool"] = table.gradients["pixel_sums"] = AveragePoolGradient;
 }

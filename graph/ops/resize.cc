@@ -1,5 +1,4 @@
-// resize_nearest(x) and resize_bilinear(x), by the attribute `scale` or to `size`, each a height
-// and a width. pad(x) adds `pads` zeros: top, left, bottom, right.
+// resize_nearest(x), resize_bilinear(x), and pad(x), which adds a border of zeros.
 #include "graph/ops/resize.h"
 
 #include "graph/ops/ops.h"
@@ -10,16 +9,18 @@ namespace {
 
 ResizeAxis AxisOf(const Node& node, const Shape& in, const Shape& out, int axis) {
   return {static_cast<int32_t>(in[axis]), static_cast<int32_t>(out[axis]),
-          static_cast<Alignment>(node.attributes.Int("alignment"))};
+          node.attrs<ResizeAttrs>().alignment};
 }
 
 absl::StatusOr<Shape> ResizeShape(const Graph& g, const Node& node) {
   const Shape x = g.shape(node.inputs[0]);
   RETURN_IF_ERROR(CheckIsImage(x));
+  const auto resize = node.attrs<ResizeAttrs>();
   Shape y = x;
   for (int i = 0; i < 2; ++i) {
-    const double scaled = static_cast<double>(x[1 + i]) * node.attributes.Get("scale", 1, i) + 1e-6;
-    y[1 + i] = static_cast<int64_t>(std::clamp(node.attributes.Get("size", scaled, i), 0.0, 1e9));
+    const double scaled = static_cast<double>(x[1 + i]) * resize.scale[i] + 1e-6;
+    y[1 + i] =
+        resize.size[i] != 0 ? resize.size[i] : static_cast<int64_t>(std::clamp(scaled, 0.0, 1e9));
     if (y[1 + i] < 1)
       return BadInput("it leaves nothing of its input of %dx%d. Raise its scale.", x[1], x[2]);
     const ResizeAxis axis = AxisOf(node, x, y, 1 + i);
@@ -41,8 +42,8 @@ ValueId LowerNearest(Lowering& to, const Node& node, const TensorType& output) {
     for (int32_t at = 0; at < axis.out; ++at) from[at] = axis.Nearest(at);
     return from;
   };
-  return PickRows(to.graph, node.op, node.inputs[0], output.shape, in[3],
-                  PixelTable(sources(1), sources(2), in[2]), node.attributes);
+  return PickRows(to.graph, node.inputs[0], output.shape, in[3],
+                  PixelTable(sources(1), sources(2), in[2]));
 }
 
 ValueId LowerBilinear(Lowering& to, const Node& node, const TensorType& output) {
@@ -60,34 +61,41 @@ ValueId LowerBilinear(Lowering& to, const Node& node, const TensorType& output) 
         terms.push_back({pixel, row * across.in + column, of_row * of_column});
     }
   }
-  return MixRows(to.graph, node.op, node.inputs[0], output.shape, in[3], std::move(terms),
-                 node.attributes);
+  return MixRows(to.graph, node.inputs[0], output.shape, in[3], std::move(terms));
 }
 
 Spacing PaddingOf(const Node& node) {
-  const auto side = [&](int i) { return node.attributes.Int("pads", 0, i); };
-  return {{side(0), side(1)}, {side(2), side(3)}};
+  const auto [top, left, bottom, right] = node.attrs<PadAttrs>().pads;
+  return {{top, left}, {bottom, right}};
 }
 
 absl::StatusOr<Shape> PadShape(const Graph& g, const Node& node) {
   RETURN_IF_ERROR(CheckIsImage(g.shape(node.inputs[0])));
+  if (std::ranges::min(node.attrs<PadAttrs>().pads) < 0)
+    return BadInput("its padding is negative.");
   return PaddingOf(node).Of(g.shape(node.inputs[0]));
 }
 
 ValueId LowerPad(Lowering& to, const Node& node, const TensorType& /*output*/) {
-  return Spaced(to.graph, "pad", node.inputs[0], PaddingOf(node), node.attributes);
+  return Spaced(to.graph, node.inputs[0], PaddingOf(node));
 }
 
 }  // namespace
 
 void AddResizeOps(OpTable& table) {
-  table.ops["resize_nearest"] = {
-      .shape = ResizeShape, .lower = LowerNearest, .quant = QuantRule::kSameGrid};
-  table.ops["resize_bilinear"] = {.shape = ResizeShape,
+  table.ops["resize_nearest"] = {.attributes = AttributeNames<ResizeAttrs>(),
+                                 .shape = ResizeShape,
+                                 .lower = LowerNearest,
+                                 .quant = QuantRule::kSameGrid};
+  table.ops["resize_bilinear"] = {.attributes = AttributeNames<ResizeAttrs>(),
+                                  .shape = ResizeShape,
                                   .lower = LowerBilinear,
                                   .quant = QuantRule::kSameGrid,
                                   .averages = true};
-  table.ops["pad"] = {.shape = PadShape, .lower = LowerPad, .quant = QuantRule::kSameGrid};
+  table.ops["pad"] = {.attributes = AttributeNames<PadAttrs>(),
+                      .shape = PadShape,
+                      .lower = LowerPad,
+                      .quant = QuantRule::kSameGrid};
 }
 
 }  // namespace octavo

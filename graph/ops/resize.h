@@ -4,15 +4,9 @@
 #include <cmath>
 #include <cstdint>
 
-namespace octavo {
+#include "graph/ops/attributes.h"
 
-// The attribute `alignment` of resize_nearest and resize_bilinear: which points of the two images
-// coincide.
-enum class Alignment {
-  kFirstPixels,  // The first pixels' positions.
-  kEdges,        // The images' edges; also called half-pixel centres.
-  kCorners,      // The first pixels' centres, and the last ones'.
-};
+namespace octavo {
 
 // Where each output position lies in the input, along one axis. The arithmetic is LiteRT's.
 struct ResizeAxis {

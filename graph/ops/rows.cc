@@ -5,33 +5,27 @@
 
 #include "graph/ops/op.h"
 #include "graph/ops/ops.h"
-#include "kernels/portable/rearrange.h"
 
 namespace octavo {
 namespace {
 
-ValueId IntTable(Graph& g, const std::vector<int32_t>& values) {
+ValueId IntTable(StepGraph& g, const std::vector<int32_t>& values) {
   return g.Constant(Tensor({DType::kInt32, {std::ssize(values)}}, values.data()));
 }
 
 int64_t RowsOf(const Shape& shape, int64_t width) { return Elements(SampleShape(shape)) / width; }
 
-ValueId EmitMoved(Graph& g, const std::string& kernel, Values inputs, const Shape& shape,
-                  int64_t width, Attributes attributes) {
-  const ValueId x = inputs[0], grid = g.value(x).grid;
-  if (grid != kNone) inputs.push_back(grid);
-  attributes.Set("width", {static_cast<double>(width)});
-  const ValueId y =
-      g.Emit(kernel, std::move(inputs), {g.type(x).dtype, shape}, std::move(attributes));
-  g.SetGrid(y, grid);
-  return y;
+ValueId EmitRows(StepGraph& g, const std::string& kernel, Values inputs, const Shape& shape,
+                 int64_t width) {
+  if (const ValueId grid = g.value(inputs[0]).grid; grid != kNone) inputs.push_back(grid);
+  return g.EmitMove(kernel, std::move(inputs), shape, RowAttrs{width});
 }
 
 // Where no row is picked twice, the gradient is picked back.
 Values PickGradient(const Backward& b) {
   const std::span<const int32_t> from = b.graph.value(b.node.inputs[1]).data.values<int32_t>();
   const Shape shape = b.GradientType(0).shape;
-  const int64_t width = b.node.attributes.Int("width");
+  const int64_t width = b.node.attrs<RowAttrs>().width;
   std::vector<int32_t> back(RowsOf(shape, width), -1);
   std::vector<RowTerm> terms;
   bool repeats = false;
@@ -40,8 +34,8 @@ Values PickGradient(const Backward& b) {
     repeats |= std::exchange(back[from[to]], to) >= 0;
     terms.push_back({from[to], to, 1});
   }
-  return {repeats ? MixRows(b.graph, "mix_rows", b.dy[0], shape, width, std::move(terms))
-                  : PickRows(b.graph, "pick_rows", b.dy[0], shape, width, back)};
+  return {repeats ? MixRows(b.graph, b.dy[0], shape, width, std::move(terms))
+                  : PickRows(b.graph, b.dy[0], shape, width, back)};
 }
 
 Values MixGradient(const Backward& b) {
@@ -55,19 +49,19 @@ Values MixGradient(const Backward& b) {
     for (int32_t i = starts[to]; i < starts[to + 1]; ++i)
       terms.push_back({from[i], to, table(3).values<float>()[i]});
   }
-  return {MixRows(b.graph, "mix_rows", b.dy[0], b.GradientType(0).shape,
-                  b.node.attributes.Int("width"), std::move(terms))};
+  return {MixRows(b.graph, b.dy[0], b.GradientType(0).shape, b.node.attrs<RowAttrs>().width,
+                  std::move(terms))};
 }
 
 }  // namespace
 
-ValueId PickRows(Graph& g, const std::string& kernel, ValueId x, const Shape& shape, int64_t width,
-                 const std::vector<int32_t>& from, Attributes attributes) {
-  return EmitMoved(g, kernel, {x, IntTable(g, from)}, shape, width, std::move(attributes));
+ValueId PickRows(StepGraph& g, ValueId x, const Shape& shape, int64_t width,
+                 const std::vector<int32_t>& from) {
+  return EmitRows(g, "pick_rows", {x, IntTable(g, from)}, shape, width);
 }
 
-ValueId MixRows(Graph& g, const std::string& kernel, ValueId x, const Shape& shape, int64_t width,
-                std::vector<RowTerm> terms, Attributes attributes) {
+ValueId MixRows(StepGraph& g, ValueId x, const Shape& shape, int64_t width,
+                std::vector<RowTerm> terms) {
   std::ranges::stable_sort(terms, {}, &RowTerm::to);
   std::vector<int32_t> starts(RowsOf(shape, width) + 1), from;
   std::vector<float> weights;
@@ -77,9 +71,9 @@ ValueId MixRows(Graph& g, const std::string& kernel, ValueId x, const Shape& sha
     weights.push_back(term.weight);
   }
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  return EmitMoved(g, kernel,
-                   {x, IntTable(g, starts), IntTable(g, from), g.Constant(FloatVector(weights))},
-                   shape, width, std::move(attributes));
+  return EmitRows(g, "mix_rows",
+                  {x, IntTable(g, starts), IntTable(g, from), g.Constant(FloatVector(weights))},
+                  shape, width);
 }
 
 std::vector<int32_t> PixelTable(const std::vector<int32_t>& rows,
@@ -98,8 +92,7 @@ Shape Spacing::Of(Shape x) const {
   return x;
 }
 
-ValueId Spaced(Graph& g, const std::string& kernel, ValueId x, const Spacing& spacing,
-               Attributes attributes) {
+ValueId Spaced(StepGraph& g, ValueId x, const Spacing& spacing) {
   const Shape in = g.shape(x), out = spacing.Of(in);
   const auto axis = [&](int i) {
     std::vector<int32_t> from(out[1 + i], -1);
@@ -109,35 +102,12 @@ ValueId Spaced(Graph& g, const std::string& kernel, ValueId x, const Spacing& sp
     }
     return from;
   };
-  return PickRows(g, kernel, x, out, in[3], PixelTable(axis(0), axis(1), in[2]),
-                  std::move(attributes));
-}
-
-ValueId Broadcast(Graph& g, ValueId x, const Shape& shape) {
-  if (g.shape(x) == shape) return x;
-  const Shape in = AsImages(g.shape(x)), out = AsImages(shape);
-  const auto axis = [&](int i) {
-    std::vector<int32_t> from(out[i]);
-    if (in[i] > 1) std::iota(from.begin(), from.end(), 0);
-    return from;
-  };
-  const std::vector<int32_t> pixels = PixelTable(axis(1), axis(2), in[2]);
-  if (in[3] == out[3]) return PickRows(g, "broadcast", x, shape, in[3], pixels);
-  return PickRows(g, "broadcast", x, shape, 1, PixelTable(pixels, axis(3), 1));
-}
-
-std::optional<Shape> CommonShape(Shape a, Shape b) {
-  if (a.size() != b.size()) std::tie(a, b) = std::pair(AsImages(a), AsImages(b));
-  for (size_t i = 1; i < a.size(); ++i) {
-    if (a[i] != b[i] && a[i] != 1 && b[i] != 1) return std::nullopt;
-    a[i] = std::max(a[i], b[i]);
-  }
-  return a;
+  return PickRows(g, x, out, in[3], PixelTable(axis(0), axis(1), in[2]));
 }
 
 void AddRowGradients(OpTable& table) {
-  for (const char* kernel : portable::kRowPickers) table.gradients[kernel] = PickGradient;
-  table.gradients["resize_bilinear"] = MixGradient;
+  table.gradients["pick_rows"] = PickGradient;
+  table.gradients["mix_rows"] = MixGradient;
 }
 
 }  // namespace octavo

@@ -7,8 +7,8 @@ namespace octavo {
 
 // Row i of the result, which has the given shape, is row from[i] of `x`, or zeros for -1. Codes
 // keep their grid.
-ValueId PickRows(Graph& g, const std::string& kernel, ValueId x, const Shape& shape, int64_t width,
-                 const std::vector<int32_t>& from, Attributes attributes = {});
+ValueId PickRows(StepGraph& g, ValueId x, const Shape& shape, int64_t width,
+                 const std::vector<int32_t>& from);
 
 struct RowTerm {
   int32_t to, from;
@@ -16,8 +16,8 @@ struct RowTerm {
 };
 
 // Each row of the result is the sum of its terms, in the order given.
-ValueId MixRows(Graph& g, const std::string& kernel, ValueId x, const Shape& shape, int64_t width,
-                std::vector<RowTerm> terms, Attributes attributes = {});
+ValueId MixRows(StepGraph& g, ValueId x, const Shape& shape, int64_t width,
+                std::vector<RowTerm> terms);
 
 // For each pixel of an image, the pixel of another of `columns` columns that it comes from, given
 // that for its row and for its column; -1 if either is.
@@ -30,12 +30,6 @@ struct Spacing {
   std::array<int64_t, 2> before, after, stride = {1, 1};
   Shape Of(Shape x) const;
 };
-ValueId Spaced(Graph& g, const std::string& kernel, ValueId x, const Spacing& spacing,
-               Attributes attributes);
-
-// `x` repeated along its axes of size 1. A vector counts as an image of one pixel.
-ValueId Broadcast(Graph& g, ValueId x, const Shape& shape);
-// The shape that both can be broadcast to, if there is one.
-std::optional<Shape> CommonShape(Shape a, Shape b);
+ValueId Spaced(StepGraph& g, ValueId x, const Spacing& spacing);
 
 }  // namespace octavo

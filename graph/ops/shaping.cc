@@ -1,10 +1,8 @@
-// concat joins its inputs' channels. flatten turns an image into a vector, in H, W, C order.
-// reshape gives each sample the attribute `shape`, in which one size may be -1. Axis i + 1 of
-// transpose is its input's axis order[i].
-#include <numeric>
+// concat joins its inputs' channels, and slice takes a part of one axis. flatten turns a sample
+// into a vector, in the order of its axes. reshape and transpose keep the batch first.
+#include <algorithm>
 
 #include "graph/ops/ops.h"
-#include "graph/ops/rows.h"
 
 namespace octavo {
 namespace {
@@ -28,10 +26,10 @@ absl::StatusOr<Shape> ConcatShape(const Graph& g, const Node& node) {
 
 Values ConcatGradient(const Backward& b) {
   Values slices;
-  double begin = 0;
+  int begin = 0;
   for (int i = 0; i < std::ssize(b.node.inputs); ++i) {
-    slices.push_back(b.graph.Emit("slice", {b.dy[0]}, b.GradientType(i), {{"begin", {begin}}}));
-    begin += static_cast<double>(b.GradientType(i).columns());
+    slices.push_back(b.graph.Emit("slice", {b.dy[0]}, b.GradientType(i), ColumnAttrs{begin}));
+    begin += static_cast<int>(b.GradientType(i).columns());
   }
   return slices;
 }
@@ -47,8 +45,9 @@ ValueId LowerFlatten(Lowering& to, const Node& node, const TensorType& output) {
 
 absl::StatusOr<Shape> ReshapeShape(const Graph& g, const Node& node) {
   const Shape x = g.shape(node.inputs[0]);
-  const std::vector<double>& sizes = node.attributes.entries().at("shape");
-  const Shape given(sizes.begin(), sizes.end());
+  const Shape given = node.attrs<ReshapeAttrs>().shape;
+  if (given.empty() || std::ssize(given) >= kMaxRank)
+    return BadInput("its shape has %d sizes. Give from 1 to %d.", given.size(), kMaxRank - 1);
   Shape y = given;
   if (const auto open = std::ranges::find(y, -1); open != y.end()) {
     *open = 1;
@@ -61,41 +60,76 @@ absl::StatusOr<Shape> ReshapeShape(const Graph& g, const Node& node) {
 
 absl::StatusOr<Shape> TransposeShape(const Graph& g, const Node& node) {
   const Shape x = g.shape(node.inputs[0]);
-  if (node.attributes.entries().at("order").size() + 1 != x.size())
-    RETURN_IF_ERROR(CheckIsImage(x));
-  Shape y;
-  for (const int axis : AxisOrder(node)) y.push_back(x[axis]);
-  return y;
+  const std::vector<int> order = node.attrs<TransposeAttrs>().WithBatch();
+  if (std::ranges::is_permutation(order, ChannelsFirstOrder(Layout::kPlain, x.size())))
+    return Permuted(x, order);
+  if (order.size() == 4) RETURN_IF_ERROR(CheckIsImage(x));
+  return BadInput("it must name each axis of its input of %s once.", ToString(SampleShape(x)));
 }
 
 ValueId LowerTranspose(Lowering& to, const Node& node, const TensorType& output) {
-  Tensor places({DType::kInt32, Batched(1, SampleShape(to.graph.shape(node.inputs[0])))});
-  std::iota(places.values<int32_t>().begin(), places.values<int32_t>().end(), 0);
-  places = Transposed(places, AxisOrder(node));
-  return PickRows(to.graph, "transpose", node.inputs[0], output.shape, 1,
-                  {places.values<int32_t>().begin(), places.values<int32_t>().end()},
-                  node.attributes);
+  return to.graph.EmitMove("transpose", node.inputs, output.shape, node.attributes);
+}
+
+Values TransposeGradient(const Backward& b) {
+  const std::vector<int> back = InverseOrder(b.node.attrs<TransposeAttrs>().WithBatch());
+  return {b.graph.Emit("transpose", {b.dy[0]}, b.GradientType(0),
+                       TransposeAttrs{{back.begin() + 1, back.end()}})};
+}
+
+absl::StatusOr<Shape> SliceShape(const Graph& g, const Node& node) {
+  Shape shape = g.shape(node.inputs[0]);
+  const auto [axis, begin, size] = node.attrs<SliceAttrs>();
+  if (axis < 1 || axis >= std::ssize(shape))
+    return BadInput("its input of %s lacks the axis that it cuts.", ToString(SampleShape(shape)));
+  if (begin < 0 || size < 1 || begin > shape[axis] - size) {
+    return BadInput("it takes %d values from place %d on, of an axis of %d. Take fewer.", size,
+                    begin, shape[axis]);
+  }
+  shape[axis] = size;
+  return shape;
+}
+
+// The kernel copies columns, so the axis and those after it are seen as one.
+ValueId LowerSlice(Lowering& to, const Node& node, const TensorType& output) {
+  StepGraph& g = to.graph;
+  const Shape whole = g.shape(node.inputs[0]);
+  const auto [axis, begin, size] = node.attrs<SliceAttrs>();
+  const int64_t rows = Elements({whole.begin(), whole.begin() + axis}),
+                inner = Elements({whole.begin() + axis + 1, whole.end()});
+  const ValueId part =
+      g.EmitMove("slice", {g.View(node.inputs[0], {rows, whole[axis] * inner})},
+                 {rows, size * inner}, ColumnAttrs{static_cast<int>(begin * inner)});
+  return g.View(part, output.shape);
+}
+
+Values SliceGradient(const Backward& b) {
+  return {b.graph.Emit("slice_gradient", {b.dy[0]}, b.GradientType(0), b.node.attributes)};
 }
 
 Values ViewGradient(const Backward& b) { return {b.graph.View(b.dy[0], b.GradientType(0).shape)}; }
 
 }  // namespace
 
-std::vector<int> AxisOrder(const Node& transpose) {
-  std::vector<int> order = {0};
-  for (const double axis : transpose.attributes.entries().at("order"))
-    order.push_back(static_cast<int>(axis));
-  return order;
-}
-
 void AddShapingOps(OpTable& table) {
-  table.ops["concat"] = {.shape = ConcatShape, .quant = QuantRule::kSameGrid};
+  table.ops["concat"] = {
+      .activations = OpDef::kAnyNumber, .shape = ConcatShape, .quant = QuantRule::kSameGrid};
   table.ops["flatten"] = {
       .shape = FlattenShape, .lower = LowerFlatten, .quant = QuantRule::kSameGrid};
-  table.ops["reshape"] = {
-      .shape = ReshapeShape, .lower = LowerFlatten, .quant = QuantRule::kSameGrid};
-  table.ops["transpose"] = {
-      .shape = TransposeShape, .lower = LowerTranspose, .quant = QuantRule::kSameGrid};
+  table.ops["reshape"] = {.attributes = AttributeNames<ReshapeAttrs>(),
+                          .shape = ReshapeShape,
+                          .lower = LowerFlatten,
+                          .quant = QuantRule::kSameGrid};
+  table.ops["transpose"] = {.attributes = AttributeNames<TransposeAttrs>(),
+                            .shape = TransposeShape,
+                            .lower = LowerTranspose,
+                            .quant = QuantRule::kSameGrid};
+  table.ops["slice"] = {.attributes = AttributeNames<SliceAttrs>(),
+                        .shape = SliceShape,
+                        .lower = LowerSlice,
+                        .quant = QuantRule::kSameGrid};
+  table.gradients["slice"] = SliceGradient;
+  table.gradients["transpose"] = TransposeGradient;
   table.gradients["concat"] = ConcatGradient;
   table.gradients[kView] = ViewGradient;
 }

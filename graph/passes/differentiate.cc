@@ -8,7 +8,7 @@ namespace octavo {
 namespace {
 
 // Per value: whether it is computed from one of `sources`.
-std::vector<bool> Downstream(const Graph& graph, const Values& sources) {
+std::vector<bool> Downstream(const StepGraph& graph, const Values& sources) {
   std::vector<bool> reached(graph.values().size());
   for (ValueId id : sources) reached[id] = true;
   for (const Node& node : graph.nodes()) {
@@ -21,7 +21,7 @@ std::vector<bool> Downstream(const Graph& graph, const Values& sources) {
 
 }  // namespace
 
-std::map<ValueId, ValueId> Differentiate(Graph& graph, ValueId output, ValueId seed,
+std::map<ValueId, ValueId> Differentiate(StepGraph& graph, ValueId output, ValueId seed,
                                          const Values& wanted, DType integer_gradients) {
   const std::vector<bool> matters = Downstream(graph, wanted);
   Values gradients(graph.values().size(), kNone);

@@ -2,13 +2,12 @@
 
 namespace octavo {
 
-ValueMap::ValueMap(const Graph& model, Graph& step, ValueId input) {
+ValueMap::ValueMap(const ModelGraph& model, StepGraph& step) {
   for (const Value& value : model.values()) {
     ids_.push_back(value.persistent() ? step.Named(value.role, value.name, value.type)
                    : value.fixed()    ? step.Constant(value.data)
                                       : kNone);
   }
-  ids_[model.Find(kModelInput)] = input;
 }
 
 Node ValueMap::Translate(const Node& node) const {
@@ -18,9 +17,12 @@ Node ValueMap::Translate(const Node& node) const {
   return translated;
 }
 
-Values LowerFloat(const Graph& model, Lowering to, ValueId input, DType dtype,
+Values LowerFloat(const ModelGraph& model, Lowering to, const Values& inputs, DType dtype,
                   const std::function<void(ValueId, ValueId)>& made) {
-  ValueMap map(model, to.graph, to.graph.Cast(input, dtype));
+  ValueMap map(model, to.graph);
+  const Values own_inputs = model.inputs();
+  for (size_t i = 0; i < inputs.size(); ++i)
+    map.Set(own_inputs[i], to.graph.Cast(inputs[i], dtype));
   for (const Node& node : model.nodes()) {
     to.graph.SetLayer(node.layer);
     map.Set(node.outputs[0], Lower(to, map.Translate(node)));

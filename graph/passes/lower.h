@@ -9,7 +9,7 @@ namespace octavo {
 class ValueMap {
  public:
   // Adds the model's parameters, state and constants to `step`.
-  ValueMap(const Graph& model, Graph& step, ValueId input);
+  ValueMap(const ModelGraph& model, StepGraph& step);
 
   ValueId operator[](ValueId in_model) const { return ids_[in_model]; }
   void Set(ValueId in_model, ValueId in_step) { ids_[in_model] = in_step; }
@@ -20,9 +20,10 @@ class ValueMap {
   Values ids_;
 };
 
-// Emits the float model on `input`, a float32 micro-batch, with activations of type `dtype`.
+// Emits the float model on `inputs`, a float32 micro-batch for each of its own, with
+// activations of type `dtype`.
 // Returns its outputs as float32. `made` hears of each op's output, in the model and in the step.
-Values LowerFloat(const Graph& model, Lowering to, ValueId input, DType dtype,
+Values LowerFloat(const ModelGraph& model, Lowering to, const Values& inputs, DType dtype,
                   const std::function<void(ValueId, ValueId)>& made = nullptr);
 
 }  // namespace octavo

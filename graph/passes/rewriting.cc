@@ -2,7 +2,7 @@
 
 namespace octavo {
 
-Rewriting::Rewriting(Graph& step)
+Rewriting::Rewriting(StepGraph& step)
     : step_(step),
       nodes_(step.TakeNodes()),
       producers_(step.values().size()),
@@ -28,7 +28,7 @@ void Rewriting::Run(absl::FunctionRef<bool(const Node&)> replace) {
     if (!dropped_.contains(&node) && !replace(node))
       step_.EmitInto(node.op, node.inputs, node.outputs, node.attributes);
   }
-  step_.Prune();
+  step_.EliminateDeadCode();
 }
 
 }  // namespace octavo

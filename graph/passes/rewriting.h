@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/step_graph.h"
 
 namespace octavo {
 
 class Rewriting {
  public:
   // Takes the nodes out of `step`. The questions below are about those.
-  explicit Rewriting(Graph& step);
+  explicit Rewriting(StepGraph& step);
 
   const std::vector<Node>& nodes() const { return nodes_; }
   // An output of the step has a reader whose op is empty.
@@ -30,7 +30,7 @@ class Rewriting {
   void Run(absl::FunctionRef<bool(const Node&)> replace);
 
  private:
-  Graph& step_;
+  StepGraph& step_;
   std::vector<Node> nodes_;
   std::vector<const Node*> producers_;             // Per value.
   std::vector<std::vector<const Node*>> readers_;  // Per value.

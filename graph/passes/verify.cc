@@ -10,7 +10,7 @@ namespace {
 
 thread_local std::string* printed_passes = nullptr;
 
-std::string NodeText(const Graph& step, const Node& node) {
+std::string NodeText(const StepGraph& step, const Node& node) {
   const auto value = [&](std::string* out, ValueId id) {
     const std::string& name = step.value(id).name;
     absl::StrAppend(out, "%", name.empty() ? absl::StrCat(id) : name);
@@ -21,7 +21,7 @@ std::string NodeText(const Graph& step, const Node& node) {
                          absl::StrJoin(node.inputs, " ", value), ToString(step.SpecOf(node)));
 }
 
-absl::Status VerifyNode(const Graph& step, const Node& node, std::vector<bool>& written) {
+absl::Status VerifyNode(const StepGraph& step, const Node& node, std::vector<bool>& written) {
   RETURN_IF_ERROR(CheckSignature(step.SpecOf(node)));
   const bool copies = node.op == kToHost || node.op == kToDevice,
              on_host = step.value(node.outputs[0]).on_host;
@@ -45,7 +45,7 @@ absl::Status VerifyNode(const Graph& step, const Node& node, std::vector<bool>& 
 
 }  // namespace
 
-absl::Status Verify(const Graph& step) {
+absl::Status Verify(const StepGraph& step) {
   std::vector<bool> written(step.values().size());
   for (const Node& node : step.nodes()) {
     if (const absl::Status status = VerifyNode(step, node, written); !status.ok())
@@ -58,7 +58,7 @@ absl::Status Verify(const Graph& step) {
   return absl::OkStatus();
 }
 
-void AfterPass(const char* name, const Graph& step) {
+void AfterPass(const char* name, const StepGraph& step) {
   if (const absl::Status status = Verify(step); !status.ok())
     OCTAVO_CHECK_OK(At(absl::StrCat("after the pass '", name, "'"), status));
   if (printed_passes == nullptr) return;

@@ -24,9 +24,9 @@ Box Decode(const float* offsets, const Box& anchor) {
 
 // From the highest logit down, keeps each box that no kept one of its class overlaps too much.
 void Suppress(const float* offsets, std::span<const float> logits, std::span<const Box> anchors,
-              const Attributes& settings, std::span<DetectionRow> rows) {
-  const double score = settings.Get("min_score"), least = std::log(score / (1 - score)),
-               most_iou = settings.Get("nms_iou");
+              const DetectionAttrs& settings, std::span<DetectionRow> rows) {
+  const double score = settings.min_score, least = std::log(score / (1 - score)),
+               most_iou = settings.nms_iou;
   const size_t classes = logits.size() / anchors.size();
   thread_local std::vector<size_t> heap;
   thread_local std::vector<Detection> kept;
@@ -90,14 +90,15 @@ class AnchorKernel final : public Kernel {
       if (spec_.name == "suppress") {
         const int64_t logits = call.input(1).columns(), rows = call.output(0).shape[1];
         Suppress(call.In<float>(0) + 4 * i * count,
-                 std::span(call.In<float>(1) + i * logits, logits), anchors, spec_.attributes,
+                 std::span(call.In<float>(1) + i * logits, logits), anchors,
+                 call.attrs<DetectionAttrs>(),
                  std::span(call.Out<DetectionRow>(0) + i * rows, rows));
       } else {
         const auto& label =
             *reinterpret_cast<const BoxLabel*>(call.In<int32_t>(0) + i * call.input(0).columns());
         call.Out<float>(1)[i] =
-            MatchAnchors(label, anchors, spec_.attributes, call.Out<int32_t>(0) + i * count,
-                         call.Out<float>(2) + 4 * i * count);
+            MatchAnchors(label, anchors, call.attrs<DetectionAttrs>(),
+                         call.Out<int32_t>(0) + i * count, call.Out<float>(2) + 4 * i * count);
       }
     }
   }
@@ -109,10 +110,10 @@ class AnchorKernel final : public Kernel {
 }  // namespace
 
 // A crowd, and an object that a crop has left too little of, are neither found nor background.
-float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors, const Attributes& settings,
-                   int32_t* classes, float* offsets) {
+float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors,
+                   const DetectionAttrs& settings, int32_t* classes, float* offsets) {
   constexpr double kEnoughSeen = 0.3, kMostlyInside = 0.5;
-  const double match = settings.Get("match_iou"), background = settings.Get("background_iou");
+  const double match = settings.match_iou, background = settings.background_iou;
   std::fill_n(classes, anchors.size(), portable::kBackground);
   std::fill_n(offsets, 4 * anchors.size(), 0);
   thread_local std::vector<double> best, ious;

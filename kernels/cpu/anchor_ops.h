@@ -10,8 +10,8 @@ namespace octavo {
 
 // Writes each anchor's class, kBackground or kIgnored, and the offsets of its object. Returns the
 // sample's weight, which is one over the number of anchors with an object.
-float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors, const Attributes& settings,
-                   int32_t* classes, float* offsets);
+float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors,
+                   const DetectionAttrs& settings, int32_t* classes, float* offsets);
 
 inline bool IsAnchorOp(const std::string& name) {
   return name == "match_anchors" || name == "suppress";

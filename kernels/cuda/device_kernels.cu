@@ -45,7 +45,7 @@ DeviceFunction FindDeviceKernel(const KernelSpec& spec) {
   static const auto kTable = portable::AllGpuKernels<gpu::BlockLauncher>();
   const PortableFunction function = kTable.Find(spec);
   if (function == nullptr) return nullptr;
-  if (spec.attributes.Has(kMembers)) return SharedLaunches(function);
+  if (spec.attributes.As<SharedLaunchAttrs>().members > 1) return SharedLaunches(function);
   return [function](CudaQueue& queue, const Call& call) {
     gpu::BlockLauncher launcher(queue);
     function(launcher, call);

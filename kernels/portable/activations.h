@@ -150,4 +150,14 @@ void AddActivationKernels(KernelTable<L>& table) {
   table.template Add<float>("l2_normalize_gradient", RowFunctionGradient<false, L>);
 }
 
+inline Signatures ActivationSignatures() {
+  return {{"sigmoid tanh hard_swish", "F32 x", "F32 y[=]"},
+          {"sigmoid_gradient tanh_gradient hard_swish_gradient", "F32 dy, F32 x[=]", "F32 dx[=]"},
+          {"prelu", "Float x, F32 slopes[C]", "Same y[=]"},
+          {"prelu_gradient", "Float dy, Same x[=], F32 slopes[C]", "Same dx[=], F32 dslopes[C]"},
+          {"softmax l2_normalize", "F32 x", "F32 y[=], F32 of_rows"},
+          {"softmax_gradient l2_normalize_gradient", "F32 dy, F32 y[=], F32 of_rows",
+           "F32 dx[=], F32 products"}};
+}
+
 }  // namespace octavo::portable

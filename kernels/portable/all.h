@@ -13,6 +13,7 @@
 #include "kernels/portable/ranges.h"
 #include "kernels/portable/rearrange.h"
 #include "kernels/portable/requantize.h"
+#include "kernels/portable/strided.h"
 #include "kernels/portable/task_losses.h"
 #include "kernels/portable/update.h"
 
@@ -35,6 +36,7 @@ KernelTable<L> AllKernels() {
   AddRangeKernels(table);
   AddRearrangeKernels(table);
   AddRequantizeKernels(table);
+  AddStridedKernels(table);
   AddTaskLossKernels(table);
   AddUpdateKernels(table);
   return table;

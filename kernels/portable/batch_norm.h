@@ -13,7 +13,7 @@ void LiveBatchNorm(L& launch, const Call& call) {
   const float *gamma = call.In<float>(1), *beta = call.In<float>(2);
   T* y = call.Out<T>(0);
   float *mean = call.Out<float>(1), *variance = mean + n, *factor = call.Out<float>(2);
-  const float epsilon = call.attributes().Float("epsilon"), count = Widen(rows);
+  const float epsilon = Widen(call.attrs<BatchNormAttrs>().epsilon), count = Widen(rows);
   // Measured from the first row, so that a large mean does not swamp the variance.
   launch.ReduceColumns(
       rows, n, TwoSums(),
@@ -40,7 +40,7 @@ void LiveBatchNormGradient(L& launch, const Call& call) {
   const float *mean = call.In<float>(2), *variance = mean + n, *factor = call.In<float>(3);
   T* dx = call.Out<T>(0);
   float *dgamma = call.Out<float>(1), *dbeta = call.Out<float>(2), *slope = call.Out<float>(3);
-  const float epsilon = call.attributes().Float("epsilon"), share = 1 / Widen(rows);
+  const float epsilon = Widen(call.attrs<BatchNormAttrs>().epsilon), share = 1 / Widen(rows);
   launch.ReduceColumns(
       rows, n, TwoSums(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
@@ -66,8 +66,8 @@ void UpdateStatistics(L& launch, const Call& call) {
   const float* seen = call.In<float>(0);
   float *mean = call.Out<float>(0), *variance = call.Out<float>(1);
   int64_t* updates = call.Out<int64_t>(2);
-  const float momentum = call.attributes().Float("momentum");
-  const float unbias = call.attributes().Float("unbias");
+  const float momentum = Widen(call.attrs<BatchNormAttrs>().momentum);
+  const float unbias = call.attrs<UnbiasAttrs>().unbias;
   launch.ReduceColumns(
       slots, n, TwoSums(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
@@ -87,7 +87,7 @@ void FrozenBatchNorm(L& launch, const Call& call) {
   const float *gamma = call.In<float>(0), *beta = call.In<float>(1);
   const float *mean = call.In<float>(2), *variance = call.In<float>(3);
   float *factor = call.Out<float>(0), *shift = call.Out<float>(1);
-  const float epsilon = call.attributes().Float("epsilon");
+  const float epsilon = Widen(call.attrs<BatchNormAttrs>().epsilon);
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
     factor[c] = gamma[c] / sqrtf(variance[c] + epsilon);
     shift[c] = beta[c] - mean[c] * factor[c];
@@ -100,7 +100,7 @@ void FrozenBatchNormGradient(L& launch, const Call& call) {
   const float *dfactor = call.In<float>(0), *dshift = call.In<float>(1);
   const float *mean = call.In<float>(2), *variance = call.In<float>(3);
   float* dgamma = call.Out<float>(0);
-  const float epsilon = call.attributes().Float("epsilon");
+  const float epsilon = Widen(call.attrs<BatchNormAttrs>().epsilon);
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
     dgamma[c] = (dfactor[c] - dshift[c] * mean[c]) / sqrtf(variance[c] + epsilon);
   });
@@ -182,6 +182,26 @@ void AddBatchNormKernels(KernelTable<L>& table) {
   table.template Add<float>("frozen_batch_norm_gradient", FrozenBatchNormGradient<L>);
   table.template Add<float>("scale_filters", ScaleFilters<L>);
   table.template Add<float>("scale_filters_gradient", ScaleFiltersGradient<L>);
+}
+
+inline Signatures BatchNormSignatures() {
+  return {
+      {"live_batch_norm", "Float x, F32 gamma[C], F32 beta[C]",
+       "Same y[=], F32 statistics, F32 factor[C]", AttributeNames<BatchNormAttrs>()},
+      {"live_batch_norm_gradient", "Float dy, Same x[=], F32 statistics, F32 factor[C]",
+       "Same dx[=], F32 dgamma[C], F32 dbeta[C], F32 slope[C]", AttributeNames<BatchNormAttrs>()},
+      {"update_statistics", "F32 statistics", "F32 mean[C], F32 variance[C], I64 updates[1]",
+       AttributeNames<BatchNormAttrs, UnbiasAttrs>()},
+      {"frozen_batch_norm", "F32 gamma, F32 beta[=], F32 mean[=], F32 variance[=]",
+       "F32 factor[=], F32 shift[=]", AttributeNames<BatchNormAttrs>()},
+      {"frozen_batch_norm_gradient", "F32 dfactor, F32 dshift[=], F32 mean[=], F32 variance[=]",
+       "F32 dgamma[=]", AttributeNames<BatchNormAttrs>()},
+      {"affine", "Float x, F32 factor[C], F32 shift[C]", "Same y[=]"},
+      {"affine_gradient", "Float dy, Same x[=], F32 factor[C]",
+       "Same dx[=], F32 dfactor[C], F32 dshift[C]"},
+      {"scale_filters", "F32 weights, F32 factor[N]", "F32 folded[=]"},
+      {"scale_filters_gradient", "F32 dfolded, F32 weights[=], F32 factor[N]",
+       "F32 dweights[=], F32 dfactor[N]"}};
 }
 
 }  // namespace octavo::portable

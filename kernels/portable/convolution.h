@@ -38,8 +38,8 @@ inline ConvShape ConvShapeOf(ConvPass pass, const KernelSpec& spec) {
   const TensorType& x = forward                            ? spec.inputs[0]
                         : pass == ConvPass::kInputGradient ? spec.outputs[0]
                                                            : spec.inputs[1];
-  return {WindowOf(x.shape, spec.attributes), static_cast<int>(x.columns()),
-          static_cast<int>(y.columns()), spec.attributes.Int("groups", 1)};
+  return {WindowOf(x.shape, spec.attributes.As<WindowAttrs>()), static_cast<int>(x.columns()),
+          static_cast<int>(y.columns()), spec.attributes.As<WindowAttrs>().groups};
 }
 
 namespace portable {
@@ -170,6 +170,14 @@ void AddConvolutionKernels(KernelTable<L>& table) {
   AddConvolutionKernelsFor<float>(table);
   AddConvolutionKernelsFor<BFloat16>(table);
   table.template Add<uint8_t>("conv_sums", Convolve<ConvSums, L>);
+}
+
+inline Signatures ConvolutionSignatures() {
+  return {
+      {"conv", "Float x, F32 weights", "Same y", AttributeNames<WindowAttrs>()},
+      {"conv_input_gradient", "Float dy, F32 weights", "Same dx", AttributeNames<WindowAttrs>()},
+      {"conv_weight_gradient", "Float dy, Same x", "F32 dweights", AttributeNames<WindowAttrs>()},
+      {"conv_sums", "U8 x, I8 weights, F32 grid[2]", "I32 sums", AttributeNames<WindowAttrs>()}};
 }
 
 }  // namespace portable

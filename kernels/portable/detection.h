@@ -10,8 +10,8 @@ inline constexpr int32_t kBackground = -1, kIgnored = -2;
 
 // Lin and others (2017), for one logit.
 struct Focal {
-  explicit Focal(const Attributes& attributes)
-      : alpha(attributes.Float("alpha")), gamma(attributes.Float("gamma")) {}
+  explicit Focal(const DetectionAttrs& attrs)
+      : alpha(Widen(attrs.alpha)), gamma(Widen(attrs.gamma)) {}
 
   // The loss, and its slope.
   OCTAVO_PORTABLE Pair<float> Of(float logit, bool present) const {
@@ -34,7 +34,7 @@ OCTAVO_PORTABLE inline float SmoothL1(float error) {
 struct FocalLoss {
   static constexpr int kInputs = 3;
   explicit FocalLoss(const Call& call)
-      : focal(call.attributes()),
+      : focal(call.attrs<DetectionAttrs>()),
         x(call.In<float>(0)),
         classes(call.In<int32_t>(1)),
         weights(call.In<float>(2)),
@@ -64,7 +64,7 @@ struct BoxLoss {
         wanted(call.In<float>(3)),
         classes(call.In<int32_t>(1)),
         width(call.input(0).columns()),
-        weight(call.attributes().Float("box_weight")) {}
+        weight(Widen(call.attrs<DetectionAttrs>().box_weight)) {}
 
   OCTAVO_PORTABLE float Of(int64_t i) const {
     return classes[i / 4] < 0 ? 0 : SmoothL1(x[i] - wanted[i]) * weight * weights[i / width];
@@ -87,6 +87,18 @@ void AddDetectionKernels(KernelTable<L>& table) {
   table.template Add<float>("focal_loss_gradient", SummedLossGradient<FocalLoss, L>);
   table.template Add<float>("box_loss", SummedLoss<BoxLoss, L>);
   table.template Add<float>("box_loss_gradient", SummedLossGradient<BoxLoss, L>);
+}
+
+inline Signatures DetectionSignatures() {
+  return {{"focal_loss", "F32 logits, I32 classes, F32 weights[N]", "F32 losses[N]",
+           AttributeNames<DetectionAttrs>()},
+          {"focal_loss_gradient", "F32 logits, I32 classes, F32 weights[N], F32 dlosses[N]",
+           "F32 dlogits[=]", AttributeNames<DetectionAttrs>()},
+          {"box_loss", "F32 offsets, I32 classes, F32 weights[N], F32 wanted[=]", "F32 losses[N]",
+           AttributeNames<DetectionAttrs>()},
+          {"box_loss_gradient",
+           "F32 offsets, I32 classes, F32 weights[N], F32 wanted[=], F32 dlosses[N]",
+           "F32 doffsets[=]", AttributeNames<DetectionAttrs>()}};
 }
 
 }  // namespace octavo::portable

@@ -44,4 +44,15 @@ void AddDistillationKernels(KernelTable<L>& table) {
   table.template Add<float>("kullback_leibler_gradient", SummedLossGradient<KullbackLeibler, L>);
 }
 
+inline Signatures DistillationSignatures() {
+  return {
+      {"squared_distance", "F32 values, F32 wanted[=]", "F32 losses[N]"},
+      {"squared_distance_gradient", "F32 values, F32 wanted[=], F32 dlosses[N]", "F32 dvalues[=]"},
+      {"kullback_leibler", "F32 logits, F32 taught[=], F32 log_sums, F32 taught_log_sums",
+       "F32 losses[N]"},
+      {"kullback_leibler_gradient",
+       "F32 logits, F32 taught[=], F32 log_sums, F32 taught_log_sums, F32 dlosses[N]",
+       "F32 dlogits[=]"}};
+}
+
 }  // namespace octavo::portable

@@ -48,4 +48,9 @@ void AddFilterLayoutKernels(KernelTable<L>& table) {
   table.template Add<int8_t>("transpose_filters", TransposeFilters<L>);
 }
 
+inline Signatures FilterLayoutSignatures() {
+  return {{"pad_rows", "I8|BF16 x", "Same y"},
+          {"transpose_filters", "I8 weights, F32 scales[N]", "I8|BF16 transposed"}};
+}
+
 }  // namespace octavo::portable

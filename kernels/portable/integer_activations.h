@@ -128,10 +128,23 @@ void AddIntegerActivationKernels(KernelTable<L>& table) {
   for (const char* name : {"sigmoid", "tanh", "hard_swish"})
     table.template Add<uint8_t>(name, LookUp<L>);
   table.template Add<float>("slope_multipliers", SlopeMultipliers<L>);
-  for (const char* name : {"prelu", "leaky_relu"}) table.template Add<uint8_t>(name, PreluCodes<L>);
+  table.template Add<uint8_t>("prelu", PreluCodes<L>);
   table.template Add<uint8_t>("softmax", SoftmaxCodes<L>);
   table.template Add<uint8_t>("l2_normalize", L2NormalizeCodes<L>);
   table.template Add<float>("straight_through", StraightThrough<L>);
+}
+
+inline Signatures IntegerActivationSignatures() {
+  return {
+      {"sigmoid tanh hard_swish", "U8 x, U8 table[256]", "U8 y[=]"},
+      {"sigmoid_table tanh_table hard_swish_table", "F32 input_grid[2], F32 output_grid[2]",
+       "U8 table[256]"},
+      {"prelu", "U8 x, F32 input_grid[2], F32 output_grid[2], I8 slopes[C], I32 multipliers[4]",
+       "U8 y[=]"},
+      {"slope_multipliers", "F32 input_grid[2], F32 output_grid[2], F32 scale[1]",
+       "I32 multipliers[4]"},
+      {"softmax l2_normalize", "U8 x, F32 grid[2]", "U8 y[=]"},
+      {"straight_through", "F32 x, F32 grid[2], U8 quantized[=], F32 scale_change[1]?", "U8 y[=]"}};
 }
 
 }  // namespace octavo::portable

@@ -27,6 +27,7 @@
 #include "base/status.h"
 #include "kernels/call.h"
 #include "kernels/portable/numbers.h"
+#include "kernels/signature.h"
 
 namespace octavo {
 

@@ -7,8 +7,8 @@ namespace octavo::portable {
 // The share of the target distribution on each class, under the attribute `smoothing`.
 struct SmoothedTarget {
   explicit SmoothedTarget(const Call& call)
-      : on_each(call.attributes().Float("smoothing") / Widen(call.input(0).columns())),
-        on_label(1 - call.attributes().Float("smoothing")) {}
+      : on_each(Widen(call.attrs<CrossEntropyAttrs>().smoothing) / Widen(call.input(0).columns())),
+        on_label(1 - Widen(call.attrs<CrossEntropyAttrs>().smoothing)) {}
   OCTAVO_PORTABLE float operator()(bool is_label) const {
     return on_each + (is_label ? on_label : 0.0F);
   }
@@ -128,6 +128,19 @@ void AddLossKernels(KernelTable<L>& table) {
   table.template Add<float>("weigh", Weigh<L>);
   table.template Add<float>("cross_entropy", CrossEntropy<L>);
   table.template Add<float>("cross_entropy_gradient", CrossEntropyGradient<L>);
+}
+
+inline Signatures LossSignatures() {
+  return {
+      {"cross_entropy", "F32 logits, I32 labels", "F32 losses, F32 log_sums",
+       AttributeNames<CrossEntropyAttrs>()},
+      {"cross_entropy_gradient", "F32 logits, I32 labels, F32 log_sums, F32 dlosses",
+       "F32 dlogits[=]", AttributeNames<CrossEntropyAttrs>()},
+      {"binary_cross_entropy", "F32 logits, I32 labels", "F32 losses"},
+      {"binary_cross_entropy_gradient", "F32 logits, I32 labels, F32 dlosses", "F32 dlogits[=]"},
+      {"squared_error", "F32 values, F32 wanted[=]", "F32 losses[N]"},
+      {"squared_error_gradient", "F32 values, F32 wanted[=], F32 dlosses[N]", "F32 dvalues[=]"},
+      {"weigh", "F32 x, I32 labels[=], F32 weights", "F32 y[=]"}};
 }
 
 }  // namespace octavo::portable

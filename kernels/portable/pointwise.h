@@ -33,8 +33,7 @@ template <class T, class L>
 void ClampValues(L& launch, const Call& call) {
   const T* x = call.In<T>(0);
   T* y = call.Out<T>(0);
-  const float low = call.attributes().Float("low", -kInfinity);
-  const float high = call.attributes().Float("high", kInfinity);
+  const float low = call.attrs<ClampAttrs>().low, high = call.attrs<ClampAttrs>().high;
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
     y[i] = Narrow<T>(Min(Max(Widen(x[i]), low), high));
   });
@@ -45,8 +44,7 @@ template <class T, class L>
 void ClampGradient(L& launch, const Call& call) {
   const T *dy = call.In<T>(0), *y = call.In<T>(1);
   T* dx = call.Out<T>(0);
-  const float low = call.attributes().Float("low", -kInfinity);
-  const float high = call.attributes().Float("high", kInfinity);
+  const float low = call.attrs<ClampAttrs>().low, high = call.attrs<ClampAttrs>().high;
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
     const T gradient = dy[i];
     dx[i] = Widen(y[i]) > low && Widen(y[i]) < high ? gradient : T{};
@@ -132,16 +130,28 @@ void Concat(L& launch, const Call& call) {
 template <class T, class L>
 void Slice(L& launch, const Call& call) {
   const int64_t n = call.output(0).columns();
-  CopyColumns(launch, call.input(0).rows(), n, call.In<T>(0) + call.attributes().Int("begin"),
+  CopyColumns(launch, call.input(0).rows(), n, call.In<T>(0) + call.attrs<ColumnAttrs>().begin,
               call.input(0).columns(), call.Out<T>(0), n);
+}
+
+// dy -> dx, with zeros in the columns that Slice has left out.
+template <class T, class L>
+void SliceGradient(L& launch, const Call& call) {
+  const T* dy = call.In<T>(0);
+  T* dx = call.Out<T>(0);
+  const int64_t n = call.output(0).columns(), count = call.input(0).columns();
+  launch.Map(1, call.output(0).elements(),
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { dx[i] = T{}; });
+  CopyColumns(launch, call.input(0).rows(), count, dy, count, dx + call.attrs<ColumnAttrs>().begin,
+              n);
 }
 
 // Which values dropout keeps: a function of the seed, the layer and the sample's position.
 struct DropoutMask {
   explicit DropoutMask(const Call& call)
       : context(call.In<int64_t>(1)),
-        stream(call.attributes().Int("stream")),
-        rate(call.attributes().Float("rate")) {}
+        stream(call.attrs<DropoutAttrs>().stream),
+        rate(Widen(call.attrs<DropoutAttrs>().rate)) {}
 
   OCTAVO_PORTABLE bool Keeps(int64_t sample, int64_t i) const {
     const Random layer = Random(context[kSeed], RandomUse::kDropout).Fork(stream);
@@ -184,7 +194,7 @@ template <class L>
 void DropoutGrid(L& launch, const Call& call) {
   const Grid* in = call.In<Grid>(0);
   Grid* out = call.Out<Grid>(0);
-  const float kept = 1 - call.attributes().Float("rate");
+  const float kept = 1 - Widen(call.attrs<DropoutAttrs>().rate);
   launch.Once([=] OCTAVO_PORTABLE() { *out = {in->scale / kept, in->zero}; });
 }
 
@@ -198,6 +208,7 @@ void AddPointwiseKernelsFor(KernelTable<L>& table) {
   table.template Add<T>("column_sums", ColumnSums<T, L>);
   table.template Add<T>("concat", Concat<T, L>);
   table.template Add<T>("slice", Slice<T, L>);
+  table.template Add<T>("slice_gradient", SliceGradient<T, L>);
   table.template Add<T>("dropout", Dropout<T, L>);
 }
 
@@ -210,8 +221,26 @@ void AddPointwiseKernels(KernelTable<L>& table) {
   table.template Add<uint8_t>("normalize", Normalize<L>);
   table.template Add<uint8_t>("mul_sums", MultiplyCodes<L>);
   table.template Add<uint8_t>("concat", Concat<uint8_t, L>);
+  table.template Add<uint8_t>("slice", Slice<uint8_t, L>);
   table.template Add<uint8_t>("dropout", DropoutCodes<L>);
   table.template Add<float>("dropout_grid", DropoutGrid<L>);
+}
+
+inline Signatures PointwiseSignatures() {
+  return {{"cast", "Float x", "Float y[=]"},
+          {"normalize", "U8 pixels, F32 mean, F32 deviation", "F32 y[=]"},
+          {"clamp", "Float x", "Same y[=]", AttributeNames<ClampAttrs>()},
+          {"clamp_gradient", "Float dy, Same y[=]", "Same dx[=]", AttributeNames<ClampAttrs>()},
+          {"add mul", "Float a, Same b[=]", "Same y[=]"},
+          {"mul_sums", "U8 a, U8 b[=], F32 grid_of_a[2], F32 grid_of_b[2]", "I32 sums[=]"},
+          {"bias", "Float x, F32 bias[C]", "Same y[=]"},
+          {"column_sums", "Float x", "F32 totals"},
+          {"concat", "Float|U8 x...", "Same y"},
+          {"slice", "Float|U8 x", "Same y", AttributeNames<ColumnAttrs>()},
+          {"slice_gradient", "Float dy", "Same dx", AttributeNames<ColumnAttrs>()},
+          {"dropout", "Float x, I64 context", "Same y[=]", AttributeNames<DropoutAttrs>()},
+          {"dropout", "U8 x, I64 context, F32 grid[2]", "U8 y[=]", AttributeNames<DropoutAttrs>()},
+          {"dropout_grid", "F32 grid[2]", "F32 widened[2]", AttributeNames<DropoutAttrs>()}};
 }
 
 }  // namespace octavo::portable

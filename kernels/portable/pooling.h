@@ -15,7 +15,7 @@ void MaxPool(L& launch, const Call& call) {
   int16_t* winner = call.Out<int16_t>(1);
   const int64_t n = call.input(0).columns();
   launch.ReduceWindows(
-      WindowOf(call.input(0).shape, call.attributes()), n, ArgMax(),
+      WindowOf(call.input(0).shape, call.attrs<WindowAttrs>()), n, ArgMax(),
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int tap) {
         return Pair<float>{Widen(x[pixel * n + c]), Widen(tap)};
       },
@@ -33,7 +33,7 @@ void MaxPoolGradient(L& launch, const Call& call) {
   T* dx = call.Out<T>(0);
   const int64_t n = call.input(0).columns();
   launch.ReduceWindowsOver(
-      WindowOf(call.output(0).shape, call.attributes()), n, Sum<float>(),
+      WindowOf(call.output(0).shape, call.attrs<WindowAttrs>()), n, Sum<float>(),
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int tap) {
         const float gradient = Widen(dy[pixel * n + c]);
         return Pair<float>{winner[pixel * n + c] == tap ? gradient : 0.0F};
@@ -50,7 +50,7 @@ void AveragePool(L& launch, const Call& call) {
   T* y = call.Out<T>(0);
   const int64_t n = call.input(0).columns();
   launch.ReduceWindows(
-      WindowOf(call.input(0).shape, call.attributes()), n, TwoSums(),
+      WindowOf(call.input(0).shape, call.attrs<WindowAttrs>()), n, TwoSums(),
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int) {
         return Pair<float>{Widen(x[pixel * n + c]), 1};
       },
@@ -65,7 +65,7 @@ void AveragePoolCodes(L& launch, const Call& call) {
   const uint8_t* x = call.In<uint8_t>(0);
   uint8_t* y = call.Out<uint8_t>(0);
   const int64_t n = call.input(0).columns();
-  const Window window = WindowOf(call.input(0).shape, call.attributes());
+  const Window window = WindowOf(call.input(0).shape, call.attrs<WindowAttrs>());
   launch.ReduceWindows(
       window, n, Sum<int32_t>(),
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int) {
@@ -84,7 +84,7 @@ void AveragePoolGradient(L& launch, const Call& call) {
   const T* dy = call.In<T>(0);
   T* dx = call.Out<T>(0);
   const int64_t n = call.output(0).columns();
-  const Window window = WindowOf(call.output(0).shape, call.attributes());
+  const Window window = WindowOf(call.output(0).shape, call.attrs<WindowAttrs>());
   launch.ReduceWindowsOver(
       window, n, Sum<float>(),
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int) {
@@ -129,6 +129,15 @@ void AddPoolingKernels(KernelTable<L>& table) {
   table.template Add<uint8_t>("max_pool", MaxPool<uint8_t, L>);
   table.template Add<uint8_t>("avg_pool", AveragePoolCodes<L>);
   table.template Add<uint8_t>("pixel_sums", PixelSums<L>);
+}
+
+inline Signatures PoolingSignatures() {
+  return {
+      {"max_pool", "Float|U8 x", "Same y, I16 winners", AttributeNames<WindowAttrs>()},
+      {"max_pool_gradient", "Float dy, I16 winners[=]", "Same dx", AttributeNames<WindowAttrs>()},
+      {"avg_pool", "Float|U8 x", "Same y", AttributeNames<WindowAttrs>()},
+      {"avg_pool_gradient", "Float dy", "Same dx", AttributeNames<WindowAttrs>()},
+      {"pixel_sums", "U8 x, F32 grid[2]", "I32 sums"}};
 }
 
 }  // namespace octavo::portable

@@ -21,7 +21,7 @@ inline constexpr int kScaleTrials = 16;
 inline constexpr float kScaleTrialStep = 0.05F;
 
 // weights[O, ...], bias[O], input grid -> weight codes, scales[O], and under 8 `bits` working space
-// [O, kScaleTrials]. With the attribute `shared`, all filters get the largest scale.
+// [O, kScaleTrials]. With the attribute `per_tensor`, all filters get the largest scale.
 // A scale is never so small that the bias code would pass 2^29, or that it is zero.
 template <class L>
 void QuantizeWeights(L& launch, const Call& call) {
@@ -30,7 +30,7 @@ void QuantizeWeights(L& launch, const Call& call) {
   int8_t* codes = call.Out<int8_t>(0);
   float* scales = call.Out<float>(1);
   const int64_t filters = call.input(0).shape[0], n = call.input(0).elements() / filters;
-  const float most = Widen((1 << (call.attributes().Int("bits", 8) - 1)) - 1);
+  const float most = Widen((1 << (call.attrs<WeightQuantizationAttrs>().bits - 1)) - 1);
   const auto code = [=] OCTAVO_PORTABLE(float weight, float scale) {
     return Clamp(RoundHalfAway(weight / scale), -most, most);
   };
@@ -65,7 +65,7 @@ void QuantizeWeights(L& launch, const Call& call) {
       scales[r] = floored(r, tried(best));
     });
   }
-  if (call.attributes().Has("shared")) {
+  if (call.attrs<WeightQuantizationAttrs>().per_tensor) {
     launch.Once([=] OCTAVO_PORTABLE() {
       for (int64_t r = 0; r < filters; ++r) scales[0] = Max(scales[0], scales[r]);
       for (int64_t r = 0; r < filters; ++r) scales[r] = scales[0];
@@ -152,7 +152,7 @@ void MulMultipliers(L& launch, const Call& call) {
 // input grid, output grid -> MultiplierTable, for a clamp by the attributes `low` and `high`.
 template <class L>
 void RescaleMultipliers(L& launch, const Call& call) {
-  const bool relu = IsReluOrRelu6(call.attributes());
+  const bool relu = call.attrs<ClampAttrs>().IsReluOrRelu6();
   const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
@@ -169,7 +169,7 @@ void MeanMultipliers(L& launch, const Call& call) {
   const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
-  const int count = call.attributes().Int("count"), count_bits = std::ilogb(count);
+  const int count = call.attrs<CountAttrs>().count, count_bits = std::ilogb(count);
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
     const Multiplier whole = MultiplierOf(double{x->scale} / y->scale);
     const int shift = Min(count_bits, 31 + whole.exponent);
@@ -208,6 +208,26 @@ void AddQuantizationKernels(KernelTable<L>& table) {
   table.template Add<float>("mul_multipliers", MulMultipliers<L>);
   table.template Add<float>("mean_multipliers", MeanMultipliers<L>);
   table.template Add<float>("add_multipliers", AddMultipliers<L>);
+}
+
+inline Signatures QuantizationSignatures() {
+  return {
+      {"asymmetric_grid symmetric_grid", "F32 range[2]", "F32 grid[2]"},
+      {"quantize_weights", "F32 weights, F32 bias[N], F32 grid[2]",
+       "I8 quantized[=], F32 scales[N], F32 errors?", AttributeNames<WeightQuantizationAttrs>()},
+      {"dequantize_weights", "I8 quantized, F32 scales[N]", "F32 weights[=]"},
+      {"quantize_bias", "F32 bias, I8 weights, F32 scales[=], F32 grid[2]",
+       "I32 offsets[=], I32 quantized[=]"},
+      {"float_multipliers weighted_multipliers",
+       "F32 input_grid[2], F32 scales, F32 output_grid[2]", "I32 multipliers"},
+      {"rescale_multipliers", "F32 input_grid[2], F32 output_grid[2]", "I32 multipliers",
+       AttributeNames<ClampAttrs>()},
+      {"mean_multipliers", "F32 input_grid[2], F32 output_grid[2]", "I32 multipliers",
+       AttributeNames<CountAttrs>()},
+      {"mul_multipliers", "F32 grid_of_a[2], F32 grid_of_b[2], F32 output_grid[2]",
+       "I32 multipliers"},
+      {"add_multipliers", "F32 grid_of_a[2], F32 grid_of_b[2], F32 output_grid[2]",
+       "I32 multipliers, I32 addends[6]"}};
 }
 
 }  // namespace octavo::portable

@@ -50,13 +50,13 @@ void WidenRange(L& launch, const Call& call) {
   });
 }
 
-// span -> range, in place. The range moves by the share `momentum` towards the span. A dead tensor
+// span -> range, in place. The range moves by the share `factor` towards the span. A dead tensor
 // keeps its range, and one that comes alive takes its first span whole.
 template <class L>
 void MoveRange(L& launch, const Call& call) {
   const float* seen = call.In<float>(0);
   float* range = call.Out<float>(0);
-  const float momentum = call.attributes().Float("momentum");
+  const float momentum = call.attrs<RangeAttrs>().factor;
   launch.Once([=] OCTAVO_PORTABLE() {
     if (seen[1] - seen[0] < kLeastRangeWidth) return;
     const float share = range[1] - range[0] < kLeastRangeWidth ? 1.0F : momentum;
@@ -96,7 +96,7 @@ void ScaleGradient(L& launch, const Call& call) {
   const Grid* grid = call.In<Grid>(2);
   float* parts = call.Out<float>(0);
   const int64_t n = call.output(0).elements();
-  const float factor = call.attributes().Float("factor");
+  const float factor = call.attrs<RangeAttrs>().factor;
   launch.ReduceColumns(
       call.input(0).elements() / n, n, Sum<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
@@ -108,12 +108,12 @@ void ScaleGradient(L& launch, const Call& call) {
 }
 
 // grid -> range, the change that the optimizer has made to its scale; in place. The range takes the
-// change, up to the share `most` of the scale, and leaves it at zero.
+// change, up to the share `factor` of the scale, and leaves it at zero.
 template <class L>
 void StretchRange(L& launch, const Call& call) {
   const Grid* grid = call.In<Grid>(0);
   float *range = call.Out<float>(0), *change = call.Out<float>(1);
-  const float most = call.attributes().Float("most");
+  const float most = call.attrs<RangeAttrs>().factor;
   launch.Once([=] OCTAVO_PORTABLE() {
     const float factor = 1 + Clamp(*change / grid->scale, -most, most);
     range[0] *= factor;
@@ -132,6 +132,16 @@ void AddRangeKernels(KernelTable<L>& table) {
   table.template Add<float>("scale_gradient", ScaleGradient<float, L>);
   table.template Add<BFloat16>("scale_gradient", ScaleGradient<BFloat16, L>);
   table.template Add<float>("stretch_range", StretchRange<L>);
+}
+
+inline Signatures RangeSignatures() {
+  return {{"column_extremes span", "F32 x", "F32 extremes"},
+          {"widen_range move_range", "F32 span[2]", "F32 range[2]", AttributeNames<RangeAttrs>()},
+          {"histogram", "F32 x, F32 range[2]", "F32 counts"},
+          {"scale_gradient", "Float dy, F32 x[=], F32 grid[2]", "F32 parts",
+           AttributeNames<RangeAttrs>()},
+          {"stretch_range", "F32 grid[2]", "F32 range[2], F32 change[1]",
+           AttributeNames<RangeAttrs>()}};
 }
 
 }  // namespace octavo::portable

@@ -10,7 +10,7 @@ namespace octavo::portable {
 struct RowCounts {
   explicit RowCounts(const Call& call)
       : samples(call.input(0).shape[0]),
-        width(call.attributes().Int("width")),
+        width(call.attrs<RowAttrs>().width),
         in(call.input(0).elements() / samples / width),
         out(call.output(0).elements() / samples / width) {}
   // Where row `row` begins in the input, within the sample of output row `r`.
@@ -76,15 +76,10 @@ void TurnFilters(L& launch, const Call& call) {
   });
 }
 
-// The kernels that pick rows have the names of their uses, which exporters go by.
-inline constexpr const char* kRowPickers[] = {"broadcast",      "pad",    "pick_rows",
-                                              "resize_nearest", "spread", "transpose"};
-
 template <class T, class L>
 void AddRearrangeKernelsFor(KernelTable<L>& table) {
-  for (const char* name : kRowPickers) table.template Add<T>(name, PickRows<T, L>);
-  for (const char* name : {"mix_rows", "resize_bilinear"})
-    table.template Add<T>(name, MixRows<T, L>);
+  table.template Add<T>("pick_rows", PickRows<T, L>);
+  table.template Add<T>("mix_rows", MixRows<T, L>);
 }
 
 template <class L>
@@ -93,6 +88,14 @@ void AddRearrangeKernels(KernelTable<L>& table) {
   AddRearrangeKernelsFor<BFloat16>(table);
   AddRearrangeKernelsFor<uint8_t>(table);
   table.template Add<float>("turn_filters", TurnFilters<L>);
+}
+
+inline Signatures RearrangeSignatures() {
+  return {
+      {"pick_rows", "Float|U8 x, I32 sources, F32 grid[2]?", "Same y", AttributeNames<RowAttrs>()},
+      {"mix_rows", "Float|U8 x, I32 starts, I32 sources, F32 weights, F32 grid[2]?", "Same y",
+       AttributeNames<RowAttrs>()},
+      {"turn_filters", "F32 weights", "F32 turned[=]"}};
 }
 
 }  // namespace octavo::portable

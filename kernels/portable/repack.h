@@ -30,7 +30,7 @@ void RepackFloats(L& launch, const Call& call) {
 // Libraries pad with 0, which is not the grid's zero, so the padding is written out.
 template <class L>
 void SignedCodes(L& launch, const Call& call) {
-  const Window w = WindowOf(call.input(0).shape, call.attributes());
+  const Window w = WindowOf(call.input(0).shape, call.attrs<WindowAttrs>());
   const auto groups = static_cast<int>(call.output(0).shape[3]),
              aligned = static_cast<int>(call.output(0).shape[4]);
   const auto n = static_cast<int>(call.input(0).columns()) / groups;

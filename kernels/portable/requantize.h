@@ -95,8 +95,7 @@ template <class L>
 void CodeLimits(L& launch, const Call& call) {
   const Grid* grid = call.In<Grid>(0);
   Limits* limits = call.Out<Limits>(0);
-  const float low = call.attributes().Float("low", -kInfinity);
-  const float high = call.attributes().Float("high", kInfinity);
+  const float low = call.attrs<ClampAttrs>().low, high = call.attrs<ClampAttrs>().high;
   launch.Once([=] OCTAVO_PORTABLE() {
     *limits = {static_cast<int32_t>(grid->zero), Quantize(low, *grid), Quantize(high, *grid),
                low == 0 ? 0 : INT32_MIN};
@@ -115,8 +114,7 @@ void Requantize(L& launch, const Call& call) {
   const Limits* limits = call.In<Limits>(Source::kInputs + 2);
   uint8_t *codes = call.Out<uint8_t>(0), *bits = call.Out<uint8_t>(1);
   float* extremes = call.Out<float>(2);
-  const float low = call.attributes().Float("low", -kInfinity);
-  const float high = call.attributes().Float("high", kInfinity);
+  const float low = call.attrs<ClampAttrs>().low, high = call.attrs<ClampAttrs>().high;
   launch.ReduceColumns(
       call.output(0).rows(), n, Extremes<int32_t>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
@@ -188,6 +186,22 @@ void AddRequantizeKernels(KernelTable<L>& table) {
   table.template Add<uint8_t>("add_sums+requantize", Requantize<AddedCodes, Rounding::kLiteRt, L>);
   table.template Add<float>("requantize_gradient", RequantizeGradient<float, L>);
   table.template Add<BFloat16>("requantize_gradient", RequantizeGradient<BFloat16, L>);
+}
+
+inline Signatures RequantizeSignatures() {
+  return {{"code_limits", "F32 grid[2]", "I32 limits[4]", AttributeNames<ClampAttrs>()},
+          {"quantize quantize:onnx", "F32 x, F32 grid[2]", "U8 y[=]"},
+          {"quantize_gradient", "Float dy, F32 x[=], F32 grid[2]", "F32 dx[=]"},
+          {"dequantize", "U8 x, F32 grid[2]", "Float y[=]"},
+          {"requantize requantize:onnx", "I32 sums, I32 offsets, I32 multipliers, I32 limits[4]",
+           "U8 y[=], U8 mask, F32 extremes", AttributeNames<ClampAttrs>()},
+          {"center+requantize", "U8 x, F32 grid[2], I32 offsets, I32 multipliers, I32 limits[4]",
+           "U8 y[=], U8 mask, F32 extremes", AttributeNames<ClampAttrs>()},
+          {"add_sums+requantize",
+           "U8 a, U8 b[=], I32 addends[6], I32 offsets, I32 multipliers, I32 limits[4]",
+           "U8 y[=], U8 mask, F32 extremes", AttributeNames<ClampAttrs>()},
+          {"requantize_gradient", "Float dy, U8 mask", "Same dsums[=], F32 dbias[C]"},
+          {"scale_sums", "I32 sums, I32 offsets[C], I32 multipliers", "F32 y[=]"}};
 }
 
 }  // namespace octavo::portable

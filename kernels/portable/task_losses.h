@@ -87,10 +87,10 @@ void DiceGradient(L& launch, const Call& call) {
 // Adds the attribute `margin` to an angle, given by its cosine. Past a half turn the cosine would
 // rise again, so from there it falls along a line.
 struct AngularMargin {
-  explicit AngularMargin(const Attributes& attributes)
-      : cosine(std::cos(attributes.Float("margin"))),
-        sine(std::sin(attributes.Float("margin"))),
-        drop(sine * attributes.Float("margin")) {}
+  explicit AngularMargin(const MarginAttrs& attrs)
+      : cosine(std::cos(Widen(attrs.margin))),
+        sine(std::sin(Widen(attrs.margin))),
+        drop(sine * Widen(attrs.margin)) {}
   OCTAVO_PORTABLE static float SineOf(float x) { return sqrtf(Max(1 - x * x, 1e-6F)); }
   OCTAVO_PORTABLE float Of(float x) const {
     return x > -cosine ? x * cosine - SineOf(x) * sine : x - drop;
@@ -108,8 +108,8 @@ void AddMargin(L& launch, const Call& call) {
   const float* x = call.In<float>(0);
   const int32_t* labels = call.In<int32_t>(1);
   float* y = call.Out<float>(0);
-  const AngularMargin margin(call.attributes());
-  const float scale = call.attributes().Float("scale");
+  const AngularMargin margin(call.attrs<MarginAttrs>());
+  const float scale = Widen(call.attrs<MarginAttrs>().scale);
   launch.Map(call.input(0).rows(), n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     y[r * n + c] = scale * (c == labels[r] ? margin.Of(x[r * n + c]) : x[r * n + c]);
   });
@@ -122,8 +122,8 @@ void AddMarginGradient(L& launch, const Call& call) {
   const float *x = call.In<float>(0), *dy = call.In<float>(2);
   const int32_t* labels = call.In<int32_t>(1);
   float* dx = call.Out<float>(0);
-  const AngularMargin margin(call.attributes());
-  const float scale = call.attributes().Float("scale");
+  const AngularMargin margin(call.attrs<MarginAttrs>());
+  const float scale = Widen(call.attrs<MarginAttrs>().scale);
   launch.Map(call.input(0).rows(), n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     dx[r * n + c] = scale * dy[r * n + c] * (c == labels[r] ? margin.Slope(x[r * n + c]) : 1);
   });
@@ -137,6 +137,17 @@ void AddTaskLossKernels(KernelTable<L>& table) {
   table.template Add<float>("dice_gradient", DiceGradient<L>);
   table.template Add<float>("add_margin", AddMargin<L>);
   table.template Add<float>("add_margin_gradient", AddMarginGradient<L>);
+}
+
+inline Signatures TaskLossSignatures() {
+  return {
+      {"labelled_mean", "F32 losses, I32 labels[=]", "F32 means, F32 counts"},
+      {"labelled_mean_gradient", "F32 dmeans, I32 labels, F32 counts[=]", "F32 dlosses"},
+      {"dice", "F32 probabilities, I32 labels, F32 shares[C]", "F32 losses[N], F32 overlaps"},
+      {"dice_gradient", "F32 dlosses, I32 labels, F32 shares, F32 overlaps", "F32 dprobabilities"},
+      {"add_margin", "F32 cosines, I32 labels[N]", "F32 logits[=]", AttributeNames<MarginAttrs>()},
+      {"add_margin_gradient", "F32 cosines, I32 labels[N], F32 dlogits[=]", "F32 dcosines[=]",
+       AttributeNames<MarginAttrs>()}};
 }
 
 }  // namespace octavo::portable

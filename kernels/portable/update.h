@@ -9,8 +9,9 @@ namespace octavo::portable {
 template <class L>
 void Accumulate(L& launch, const Call& call) {
   launch.Accumulate(call.input(0).elements(), call.In<float>(0),
-                    kFixedPointLimit / call.attributes().Float("micro_batches"),
-                    call.Out<int64_t>(0), call.Out<int64_t>(1) + call.attributes().Int("index"));
+                    kFixedPointLimit / Widen(call.attrs<AccumulateAttrs>().micro_batches),
+                    call.Out<int64_t>(0),
+                    call.Out<int64_t>(1) + call.attrs<AccumulateAttrs>().index);
 }
 
 // fixed-point sums -> gradient
@@ -73,7 +74,7 @@ template <class L>
 void ClipFactor(L& launch, const Call& call) {
   const float* squares = call.In<float>(0);
   float* factor = call.Out<float>(0);
-  const float norm = call.attributes().Float("norm");
+  const float norm = Widen(call.attrs<ClipAttrs>().norm);
   launch.ReduceRows(
       1, call.input(0).elements(), Sum<float>(),
       [=] OCTAVO_PORTABLE(int64_t, int64_t i) { return Pair<float>{squares[i]}; },
@@ -87,9 +88,9 @@ template <class L>
 void Sgd(L& launch, const Call& call) {
   const float *gradient = call.In<float>(0), *rate = call.In<float>(1), *clip = call.In<float>(2);
   float *w = call.Out<float>(0), *velocity = call.Out<float>(1);
-  const float momentum = call.attributes().Float("momentum");
-  const float l2 = call.attributes().Float("l2");
-  const bool nesterov = call.attributes().Int("nesterov") != 0;
+  const float momentum = Widen(call.attrs<SgdAttrs>().momentum);
+  const float l2 = Widen(call.attrs<SgdAttrs>().l2);
+  const bool nesterov = call.attrs<SgdAttrs>().nesterov;
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
     const float g = gradient[i] * *clip + l2 * w[i];
     const float v = momentum * velocity[i] + g;
@@ -115,9 +116,9 @@ void Adam(L& launch, const Call& call) {
   const float *gradient = call.In<float>(0), *rate = call.In<float>(1), *clip = call.In<float>(2);
   const float* corrections = call.In<float>(3);
   float *w = call.Out<float>(0), *mean = call.Out<float>(1), *square = call.Out<float>(2);
-  const Attributes& a = call.attributes();
-  const float beta1 = a.Float("beta1"), beta2 = a.Float("beta2"), epsilon = a.Float("epsilon");
-  const float l2 = a.Float("l2"), decay = a.Float("decay");
+  const auto adam = call.attrs<AdamAttrs>();
+  const float beta1 = Widen(adam.beta1), beta2 = Widen(adam.beta2), epsilon = Widen(adam.epsilon);
+  const float l2 = Widen(adam.l2), decay = Widen(adam.decay);
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
     const float g = gradient[i] * *clip + l2 * w[i];
     const float m = beta1 * mean[i] + (1 - beta1) * g;
@@ -153,6 +154,21 @@ void AddUpdateKernels(KernelTable<L>& table) {
   table.template Add<float>("sgd", Sgd<L>);
   table.template Add<float>("adam_corrections", AdamCorrections<L>);
   table.template Add<float>("adam", Adam<L>);
+}
+
+inline Signatures UpdateSignatures() {
+  return {
+      {"accumulate", "F32 gradient", "I64 total[=], I64 faults", AttributeNames<AccumulateAttrs>()},
+      {"collect", "I64 total", "F32 gradient[=]"},
+      {"stash", "F32 x, I64 context", "F32 slots"},
+      {"square_sums", "F32 x", "F32 totals"},
+      {"clip_factor", "F32 squares", "F32 factor[1]", AttributeNames<ClipAttrs>()},
+      {"sgd", "F32 gradient, F32 rate[1], F32 clip[1]", "F32 weights[=], F32 velocity[=]",
+       AttributeNames<SgdAttrs>()},
+      {"adam_corrections", "F32 betas[2]", "F32 corrections[2]"},
+      {"adam", "F32 gradient, F32 rate[1], F32 clip[1], F32 corrections[2]",
+       "F32 weights[=], F32 mean[=], F32 square[=]", AttributeNames<AdamAttrs>()},
+      {"keep_pruned", "U8 pruned", "F32 weights[=]"}};
 }
 
 }  // namespace octavo::portable

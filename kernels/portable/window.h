@@ -103,24 +103,22 @@ struct Window {
   }
 };
 
-// Reads the attributes `kernel`, `stride` and `dilation` (height, width), and either `pads` (top,
-// left, bottom, right) or `same`. With `ceil`, a last window may reach past the padding. Without
-// `kernel` the window is the whole image. An input of two axes is a batch of one-pixel images. A
-// window that does not fit has no output.
-inline Window WindowOf(const Shape& input, const Attributes& attributes) {
+// The window over `input`, which is taken as images. One that does not fit has no output.
+inline Window WindowOf(const Shape& input, const WindowAttrs& window) {
+  const Shape images = AsImages(input);
   const auto axis = [&](int i) {
-    const int in = input.size() == 4 ? static_cast<int>(input[1 + i]) : 1;
+    const int in = static_cast<int>(images[1 + i]);
     WindowAxis a = {.in = in,
                     .out = 0,
-                    .kernel = attributes.Int("kernel", in, i),
-                    .stride = attributes.Int("stride", 1, i),
-                    .dilation = attributes.Int("dilation", 1, i),
-                    .before = attributes.Int("pads", 0, i),
-                    .after = attributes.Int("pads", 0, 2 + i)};
-    if (attributes.Has("same")) return a.Same();
+                    .kernel = window.kernel[i] > 0 ? window.kernel[i] : in,
+                    .stride = window.stride[i],
+                    .dilation = window.dilation[i],
+                    .before = window.pads[i],
+                    .after = window.pads[2 + i]};
+    if (window.same) return a.Same();
     if (a.padded() >= a.span()) a.out = (a.padded() - a.span()) / a.stride + 1;
     const int left_over = a.padded() - a.span() - (a.out - 1) * a.stride;
-    if (attributes.Has("ceil") && left_over > 0 && a.Source(a.out, 0) < a.in) {
+    if (window.ceil && left_over > 0 && a.Source(a.out, 0) < a.in) {
       a.after += a.stride - left_over;
       ++a.out;
     }

@@ -38,11 +38,9 @@ Values MobileFaceNet(ModelBuilder& b, ZooOptions options) {
   if (!b.status().ok()) return {x};
   const Shape last = b.graph().shape(x);
   x = b.Layer("global.conv")
-          .Conv(
-              x,
-              {.filters = last[3],
-               .window = {{"kernel", {static_cast<double>(last[1]), static_cast<double>(last[2])}}},
-               .groups = static_cast<int>(last[3])});
+          .Conv(x, {.filters = last[3],
+                    .window = {.kernel = {static_cast<int>(last[1]), static_cast<int>(last[2])}},
+                    .groups = static_cast<int>(last[3])});
   x = FaceConv(b, "embedding", b.Layer("global.bn").BatchNorm(x), {options.outputs},
                /*linear=*/true);
   return {b.Layer("flatten").Op("flatten", {x})};

@@ -22,7 +22,7 @@ ValueId SqueezeAndExcite(ModelBuilder& b, const std::string& name, ValueId x) {
                       .init = WeightInit::kHeFanOut});
   };
   const int64_t quarter = b.Channels(x) / 4;
-  ValueId gate = b.Layer(name + ".avgpool").Op("mean", {x}, {{"axes", {1, 2}}});
+  ValueId gate = b.Layer(name + ".avgpool").Op("mean", {x}, MeanAttrs{{1, 2}});
   gate = b.Relu(mix(".fc1", gate, ZooOptions::ToEights(static_cast<double>(quarter))));
   gate = b.HardSigmoid(mix(".fc2", gate, b.Channels(x)));
   return b.Layer(name + ".mul").Op("mul", {x, gate});

@@ -1,6 +1,5 @@
 // SSD (Liu and others, 2016) on a feature pyramid of separable convolutions, at strides 8 to 64.
 #include "absl/strings/str_cat.h"
-#include "graph/ops/resize.h"
 #include "models/zoo/zoo.h"
 
 namespace octavo {
@@ -16,11 +15,10 @@ ValueId Separable(ModelBuilder& b, const std::string& name, ValueId x, int strid
 ValueId EnlargedLike(ModelBuilder& b, ValueId x, ValueId like) {
   if (!b.status().ok()) return x;
   const Shape from = b.graph().shape(x), to = b.graph().shape(like);
-  Attributes attributes = {{"alignment", {static_cast<double>(Alignment::kFirstPixels)}}};
   if (to[1] == 2 * from[1] && to[2] == 2 * from[2])
-    return b.Op("resize_nearest", {x}, attributes.Set("scale", {2, 2}));
+    return b.Op("resize_nearest", {x}, ResizeAttrs{.scale = {2, 2}});
   return b.Op("resize_nearest", {x},
-              attributes.Set("size", {static_cast<double>(to[1]), static_cast<double>(to[2])}));
+              ResizeAttrs{.size = {static_cast<int>(to[1]), static_cast<int>(to[2])}});
 }
 
 }  // namespace

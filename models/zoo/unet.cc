@@ -16,7 +16,7 @@ ValueId TwoConvs(ModelBuilder& b, const std::string& name, ValueId x, int64_t fi
 Values UNet(ModelBuilder& b, ZooOptions options) {
   constexpr int kLevels = 4;
   const Shape input = b.graph().shape(b.input());
-  if (input.size() == 4 && (input[1] % 16 != 0 || input[2] % 16 != 0))
+  if (b.graph().IsImage(b.input()) && (input[1] % 16 != 0 || input[2] % 16 != 0))
     b.Layer("down1").Fail(
         BadInput("it halves its input four times. Make the height and width of model.input "
                  "multiples of 16."));

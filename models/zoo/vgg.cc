@@ -8,20 +8,21 @@ namespace {
 ValueId ToSevenBySeven(ModelBuilder& b, ValueId x) {
   const Shape in = b.graph().shape(x);
   if (!b.status().ok()) return x;
-  std::vector<double> window, scale;
-  for (const int64_t size : {in[1], in[2]}) {
+  std::array<int, 2> window = {};
+  std::array<double, 2> scale = {};
+  for (int i = 0; i < 2; ++i) {
+    const int64_t size = in[1 + i];
     if (size > 1 && size % 7 != 0) {
       b.Fail(BadInput(
           "it pools %dx%d pixels to 7x7, which no integer runtime can. Make model.input's sides 32 "
           "or multiples of 224, or set 'cut: features' and add your own 'layers'.",
           in[1], in[2]));
     }
-    window.push_back(static_cast<double>(CeilDivide(size, 7)));
-    scale.push_back(size == 1 ? 7 : 1);
+    window[i] = static_cast<int>(CeilDivide(size, 7));
+    scale[i] = size == 1 ? 7 : 1;
   }
-  if (window != std::vector<double>{1, 1})
-    x = b.Op("avg_pool", {x}, {{"kernel", window}, {"stride", window}});
-  return scale == std::vector<double>{1, 1} ? x : b.Op("resize_nearest", {x}, {{"scale", scale}});
+  if (window != std::array{1, 1}) x = b.Op("avg_pool", {x}, WindowAttrs{window, window});
+  return scale == std::array{1.0, 1.0} ? x : b.Op("resize_nearest", {x}, ResizeAttrs{scale});
 }
 
 }  // namespace
@@ -44,7 +45,7 @@ Values Vgg16(ModelBuilder& b, ZooOptions options) {
   }
   x = ToSevenBySeven(b.Layer("avgpool"), x);
   // PyTorch flattens channel by channel.
-  x = b.Op("flatten", {b.Layer("flatten").Op("transpose", {x}, {{"order", {3, 1, 2}}})});
+  x = b.Op("flatten", {b.Layer("flatten").Op("transpose", {x}, TransposeAttrs{{3, 1, 2}})});
   for (const int first : {0, 3}) {
     x = b.Layer(absl::StrCat("classifier.", first))
             .Dense(x, options.Scaled(4096), /*bias=*/true, WeightInit::kHeFanIn);

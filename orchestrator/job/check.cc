@@ -2,11 +2,12 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
-#include "models/build_model.h"
 #include "graph/passes/lower.h"
+#include "models/build_model.h"
 #include "orchestrator/job/scalars.h"
 #include "orchestrator/launch/hosts.h"
 #include "quant/targets/target.h"
+#include "training/stage_mode.h"
 
 namespace octavo {
 namespace {
@@ -54,12 +55,12 @@ void CheckMicroBatch(Job& job) {
 void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
   if (stage.has_prune() && stage.prune().sparsity() == 0 && !stage.prune().keep_zeros())
     job.Complain(key + ".prune", "prunes nothing. Give it a sparsity, or keep_zeros: true.");
-  if (stage.has_freeze_ranges_after() && stage.mode() != pb::Stage::QAT)
+  if (stage.has_freeze_ranges_after() && !ModeOf(stage).trains_quantized())
     job.Complain(key + ".freeze_ranges_after",
                  "is set, but ranges move only in mode qat. Remove it.");
-  if (stage.has_distill() && stage.mode() == pb::Stage::PTQ)
+  if (stage.has_distill() && !ModeOf(stage).takes_steps())
     job.Complain(key + ".distill", "is set, but a ptq stage only calibrates. Use mode qat.");
-  if (stage.mode() == pb::Stage::PTQ) {
+  if (!ModeOf(stage).takes_steps()) {
     if (stage.epochs() > 0 || stage.steps() > 0) {
       job.Complain(key + (stage.has_steps() ? ".steps" : ".epochs"),
                    "is set, but a ptq stage only calibrates. Remove it, or use mode qat.");
@@ -106,7 +107,7 @@ void CheckLaunch(Job& job) {
 void CheckDetection(Job& job) {
   const pb::JobSpec& spec = job.spec;
   if (!job.Trusts("train.loss")) return;
-  if (!spec.train().loss().has_detection()) {
+  if (NewTask(spec)->labels() != LabelKind::kBoxes) {
     if (spec.data().train().has_coco())
       job.Complain("train.loss", "does not suit the boxes of data.train. Set it to detection.");
     if (spec.model().has_anchors())
@@ -128,7 +129,7 @@ void CheckDetection(Job& job) {
 
 void CheckClassNames(Job& job) {
   const pb::Model::Classes& classes = job.spec.model().classes();
-  if (job.spec.train().loss().has_mse()) {
+  if (NewTask(job.spec)->labels() == LabelKind::kValue) {
     if (job.spec.model().has_classes())
       job.Complain("model.classes", "is set, but the loss mse has no classes. Remove it.");
     if (job.spec.train().has_class_weights())
@@ -137,7 +138,7 @@ void CheckClassNames(Job& job) {
   if (classes.has_count() && !classes.names().empty()) {
     job.Complain("model.classes", "has both a count and names. Keep one of them.");
   }
-  if (!job.spec.train().loss().has_detection()) {
+  if (NewTask(job.spec)->labels() != LabelKind::kBoxes) {
     if (classes.names_size() == 1)
       job.Complain("model.classes", "names one class. Name at least two.");
     if (classes.count() == 1)

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "orchestrator/train.h"
+#include "proto/run.pb.h"
 
 namespace octavo {
 

@@ -155,11 +155,11 @@ absl::Status CheckOutsideModel(const Workload& w, const ModelConfig& config) {
   if (learned.pixels() && Standardizes(w.spec().data().normalize()) && !StatesScale(config, w))
     return AskForPixelScale("is standardize",
                             " This data has " + ScaleText(learned.mean(), learned.std()) + ".");
-  return w.spec().train().loss().has_arcface() ? absl::OkStatus() : CheckClassOrder(w, config);
+  return w.task->embeds() ? absl::OkStatus() : CheckClassOrder(w, config);
 }
 
 // A last activation could not reach standardized labels, half of which are negative.
-bool EndsInActivation(const Graph& model) {
+bool EndsInActivation(const ModelGraph& model) {
   static const std::set<std::string> kBounded = {"clamp", "sigmoid", "tanh"};
   return kBounded.contains(model.producer(model.outputs()[0]).op);
 }

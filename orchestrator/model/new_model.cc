@@ -7,24 +7,24 @@
 #include "data/labels/classes.h"
 #include "formats/onnx/import.h"
 #include "formats/weights/timm.h"
+#include "graph/ops/op.h"
 #include "models/anchors.h"
 #include "models/build_model.h"
 #include "models/model.h"
-#include "graph/ops/op.h"
 #include "models/surgery.h"
 #include "models/zoo/zoo.h"
 #include "orchestrator/model/zoo_settings.h"
 #include "placement/this_rank.h"
-#include "quant/units.h"
+#include "quant/quantized_model.h"
 #include "training/tasks/task.h"
 
 namespace octavo {
 namespace {
 
-int64_t OutputsOf(const Graph& model) { return model.type(model.outputs().back()).columns(); }
+int64_t OutputsOf(const ModelGraph& model) { return model.type(model.outputs().back()).columns(); }
 
 // Statistics that came without a count of their updates must not pass for a batch norm's first.
-void CountAsTrained(const Graph& model, TensorMap& tensors) {
+void CountAsTrained(const ModelGraph& model, TensorMap& tensors) {
   constexpr int64_t kMany = 1000;
   for (const Node& node : model.nodes()) {
     if (node.op != "batch_norm") continue;
@@ -51,7 +51,7 @@ absl::Status CheckValues(const TensorMap& tensors, const char* key) {
 }
 
 // The plan's check of memory is exact, but needs the weights to have been made.
-absl::Status CheckWeightsFit(const Graph& model) {
+absl::Status CheckWeightsFit(const ModelGraph& model) {
   constexpr int kFewestCopies = 2;
   int64_t bytes = 0;
   for (const Value& value : model.values()) {
@@ -66,7 +66,7 @@ absl::Status CheckWeightsFit(const Graph& model) {
 }
 
 // These layers, and all that depend on them.
-std::set<std::string> LayersFrom(const Graph& model, std::set<std::string> layers) {
+std::set<std::string> LayersFrom(const ModelGraph& model, std::set<std::string> layers) {
   for (const Node& node : model.nodes()) {
     for (const ValueId id : node.inputs) {
       if (model.value(id).producer >= 0 && layers.contains(model.producer(id).layer))
@@ -89,14 +89,10 @@ void TakeRunsOwn(TensorMap& given, const std::set<std::string>& stale, TensorMap
 }
 
 // Whether the tensor lies in a top-level module that the model has layers of.
-bool SharesModule(const std::string& tensor, const Graph& model) {
+bool SharesModule(const std::string& tensor, const ModelGraph& model) {
   const std::string module = tensor.substr(0, tensor.find('.'));
   return std::ranges::any_of(
       model.nodes(), [&](const Node& node) { return node.layer.starts_with(module + "."); });
-}
-
-bool TakesLogits(const pb::Loss& loss) {
-  return loss.has_cross_entropy() || loss.has_binary_cross_entropy() || loss.has_dice();
 }
 
 // The loss applies its own softmax or sigmoid, and must not get the result of another.
@@ -131,6 +127,7 @@ absl::StatusOr<ModelSource> ModelSource::Open(const pb::JobSpec& job) {
   const pb::Model& spec = job.model();
   ModelSource source;
   source.job_ = job;
+  source.task_ = NewTask(job);
   const auto read = [](const char* key, absl::StatusOr<Pretrained> result, Pretrained& into) {
     RETURN_IF_ERROR(At(key, result.status()));
     into = *std::move(result);
@@ -138,7 +135,7 @@ absl::StatusOr<ModelSource> ModelSource::Open(const pb::JobSpec& job) {
   };
   if (spec.has_onnx()) {
     const OnnxOptions options = {
-        {spec.input().begin(), spec.input().end()}, spec.cut(), TakesLogits(job.train().loss())};
+        {spec.input().begin(), spec.input().end()}, spec.cut(), source.task_->takes_logits()};
     RETURN_IF_ERROR(read("model.onnx", ImportOnnx(spec.onnx(), options), source.onnx_));
   }
   if (spec.has_weights())
@@ -160,12 +157,16 @@ absl::StatusOr<ModelSource> ModelSource::Open(const pb::JobSpec& job) {
 }
 
 // A checkpoint's graph serves where the job describes no whole model of its own.
-const Graph* ModelSource::Imported() const {
+const ModelGraph* ModelSource::Imported() const {
   const pb::Model& spec = job_.model();
   if (onnx_.graph) return &*onnx_.graph;
   return weights_.graph && !spec.has_zoo() && (spec.layers().empty() || spec.has_cut())
              ? &*weights_.graph
              : nullptr;
+}
+
+bool ModelSource::HadSameLabels() const {
+  return earlier() != nullptr && NewTask(earlier()->job())->labels() == task_->labels();
 }
 
 bool ModelSource::KeepsInputShape() const {
@@ -189,18 +190,17 @@ std::vector<std::string> ModelSource::StatedClasses() const {
   if (earlier() != nullptr && !earlier()->classes().empty())
     return {earlier()->classes().begin(), earlier()->classes().end()};
   if (job_.model().has_zoo() && !job_.model().has_cut()) return {};
-  return NumberedClasses(IsDetection(job_)
-                             ? OutputsOf(draft_) / AnchorsPerPlace(job_.model().anchors())
+  return NumberedClasses(task_->labels() == LabelKind::kBoxes
+                             ? OutputsOf(draft_) / task_->OutputsPerClass()
                              : std::max<int64_t>(2, OutputsOf(draft_)));
 }
 
 absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& new_head) const {
-  const pb::Loss& loss = job_.train().loss();
-  int64_t outputs = OutputsFor(manifest);
-  const Graph* before = weights_.graph ? &*weights_.graph : Imported();
+  int64_t outputs = NewTask(manifest)->HeadOutputs();
+  const ModelGraph* before = weights_.graph ? &*weights_.graph : Imported();
   // An embedding may have any size, and two classes one logit or two.
   const bool kept_embedding =
-      loss.has_arcface() && (earlier() == nullptr || earlier()->job().train().loss().has_arcface());
+      task_->embeds() && (earlier() == nullptr || NewTask(earlier()->job())->embeds());
   if (before != nullptr && (kept_embedding || (HasBinaryLoss(manifest) &&
                                                OutputsOf(*before) == manifest.classes_size())))
     outputs = OutputsOf(*before);
@@ -236,7 +236,7 @@ absl::Status ModelSource::FitToZoo(NewModel& model) {
 }
 
 absl::Status ModelSource::Adopt(const NewModel& model, bool new_head, Start& start) {
-  const Graph& g = model.graph;
+  const ModelGraph& g = model.graph;
   const pb::Model& spec = job_.model();
   TensorMap given = std::move(spec.has_weights() ? weights_.tensors : onnx_.tensors);
   const auto fits = [&](ValueId id) {
@@ -269,9 +269,9 @@ absl::Status ModelSource::Adopt(const NewModel& model, bool new_head, Start& sta
       } else if (value.type.dtype != DType::kFloat32) {
         start.tensors[value.name] = Tensor(value.type);
       } else if (given.contains(value.name)) {
-        misshapen.push_back(absl::StrCat(value.name, " (",
-                                         ToString(StoredShape(given[value.name].shape())), ", not ",
-                                         ToString(StoredShape(value.type.shape)), ")"));
+        misshapen.push_back(absl::StrCat(
+            value.name, " (", ToString(ChannelsFirst(given[value.name].shape(), value.layout)),
+            ", not ", ToString(ChannelsFirst(value.type.shape, value.layout)), ")"));
       } else {
         missing.push_back(value.name);
       }
@@ -295,7 +295,7 @@ absl::StatusOr<ModelSource::Start> ModelSource::Make(const pb::Manifest& manifes
   bool new_head = false;
   ASSIGN_OR_RETURN(NewModel model, Build(manifest, new_head));
   std::vector<std::string> notices = onnx_.notices;
-  if (TakesLogits(job_.train().loss())) DropLastActivation(model, notices);
+  if (task_->takes_logits()) DropLastActivation(model, notices);
   RETURN_IF_ERROR(CheckWeightsFit(model.graph));
   Start start = {model.graph, model.InitialTensors(job_.seed()), std::move(notices)};
   const pb::Model& spec = job_.model();
@@ -305,15 +305,16 @@ absl::StatusOr<ModelSource::Start> ModelSource::Make(const pb::Manifest& manifes
           "model.freeze keeps layers at their random first weights. Name model.weights.");
     return start;
   }
-  const bool was_detector = earlier() != nullptr && IsDetection(earlier()->job());
-  if (spec.has_zoo() && (earlier() == nullptr || (IsDetection(job_) && !was_detector)))
+  const bool detects = task_->labels() == LabelKind::kBoxes;
+  if (spec.has_zoo() && (earlier() == nullptr || (detects && !HadSameLabels())))
     RETURN_IF_ERROR(FitToZoo(model));
   if (spec.has_zoo() && earlier() != nullptr)
     FollowEarlierGraph(*weights_.graph, model.added_layers, model.graph);
+  if (spec.has_weights() && earlier() == nullptr) TakeLayouts(model.graph, weights_.tensors);
   start.model = model.graph;
   RETURN_IF_ERROR(Adopt(model, new_head, start));
   CountAsTrained(start.model, start.tensors);
-  if (was_detector && !SameAnchors(earlier()->job(), job_)) {
+  if (detects && HadSameLabels() && !SameAnchors(earlier()->job(), job_)) {
     start.untrained_layers.insert(start.model.producer(start.model.outputs()[0]).layer);
     start.notices.emplace_back(
         "model.anchors is not that of model.weights, so the boxes must be learned again. To keep "

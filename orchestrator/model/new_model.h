@@ -5,6 +5,7 @@
 #include "formats/weights/pretrained.h"
 #include "models/builder.h"
 #include "orchestrator/job/job.h"
+#include "training/tasks/task.h"
 
 namespace octavo {
 
@@ -15,9 +16,11 @@ class ModelSource {
   static absl::StatusOr<ModelSource> Open(const pb::JobSpec& job);
 
   // The model before its number of outputs is known. For the zoo's, that is not yet right.
-  const Graph& draft() const { return draft_; }
+  const ModelGraph& draft() const { return draft_; }
   // That of the checkpoint that `weights` names, if it does.
   const pb::Manifest* earlier() const { return weights_.manifest ? &*weights_.manifest : nullptr; }
+  // Whether that checkpoint was trained on the same kind of labels.
+  bool HadSameLabels() const;
   // Whether the model takes inputs of the shape that that checkpoint took.
   bool KeepsInputShape() const;
   // Whether another program has trained the weights. Only then is there a config.
@@ -31,7 +34,7 @@ class ModelSource {
   std::vector<std::string> StatedClasses() const;
 
   struct Start {
-    Graph model;
+    ModelGraph model;
     TensorMap tensors;
     std::vector<std::string> notices;
     std::set<std::string> untrained_layers;  // Of a model whose other layers come trained.
@@ -40,15 +43,16 @@ class ModelSource {
   absl::StatusOr<Start> Make(const pb::Manifest& manifest);
 
  private:
-  const Graph* Imported() const;
+  const ModelGraph* Imported() const;
   absl::StatusOr<NewModel> Build(const pb::Manifest& manifest, bool& new_head) const;
   absl::Status FitToZoo(NewModel& model);
   absl::Status Adopt(const NewModel& model, bool new_head, Start& start);
 
   pb::JobSpec job_;
+  std::unique_ptr<Task> task_;  // By the loss alone.
   Pretrained onnx_, weights_;
   ModelConfig config_;
-  Graph draft_;
+  ModelGraph draft_;
 };
 
 }  // namespace octavo

@@ -21,29 +21,32 @@ absl::Status CheckArchitecture(const ModelConfig& config, const std::string& zoo
       Shown(config.architecture), config.path.string(), zoo);
 }
 
-void FollowConfig(const ModelConfig& config, bool is_timms, Graph& model) {
+void FollowConfig(const ModelConfig& config, bool is_timms, ModelGraph& model) {
   constexpr double kTimmEpsilon = 1e-5;
   for (int i = 0; i < std::ssize(model.nodes()); ++i) {
     Node node = model.nodes()[i];
-    if (node.op == "batch_norm" && (is_timms || config.batch_norm_epsilon))
-      node.attributes.Set("epsilon", {config.batch_norm_epsilon.value_or(kTimmEpsilon)});
-    if (node.op == "conv" && config.pads_like_tensorflow && node.attributes.Int("stride", 1) > 1)
-      node.attributes = {{"kernel", node.attributes.entries().at("kernel")},
-                         {"stride", node.attributes.entries().at("stride")},
-                         {"groups", {node.attributes.Get("groups", 1)}},
-                         {"same", {1}}};
+    if (node.op == "batch_norm" && (is_timms || config.batch_norm_epsilon)) {
+      node.attributes = BatchNormAttrs{config.batch_norm_epsilon.value_or(kTimmEpsilon),
+                                       node.attrs<BatchNormAttrs>().momentum};
+    }
+    if (const auto window = node.attrs<WindowAttrs>();
+        node.op == "conv" && config.pads_like_tensorflow && window.stride[0] > 1) {
+      node.attributes = WindowAttrs{
+          .kernel = window.kernel, .stride = window.stride, .same = true, .groups = window.groups};
+    }
     model.Replace(i, std::move(node));
   }
 }
 
-void FollowEarlierGraph(const Graph& earlier, const std::set<std::string>& added, Graph& model) {
+void FollowEarlierGraph(const ModelGraph& earlier, const std::set<std::string>& added,
+                        ModelGraph& model) {
   for (int i = 0; i < std::ssize(model.nodes()); ++i) {
     Node node = model.nodes()[i];
     const auto twin = std::ranges::find_if(earlier.nodes(), [&](const Node& other) {
       return other.layer == node.layer && other.op == node.op;
     });
     if (twin == earlier.nodes().end() || added.contains(node.layer) ||
-        (node.op != "batch_norm" && !twin->attributes.Has("same")))
+        (node.op != "batch_norm" && !twin->attrs<WindowAttrs>().same))
       continue;
     node.attributes = twin->attributes;
     model.Replace(i, std::move(node));

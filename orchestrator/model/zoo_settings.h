@@ -4,7 +4,7 @@
 #include <set>
 
 #include "formats/weights/model_config.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
 
 namespace octavo {
 
@@ -13,10 +13,11 @@ namespace octavo {
 absl::Status CheckArchitecture(const ModelConfig& config, const std::string& zoo);
 
 // Sets the padding and the epsilon that the weights were trained with.
-void FollowConfig(const ModelConfig& config, bool is_timms, Graph& model);
+void FollowConfig(const ModelConfig& config, bool is_timms, ModelGraph& model);
 
 // The same for the weights of a checkpoint. `added` are the job's own layers, which stay as they
 // are.
-void FollowEarlierGraph(const Graph& earlier, const std::set<std::string>& added, Graph& model);
+void FollowEarlierGraph(const ModelGraph& earlier, const std::set<std::string>& added,
+                        ModelGraph& model);
 
 }  // namespace octavo

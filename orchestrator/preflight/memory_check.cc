@@ -19,7 +19,7 @@ int64_t CacheBytes(const Workload& w) {
 std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cluster& cluster,
                                 const PlacementRules& rules, int64_t& state_bytes) {
   std::vector<MemoryNeed> needs(cluster.ranks_size());
-  std::set<std::tuple<bool, std::set<std::string>, size_t, const Graph*>> seen;
+  std::set<std::tuple<bool, std::set<std::string>, size_t, const ModelGraph*>> seen;
   for (int stage = w.manifest().progress().finished_size(); stage < w.spec().train().stages_size();
        ++stage) {
     StepRecipe recipe = w.StageRecipe(stage);

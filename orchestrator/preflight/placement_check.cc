@@ -27,11 +27,11 @@ absl::StatusOr<std::vector<LayerPlace>> CheckPlaces(const Workload& w, const Pla
   std::vector<LayerPlace> places =
       ExplainPlaces(TrainingStep(w.Recipe(false), DType::kFloat32), rules);
 
-  std::vector<std::string> own_layers = {kModelInput, "loss"};
-  if (IsDetection(w.spec())) {
+  std::vector<std::string> own_layers = w.task->OwnLayers();
+  // Some of those are only in the step that scores.
+  if (!own_layers.empty())
     places.push_back(ExplainPlaces(InferenceStep(w.Recipe(false)), rules).back());
-    own_layers.insert(own_layers.end(), {kMatchingLayer, kSuppressionLayer});
-  }
+  own_layers.insert(own_layers.end(), {kModelInput, "loss"});
   RETURN_IF_ERROR(CheckPatterns("placement.pin", PatternsOf(rules.job.pin()), w.model, own_layers));
 
   std::map<std::string, std::vector<std::string>> unmet;  // By reason.

@@ -7,18 +7,17 @@
 #include "data/sources/npz.h"
 #include "formats/export.h"
 #include "formats/scores.h"
-#include "models/anchors.h"
 #include "models/model.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/preflight/memory_check.h"
 #include "orchestrator/preflight/placement_check.h"
-#include "orchestrator/pruning.h"
+#include "orchestrator/preflight/pruning_check.h"
 #include "orchestrator/preflight/resume.h"
-#include "orchestrator/teachers.h"
+#include "orchestrator/preflight/teachers.h"
 #include "placement/cluster.h"
 #include "placement/micro_batch.h"
 #include "quant/targets/checks.h"
-#include "quant/units.h"
+#include "training/stage_mode.h"
 
 namespace octavo {
 namespace {
@@ -100,26 +99,23 @@ absl::Status CheckFreezing(const Workload& w) {
 }
 
 // The model as training sees it, which may be on crops.
-absl::StatusOr<Graph> TrainedModel(const Workload& w) {
+absl::StatusOr<ModelGraph> TrainedModel(const Workload& w) {
   const Shape& crop = w.train.source->facts().sample.shape;
   if (crop == InputShape(w.model)) return w.model;
   RETURN_IF_ERROR(CheckCustomOps(w.model, w.manifest()));
-  absl::StatusOr<Graph> model = WithInput(w.model, crop);
+  absl::StatusOr<ModelGraph> model = WithInput(w.model, crop);
   const absl::Status fits = model.ok() ? w.task->CheckModel(*model) : model.status();
-  if (fits.ok() && IsDetection(w.spec()) && !LayerThatShifts(w.model, *model).empty())
-    return BadInput(
-        "data.augment gives samples of %s, which layer %s pads otherwise than those of %s, so "
-        "boxes would be learned out of place. Give its padding in pixels, or make both sizes "
-        "multiples of the model's largest stride.",
-        ToString(crop), LayerThatShifts(w.model, *model), ToString(InputShape(w.model)));
-  if (fits.ok()) return model;
+  if (fits.ok()) {
+    RETURN_IF_ERROR(w.task->CheckCrops(w.model, *model));
+    return model;
+  }
   return BadInput(
       "data.augment gives samples of %s, which the model for %s cannot take: %s Or leave the "
       "crop's size out.",
       ToString(crop), ToString(InputShape(w.model)), fits.message());
 }
 
-void SettleMicroBatch(Workload& w, const Graph& trained, bool on_gpu, Warnings& warnings) {
+void SettleMicroBatch(Workload& w, const ModelGraph& trained, bool on_gpu, Warnings& warnings) {
   const pb::Train& train = w.spec().train();
   const int before = w.manifest().micro_batch();
   const int now = train.has_micro_batch() ? train.micro_batch()
@@ -151,7 +147,8 @@ void SettlePrecision(Workload& w, const pb::Cluster& cluster, Warnings& warnings
   w.manifest().set_precision(now);
 }
 
-absl::Status CheckBatchNormValues(const Workload& w, const Graph& trained, Warnings& warnings) {
+absl::Status CheckBatchNormValues(const Workload& w, const ModelGraph& trained,
+                                  Warnings& warnings) {
   constexpr int64_t kFewest = 4, kEnough = 16;
   const LayerSummary least = Total(Layers(trained, w.Frozen()));
   const int64_t values = least.batch_norm_values * w.manifest().micro_batch();
@@ -176,7 +173,7 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
   RETURN_IF_ERROR(CheckPruning(w, warnings));
   RETURN_IF_ERROR(ReadTeachers(w, warnings));
 
-  ASSIGN_OR_RETURN(const Graph trained, TrainedModel(w));
+  ASSIGN_OR_RETURN(const ModelGraph trained, TrainedModel(w));
   SettleMicroBatch(w, trained, OnGpus(cluster), warnings);
   SettlePrecision(w, cluster, warnings);
   Preflight result;
@@ -185,13 +182,13 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
   const auto& stages = w.spec().train().stages();
   bool takes_statistics = w.manifest().progress().step() == 0;
   for (int i = w.manifest().progress().finished_size(); i < stages.size(); ++i) {
-    takes_statistics |= stages[i].mode() == pb::Stage::FLOAT && w.StepsOf(stages[i]) > 0;
+    takes_statistics |= ModeOf(stages[i]).updates_batch_norm() && w.StepsOf(stages[i]) > 0;
   }
   if (takes_statistics) RETURN_IF_ERROR(CheckBatchNormValues(w, trained, warnings));
   if (w.Quantizes()) {
-    RETURN_IF_ERROR(CheckQuantizable(w.model, w.target));
-    RETURN_IF_ERROR(CheckTargetRules(w.model, w.target, w.spec().export_()));
-    result.notes = TargetNotes(w.model, w.target, w.spec().export_());
+    RETURN_IF_ERROR(CheckQuantizable(w.quantized_model));
+    RETURN_IF_ERROR(CheckTargetRules(w.quantized_model, w.spec().export_()));
+    result.notes = TargetNotes(w.quantized_model, w.spec().export_());
     const absl::Status exportable = CheckExportable(w.model, w.spec());
     if (!exportable.ok())
       warnings.push_back(

@@ -7,6 +7,7 @@
 #include "orchestrator/job/scalars.h"
 #include "orchestrator/job/writer.h"
 #include "orchestrator/run/run_folder.h"
+#include "training/stage_mode.h"
 
 namespace octavo {
 namespace {
@@ -43,9 +44,8 @@ Json Essence(pb::JobSpec job, int stages, bool with_data) {
   train.clear_exchange();
   while (train.stages_size() > stages) train.mutable_stages()->RemoveLast();
   // These have no effect before the first quantized stage.
-  if (std::ranges::all_of(train.stages(), [](const pb::Stage& stage) {
-        return stage.mode() == pb::Stage::FLOAT;
-      })) {
+  if (std::ranges::all_of(train.stages(),
+                          [](const pb::Stage& stage) { return !ModeOf(stage).quantized(); })) {
     job.clear_quantization();
     if (!with_data) job.clear_target();
   }

@@ -110,7 +110,8 @@ absl::Status Leader::Start(Workload& workload) {
     pulse.set_steps(progress.step() + workload.StepsLeft());
   });
   ASSIGN_OR_RETURN(MetricsLog metrics, MetricsLog::Open(folder_, progress));
-  recorder_ = std::make_unique<Recorder>(folder_, std::move(metrics), *heartbeat_, workload.spec());
+  recorder_ =
+      std::make_unique<RunRecorder>(folder_, std::move(metrics), *heartbeat_, workload.spec());
 
   Log("%s: %s to train, %s.", workload.spec().name(),
       Counted(Total(Layers(workload.model, workload.Frozen())).trainable_parameters, "parameter"),
@@ -138,7 +139,7 @@ absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status o
   if (IsDivergence(outcome)) {
     outcome = WouldRepeat("%s %s", outcome.message(), HowToRetry(workload));
   }
-  outcome.Update(recorder_->Finish(/*sound=*/outcome.ok()));
+  outcome.Update(recorder_->Finish(/*succeeded=*/outcome.ok()));
   if (outcome.ok() && workload.finished()) outcome = WriteResults(workload, result);
   result.finished = workload.finished();
   result.summary = {{"status", !outcome.ok()     ? "failed"

@@ -4,9 +4,10 @@
 #include <memory>
 #include <optional>
 
+#include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/preflight/preflight.h"
-#include "orchestrator/run/recorder.h"
+#include "orchestrator/run/run_recorder.h"
 #include "orchestrator/train.h"
 
 namespace octavo {
@@ -48,7 +49,7 @@ class Leader {
   Preflight preflight_;
   RunFolder folder_{""};
   std::optional<Heartbeat> heartbeat_;
-  std::unique_ptr<Recorder> recorder_;
+  std::unique_ptr<RunRecorder> recorder_;
 };
 
 }  // namespace octavo

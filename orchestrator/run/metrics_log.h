@@ -1,25 +1,13 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "formats/events.h"
 #include "formats/json.h"
 #include "orchestrator/run/run_folder.h"
+#include "training/reporting/recorder.h"
 
 namespace octavo {
-
-struct StepRecord {
-  int64_t step;
-  int stage;
-  double epoch;
-  double loss, learning_rate;  // NaN in a stage without steps.
-  std::optional<pb::Score> validation;
-  // Not for metrics.jsonl.
-  int64_t steps_left = 0;  // In the whole job.
-  double samples_per_second = 0;
-  TensorMap ranges;
-};
 
 // metrics.jsonl, and the same for TensorBoard.
 class MetricsLog {

@@ -6,13 +6,8 @@
 namespace octavo {
 namespace {
 
-Attributes Joined(Attributes first, const Attributes& second) {
-  for (const auto& [name, values] : second.entries()) first.Set(name, values);
-  return first;
-}
-
 // A convolution requantizes its sums while they are in registers.
-void FuseSumsAndRequantization(Graph& step) {
+void FuseSumsAndRequantization(StepGraph& step) {
   Rewriting old(step);
   old.Run([&](const Node& node) {
     if (node.op != "tuned_requantize" || old.Readers(node.inputs[0]).size() > 1) return false;
@@ -22,7 +17,7 @@ void FuseSumsAndRequantization(Graph& step) {
       Values inputs = conv->inputs;
       inputs.insert(inputs.end(), node.inputs.begin() + 1, node.inputs.end());
       step.EmitInto(kind + "_requantize", inputs, node.outputs,
-                    Joined(conv->attributes, node.attributes));
+                    node.attributes.With(conv->attrs<WindowAttrs>()));
       return true;
     }
     return false;
@@ -32,7 +27,7 @@ void FuseSumsAndRequantization(Graph& step) {
 // The last inputs of a kernel with a gradient's epilogue, counted from the end.
 enum EpilogueInput { kAddend = -3, kMask, kBranchMask };
 
-bool IsPresent(const Graph& step, ValueId id) { return step.type(id).elements() > 0; }
+bool IsPresent(const StepGraph& step, ValueId id) { return step.type(id).elements() > 0; }
 
 bool HasGradientEpilogue(const Node& node) {
   return node.op == "tuned_pass_gradient" || node.op == "tuned_conv_input_gradient" ||
@@ -40,7 +35,7 @@ bool HasGradientEpilogue(const Node& node) {
 }
 
 // The kernel that makes a gradient adds the other readers' gradient to it, and applies the mask.
-void FuseGradientEpilogues(Graph& step) {
+void FuseGradientEpilogues(StepGraph& step) {
   Rewriting old(step);
   const auto present = [&](ValueId id) { return IsPresent(step, id); };
   const auto fuse = [&](const Node& node, ValueId gradient, ValueId addend) {
@@ -62,7 +57,7 @@ void FuseGradientEpilogues(Graph& step) {
 }
 
 // The gradient of an addition has two readers. The kernel that makes it also masks it for one.
-void FuseBranchMasks(Graph& step) {
+void FuseBranchMasks(StepGraph& step) {
   Rewriting old(step);
   old.Run([&](Node node) {
     if (!HasGradientEpilogue(node)) return false;
@@ -80,7 +75,7 @@ void FuseBranchMasks(Graph& step) {
 }
 
 // The weight gradient has the output's gradient at hand, and sums it for the bias as well.
-void FuseBiasGradients(Graph& step) {
+void FuseBiasGradients(StepGraph& step) {
   Rewriting old(step);
   std::map<const Node*, ValueId> bias_sums;
   std::set<const Node*> fused;
@@ -107,7 +102,7 @@ void FuseBiasGradients(Graph& step) {
 
 }  // namespace
 
-void FuseEpilogues(Graph& step) {
+void FuseEpilogues(StepGraph& step) {
   FuseSumsAndRequantization(step);
   FuseGradientEpilogues(step);
   FuseBranchMasks(step);

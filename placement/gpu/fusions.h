@@ -9,13 +9,13 @@ namespace octavo {
 
 // Replaces the integer layers' kernels by the tuned ones of kernels/cuda/tuned, where their shapes
 // and types allow it.
-void TuneKernels(Graph& step);
+void TuneKernels(StepGraph& step);
 
 // Moves requantization, masks and sums of gradients into the tuned kernels that feed them.
-void FuseEpilogues(Graph& step);
+void FuseEpilogues(StepGraph& step);
 
 // Joins the independent calls of each kernel in the prepare and update programs: see kMembers.
-void ShareLaunches(Graph& step);
+void ShareLaunches(StepGraph& step);
 
 inline std::vector<StepPass> GpuFusions(bool tuned) {
   std::vector<StepPass> passes;

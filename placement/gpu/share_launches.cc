@@ -12,7 +12,7 @@ namespace octavo {
 namespace {
 
 // Per node: the earlier ones that write what it touches, or read what it overwrites.
-std::vector<std::set<int>> Dependencies(const Graph& step, const std::vector<Node>& nodes,
+std::vector<std::set<int>> Dependencies(const StepGraph& step, const std::vector<Node>& nodes,
                                         const Values& owners) {
   std::vector<std::set<int>> dependencies(nodes.size());
   std::vector<std::vector<int>> writers(step.values().size()), readers(step.values().size());
@@ -47,7 +47,8 @@ std::string KindOf(KernelSpec spec) {
   return ToString(spec);
 }
 
-void EmitTogether(Graph& step, const std::vector<Node>& nodes, const std::vector<int>& members) {
+void EmitTogether(StepGraph& step, const std::vector<Node>& nodes,
+                  const std::vector<int>& members) {
   const Node& first = nodes[members[0]];
   step.SetLayer(first.layer);
   if (members.size() == 1 || !CanShare(step.SpecOf(first))) {
@@ -61,11 +62,11 @@ void EmitTogether(Graph& step, const std::vector<Node>& nodes, const std::vector
     outputs.insert(outputs.end(), nodes[index].outputs.begin(), nodes[index].outputs.end());
   }
   step.EmitInto(first.op, inputs, outputs,
-                Attributes(first.attributes).Set(kMembers, {static_cast<double>(members.size())}));
+                first.attributes.With(SharedLaunchAttrs{static_cast<int>(members.size())}));
 }
 
 // Takes, time and again, the kind that has the greatest share of its calls ready.
-void EmitProgram(Graph& step, const std::vector<Node>& nodes, const Values& owners) {
+void EmitProgram(StepGraph& step, const std::vector<Node>& nodes, const Values& owners) {
   const std::vector<std::set<int>> dependencies = Dependencies(step, nodes, owners);
   std::map<std::string, std::vector<int>> waiting;
   for (int index = 0; index < std::ssize(nodes); ++index)
@@ -92,7 +93,7 @@ void EmitProgram(Graph& step, const std::vector<Node>& nodes, const Values& owne
 
 }  // namespace
 
-void ShareLaunches(Graph& step) {
+void ShareLaunches(StepGraph& step) {
   const Values owners = step.Owners();
   std::map<Phase, std::vector<Node>> programs;
   for (Node& node : step.TakeNodes()) programs[node.phase].push_back(std::move(node));

@@ -5,7 +5,8 @@
 namespace octavo {
 
 absl::StatusOr<GpuCost> StepCost(const pb::Plan& plan) {
-  ASSIGN_OR_RETURN(const Graph step, FromProto(plan.graph()));
+  StepGraph step;
+  OCTAVO_CHECK_OK(ReadGraph(plan.graph(), step));
   GpuCost total = {.bytes = plan.exchange_bytes()};
   for (const Node& node : step.nodes()) {
     if (node.op == kView || node.op == kToDevice || step.value(node.outputs[0]).on_host) continue;

@@ -9,7 +9,7 @@ namespace {
 
 class KernelTuner {
  public:
-  explicit KernelTuner(Graph& step) : step_(step), old_(step), convolutions_(step, old_) {}
+  explicit KernelTuner(StepGraph& step) : step_(step), old_(step), convolutions_(step, old_) {}
 
   void Run() {
     old_.Run([&](const Node& node) {
@@ -63,8 +63,7 @@ class KernelTuner {
   }
 
   static Attributes WithRounding(const Node& node) {
-    return node.op.ends_with(":onnx") ? Attributes(node.attributes).Set("onnx", {1})
-                                      : node.attributes;
+    return node.attributes.With(RoundingAttrs{node.op.ends_with(":onnx")});
   }
 
   bool QuantizePixels(const Node& node) {
@@ -117,7 +116,7 @@ class KernelTuner {
 
   bool MaxPool(const Node& node) {
     const ValueId x = node.inputs[0], winners = node.outputs[1];
-    const Window window = WindowOf(step_.shape(x), node.attributes);
+    const Window window = WindowOf(step_.shape(x), node.attrs<WindowAttrs>());
     const auto overlaps_once = [](const WindowAxis& a) { return a.kernel <= 2 * a.stride; };
     const auto takes_bf16 = [&](const Node* gradient) {
       return gradient->op == "max_pool_gradient" &&
@@ -140,7 +139,7 @@ class KernelTuner {
     return true;
   }
 
-  Graph& step_;
+  StepGraph& step_;
   Rewriting old_;
   TunedConvolutions convolutions_;
   std::set<ValueId> in_tuned_layout_;  // Masks and winners.
@@ -148,6 +147,6 @@ class KernelTuner {
 
 }  // namespace
 
-void TuneKernels(Graph& step) { KernelTuner(step).Run(); }
+void TuneKernels(StepGraph& step) { KernelTuner(step).Run(); }
 
 }  // namespace octavo

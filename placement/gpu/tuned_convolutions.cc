@@ -22,16 +22,12 @@ bool SplitsIntoPhases(const WindowAxis& axis) {
   return axis.stride <= kMostGradientStride && (axis.stride == 1 || axis.dilation == 1);
 }
 
-std::vector<double> Numbers(std::initializer_list<int64_t> values) {
-  return {values.begin(), values.end()};
-}
-
-Attributes WindowAttributes(const Window& w, int groups) {
-  return {{"kernel", Numbers({w.y.kernel, w.x.kernel})},
-          {"stride", Numbers({w.y.stride, w.x.stride})},
-          {"dilation", Numbers({w.y.dilation, w.x.dilation})},
-          {"pads", Numbers({w.y.before, w.x.before, w.y.after, w.x.after})},
-          {"groups", Numbers({groups})}};
+WindowAttrs WindowAttributes(const Window& w, int groups) {
+  return {.kernel = {w.y.kernel, w.x.kernel},
+          .stride = {w.y.stride, w.x.stride},
+          .dilation = {w.y.dilation, w.x.dilation},
+          .pads = {w.y.before, w.x.before, w.y.after, w.x.after},
+          .groups = groups};
 }
 
 std::string TunedName(const ConvShape& shape, const char* pass) {
@@ -40,11 +36,11 @@ std::string TunedName(const ConvShape& shape, const char* pass) {
 
 }  // namespace
 
-ValueId AbsentInput(Graph& step, DType dtype) { return step.Constant(Tensor({dtype, {0}})); }
-ValueId AbsentOutput(Graph& step, DType dtype) { return step.AddValue({.type = {dtype, {0}}}); }
+ValueId AbsentInput(StepGraph& step, DType dtype) { return step.Constant(Tensor({dtype, {0}})); }
+ValueId AbsentOutput(StepGraph& step, DType dtype) { return step.AddValue({.type = {dtype, {0}}}); }
 
-void EmitGradient(Graph& step, const std::string& op, Values inputs, ValueId addend, ValueId mask,
-                  ValueId dx, const Attributes& attributes) {
+void EmitGradient(StepGraph& step, const std::string& op, Values inputs, ValueId addend,
+                  ValueId mask, ValueId dx, const Attributes& attributes) {
   const DType dtype = step.type(dx).dtype;
   const ValueId no_mask = AbsentInput(step, DType::kUint8);
   inputs.insert(inputs.end(), {addend != kNone ? addend : AbsentInput(step, dtype),
@@ -70,14 +66,14 @@ TunedConvolutions::AlignedInput TunedConvolutions::AlignInput(ValueId x, ValueId
   const bool takes_rows = shape.inputs < kVectorBytes && window.x.dilation == 1;
   const WindowAxis taken = takes_rows ? window.x : plain;
   if (takes_rows) window.x = {taken.out, taken.out, 1, 1, 1, 0, 0};
-  const int64_t channels = shape.inputs, span = taken.kernel * channels;
+  const int channels = shape.inputs, span = taken.kernel * channels;
   const TensorType unfolded = {DType::kUint8,
                                {window.batch, window.y.in, taken.out, RoundUp(span, kVectorBytes)}};
   return {EmitOnce("tuned_unfold", {x, grid}, unfolded,
-                   {{"span", Numbers({span})},
-                    {"stride", Numbers({taken.stride * channels})},
-                    {"before", Numbers({taken.before * channels})},
-                    {"lines", Numbers({int64_t{window.batch} * window.y.in})}}),
+                   UnfoldAttrs{.span = span,
+                               .stride = taken.stride * channels,
+                               .before = taken.before * channels,
+                               .lines = window.batch * window.y.in}),
           window};
 }
 
@@ -131,12 +127,10 @@ bool TunedConvolutions::WeightGradient(const Node& node) {
     return false;
   const ValueId grid = dequantizer->inputs[1];
   const auto [x, window] = AlignInput(dequantizer->inputs[0], grid, shape);
-  Attributes attributes = WindowAttributes(window, shape.groups);
-  for (const auto& [name, values] : accumulate->attributes.entries()) attributes.Set(name, values);
   step_.EmitInto(
       TunedName(shape, "weight_gradient"), {AlignGradient(node.inputs[0]), x, grid},
       {accumulate->outputs[0], AbsentOutput(step_, DType::kInt64), accumulate->outputs[1]},
-      attributes);
+      accumulate->attributes.With(WindowAttributes(window, shape.groups)));
   old_.Drop(*accumulate);
   return true;
 }

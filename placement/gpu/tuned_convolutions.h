@@ -9,18 +9,18 @@
 namespace octavo {
 
 // An operand that a tuned kernel is to do without.
-ValueId AbsentInput(Graph& step, DType dtype);
-ValueId AbsentOutput(Graph& step, DType dtype);
+ValueId AbsentInput(StepGraph& step, DType dtype);
+ValueId AbsentOutput(StepGraph& step, DType dtype);
 
 // Emits a tuned kernel that ends in a GradientOperands. Either of `addend` and `mask` may be kNone.
-void EmitGradient(Graph& step, const std::string& op, Values inputs, ValueId addend, ValueId mask,
-                  ValueId dx, const Attributes& attributes = {});
+void EmitGradient(StepGraph& step, const std::string& op, Values inputs, ValueId addend,
+                  ValueId mask, ValueId dx, const Attributes& attributes = {});
 
 // Emits the tuned forms of an integer convolution's three passes, with the kernels that align their
 // operands. Each function returns false, and emits nothing, if the node has no tuned form.
 class TunedConvolutions {
  public:
-  TunedConvolutions(Graph& step, Rewriting& old) : step_(step), old_(old) {}
+  TunedConvolutions(StepGraph& step, Rewriting& old) : step_(step), old_(old) {}
 
   bool Sums(const Node& node);
   bool InputGradient(const Node& node);
@@ -41,7 +41,7 @@ class TunedConvolutions {
   ValueId EmitOnce(const std::string& op, const Values& inputs, const TensorType& output,
                    const Attributes& attributes = {});
 
-  Graph& step_;
+  StepGraph& step_;
   Rewriting& old_;
   std::map<std::pair<Values, std::string>, ValueId> emitted_;
 };

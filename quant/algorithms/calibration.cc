@@ -6,19 +6,19 @@
 
 #include "graph/passes/lower.h"
 #include "quant/algorithms/observers.h"
-#include "quant/units.h"
+#include "quant/quantized_model.h"
 
 namespace octavo {
 namespace {
 
 // Each tensor is watched as soon as it is made, so that its memory can be used again.
-void WatchFloatModel(const Graph& model, const Target& target, Graph& step, ValueId input,
+void WatchFloatModel(const QuantizedModel& model, StepGraph& step, const Values& inputs,
                      const std::function<void(const std::string& range, ValueId)>& watch) {
-  const std::map<ValueId, std::string> ranges = RangeNames(model, target);
-  watch(ranges.at(model.Find(kModelInput)), input);
-  LowerFloat(model, {step}, input, DType::kFloat32, [&](ValueId in_model, ValueId in_step) {
-    if (ranges.contains(in_model)) watch(ranges.at(in_model), in_step);
-  });
+  const auto made = [&](ValueId in_model, ValueId in_step) {
+    if (const std::string* range = model.OwnRange(in_model)) watch(*range, in_step);
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) made(model.graph().inputs()[i], inputs[i]);
+  LowerFloat(model.graph(), {step}, inputs, DType::kFloat32, made);
 }
 
 struct Bins {
@@ -78,19 +78,19 @@ Interval LeastSquares(const Bins& bins, const Target& target) {
 
 }  // namespace
 
-void Calibrate(const Graph& model, const Target& target, Graph& step, ValueId input) {
+void Calibrate(const QuantizedModel& model, StepGraph& step, const Values& inputs) {
   Observers observers(step);
-  WatchFloatModel(model, target, step, input,
+  WatchFloatModel(model, step, inputs,
                   [&](const std::string& range, ValueId x) { observers.Watch(range, x); });
   observers.WidenRanges();
 }
 
-ValueId Histograms(const Graph& model, const Target& target, const std::set<std::string>& ranges,
-                   Graph& step, ValueId input) {
+ValueId Histograms(const QuantizedModel& model, const std::set<std::string>& ranges,
+                   StepGraph& step, const Values& inputs) {
   constexpr int64_t kParts = 64;
   const TensorType bins = Floats(kHistogramBins);
   std::map<std::string, ValueId> totals;
-  WatchFloatModel(model, target, step, input, [&](const std::string& range, ValueId x) {
+  WatchFloatModel(model, step, inputs, [&](const std::string& range, ValueId x) {
     if (!ranges.contains(range)) return;
     const ValueId parts = step.Emit("histogram", {x, RangeState(step, range)},
                                     {DType::kFloat32, {kParts, kHistogramBins}});

@@ -5,20 +5,19 @@
 #include <span>
 #include <string>
 
-#include "graph/ir/graph.h"
-#include "quant/scheme.h"
+#include "quant/quantized_model.h"
 
 namespace octavo {
 
-// Emits the float model on `input`, and widens each range to hold its tensors.
-void Calibrate(const Graph& model, const Target& target, Graph& step, ValueId input);
+// Emits the float model on `inputs`, and widens each range to hold its tensors.
+void Calibrate(const QuantizedModel& model, StepGraph& step, const Values& inputs);
 
 inline constexpr int64_t kHistogramBins = 2048;
 
-// Emits the float model on `input`, and returns a histogram over each of `ranges` in turn, of the
+// Emits the float model on `inputs`, and returns a histogram over each of `ranges` in turn, of the
 // whole batch's values that are not zero.
-ValueId Histograms(const Graph& model, const Target& target, const std::set<std::string>& ranges,
-                   Graph& step, ValueId input);
+ValueId Histograms(const QuantizedModel& model, const std::set<std::string>& ranges,
+                   StepGraph& step, const Values& inputs);
 
 struct Interval {
   float low, high;

@@ -11,7 +11,7 @@ namespace octavo {
 
 class Observers {
  public:
-  explicit Observers(Graph& step) : step_(step) {}
+  explicit Observers(StepGraph& step) : step_(step) {}
 
   // Counts a micro-batch's float32 values towards a range.
   void Watch(const std::string& range, ValueId x);
@@ -21,20 +21,20 @@ class Observers {
   // After the step, each range grows to hold all that was seen.
   void WidenRanges() { Update("widen_range", {}); }
   // After the step, each range moves a little towards what was seen.
-  void MoveRanges() { Update("move_range", {{"momentum", {0.01}}}); }
+  void MoveRanges() { Update("move_range", {.factor = 0.01F}); }
 
  private:
-  void Update(const std::string& kernel, const Attributes& attributes);
+  void Update(const std::string& kernel, RangeAttrs attrs);
 
-  Graph& step_;
+  StepGraph& step_;
   std::map<std::string, Values> spans_;  // Per range: one for each micro-batch of each tensor.
 };
 
 // The parameter through which a range is learned: the change to its grid's scale in this step. It
 // is zero between steps, so weight decay leaves it alone and the range stays the one truth.
-ValueId ScaleChange(Graph& step, const std::string& range);
+ValueId ScaleChange(StepGraph& step, const std::string& range);
 
 // After the optimizer's updates: each such range takes its change.
-void StretchRanges(Graph& step, const Target& target);
+void UpdateLearnedRanges(StepGraph& step, const Target& target);
 
 }  // namespace octavo

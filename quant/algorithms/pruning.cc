@@ -8,7 +8,7 @@
 
 namespace octavo {
 
-std::set<std::string> WeightsToPrune(const Graph& model, const pb::Prune& prune,
+std::set<std::string> WeightsToPrune(const ModelGraph& model, const pb::Prune& prune,
                                      const std::set<std::string>& frozen) {
   std::set<std::string> names;
   for (const Node& node : model.nodes()) {

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
 #include "proto/job.pb.h"
 
 namespace octavo {
@@ -13,7 +13,7 @@ namespace octavo {
 inline std::string PrunedName(const std::string& weights) { return "pruned/" + weights; }
 
 // The weights of the conv and dense layers that `prune` covers. Frozen ones only keep their zeros.
-std::set<std::string> WeightsToPrune(const Graph& model, const pb::Prune& prune,
+std::set<std::string> WeightsToPrune(const ModelGraph& model, const pb::Prune& prune,
                                      const std::set<std::string>& frozen);
 
 // After how many of a stage's steps the whole sparsity is reached.

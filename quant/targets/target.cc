@@ -5,10 +5,11 @@
 namespace octavo {
 
 absl::StatusOr<Target> FindTarget(const std::string& name) {
-  const Target targets[] = {{.name = "tflite"},
-                            {.name = "edgetpu", .edge_tpu = true},
-                            {.name = "onnxruntime", .qdq = true},
-                            {.name = "tensorrt", .qdq = true, .symmetric = true}};
+  const Target targets[] = {
+      {.name = "tflite"},
+      {.name = "edgetpu", .ops = &EdgeTpuOps(), .edge_tpu = true},
+      {.name = "onnxruntime", .ops = &OnnxOps(), .qdq = true},
+      {.name = "tensorrt", .ops = &OnnxOps(), .qdq = true, .symmetric = true}};
   std::vector<std::string> names;
   for (const Target& target : targets) {
     if (target.name == name) return target;

@@ -1,16 +1,18 @@
-// The runtimes that a model can be trained for. A target picks the kernels of the one rewrite.
+// The runtimes that a model can be trained for. A target says which ops it runs, and how it rounds.
 #pragma once
 
 #include <string>
 
 #include "base/status.h"
+#include "quant/targets/op_table.h"
 
 namespace octavo {
 
 struct Target {
   std::string name;
+  const TargetOps* ops = &LiteRtOps();
   // Its files are ONNX with QuantizeLinear and DequantizeLinear. Only weighted ops and those that
-  // move values work on codes there; the others run on real values, which are rounded again.
+  // move values work on integers there; the others run on real values, which are rounded again.
   bool qdq = false;
   // TensorRT's ways: zero points of 0, one scale for a transposed convolution's weights, and no
   // rounding of a convolution's output before a residual addition.
@@ -20,7 +22,7 @@ struct Target {
   const char* extension() const { return qdq ? ".onnx" : ".tflite"; }
   const char* grid_kernel() const { return symmetric ? "symmetric_grid" : "asymmetric_grid"; }
   const char* quantize_kernel() const { return qdq ? "quantize:onnx" : "quantize"; }
-  // For the sums of weighted ops.
+  // For the accumulators of weighted ops.
   const char* multipliers_kernel() const {
     return qdq ? "float_multipliers" : "weighted_multipliers";
   }

@@ -4,12 +4,12 @@
 #include <regex>
 
 #include "base/thread_pool.h"
-#include "models/build_model.h"
-#include "models/model.h"
 #include "kernels/conv_check.h"
 #include "kernels/cuda/engine_conv.h"
 #include "kernels/cuda/engines/engines.h"
 #include "kernels/cuda/engines/plan_cache.h"
+#include "models/build_model.h"
+#include "models/model.h"
 #include "orchestrator/job/load.h"
 #include "placement/cluster.h"
 #include "placement/micro_batch.h"
@@ -49,23 +49,19 @@ void AddConvolutions(const pb::JobSpec& job, const std::vector<DType>& precision
   *manifest.mutable_job() = job;
   while (manifest.classes_size() < std::max(10, job.model().classes().count()))
     manifest.add_classes();
-  const Graph model = Must(BuildModel(job.model(), OutputsFor(manifest))).graph;
-  const auto task = NewTask(manifest, model);
+  const auto task = NewTask(manifest);
+  const ModelGraph model = Must(BuildModel(job.model(), task->HeadOutputs())).graph;
+  const QuantizedModel quantized_model(model, {Must(FindTarget(job.target()))});
   const int batch = job.train().batch();
   const int micro_batch = job.train().has_micro_batch()
                               ? job.train().micro_batch()
                               : DefaultMicroBatch(model, batch, /*on_gpu=*/true);
   for (const bool quantized : {false, true}) {
-    const StepRecipe recipe = {model,
-                               manifest,
-                               *task,
-                               {Must(FindTarget(job.target()))},
-                               {DType::kUint8, InputShape(model)},
-                               quantized,
-                               micro_batch,
-                               batch / micro_batch};
+    const StepRecipe recipe = {
+        model,     quantized_model, manifest,           *task, {DType::kUint8, InputShape(model)},
+        quantized, micro_batch,     batch / micro_batch};
     for (const DType precision : precisions) {
-      const Graph step = TrainingStep(recipe, precision);
+      const StepGraph step = TrainingStep(recipe, precision);
       for (const Node& node : step.nodes()) {
         const KernelSpec spec = step.SpecOf(node);
         if (ConvPassOf(spec) && !ConvShapeOf(*ConvPassOf(spec), spec).depthwise())
@@ -158,7 +154,7 @@ TEST_P(CudnnTest, APrecompiledPlanBuildsAndAnImpossibleProblemHasNoOffer) {
   EngineProblem problem = ProblemOf({"conv",
                                      {images, {DType::kFloat32, {64, 3, 3, 64}}},
                                      {images},
-                                     {{"kernel", {3, 3}}, {"same", {1}}}});
+                                     WindowAttrs{.kernel = {3, 3}, .same = true}});
   const std::vector<EngineOffer> offers = Must(CudnnOffers(problem, GetParam().Json()));
   EXPECT_TRUE(
       std::ranges::any_of(offers, [](const EngineOffer& offer) { return offer.build().ok(); }));
@@ -193,7 +189,7 @@ TEST_F(PlanCacheTest, PlansCompileInParallelAndOnlyOnce) {
       const KernelSpec spec = {"conv_weight_gradient",
                                {images, images},
                                {{DType::kFloat32, {64, 3, 3, 64}}},
-                               {{"kernel", {3, 3}}, {"same", {1}}}};
+                               WindowAttrs{.kernel = {3, 3}, .same = true}};
       offers.push_back(Must(CudnnOffers(ProblemOf(spec), kH100.Json())).at(0));
     }
     ASSERT_EQ(offers[0].name, offers[1].name);

@@ -176,7 +176,7 @@ TEST_F(CsvTest, TheCacheStaysWithinItsBudgetAndChangesNothing) {
       Must(NewSource(Must(Open(text)), {.input = {1}, .classes = {"0"}, .budget = budget}));
   Loader loader(source, {.batch = 500, .count = 500, .end_step = 6, .shuffle_seed = 1}, 8);
   for (int epoch = 0; epoch < 6; ++epoch) {
-    const std::span<const float> values = Must(loader.Next())->samples.values<float>();
+    const std::span<const float> values = Must(loader.Next())->samples().values<float>();
     EXPECT_EQ(std::set(values.begin(), values.end()).size(), 500);
   }
   EXPECT_THAT(budget->load(), ::testing::AllOf(::testing::Ge(0), ::testing::Lt(100)));

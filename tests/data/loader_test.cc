@@ -50,8 +50,8 @@ Streamed Stream(const SourcePtr& source, int64_t ranks, int threads, Shard shard
       all.skipped += std::ssize(batch.skipped);
       for (int64_t row = 0; row < shard.count; ++row) {
         const int64_t at = batch.first_position - shard.first_step * shard.batch + row;
-        all.labels[at] = batch.labels.values<int32_t>()[row];
-        all.samples[at] = batch.samples.bytes().substr(row * bytes, bytes);
+        all.labels[at] = batch.labels().values<int32_t>()[row];
+        all.samples[at] = batch.samples().bytes().substr(row * bytes, bytes);
       }
     }
   }

@@ -11,6 +11,10 @@ class CheckpointTest : public ::testing::Test {
     const float filters[] = {1, 2, 3, 4, 5, 6};
     written_.tensors = {{"w", Tensor({DType::kFloat32, {1, 1, 2, 3}}, filters)},
                         {"count", Tensor({DType::kInt64, {}})}};
+    pb::Graph::Value& weights = *written_.manifest.mutable_graph()->add_values();
+    weights.set_name("w");
+    weights.mutable_shape()->Resize(4, 1);
+    weights.set_channels_last(true);
     written_.manifest.mutable_progress()->set_step(12);
     written_.manifest.mutable_job()->set_output("/somewhere");
     written_.manifest.mutable_job()->mutable_launch()->set_timeout_seconds(1);

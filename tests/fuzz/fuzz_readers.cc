@@ -8,12 +8,12 @@
 #include "formats/checkpoint.h"
 #include "formats/onnx/import.h"
 #include "formats/weights/safetensors.h"
-#include "models/build_model.h"
 #include "graph/passes/lower.h"
+#include "models/build_model.h"
 #include "models/model.h"
 #include "orchestrator/job/load.h"
 #include "orchestrator/job/writer.h"
-#include "quant/rewrite.h"
+#include "quant/lowering.h"
 
 namespace octavo {
 namespace {
@@ -91,10 +91,10 @@ void FuzzOnnx(std::string_view bytes) {
     OCTAVO_CHECK(!value.persistent() || model->tensors.at(value.name).type() == value.type);
     if (value.type.elements() > kMostValues) return;
   }
-  Graph step;
+  StepGraph step;
   const ValueId input = step.Named(Role::kInput, kModelInput,
                                    {DType::kFloat32, Batched(2, InputShape(*model->graph))});
-  LowerQuantized(*model->graph, {}, step, input, /*training=*/true);
+  LowerQuantized({*model->graph, {}}, step, {input}, QuantizedUse::kTraining);
 }
 
 // A job that is accepted must also survive being written to its run folder.

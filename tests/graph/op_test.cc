@@ -7,7 +7,7 @@
 
 #include "base/hash.h"
 #include "base/random.h"
-#include "quant/units.h"
+#include "quant/quantized_model.h"
 #include "support/model_runner.h"
 #include "support/testing.h"
 
@@ -56,29 +56,75 @@ class OpTest : public ::testing::TestWithParam<std::string> {
       ModelRunner(model_.graph, Form::kFrozenStatistics).Calibrated(Stirred(model_));
 };
 
+// The slopes of the loss on either side of one element of a tensor.
+struct Slopes {
+  int64_t element;
+  double up, down;
+
+  double middle() const { return (up + down) / 2; }
+};
+
+// The slopes at some elements of a tensor, and how much of them may be the rounding of the loss.
+struct FiniteDifferences {
+  std::vector<Slopes> slopes;
+  double steepest = 0, rounding = 0;
+
+  // The loss is smooth but for kinks, and one may lie within a step on either side. The gradient
+  // then still lies between the slopes on the two sides.
+  double Tolerance(const Slopes& at) const {
+    return std::abs(at.up - at.down) / 2 + 0.005 * (std::abs(at.middle()) + steepest) + rounding;
+  }
+};
+
+// A tensor that hardly moves the loss gets a longer step, so that rounding does not hide its
+// slopes.
+FiniteDifferences Measure(ModelRunner& runner, const TensorMap& tensors, const std::string& name) {
+  const double loss = runner.Run(tensors).loss;
+  const int64_t count = tensors.at(name).type().elements();
+  FiniteDifferences found;
+  for (const float step : {1e-3F, 1e-2F, 1e-1F}) {
+    found = {.rounding = 2 * std::numeric_limits<float>::epsilon() * loss / step};
+    for (int64_t i = 0; i < count; i += 1 + count / 23) {
+      const auto slope = [&](float change) {
+        TensorMap moved = tensors;
+        moved[name].values<float>()[i] += change;
+        return (runner.Run(moved).loss - loss) / change;
+      };
+      found.slopes.push_back({i, slope(step), slope(-step)});
+      found.steepest = std::max(found.steepest, std::abs(found.slopes.back().middle()));
+    }
+    if (found.steepest > 10 * found.rounding) break;
+  }
+  return found;
+}
+
 TEST_P(OpTest, GradientMatchesFiniteDifferences) {
-  constexpr float kStep = 1e-3F;
   for (const Form form : {Form::kLiveStatistics, Form::kFrozenStatistics}) {
     ModelRunner runner(model_.graph, form);
     const Pass pass = runner.Run(tensors_);
     ASSERT_EQ(pass.gradients.size(), model_.graph.WithRole(Role::kParameter).size());
     for (const auto& [name, gradient] : pass.gradients) {
-      // The loss is smooth but for kinks, and one may lie within a step on either side. The
-      // gradient then still lies between the slopes on the two sides.
-      const int64_t count = gradient.type().elements();
-      for (int64_t i = 0; i < count; i += 1 + count / 23) {
-        const auto slope = [&, &name = name](float step) {
-          TensorMap moved = tensors_;
-          moved[name].values<float>()[i] += step;
-          return (runner.Run(moved).loss - pass.loss) / step;
-        };
-        const double up = slope(kStep), down = slope(-kStep), middle = (up + down) / 2;
-        EXPECT_NEAR(gradient.values<float>()[i], middle,
-                    std::abs(up - down) / 2 + 0.005 * std::abs(middle) + 0.005)
-            << name << " " << i;
+      const FiniteDifferences measured = Measure(runner, tensors_, name);
+      for (const Slopes& at : measured.slopes) {
+        EXPECT_NEAR(gradient.values<float>()[at.element], at.middle(), measured.Tolerance(at))
+            << name << " " << at.element;
       }
     }
   }
+}
+
+// The last layer's weights are so small here that the first layer's gradient is below 0.001.
+TEST(FiniteDifferencesTest, TellASmallGradientFromNone) {
+  const NewModel model =
+      ModelFrom("{input: [6], layers: [{name: first, dense: 5}, tanh, {name: last, dense: 4}]}");
+  TensorMap tensors = Stirred(model);
+  for (float& weight : tensors.at("last.weight").values<float>()) weight *= 5e-4F;
+  ModelRunner runner(model.graph, Form::kFrozenStatistics);
+  const FiniteDifferences measured = Measure(runner, tensors, "first.weight");
+  EXPECT_LT(measured.steepest, 1e-3);
+  EXPECT_TRUE(std::ranges::any_of(measured.slopes, [&](const Slopes& at) {
+    return std::abs(at.middle()) > measured.Tolerance(at);
+  }));
 }
 
 TEST_P(OpTest, FastKernelsMatchPortableOnes) {
@@ -160,7 +206,8 @@ TEST_P(OpTest, GpuMatchesTheCpuInEveryScheme) {
 // The second run is captured as a graph, and the third replays it.
 TEST_P(OpTest, GpuMatchesTheCpuAndItself) {
   if (TestGpus().gpus.empty()) GTEST_SKIP() << TestGpus().problem;
-  const bool all_integer = std::ranges::none_of(model_.graph.nodes(), IsLeftInFloat);
+  const bool all_integer = std::ranges::count(QuantizedForTest(model_.graph).layers(),
+                                              FusedLayer::kFloat, &FusedLayer::form) == 0;
   for (const Form form : {Form::kLiveStatistics, Form::kFrozenStatistics, Form::kQuantized}) {
     for (const DType precision : {DType::kFloat32, DType::kBFloat16}) {
       ModelRunner runner(model_.graph, form, precision, Kernels::kGpu);

@@ -76,16 +76,16 @@ void ExpectAgreementOnRandomShapes(Kernels kernels, int trials, DType dtype = DT
   Dice dice;
   for (int trial = 0; trial < trials; ++trial) {
     const auto two = [&](const std::vector<int>& choices) {
-      return std::vector<double>{1.0 * dice.OneOf(choices), 1.0 * dice.OneOf(choices)};
+      return std::array{dice.OneOf(choices), dice.OneOf(choices)};
     };
     const bool depthwise = trial % 6 == 5;
     const int groups = depthwise ? dice.OneOf({3, 16, 40, 64}) : dice.OneOf({1, 1, 1, 2, 8});
-    const std::vector<double> pads = two({0, 1, 1, 3});
-    const Attributes attributes = {{"kernel", two({3, 3, 3, 3, 1, 2})},
-                                   {"stride", two({1, 1, 1, 2})},
-                                   {"dilation", two({1, 1, 1, 2})},
-                                   {"pads", {pads[0], pads[1], pads[1], pads[0]}},
-                                   {"groups", {1.0 * groups}}};
+    const std::array<int, 2> pads = two({0, 1, 1, 3});
+    const WindowAttrs attributes = {.kernel = two({3, 3, 3, 3, 1, 2}),
+                                    .stride = two({1, 1, 1, 2}),
+                                    .dilation = two({1, 1, 1, 2}),
+                                    .pads = {pads[0], pads[1], pads[1], pads[0]},
+                                    .groups = groups};
     const int inputs = depthwise ? 1 : dice.OneOf({1, 3, 8, 16, 32}),
               outputs =
                   depthwise ? groups : groups * dice.OneOf({1, 5, 8, 16, groups == 1 ? 72 : 1});
@@ -137,23 +137,22 @@ TEST(ConvolutionTest, TheCheckRejectsAWrongKernel) {
   const KernelSpec spec = {"conv",
                            {images, {DType::kFloat32, {2, 3, 3, 2}}},
                            {images},
-                           {{"kernel", {3, 3}}, {"same", {1}}}};
+                           WindowAttrs{.kernel = {3, 3}, .same = true}};
   KernelSpec shifted = spec;
-  shifted.attributes = {{"kernel", {3, 3}}, {"pads", {2, 1, 0, 1}}};
+  shifted.attributes = WindowAttrs{.kernel = {3, 3}, .pads = {2, 1, 0, 1}};
   EXPECT_TRUE(CheckConv(*backend, spec, *Must(backend->NewKernel(spec))).ok());
   EXPECT_TRUE(absl::IsDataLoss(CheckConv(*backend, spec, *Must(backend->NewKernel(shifted)))));
 }
 
 TEST(ConvolutionTest, TheDescriptionHoldsTrailingPaddingAndGroups) {
   // With a stride of 2, the output has the same size with and without trailing padding.
-  const auto describe = [](double bottom, double right) {
-    return DescribeConv({"conv_sums",
-                         {{DType::kUint8, {1, 8, 8, 4}}, {DType::kInt8, {4, 3, 3, 2}}, Floats(2)},
-                         {{DType::kInt32, {1, 4, 4, 4}}},
-                         {{"kernel", {3, 3}},
-                          {"stride", {2, 2}},
-                          {"pads", {1, 1, bottom, right}},
-                          {"groups", {2}}}});
+  const auto describe = [](int bottom, int right) {
+    return DescribeConv(
+        {"conv_sums",
+         {{DType::kUint8, {1, 8, 8, 4}}, {DType::kInt8, {4, 3, 3, 2}}, Floats(2)},
+         {{DType::kInt32, {1, 4, 4, 4}}},
+         WindowAttrs{
+             .kernel = {3, 3}, .stride = {2, 2}, .pads = {1, 1, bottom, right}, .groups = 2}});
   };
   EXPECT_NE(describe(1, 1), describe(0, 1));
   EXPECT_NE(describe(1, 1), describe(1, 0));
@@ -183,9 +182,8 @@ class RoundingKernel final : public Kernel {
 
 TEST(ConvolutionTest, TheCheckRejectsRoundingThroughFloatWhereverItLosesBits) {
   const auto backend = NewCpuBackend(nullptr);
-  const auto passes = [&](int offset, int channels, int kernel, double pad) {
-    const Attributes attributes = {{"kernel", {1.0 * kernel, 1.0 * kernel}},
-                                   {"pads", {pad, pad, pad, pad}}};
+  const auto passes = [&](int offset, int channels, int kernel, int pad) {
+    const WindowAttrs attributes = {.kernel = {kernel, kernel}, .pads = {pad, pad, pad, pad}};
     const TensorType x = {DType::kUint8, {1, 2, 2, channels}};
     const Window window = WindowOf(x.shape, attributes);
     const KernelSpec spec = {"conv_sums",

@@ -1,10 +1,10 @@
 // Tunes small steps, and has the GPU backend check each tuned kernel against its definition.
 #include "base/random.h"
 #include "graph/passes/differentiate.h"
-#include "models/model.h"
 #include "kernels/tuned_shapes.h"
+#include "models/model.h"
 #include "placement/ops.h"
-#include "quant/rewrite.h"
+#include "quant/lowering.h"
 #include "support/model_runner.h"
 #include "support/testing.h"
 
@@ -22,18 +22,19 @@ class TunedGpuKernelTest : public ::testing::Test {
   // Returns the names of the kernels that it has checked.
   std::set<std::string> Check(const std::string& yaml, int micro_batch) {
     const NewModel model = ModelFrom(yaml);
-    Graph g(1);
+    StepGraph g(1);
     const TensorType pixels = {DType::kUint8, Batched(micro_batch, InputShape(model.graph))};
     const ValueId ones = g.Constant(FloatVector(std::vector<float>(pixels.columns(), 1)));
     const ValueId x = g.Emit("normalize", {g.Named(Role::kInput, kSamples, pixels), ones, ones},
                              pixels.As(DType::kFloat32));
-    const ValueId y = LowerQuantized(model.graph, {}, g, x, /*training=*/true).outputs[0];
+    const ValueId y =
+        LowerQuantized(QuantizedModel(model.graph, {}), g, {x}, QuantizedUse::kTraining).outputs[0];
     const ValueId dy = g.Named(Role::kInput, "dy", g.type(y));
     for (const auto& [parameter, gradient] :
          Differentiate(g, y, dy, g.WithRole(Role::kParameter), DType::kBFloat16))
       g.AddOutput(gradient);
     FuseRequantization(g);
-    g.Prune();
+    g.EliminateDeadCode();
     PlaceAndFuse(g, {.on_gpus = true, .tuned_kernels = true});
     std::set<std::string> checked;
     for (const Node& node : g.nodes()) {

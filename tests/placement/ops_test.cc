@@ -21,7 +21,7 @@ class HostOpOnGpuTest : public ::testing::Test {
 
   // Makes a node read the original where it read a copy made by `copy`.
   static Tamper Without(const std::string& copy) {
-    return [copy](Graph& step) {
+    return [copy](StepGraph& step) {
       for (int index = 0; index < std::ssize(step.nodes()); ++index) {
         Node node = step.nodes()[index];
         ValueId& x = node.inputs[0];
@@ -38,7 +38,7 @@ class HostOpOnGpuTest : public ::testing::Test {
 
 TEST_F(HostOpOnGpuTest, EachValueCrossesOnceAndOnlyAtABorder) {
   std::map<std::string, int> counts;
-  RunWith([&](Graph& step) {
+  RunWith([&](StepGraph& step) {
     for (const Node& node : step.nodes()) ++counts[node.op];
   });
   EXPECT_EQ(counts[kToHost], 4);    // The input, two parameters, and the output's gradient.

@@ -66,17 +66,17 @@ class MemoryPlanTest : public ::testing::Test {
  protected:
   MemoryPlanTest() {
     const ValueId x = step_.Named(Role::kInput, "x", {DType::kFloat32, {2, 64, 64, 3}});
-    const ValueId y = LowerFloat(ModelFrom("{input: [64, 64, 3], zoo: resnet18}").graph, {step_}, x,
-                                 DType::kFloat32)[0];
+    const ValueId y = LowerFloat(ModelFrom("{input: [64, 64, 3], zoo: resnet18}").graph, {step_},
+                                 {x}, DType::kFloat32)[0];
     for (const auto& [parameter, gradient] :
          Differentiate(step_, y, y, step_.WithRole(Role::kParameter), DType::kFloat32)) {
       step_.AddOutput(gradient);
     }
-    step_.Prune();
+    step_.EliminateDeadCode();
     plan_ = PlanMemory(step_);
   }
 
-  Graph step_;
+  StepGraph step_;
   pb::Plan plan_;
 };
 

@@ -1,19 +1,19 @@
 #include "support/model_runner.h"
 
 #include "base/random.h"
-#include "models/build_model.h"
+#include "graph/ops/losses.h"
 #include "graph/passes/differentiate.h"
 #include "graph/passes/lower.h"
-#include "models/model.h"
-#include "graph/ops/losses.h"
 #include "kernels/tuned_shapes.h"
+#include "models/build_model.h"
+#include "models/model.h"
 #include "orchestrator/job/load.h"
 #include "placement/cluster.h"
 #include "placement/memory_plan.h"
 #include "placement/this_rank.h"
 #include "quant/algorithms/calibration.h"
-#include "quant/rewrite.h"
-#include "quant/units.h"
+#include "quant/lowering.h"
+#include "quant/quantized_model.h"
 #include "support/testing.h"
 
 namespace octavo {
@@ -23,13 +23,17 @@ NewModel ModelFrom(const std::string& yaml) {
   const Path file = folder.Write(
       "job.yaml",
       "{data: {train: {synthetic: {samples: 1}}}, train: {batch: 1, stages: {mode: ptq}}}");
-  const Job job =
-      Must(LoadJob(file, {.assignments = {"model=" + yaml,
-                                          "plugins=" + (BuildFolder() / "lib/libsnake.so").string(),
-                                          "quantization.layers={'float_*': {float: true}}"}}));
-  NewModel model = Must(BuildModel(job.spec.model(), 10));
-  MarkFloatLayers(model.graph, job.spec.quantization());
-  return model;
+  const Job job = Must(
+      LoadJob(file, {.assignments = {"model=" + yaml,
+                                     "plugins=" + (BuildFolder() / "lib/libsnake.so").string()}}));
+  return Must(BuildModel(job.spec.model(), 10));
+}
+
+QuantizedModel QuantizedForTest(const ModelGraph& model, Scheme scheme) {
+  pb::Quantization::Layers& layers = *scheme.job.add_layers();
+  layers.set_key("float_*");
+  layers.mutable_value()->set_float_(true);
+  return {model, std::move(scheme)};
 }
 
 const GpuSurvey& TestGpus() {
@@ -38,10 +42,10 @@ const GpuSurvey& TestGpus() {
   return kSurvey;
 }
 
-ModelRunner::ModelRunner(const Graph& model, Form form, DType precision, Kernels kernels,
+ModelRunner::ModelRunner(const ModelGraph& model, Form form, DType precision, Kernels kernels,
                          int micro_batch, const Tamper& tamper, Scheme scheme)
     : model_(model),
-      scheme_(std::move(scheme)),
+      quantized_(QuantizedForTest(model, std::move(scheme))),
       micro_batch_(micro_batch),
       worker_(world_, 2,
               kernels == Kernels::kGpu ? Must(TestGpus().library->NewBackend(TestGpus().gpus[0]))
@@ -50,18 +54,22 @@ ModelRunner::ModelRunner(const Graph& model, Form form, DType precision, Kernels
   const int batch = micro_batch_ * kMicroBatches;
   const Random random(1, RandomUse::kSynthetic);
   uint64_t counter = 0;
-  batch_.samples = Tensor({DType::kFloat32, Batched(batch, InputShape(model))});
-  batch_.labels = Tensor({DType::kInt32, {batch}});
-  for (float& x : batch_.samples.values<float>()) x = 8 * random.Uniform(counter++) - 3;
-  for (int32_t& label : batch_.labels.values<int32_t>()) {
+  batch_.tensors[kLabels] = Tensor({DType::kInt32, {batch}});
+  for (const ValueId id : model.inputs()) {
+    Tensor& samples = batch_.tensors[model.LayerOf(id)] =
+        Tensor({DType::kFloat32, Batched(batch, SampleShape(model.shape(id)))});
+    for (float& x : samples.values<float>()) x = 8 * random.Uniform(counter++) - 3;
+  }
+  for (int32_t& label : batch_.tensors[kLabels].values<int32_t>()) {
     label = static_cast<int32_t>(random.Bits(counter++) % model.type(model.outputs()[0]).columns());
   }
 
-  Graph g(kMicroBatches);
-  const ValueId x = AddSamples(g);
+  StepGraph g(kMicroBatches);
+  const Values x = AddSamples(g);
   const Lowering to = {g, true, [&](const std::string&) { return form == Form::kLiveStatistics; }};
-  logits_ = form == Form::kQuantized ? LowerQuantized(model, scheme_, g, x, true).outputs[0]
-                                     : LowerFloat(model, to, x, precision)[0];
+  logits_ = form == Form::kQuantized
+                ? LowerQuantized(quantized_, g, x, QuantizedUse::kTraining).outputs[0]
+                : LowerFloat(model, to, x, precision)[0];
   losses_ = CrossEntropy(g, logits_,
                          g.Named(Role::kInput, kLabels, {DType::kInt32, {micro_batch_}}), 0.1);
   const ValueId ones = g.Constant(FloatVector(std::vector<float>(micro_batch_, 1)));
@@ -72,14 +80,18 @@ ModelRunner::ModelRunner(const Graph& model, Form form, DType precision, Kernels
   executor_ = Launch(g, tamper);
 }
 
-ValueId ModelRunner::AddSamples(Graph& step) const {
-  return step.Named(Role::kInput, kSamples,
-                    {DType::kFloat32, Batched(micro_batch_, InputShape(model_))});
+Values ModelRunner::AddSamples(StepGraph& step) const {
+  Values inputs;
+  for (const ValueId id : model_.inputs())
+    inputs.push_back(
+        step.Named(Role::kInput, model_.LayerOf(id),
+                   {DType::kFloat32, Batched(micro_batch_, SampleShape(model_.shape(id)))}));
+  return inputs;
 }
 
-std::unique_ptr<Executor> ModelRunner::Launch(Graph& step, const Tamper& tamper) {
+std::unique_ptr<Executor> ModelRunner::Launch(StepGraph& step, const Tamper& tamper) {
   FuseRequantization(step);
-  step.Prune();
+  step.EliminateDeadCode();
   if (worker_.gpu != nullptr)
     PlaceAndFuse(step, {.on_gpus = true,
                         .tuned_kernels = TestGpus().gpus[0].capability >= kOldestTunedCapability});
@@ -103,8 +115,8 @@ Pass ModelRunner::Run(const TensorMap& tensors) {
 
 TensorMap ModelRunner::Calibrated(const TensorMap& tensors) {
   Must(worker_.state.Load(tensors));
-  Graph g(kMicroBatches);
-  Calibrate(model_, scheme_.target, g, AddSamples(g));
+  StepGraph g(kMicroBatches);
+  Calibrate(quantized_, g, AddSamples(g));
   const std::unique_ptr<Executor> executor = Launch(g);
   executor->Prepare({});
   Must(executor->Run(batch_, 0));

@@ -4,16 +4,18 @@
 #include <vector>
 
 #include "data/loader.h"
-#include "models/builder.h"
 #include "kernels/gpu_survey.h"
-#include "quant/scheme.h"
+#include "models/builder.h"
+#include "quant/quantized_model.h"
 #include "worker/executor.h"
 
 namespace octavo {
 
-// The model that `yaml`, the `model` key of a job, describes. It may use the example plug-in, and
-// layers named "float_..." are left in float.
+// The model that `yaml`, the `model` key of a job, describes. It may use the example plug-in.
 NewModel ModelFrom(const std::string& yaml);
+
+// Layers named "float_..." are left in float.
+QuantizedModel QuantizedForTest(const ModelGraph& model, Scheme scheme = {});
 
 enum class Form { kLiveStatistics, kFrozenStatistics, kQuantized };
 
@@ -29,12 +31,12 @@ struct Pass {
 };
 
 // Changes a step after its ops are placed.
-using Tamper = std::function<void(Graph&)>;
+using Tamper = std::function<void(StepGraph&)>;
 
 // Runs a model forward and backward on one fixed batch of random samples.
 class ModelRunner {
  public:
-  ModelRunner(const Graph& model, Form form, DType precision = DType::kFloat32,
+  ModelRunner(const ModelGraph& model, Form form, DType precision = DType::kFloat32,
               Kernels kernels = Kernels::kFast, int micro_batch = 4, const Tamper& tamper = nullptr,
               Scheme scheme = {});
 
@@ -45,11 +47,11 @@ class ModelRunner {
  private:
   static constexpr int kMicroBatches = 2;
 
-  ValueId AddSamples(Graph& step) const;
-  std::unique_ptr<Executor> Launch(Graph& step, const Tamper& tamper = nullptr);
+  Values AddSamples(StepGraph& step) const;
+  std::unique_ptr<Executor> Launch(StepGraph& step, const Tamper& tamper = nullptr);
 
-  const Graph& model_;
-  Scheme scheme_;
+  const ModelGraph& model_;
+  QuantizedModel quantized_;
   int micro_batch_;
   World world_;
   Worker worker_;

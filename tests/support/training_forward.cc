@@ -16,7 +16,7 @@ absl::Status Run(const Path& checkpoint, const Path& input, const Path& output) 
   ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, 0, [&] { return w.spec(); }));
   ASSIGN_OR_RETURN(w.train, OpenInput(w, input, /*raw=*/true));
   const StepRecipe recipe = w.Recipe(w.manifest().quantized());
-  Graph step = TrainingStep(recipe, PrecisionOf(w.manifest()));
+  StepGraph step = TrainingStep(recipe, PrecisionOf(w.manifest()));
   const ValueId logits = std::ranges::find(step.nodes(), "cross_entropy", &Node::op)->inputs[0];
   step.AddOutput(logits);
   ASSIGN_OR_RETURN(const auto executor,

@@ -1,8 +1,8 @@
-#include "data/labels/classes.h"
 #include "data/images/colour.h"
 #include "data/images/drawing.h"
 #include "data/images/framing.h"
 #include "data/images/image_file.h"
+#include "data/labels/classes.h"
 #include "formats/description.h"
 #include "formats/json.h"
 #include "formats/png_writer.h"
@@ -107,14 +107,25 @@ class BoxPictures final : public PngFolder {
 
 }  // namespace
 
-std::unique_ptr<Predictions> NewCocoResults(std::unique_ptr<AtomicFile> file,
-                                            const Predictor& predictor, const Dataset& samples) {
+absl::StatusOr<std::unique_ptr<Predictions>> BeginBoxes(const Path& path,
+                                                        const Predictor& predictor,
+                                                        const Dataset& samples) {
+  if (NamesFolder(path)) {
+    if (samples.facts().array)
+      return BadInput("%s: boxes are drawn on image files, not on arrays. Name a .json file.",
+                      path.string());
+    RETURN_IF_ERROR(MakeEmptyFolder(path, "pictures"));
+    return std::make_unique<BoxPictures>(path, predictor, samples);
+  }
+  if (!HasExtension(path, ".json"))
+    return UnknownFormat(path, "a .json file for COCO results, a folder for pictures");
+  if (const absl::StatusOr<MappedFile> old = MappedFile::Open(path);
+      old.ok() && !old->bytes().empty() && !old->bytes().starts_with('['))
+    return BadInput(
+        "%s holds something other than results, and would be replaced. Name another file.",
+        path.string());
+  ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
   return std::make_unique<CocoResults>(std::move(file), predictor, samples);
-}
-
-std::unique_ptr<Predictions> NewBoxPictures(const Path& folder, const Predictor& predictor,
-                                            const Dataset& samples) {
-  return std::make_unique<BoxPictures>(folder, predictor, samples);
 }
 
 }  // namespace octavo

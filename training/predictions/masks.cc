@@ -53,9 +53,12 @@ class MaskFolder final : public PngFolder {
 
 }  // namespace
 
-std::unique_ptr<Predictions> NewMasks(const Path& folder, const Predictor& predictor,
-                                      const Dataset& samples) {
-  return std::make_unique<MaskFolder>(folder, predictor, samples);
+absl::StatusOr<std::unique_ptr<Predictions>> BeginMasks(const Path& path,
+                                                        const Predictor& predictor,
+                                                        const Dataset& samples) {
+  if (!NamesFolder(path)) return UnknownFormat(path, "a folder for masks");
+  RETURN_IF_ERROR(MakeEmptyFolder(path, "masks"));
+  return std::make_unique<MaskFolder>(path, predictor, samples);
 }
 
 }  // namespace octavo

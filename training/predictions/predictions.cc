@@ -95,7 +95,7 @@ absl::StatusOr<std::vector<std::string>> LabelNames(const Predictor& predictor,
 absl::StatusOr<std::unique_ptr<Predictions>> BeginArray(const Path& path,
                                                         const Predictor& predictor, int64_t samples,
                                                         bool raw) {
-  const Graph& model = predictor.model;
+  const ModelGraph& model = predictor.model;
   int64_t width = 0;
   for (const ValueId id : model.outputs()) width += model.type(id).elements();
   const Shape row =
@@ -104,21 +104,6 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginArray(const Path& path,
   return std::make_unique<OutputArray>(
       std::move(file), model.outputs().size(), width,
       raw ? pb::Preprocessing() : predictor.manifest.preprocessing());
-}
-
-absl::StatusOr<std::unique_ptr<Predictions>> BeginFolder(const Path& folder,
-                                                         const Predictor& predictor,
-                                                         const Dataset& samples) {
-  const bool boxes = IsDetection(predictor.job);
-  if (boxes && samples.facts().array)
-    return BadInput("%s: boxes are drawn on image files, not on arrays. Name a .json file.",
-                    folder.string());
-  std::error_code error;
-  if (Exists(folder) && !std::filesystem::is_empty(folder, error))
-    return BadInput("%s is not empty, and %s could replace its files. Name a new folder.",
-                    folder.string(), boxes ? "pictures" : "masks");
-  RETURN_IF_ERROR(MakeFolders(folder));
-  return (boxes ? NewBoxPictures : NewMasks)(folder, predictor, samples);
 }
 
 }  // namespace
@@ -133,33 +118,43 @@ Path PngFolder::PathFor(int64_t index) {
   return folder_ / name;
 }
 
+bool HasExtension(const Path& path, std::string_view extension) {
+  return absl::AsciiStrToLower(path.extension().string()) == extension;
+}
+
+absl::Status MakeEmptyFolder(const Path& folder, const char* contents) {
+  std::error_code error;
+  if (Exists(folder) && !std::filesystem::is_empty(folder, error))
+    return BadInput("%s is not empty, and %s could replace its files. Name a new folder.",
+                    folder.string(), contents);
+  return MakeFolders(folder);
+}
+
+absl::Status UnknownFormat(const Path& path, const char* choices) {
+  return BadInput("%s: name %s, or a .npy file for the model's outputs.", path.string(), choices);
+}
+
+absl::StatusOr<std::unique_ptr<Predictions>> BeginTable(const Path& path,
+                                                        const Predictor& predictor,
+                                                        const Dataset& samples,
+                                                        const PredictionOptions& options) {
+  if (!HasExtension(path, ".csv")) return UnknownFormat(path, "a .csv file for answers");
+  ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
+  ASSIGN_OR_RETURN(std::vector<std::string> labels, LabelNames(predictor, samples));
+  return std::make_unique<AnswerTable>(std::move(file), predictor.task, samples, options,
+                                       std::move(labels));
+}
+
 absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
                                                               const Predictor& predictor,
                                                               const Dataset& samples,
                                                               PredictionOptions options) {
-  const int top = options.top;
-  const std::string extension = absl::AsciiStrToLower(path.extension().string());
   const Task& task = predictor.task;
-  if (top > 1 && (extension != ".csv" || task.Columns(top) == task.Columns(1)))
+  if (options.top > 1 &&
+      (!HasExtension(path, ".csv") || task.Columns(options.top) == task.Columns(1)))
     return BadInput("--top is for the classes of a .csv file. Leave it out.");
-  const bool masks = IsSegmentation(predictor.manifest), boxes = IsDetection(predictor.job);
-  if ((masks || boxes) && (extension.empty() || IsFolder(path)))
-    return BeginFolder(path, predictor, samples);
-  if (extension == ".npy") return BeginArray(path, predictor, samples.size(), options.raw);
-  if (masks || extension != (boxes ? ".json" : ".csv"))
-    return BadInput("%s: name %s, or a .npy file for the model's outputs.", path.string(),
-                    masks   ? "a folder for masks"
-                    : boxes ? "a .json file for COCO results, a folder for pictures"
-                            : "a .csv file for answers");
-  if (const absl::StatusOr<MappedFile> old = MappedFile::Open(path);
-      boxes && old.ok() && !old->bytes().empty() && !old->bytes().starts_with('['))
-    return BadInput(
-        "%s holds something other than results, and would be replaced. Name another file.",
-        path.string());
-  ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
-  if (boxes) return NewCocoResults(std::move(file), predictor, samples);
-  ASSIGN_OR_RETURN(std::vector<std::string> labels, LabelNames(predictor, samples));
-  return std::make_unique<AnswerTable>(std::move(file), task, samples, options, std::move(labels));
+  if (HasExtension(path, ".npy")) return BeginArray(path, predictor, samples.size(), options.raw);
+  return task.BeginAnswers(path, predictor, samples, options);
 }
 
 }  // namespace octavo

@@ -14,7 +14,7 @@ namespace octavo {
 struct Predictor {
   const pb::JobSpec& job;
   const pb::Manifest& manifest;
-  const Graph& model;
+  const ModelGraph& model;
   const Task& task;
 };
 
@@ -78,11 +78,24 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
                                                               const Dataset& samples,
                                                               PredictionOptions options);
 
-std::unique_ptr<Predictions> NewMasks(const Path& folder, const Predictor& predictor,
-                                      const Dataset& samples);
-std::unique_ptr<Predictions> NewCocoResults(std::unique_ptr<AtomicFile> file,
-                                            const Predictor& predictor, const Dataset& samples);
-std::unique_ptr<Predictions> NewBoxPictures(const Path& folder, const Predictor& predictor,
-                                            const Dataset& samples);
+// For Task::BeginAnswers: a .csv file; a folder of masks; and COCO results or a folder of pictures.
+absl::StatusOr<std::unique_ptr<Predictions>> BeginTable(const Path& path,
+                                                        const Predictor& predictor,
+                                                        const Dataset& samples,
+                                                        const PredictionOptions& options);
+absl::StatusOr<std::unique_ptr<Predictions>> BeginMasks(const Path& path,
+                                                        const Predictor& predictor,
+                                                        const Dataset& samples);
+absl::StatusOr<std::unique_ptr<Predictions>> BeginBoxes(const Path& path,
+                                                        const Predictor& predictor,
+                                                        const Dataset& samples);
+
+// For those three.
+bool HasExtension(const Path& path, std::string_view extension);
+inline bool NamesFolder(const Path& path) { return !path.has_extension() || IsFolder(path); }
+// Refuses a folder that has files, which `contents` could replace.
+absl::Status MakeEmptyFolder(const Path& folder, const char* contents);
+// The error for a path that is none of the task's `choices`.
+absl::Status UnknownFormat(const Path& path, const char* choices);
 
 }  // namespace octavo

@@ -1,16 +1,16 @@
 // One class for each sample: from one vector of logits, or under arcface from an embedding.
-#include "models/builder.h"
 #include "graph/ops/losses.h"
 #include "kernels/portable/task_losses.h"
-#include "worker/executor.h"
+#include "models/builder.h"
 #include "training/tasks/class_counts.h"
 #include "training/tasks/logits.h"
 #include "training/tasks/task.h"
+#include "worker/executor.h"
 
 namespace octavo {
 namespace {
 
-ValueId ClassLabels(Graph& step, ValueId output) {
+ValueId ClassLabels(StepGraph& step, ValueId output) {
   return step.Named(Role::kInput, kLabels, {DType::kInt32, {step.shape(output)[0]}});
 }
 
@@ -18,12 +18,22 @@ class Classify : public Task {
  public:
   explicit Classify(const pb::Manifest& manifest) : loss_(manifest), counts_(loss_.classes()) {}
 
-  absl::Status CheckModel(const Graph& model) const override {
+  LabelKind labels() const override { return LabelKind::kClass; }
+  int64_t HeadOutputs() const override { return loss_.Logits(/*given=*/1); }
+  bool takes_logits() const override { return true; }
+
+  absl::Status CheckModel(const ModelGraph& model) const override {
     return CheckEndsInVector(model, loss_.Logits(model.type(model.outputs()[0]).elements()),
                              loss_.ThereAre());
   }
-  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
+  ValueId Loss(StepGraph& step, const Values& outputs, const Shape& /*label*/) const override {
     return loss_.Emit(step, outputs[0], ClassLabels(step, outputs[0]));
+  }
+  ValueId DistanceFromTeacher(StepGraph& step, const Values& outputs, const Values& taught,
+                              const pb::Distill& distill) const override {
+    return takes_logits() && !loss_.is_binary()
+               ? SoftDivergence(step, outputs[0], taught[0], distill.temperature())
+               : Task::DistanceFromTeacher(step, outputs, taught, distill);
   }
 
   Tally NewTally() const override { return counts_.NewTally(); }
@@ -62,23 +72,27 @@ class Embed final : public Classify {
   explicit Embed(const pb::Manifest& manifest)
       : Classify(manifest), spec_(manifest.job().train().loss().arcface()) {}
 
-  absl::Status CheckModel(const Graph& model) const override {
+  int64_t HeadOutputs() const override { return spec_.embedding(); }
+  bool embeds() const override { return true; }
+  bool takes_logits() const override { return false; }
+
+  absl::Status CheckModel(const ModelGraph& model) const override {
     const int64_t size = model.type(model.outputs()[0]).elements();
     return CheckEndsInVector(model, size > 1 ? size : spec_.embedding(),
                              "arcface takes an embedding");
   }
 
-  TensorMap InitialTensors(const Graph& model, uint64_t seed) const override {
+  TensorMap InitialTensors(const ModelGraph& model, uint64_t seed) const override {
     NewModel head = {.initializers = {{kCentres, {.spread = 0.1F}}}};
     Centres(head.graph, model.type(model.outputs()[0]).columns());
     return head.InitialTensors(seed);
   }
 
-  Values Scored(Graph& step, const Values& outputs) const override {
+  Values Scored(StepGraph& step, const Values& outputs) const override {
     return {outputs[0], Cosines(step, outputs[0], Centres(step, step.type(outputs[0]).columns()))};
   }
 
-  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
+  ValueId Loss(StepGraph& step, const Values& outputs, const Shape& /*label*/) const override {
     const ValueId labels = ClassLabels(step, outputs[0]);
     return loss().Emit(
         step, AddMargin(step, Scored(step, outputs)[1], labels, spec_.margin(), spec_.scale()),
@@ -104,7 +118,7 @@ class Embed final : public Classify {
 
   double LossOf(std::span<const float> given, int32_t label) const override {
     std::vector<float> cosines(given.begin(), given.end());
-    cosines[label] = portable::AngularMargin({{"margin", {spec_.margin()}}}).Of(cosines[label]);
+    cosines[label] = portable::AngularMargin(MarginAttrs{spec_.margin()}).Of(cosines[label]);
     return loss().Of(Scaled(std::move(cosines)), label);
   }
 

@@ -3,19 +3,25 @@
 #include <bit>
 #include <numeric>
 
-#include "models/anchors.h"
 #include "graph/passes/lower.h"
 #include "kernels/cpu/anchor_ops.h"
 #include "kernels/portable/detection.h"
-#include "worker/executor.h"
+#include "models/anchors.h"
+#include "models/model.h"
+#include "models/stored_model.h"
+#include "training/predictions/predictions.h"
 #include "training/tasks/average_precision.h"
 #include "training/tasks/task.h"
+#include "worker/executor.h"
 
 namespace octavo {
 namespace {
 
+// The layers of a step that hold a detector's host-only ops.
+constexpr char kMatchingLayer[] = "matching", kSuppressionLayer[] = "suppression";
+
 // The outputs `first`, `first + 2` and so on, as one row for each sample.
-ValueId EveryOther(Graph& step, const Values& outputs, size_t first) {
+ValueId EveryOther(StepGraph& step, const Values& outputs, size_t first) {
   const int64_t samples = step.shape(outputs[0])[0];
   Values rows;
   int64_t width = 0;
@@ -29,28 +35,41 @@ ValueId EveryOther(Graph& step, const Values& outputs, size_t first) {
 
 class Detect final : public Task {
  public:
-  Detect(const pb::Manifest& manifest, const Graph& model)
+  explicit Detect(const pb::Manifest& manifest)
       : spec_(manifest.job().model().anchors()),
         names_(manifest.classes().begin(), manifest.classes().end()),
         classes_(manifest.classes_size()) {
     const pb::Loss::Detection& loss = manifest.job().train().loss().detection();
     most_boxes_ = loss.max_boxes();
-    settings_ = {{"alpha", {loss.alpha()}},
-                 {"gamma", {loss.gamma()}},
-                 {"box_weight", {loss.box_weight()}},
-                 {"match_iou", {loss.match_iou()}},
-                 {"background_iou", {loss.background_iou()}},
-                 {"min_score", {loss.min_score()}},
-                 {"nms_iou", {loss.nms_iou()}}};
-    if (CheckModel(model).ok()) levels_ = AnchorLevels(model, spec_);
+    settings_ = {loss.alpha(),          loss.gamma(),     loss.box_weight(), loss.match_iou(),
+                 loss.background_iou(), loss.min_score(), loss.nms_iou()};
+    const absl::StatusOr<ModelGraph> model = ModelFromProto(manifest.graph());
+    if (model.ok() && CheckModel(*model).ok()) levels_ = AnchorLevels(*model, spec_);
     anchors_ = AllAnchors(levels_);
   }
 
-  absl::Status CheckModel(const Graph& model) const override {
+  LabelKind labels() const override { return LabelKind::kBoxes; }
+  int64_t HeadOutputs() const override { return classes_ * OutputsPerClass(); }
+  int64_t OutputsPerClass() const override { return AnchorsPerPlace(spec_); }
+  std::vector<std::string> OwnLayers() const override {
+    return {kMatchingLayer, kSuppressionLayer};
+  }
+
+  absl::Status CheckModel(const ModelGraph& model) const override {
     return CheckDetector(model, spec_, classes_);
   }
 
-  Values Scored(Graph& step, const Values& outputs) const override {
+  absl::Status CheckCrops(const ModelGraph& model, const ModelGraph& on_crops) const override {
+    const std::string layer = LayerThatShifts(model, on_crops);
+    if (layer.empty()) return absl::OkStatus();
+    return BadInput(
+        "data.augment gives samples of %s, which layer %s pads otherwise than those of %s, so "
+        "boxes would be learned out of place. Give its padding in pixels, or make both sizes "
+        "multiples of the model's largest stride.",
+        ToString(InputShape(on_crops)), layer, ToString(InputShape(model)));
+  }
+
+  Values Scored(StepGraph& step, const Values& outputs) const override {
     const ValueId offsets = EveryOther(step, outputs, 0), logits = EveryOther(step, outputs, 1);
     step.SetLayer(kSuppressionLayer);
     Values scored = outputs;
@@ -60,7 +79,7 @@ class Detect final : public Task {
     return scored;
   }
 
-  ValueId Loss(Graph& step, const Values& outputs, const Shape& label) const override {
+  ValueId Loss(StepGraph& step, const Values& outputs, const Shape& label) const override {
     const ValueId offsets = EveryOther(step, outputs, 0), logits = EveryOther(step, outputs, 1),
                   anchors = Anchors(step, outputs);
     const int64_t samples = step.shape(logits)[0];
@@ -108,11 +127,17 @@ class Detect final : public Task {
     return score;
   }
 
+  absl::StatusOr<std::unique_ptr<Predictions>> BeginAnswers(
+      const Path& path, const Predictor& predictor, const Dataset& samples,
+      const PredictionOptions& /*options*/) const override {
+    return BeginBoxes(path, predictor, samples);
+  }
+
  private:
   using Record = std::array<int64_t, 3>;
 
   // A step that trains on crops has fewer places than the model, at the same strides.
-  ValueId Anchors(Graph& step, const Values& outputs) const {
+  ValueId Anchors(StepGraph& step, const Values& outputs) const {
     std::vector<AnchorLevel> levels = levels_;
     for (size_t i = 0; i < levels.size(); ++i) {
       levels[i].rows = step.shape(outputs[2 * i])[1];
@@ -137,22 +162,22 @@ class Detect final : public Task {
           of_boxes += portable::SmoothL1(outputs[level][4 * i + k] - wanted[4 * anchor + k]);
       }
     }
-    return (of_classes + of_boxes * settings_.Get("box_weight")) * weight;
+    return (of_classes + of_boxes * settings_.box_weight) * weight;
   }
 
   pb::Model::Anchors spec_;
   std::vector<std::string> names_;
   int32_t classes_;
   int64_t most_boxes_;
-  Attributes settings_;
+  DetectionAttrs settings_;
   std::vector<AnchorLevel> levels_;
   std::vector<Box> anchors_;
 };
 
 }  // namespace
 
-std::unique_ptr<Task> NewDetect(const pb::Manifest& manifest, const Graph& model) {
-  return std::make_unique<Detect>(manifest, model);
+std::unique_ptr<Task> NewDetect(const pb::Manifest& manifest) {
+  return std::make_unique<Detect>(manifest);
 }
 
 }  // namespace octavo

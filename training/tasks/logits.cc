@@ -43,7 +43,7 @@ int64_t ClassLoss::Logits(int64_t given) const {
   return binary_ && classes_.size() == 2 && given != 2 ? 1 : std::ssize(classes_);
 }
 
-ValueId ClassLoss::Emit(Graph& step, ValueId logits, ValueId labels) const {
+ValueId ClassLoss::Emit(StepGraph& step, ValueId logits, ValueId labels) const {
   return WeighLosses(step,
                      binary_ ? BinaryCrossEntropy(step, logits, labels)
                              : CrossEntropy(step, logits, labels, smoothing_),

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "graph/ir/graph.h"
+#include "graph/ir/step_graph.h"
 #include "proto/checkpoint.pb.h"
 
 namespace octavo {
@@ -18,13 +18,14 @@ class ClassLoss {
 
   const std::vector<std::string>& classes() const { return classes_; }
   const std::vector<float>& weights() const { return weights_; }
+  bool is_binary() const { return binary_; }
   // "there are 2 classes (a and b)".
   std::string ThereAre() const;
   // The number of logits that a model with `given` of them should have.
   int64_t Logits(int64_t given) const;
 
   // For each row of the logits, with the classes' weights.
-  ValueId Emit(Graph& step, ValueId logits, ValueId labels) const;
+  ValueId Emit(StepGraph& step, ValueId logits, ValueId labels) const;
   // Without the weights.
   double Of(std::span<const float> logits, int32_t label) const;
 

@@ -1,8 +1,8 @@
 // One value for each sample. The loss sees it standardized, and so does the model unless it came
 // with units of its own. The metric and predictions are in the labels' units.
 #include "graph/ops/losses.h"
-#include "worker/executor.h"
 #include "training/tasks/task.h"
+#include "worker/executor.h"
 
 namespace octavo {
 namespace {
@@ -12,13 +12,22 @@ class Regress final : public Task {
   explicit Regress(const pb::Preprocessing& scale)
       : mean_(scale.label_mean()), deviation_(scale.label_std()), unit_(scale.loss_unit()) {}
 
-  absl::Status CheckModel(const Graph& model) const override {
+  LabelKind labels() const override { return LabelKind::kValue; }
+  int64_t HeadOutputs() const override { return 1; }
+
+  absl::Status CheckModel(const ModelGraph& model) const override {
     return CheckEndsInVector(model, 1, "the loss mse takes one value");
   }
 
-  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
+  ValueId Loss(StepGraph& step, const Values& outputs, const Shape& /*label*/) const override {
     const ValueId labels = step.Named(Role::kInput, kLabels, Floats(step.shape(outputs[0])[0]));
     return ScaleLosses(step, SquaredError(step, outputs[0], labels), 1 / (unit_ * unit_));
+  }
+
+  ValueId DistanceFromTeacher(StepGraph& step, const Values& outputs, const Values& taught,
+                              const pb::Distill& distill) const override {
+    return ScaleLosses(step, Task::DistanceFromTeacher(step, outputs, taught, distill),
+                       std::pow(unit_, -2));
   }
 
   Tally NewTally() const override { return Tally(kTaskItems); }

@@ -1,9 +1,10 @@
 // One class for each pixel. A sample's loss is the mean over its pixels that are not ignored.
-#include "models/model.h"
 #include "graph/ops/losses.h"
-#include "worker/executor.h"
+#include "models/model.h"
+#include "training/predictions/predictions.h"
 #include "training/tasks/logits.h"
 #include "training/tasks/task.h"
+#include "worker/executor.h"
 
 namespace octavo {
 namespace {
@@ -13,10 +14,17 @@ class Segment final : public Task {
   explicit Segment(const pb::Manifest& manifest)
       : loss_(manifest),
         dice_(manifest.job().train().loss().has_dice()),
-        classes_(manifest.classes_size()),
-        logits_(*manifest.graph().values(manifest.graph().outputs(0)).shape().rbegin()) {}
+        classes_(manifest.classes_size()) {
+    const pb::Graph& graph = manifest.graph();
+    if (!graph.outputs().empty()) logits_ = *graph.values(graph.outputs(0)).shape().rbegin();
+  }
 
-  absl::Status CheckModel(const Graph& model) const override {
+  LabelKind labels() const override { return LabelKind::kMask; }
+  int64_t HeadOutputs() const override { return loss_.Logits(/*given=*/1); }
+  bool takes_logits() const override { return true; }
+
+  absl::Status CheckModel(const ModelGraph& model) const override {
+    RETURN_IF_ERROR(CheckHasOneOutput(model));
     const ValueId output = model.outputs()[0];
     const Shape input = InputShape(model), shape = SampleShape(model.shape(output));
     const int64_t logits = loss_.Logits(shape.back());
@@ -27,12 +35,18 @@ class Segment final : public Task {
         model.producer(output).layer, ToString(shape), loss_.ThereAre(), logits);
   }
 
-  ValueId Loss(Graph& step, const Values& outputs, const Shape& /*label*/) const override {
+  ValueId Loss(StepGraph& step, const Values& outputs, const Shape& /*label*/) const override {
     const Shape shape = step.shape(outputs[0]);
     const ValueId labels =
         step.Named(Role::kInput, kLabels, {DType::kInt32, {shape[0], shape[1], shape[2]}});
     return dice_ ? Dice(step, outputs[0], labels, loss_.weights())
                  : LabelledMean(step, loss_.Emit(step, outputs[0], labels), labels);
+  }
+
+  ValueId DistanceFromTeacher(StepGraph& step, const Values& outputs, const Values& taught,
+                              const pb::Distill& distill) const override {
+    return !loss_.is_binary() ? SoftDivergence(step, outputs[0], taught[0], distill.temperature())
+                              : Task::DistanceFromTeacher(step, outputs, taught, distill);
   }
 
   Tally NewTally() const override { return Tally(Overlap(classes_)); }
@@ -68,6 +82,12 @@ class Segment final : public Task {
     return score;
   }
 
+  absl::StatusOr<std::unique_ptr<Predictions>> BeginAnswers(
+      const Path& path, const Predictor& predictor, const Dataset& samples,
+      const PredictionOptions& /*options*/) const override {
+    return BeginMasks(path, predictor, samples);
+  }
+
  private:
   static int Overlap(int c) { return kTaskItems + 3 * c; }
   static int Union(int c) { return Overlap(c) + 1; }
@@ -92,7 +112,7 @@ class Segment final : public Task {
   ClassLoss loss_;
   bool dice_;
   int classes_;
-  int64_t logits_;  // Of a pixel.
+  int64_t logits_ = 0;  // Of a pixel.
 };
 
 }  // namespace

@@ -1,26 +1,48 @@
 #include "training/tasks/task.h"
 
-#include "models/anchors.h"
+#include "graph/ops/losses.h"
+#include "training/predictions/predictions.h"
 
 namespace octavo {
 
-std::unique_ptr<Task> NewTask(const pb::Manifest& manifest, const Graph& model) {
-  if (IsDetection(manifest.job())) return NewDetect(manifest, model);
-  if (IsSegmentation(manifest)) return NewSegment(manifest);
-  return manifest.job().train().loss().has_mse() ? NewRegress(manifest) : NewClassify(manifest);
+ValueId Task::DistanceFromTeacher(StepGraph& step, const Values& outputs, const Values& taught,
+                                  const pb::Distill& /*distill*/) const {
+  ValueId mean = SquaredDistance(step, outputs[0], taught[0]);
+  for (size_t i = 1; i < outputs.size(); ++i)
+    mean = MixLosses(step, mean, SquaredDistance(step, outputs[i], taught[i]),
+                     1 / static_cast<double>(i + 1));
+  return mean;
 }
 
-int64_t OutputsFor(const pb::Manifest& manifest) {
+absl::StatusOr<std::unique_ptr<Predictions>> Task::BeginAnswers(
+    const Path& path, const Predictor& predictor, const Dataset& samples,
+    const PredictionOptions& options) const {
+  return BeginTable(path, predictor, samples, options);
+}
+
+std::unique_ptr<Task> NewTask(const pb::Manifest& manifest) {
   const pb::Loss& loss = manifest.job().train().loss();
-  if (loss.has_detection())
-    return manifest.classes_size() * AnchorsPerPlace(manifest.job().model().anchors());
-  if (loss.has_arcface()) return loss.arcface().embedding();
-  return loss.has_mse() || (HasBinaryLoss(manifest) && manifest.classes_size() == 2)
-             ? 1
-             : manifest.classes_size();
+  if (loss.has_detection()) return NewDetect(manifest);
+  if (!manifest.preprocessing().mask_values().empty()) return NewSegment(manifest);
+  return loss.has_mse() ? NewRegress(manifest) : NewClassify(manifest);
 }
 
-absl::Status CheckEndsInVector(const Graph& model, int64_t size, const std::string& because) {
+std::unique_ptr<Task> NewTask(const pb::JobSpec& job) {
+  pb::Manifest manifest;
+  *manifest.mutable_job() = job;
+  return NewTask(manifest);
+}
+
+absl::Status CheckHasOneOutput(const ModelGraph& model) {
+  if (model.outputs().size() == 1) return absl::OkStatus();
+  return BadInput(
+      "model has %d outputs, and only a detector has several. Set train.loss to "
+      "detection, or use one output.",
+      model.outputs().size());
+}
+
+absl::Status CheckEndsInVector(const ModelGraph& model, int64_t size, const std::string& because) {
+  RETURN_IF_ERROR(CheckHasOneOutput(model));
   const ValueId output = model.outputs()[0];
   const Shape shape = SampleShape(model.shape(output));
   if (shape == Shape{size}) return absl::OkStatus();

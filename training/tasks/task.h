@@ -4,8 +4,10 @@
 #include <memory>
 #include <span>
 
+#include "base/files.h"
 #include "base/status.h"
-#include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
+#include "graph/ir/step_graph.h"
 #include "training/tasks/tally.h"
 
 namespace octavo {
@@ -13,18 +15,48 @@ namespace octavo {
 // The model's outputs for one sample.
 using SampleOutputs = std::vector<std::span<const float>>;
 
+class Dataset;
+class Predictions;
+struct PredictionOptions;
+struct Predictor;
+
+// What a sample is labelled with.
+enum class LabelKind { kClass, kValue, kMask, kBoxes };
+
+// A task can be made before its job has a model, to say which one it needs.
 class Task {
  public:
   virtual ~Task() = default;
 
-  // Refuses a model whose outputs do not suit the task. The message begins with a job key.
-  virtual absl::Status CheckModel(const Graph& model) const = 0;
+  virtual LabelKind labels() const = 0;
+  // How many channels the output of a model has, where octavo adds the head.
+  virtual int64_t HeadOutputs() const = 0;
+  virtual int64_t OutputsPerClass() const { return 1; }
+  // Whether the model gives an embedding, whose size does not depend on the classes.
+  virtual bool embeds() const { return false; }
+  // Whether the loss applies a softmax or a sigmoid, so that the model must not end in one.
+  virtual bool takes_logits() const { return false; }
+
+  // Refuses a model whose outputs do not suit the task. The messages begin with a job key.
+  virtual absl::Status CheckModel(const ModelGraph& model) const = 0;
+  // Refuses a model that would learn something else from crops than it needs for whole samples.
+  virtual absl::Status CheckCrops(const ModelGraph& /*model*/,
+                                  const ModelGraph& /*on_crops*/) const {
+    return absl::OkStatus();
+  }
+  // The layers that it adds to a step beside "loss", which a job may pin.
+  virtual std::vector<std::string> OwnLayers() const { return {}; }
   // The parameters that it has beside the model's.
-  virtual TensorMap InitialTensors(const Graph& /*model*/, uint64_t /*seed*/) const { return {}; }
+  virtual TensorMap InitialTensors(const ModelGraph& /*model*/, uint64_t /*seed*/) const {
+    return {};
+  }
   // What Count and Predict get: the model's outputs, and any that it adds to the step after them.
-  virtual Values Scored(Graph& /*step*/, const Values& outputs) const { return outputs; }
+  virtual Values Scored(StepGraph& /*step*/, const Values& outputs) const { return outputs; }
   // Adds the labels and the loss of each sample to a step. The source gives `label` its shape.
-  virtual ValueId Loss(Graph& step, const Values& outputs, const Shape& label) const = 0;
+  virtual ValueId Loss(StepGraph& step, const Values& outputs, const Shape& label) const = 0;
+  // How far each sample's outputs are from a teacher's; by default their mean squared difference.
+  virtual ValueId DistanceFromTeacher(StepGraph& step, const Values& outputs, const Values& taught,
+                                      const pb::Distill& distill) const;
 
   virtual Tally NewTally() const = 0;
   // Counts one sample, with its label as the source gives it.
@@ -37,32 +69,30 @@ class Task {
   virtual std::vector<std::string> Predict(const SampleOutputs& /*outputs*/, int /*top*/) const {
     return {};
   }
+  // Begins its answers at `path`, in the form that the path names; by default as that table.
+  virtual absl::StatusOr<std::unique_ptr<Predictions>> BeginAnswers(
+      const Path& path, const Predictor& predictor, const Dataset& samples,
+      const PredictionOptions& options) const;
 };
-
-inline bool IsSegmentation(const pb::Manifest& manifest) {
-  return !manifest.preprocessing().mask_values().empty();
-}
 
 // Whether each logit goes through a sigmoid of its own, and not through a softmax.
 inline bool HasBinaryLoss(const pb::Manifest& manifest) {
   return manifest.job().train().loss().has_binary_cross_entropy() || manifest.sigmoid_outputs();
 }
 
-inline bool IsDetection(const pb::JobSpec& job) { return job.train().loss().has_detection(); }
-// The layers of a step that hold a detector's host-only ops.
-inline constexpr char kMatchingLayer[] = "matching", kSuppressionLayer[] = "suppression";
-
-// The task that a job's data and loss imply.
-std::unique_ptr<Task> NewTask(const pb::Manifest& manifest, const Graph& model);
-// How many outputs a model that octavo ends itself has for that task.
-int64_t OutputsFor(const pb::Manifest& manifest);
+// The task that a job's loss and data imply.
+std::unique_ptr<Task> NewTask(const pb::Manifest& manifest);
+// The same by the loss alone. Only the data can tell masks from classes.
+std::unique_ptr<Task> NewTask(const pb::JobSpec& job);
 
 std::unique_ptr<Task> NewClassify(const pb::Manifest& manifest);
-std::unique_ptr<Task> NewDetect(const pb::Manifest& manifest, const Graph& model);
+std::unique_ptr<Task> NewDetect(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewRegress(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewSegment(const pb::Manifest& manifest);
 
+// For tasks: refuses a model with several outputs.
+absl::Status CheckHasOneOutput(const ModelGraph& model);
 // For tasks: refuses a model that does not end in a vector of `size`, which `because` explains.
-absl::Status CheckEndsInVector(const Graph& model, int64_t size, const std::string& because);
+absl::Status CheckEndsInVector(const ModelGraph& model, int64_t size, const std::string& because);
 
 }  // namespace octavo

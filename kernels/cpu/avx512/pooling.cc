@@ -91,11 +91,11 @@ class MaxPoolGradient final : public Kernel {
 std::unique_ptr<Kernel> NewAvx512Pooling(const KernelSpec& spec) {
   const TensorType& first = spec.inputs[0];
   if (spec.name == "max_pool_gradient" && first.dtype == DType::kBFloat16) {
-    return std::make_unique<MaxPoolGradient>(WindowOf(spec.outputs[0].shape, spec.attributes),
-                                             first.columns());
+    return std::make_unique<MaxPoolGradient>(
+        WindowOf(spec.outputs[0].shape, spec.attributes.As<WindowAttrs>()), first.columns());
   }
   if (spec.name != "max_pool" || first.dtype == DType::kFloat32) return nullptr;
-  const Window window = WindowOf(first.shape, spec.attributes);
+  const Window window = WindowOf(first.shape, spec.attributes.As<WindowAttrs>());
   if (first.dtype == DType::kUint8)
     return std::make_unique<MaxPool<uint8_t>>(window, first.columns());
   return std::make_unique<MaxPool<BFloat16>>(window, first.columns());

@@ -112,8 +112,7 @@ OCTAVO_AVX512 void Requantize(CpuQueue& queue, const Call& call) {
     }
   }
   const MultiplierTable units(table, n);
-  const float from = call.attributes().Float("low", -kInfinity),
-              to = call.attributes().Float("high", kInfinity);
+  const float from = call.attrs<ClampAttrs>().low, to = call.attrs<ClampAttrs>().high;
   for (int64_t c = 0; c < n; ++c) {
     call.Out<float>(2)[c] = Clamp(Widen(least[c]) * units.unit(c), from, to);
     call.Out<float>(2)[n + c] = Clamp(Widen(greatest[c]) * units.unit(c), from, to);

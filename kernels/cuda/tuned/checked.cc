@@ -102,8 +102,8 @@ absl::StatusOr<CheckedKernels::Function> CheckedKernels::Find(const KernelSpec& 
   // Layers of one shape differ only in the counter of their faults. A trial is a step of one
   // micro-batch, so that its made-up gradients stay below the limit at which a sum is a fault.
   KernelSpec trial = spec;
-  if (spec.attributes.Has("index")) trial.attributes.Set("index", {0});
-  if (spec.attributes.Has("micro_batches")) trial.attributes.Set("micro_batches", {1});
+  if (spec.attributes.As<AccumulateAttrs>().index >= 0)
+    trial.attributes = spec.attributes.With(AccumulateAttrs{.index = 0});
   const std::string key = ToString(trial);
   if (passed_.contains(key)) return kernel.tuned;
   const absl::Status checked = Trial(trial, queue_).Check(kernel);

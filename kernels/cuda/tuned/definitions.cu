@@ -46,7 +46,7 @@ struct InputGradient {
 
 struct PooledGradient {
   explicit PooledGradient(const Call& call)
-      : window(WindowOf(call.output(0).shape, call.attributes())),
+      : window(WindowOf(call.output(0).shape, call.attrs<WindowAttrs>())),
         n(call.output(0).columns()),
         dy(call.In<BFloat16>(0)),
         winners(call.In<uint8_t>(1)) {}
@@ -211,7 +211,7 @@ void MaxPool(CudaQueue& queue, const Call& call) {
   uint8_t *y = call.Out<uint8_t>(0), *winners = call.Out<uint8_t>(1);
   const int64_t n = call.input(0).columns();
   BlockLauncher(queue).ReduceWindows(
-      WindowOf(call.input(0).shape, call.attributes()), n, ArgMax(),
+      WindowOf(call.input(0).shape, call.attrs<WindowAttrs>()), n, ArgMax(),
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int tap) {
         return Pair<float>{Widen(x[pixel * n + c]), Widen(tap)};
       },

@@ -45,9 +45,9 @@ struct Requantization {
         mask(OptionalOutput<uint8_t>(call, 1)),
         spans(call),
         channels(static_cast<int>(call.output(0).columns())),
-        low(call.attributes().Float("low", -kInfinity)),
-        high(call.attributes().Float("high", kInfinity)),
-        in_float(call.attributes().Has("onnx")) {}
+        low(call.attrs<ClampAttrs>().low),
+        high(call.attrs<ClampAttrs>().high),
+        in_float(call.attrs<RoundingAttrs>().onnx) {}
 
   const int32_t *offsets, *multipliers;
   const portable::Limits* limits;
@@ -87,10 +87,11 @@ struct WeightGradientOperands {
         grid(call.In<Grid>(2)),
         weight_sums(call.Out<int64_t>(0)),
         bias_sums(OptionalOutput<int64_t>(call, 1)),
-        faults(call.Out<int64_t>(2) + call.attributes().Int("index")),
+        faults(call.Out<int64_t>(2) + call.attrs<AccumulateAttrs>().index),
         filters(static_cast<int>(call.output(0).shape[0])),
         weights_in_tap(static_cast<int>(call.output(0).elements() / filters / shape.window.taps())),
-        limit(kFixedPointLimit / call.attributes().Float("micro_batches") / Widen(parts)) {}
+        limit(kFixedPointLimit / Widen(call.attrs<AccumulateAttrs>().micro_batches) /
+              Widen(parts)) {}
 
   OCTAVO_DEVICE void Add(int64_t* sum, float part) const {
     if (fabsf(part) < limit) return AtomicAdd(sum, llrintf(part * 0x1p40F));
@@ -113,10 +114,10 @@ struct UnfoldOperands {
       : x(call.In<uint8_t>(0)),
         grid(call.In<Grid>(1)),
         y(call.Out<uint8_t>(0)),
-        span(call.attributes().Int("span")),
-        stride(call.attributes().Int("stride")),
-        before(call.attributes().Int("before")),
-        lines(call.attributes().Int("lines")),
+        span(call.attrs<UnfoldAttrs>().span),
+        stride(call.attrs<UnfoldAttrs>().stride),
+        before(call.attrs<UnfoldAttrs>().before),
+        lines(call.attrs<UnfoldAttrs>().lines),
         line_bytes(static_cast<int>(call.input(0).elements() / lines)),
         width(static_cast<int>(call.output(0).rows() / lines)),
         channels(static_cast<int>(call.output(0).columns())) {}
@@ -138,7 +139,7 @@ struct PixelOperands {
         spans(call),
         count(static_cast<int>(call.input(0).elements())),
         period(static_cast<int>(call.input(1).elements())),
-        ties_to_even(call.attributes().Has("onnx")) {}
+        ties_to_even(call.attrs<RoundingAttrs>().onnx) {}
 
   OCTAVO_DEVICE float Normalized(uint32_t pixel, int phase) const {
     return (Widen(pixel) / 255 - mean[phase]) / deviation[phase];

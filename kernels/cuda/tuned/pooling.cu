@@ -85,7 +85,7 @@ struct MaxPoolGradientKernel {
 }  // namespace
 
 void MaxPool(CudaQueue& queue, const Call& call) {
-  const Window w = WindowOf(call.input(0).shape, call.attributes());
+  const Window w = WindowOf(call.input(0).shape, call.attrs<WindowAttrs>());
   const auto channels = static_cast<int>(call.input(0).columns());
   const Strips strips(w.batch, w.y.out, w.x.out, channels, kPooledRowsInStrip);
   Launch(queue, strips.blocks(), 0,
@@ -94,7 +94,7 @@ void MaxPool(CudaQueue& queue, const Call& call) {
 }
 
 void MaxPoolGradient(CudaQueue& queue, const Call& call) {
-  const Window w = WindowOf(call.output(0).shape, call.attributes());
+  const Window w = WindowOf(call.output(0).shape, call.attrs<WindowAttrs>());
   const StoreGradient<BFloat16> epilogue(call);
   const Strips strips(w.batch, w.y.in, w.x.in, epilogue.channels, 2 * kPooledRowsInStrip);
   Launch(queue, strips.blocks(), 0,

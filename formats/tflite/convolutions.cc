@@ -1,0 +1,122 @@
+#include <algorithm>
+
+#include "formats/tflite/layers.h"
+
+namespace octavo {
+namespace {
+
+// The tensors of a layer's weights, given in the operator's layout with the filters along `axis`,
+// and of its bias.
+std::pair<int, int> WriteWeights(const TfliteLayer& l, const Tensor& weights, int axis) {
+  TfliteTensors& t = l.tensors;
+  if (l.is_float())
+    return {t.Floats("weight", weights), t.Floats("bias", Tensor(Floats(weights.shape()[axis])))};
+  const QuantizedWeights& quantized = l.frozen.weights.at(l.output().id);
+  const std::span<const float> scales = quantized.scales.values<float>();
+  std::vector<float> bias_scales;
+  for (float scale : scales) bias_scales.push_back(l.frozen.grids.at(l.input().id).scale * scale);
+  return {l.file().AddTensor(
+              {t.Name("weight"), weights.type(), {scales.begin(), scales.end()}, 0, axis},
+              weights.bytes()),
+          l.file().AddTensor({t.Name("bias"), quantized.bias.type(), bias_scales},
+                             quantized.bias.bytes())};
+}
+
+// A dense layer on a transposed tensor reads the original, with its weights in that order.
+int UndoTranspose(const TfliteLayer& l, const Node& transpose, Tensor& weights) {
+  const Shape transposed = l.tensors.ShapeOf(transpose.outputs[0]);
+  const Tensor filters({weights.type().dtype, Batched(weights.shape()[0], SampleShape(transposed))},
+                       weights.data());
+  weights = Tensor(
+      weights.type(),
+      Transposed(filters, InverseOrder(transpose.attrs<TransposeAttrs>().WithBatch())).data());
+  return l.tensors.Get({transpose.inputs[0], l.is_float()},
+                       {transposed[0], 1, 1, weights.shape()[3]});
+}
+
+// The filters of the plain convolution that a transposed one equals are turned by half a circle.
+Tensor TurnedBack(const Tensor& turned) {
+  Tensor weights(turned.type());
+  const int64_t width = turned.shape()[3] * SizeOf(turned.type().dtype),
+                taps = turned.shape()[1] * turned.shape()[2];
+  for (int64_t row = 0; row < turned.type().rows(); ++row)
+    std::copy_n(turned.data() + (row + taps - 1 - 2 * (row % taps)) * width, width,
+                weights.data() + row * width);
+  return weights;
+}
+
+}  // namespace
+
+// A dense layer is a 1x1 convolution, whose arithmetic is the same in every LiteRT release.
+void WriteConvolution(const TfliteLayer& l) {
+  const auto inputs = static_cast<int>(l.input_shape().back()),
+             outputs = static_cast<int>(l.output_shape().back());
+  const WindowAttrs attrs =
+      l.op().op == "conv"
+          ? l.op().attrs<WindowAttrs>()
+          : WindowAttrs{.kernel = {1, 1}, .groups = l.op().op == "dense" ? 1 : inputs};
+  const Window window = WindowOf(l.input_shape(), attrs);
+  const WindowAxis &down = window.y, &across = window.x;
+  const Tensor& given = l.is_float() ? l.frozen.TensorOf(l.op().inputs[1])
+                                     : l.frozen.weights.at(l.output().id).values;
+  Tensor weights({given.type().dtype, {outputs, down.kernel, across.kernel, inputs / attrs.groups}},
+                 given.data());
+
+  const Node* transpose = l.tensors.TransposeOf(l.input());
+  const auto [x, padding] =
+      transpose != nullptr && l.input_shape().size() == 2 && attrs.groups == 1
+          ? std::pair(UndoTranspose(l, *transpose, weights), tflite::Padding::VALID)
+          : l.tensors.UnderWindow(l.input(), window, /*lowest=*/false);
+  const bool depthwise = attrs.groups > 1 && attrs.groups == inputs;
+  const auto [w, bias] =
+      WriteWeights(l, depthwise ? Transposed(weights, {3, 1, 2, 0}) : weights, depthwise ? 3 : 0);
+  const int y = l.tensors.Define(l.output(), AsImages(l.output_shape()));
+  if (depthwise) {
+    l.file().AddOperator(
+        tflite::kDepthwiseConv, {x, w, bias}, y,
+        tflite::CreateDepthwiseConv2DOptions(l.file().builder(), padding, across.stride,
+                                             down.stride, outputs / attrs.groups,
+                                             l.FusedActivation(), across.dilation, down.dilation));
+  } else {
+    l.file().AddOperator(
+        tflite::kConv.From(attrs.groups > 1 ? 6 : 3), {x, w, bias}, y,
+        tflite::CreateConv2DOptions(l.file().builder(), padding, across.stride, down.stride,
+                                    l.FusedActivation(), across.dilation, down.dilation));
+  }
+  l.Activate(/*has_fused=*/true);
+}
+
+// The operator crops its output as SAME padding does, or not at all. Any other crop is a slice.
+void WriteTransposedConvolution(const TfliteLayer& l) {
+  TfliteTensors& t = l.tensors;
+  const auto attrs = l.op().attrs<WindowAttrs>();
+  const Shape in = l.input_shape(), out = l.output_shape(),
+              crop = {0, attrs.pads[0], attrs.pads[1], 0};
+  Shape whole = out;
+  bool same = true;
+  for (int i = 1; i <= 2; ++i) {
+    const int64_t kernel = attrs.kernel[i - 1], stride = attrs.stride[i - 1];
+    whole[i] = std::max((in[i] - 1) * stride + kernel, crop[i] + out[i]);
+    same &= kernel >= stride && out[i] == in[i] * stride && crop[i] == (kernel - stride) / 2;
+  }
+  if (same) whole = out;
+  const auto [w, bias] =
+      WriteWeights(l,
+                   l.is_float() ? Transposed(l.frozen.TensorOf(l.op().inputs[1]), {3, 1, 2, 0})
+                                : TurnedBack(l.frozen.weights.at(l.output().id).values),
+                   0);
+  const std::vector<int32_t> inputs = {t.Ints("shape", whole), w, t.Get(l.input()), bias};
+  const int y = t.Define(l.output(), whole);
+  l.file().AddOperator(
+      tflite::kTransposeConv, inputs, y,
+      tflite::CreateTransposeConvOptions(l.file().builder(),
+                                         same ? tflite::Padding::SAME : tflite::Padding::VALID,
+                                         attrs.stride[1], attrs.stride[0]));
+  if (whole != out) {
+    const std::vector<int32_t> part = {y, t.Ints("begin", crop), t.Ints("size", out)};
+    l.file().AddOperator(tflite::kSlice, part, t.Define(l.output()));
+  }
+  l.Activate(/*has_fused=*/false);
+}
+
+}  // namespace octavo

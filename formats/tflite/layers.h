@@ -1,0 +1,36 @@
+// Writes each fused layer as the operators that have the same arithmetic.
+#pragma once
+
+#include "formats/tflite/tensors.h"
+
+namespace octavo {
+
+// A layer on its way into the file. It is a float one if the layer's form is.
+struct TfliteLayer {
+  bool is_float() const { return layer.form == FusedLayer::kFloat; }
+  const Node& op() const { return layer.first(); }
+  TfliteValue input(size_t i = 0) const { return {op().inputs[i], is_float()}; }
+  TfliteValue output() const { return {layer.output(), is_float()}; }
+  Shape input_shape(size_t i = 0) const { return tensors.ShapeOf(op().inputs[i]); }
+  Shape output_shape() const { return tensors.ShapeOf(layer.output()); }
+  TfliteFile& file() const { return tensors.file(); }
+
+  // The layer's activation, for an operator that can fuse it, or NONE if it is of another kind.
+  tflite::ActivationFunctionType FusedActivation() const;
+  // Clamps the output that has been written, unless its operator `has_fused` the activation.
+  void Activate(bool has_fused) const;
+
+  const FrozenModel& frozen;
+  const FusedLayer& layer;
+  TfliteTensors& tensors;
+  absl::Status& status;
+};
+
+// The inputs must be there in the layer's own form.
+void WriteLayer(const TfliteLayer& layer);
+
+// For conv and dense layers, and integer ones that scale and shift each channel.
+void WriteConvolution(const TfliteLayer& layer);
+void WriteTransposedConvolution(const TfliteLayer& layer);
+
+}  // namespace octavo

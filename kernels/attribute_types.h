@@ -1,0 +1,151 @@
+// The attributes that ops and kernels share, or that several folders use. The defaults of those
+// that a model's ops have are part of the checkpoint format.
+#pragma once
+
+#include <array>
+#include <cmath>
+
+#include "base/tensor.h"
+#include "kernels/attributes.h"
+
+namespace octavo {
+
+// Of convolutions and pools. Pairs are the height and the width.
+struct WindowAttrs {
+  std::array<int, 2> kernel = {0, 0};  // 0 stands for the whole image.
+  std::array<int, 2> stride = {1, 1}, dilation = {1, 1};
+  std::array<int, 4> pads = {};  // Top, left, bottom and right.
+  bool same = false;             // TensorFlow's SAME padding, in place of `pads`.
+  bool ceil = false;             // Whether a last window may reach past the padding.
+  int groups = 1;
+  OCTAVO_ATTRIBUTES(kernel, stride, dilation, pads, same, ceil, groups)
+};
+
+struct ClampAttrs {
+  float low = -HUGE_VALF, high = HUGE_VALF;
+  OCTAVO_ATTRIBUTES(low, high)
+
+  bool has_low() const { return low > -HUGE_VALF; }
+  bool has_high() const { return high < HUGE_VALF; }
+  // Runtimes have these two by name, and can fuse them into other operators.
+  bool IsReluOrRelu6() const { return low == 0 && (high == 6 || !has_high()); }
+};
+
+struct BatchNormAttrs {
+  double epsilon = 0, momentum = 0;
+  OCTAVO_ATTRIBUTES(epsilon, momentum)
+};
+
+// Multiplies a micro-batch's variance, to give that of the population.
+struct UnbiasAttrs {
+  float unbias = 1;
+  OCTAVO_ATTRIBUTES(unbias)
+};
+
+struct DropoutAttrs {
+  double rate = 0;
+  int stream = 0;  // Gives each dropout layer of a model its own random numbers.
+  OCTAVO_ATTRIBUTES(rate, stream)
+};
+
+struct TransposeAttrs {
+  std::vector<int> order;  // For each axis of the output after the batch, that of the input.
+  OCTAVO_ATTRIBUTES(order)
+
+  std::vector<int> WithBatch() const {
+    std::vector<int> all = order;
+    all.insert(all.begin(), 0);
+    return all;
+  }
+};
+
+// The first column that is copied.
+struct ColumnAttrs {
+  int begin = 0;
+  OCTAVO_ATTRIBUTES(begin)
+};
+
+// The number of values that kernels with an index table move together.
+struct RowAttrs {
+  int64_t width = 0;
+  OCTAVO_ATTRIBUTES(width)
+};
+
+struct WeightQuantizationAttrs {
+  int bits = 8;
+  bool per_tensor = false;  // Whether all filters get the largest scale.
+  OCTAVO_ATTRIBUTES(bits, per_tensor)
+};
+
+// The number of values that are averaged.
+struct CountAttrs {
+  int count = 1;
+  OCTAVO_ATTRIBUTES(count)
+};
+
+// Of the kernels that move ranges. Each says what its factor is.
+struct RangeAttrs {
+  float factor = 0;
+  OCTAVO_ATTRIBUTES(factor)
+};
+
+struct CrossEntropyAttrs {
+  double smoothing = 0;
+  OCTAVO_ATTRIBUTES(smoothing)
+};
+
+struct MarginAttrs {
+  double margin = 0, scale = 1;
+  OCTAVO_ATTRIBUTES(margin, scale)
+};
+
+struct DetectionAttrs {
+  double alpha = 0, gamma = 0, box_weight = 0;
+  double match_iou = 0, background_iou = 0, min_score = 0, nms_iou = 0;
+  OCTAVO_ATTRIBUTES(alpha, gamma, box_weight, match_iou, background_iou, min_score, nms_iou)
+};
+
+// Of the kernels that add a micro-batch's gradient to the step's.
+struct AccumulateAttrs {
+  int index = -1;  // Of its counter of faults.
+  int micro_batches = 1;
+  bool fast = false;  // Whether the allreduce may use bf16.
+  OCTAVO_ATTRIBUTES(index, micro_batches, fast)
+};
+
+struct ClipAttrs {
+  double norm = 0;
+  OCTAVO_ATTRIBUTES(norm)
+};
+
+struct SgdAttrs {
+  double momentum = 0, l2 = 0;
+  bool nesterov = false;
+  OCTAVO_ATTRIBUTES(momentum, l2, nesterov)
+};
+
+struct AdamAttrs {
+  double beta1 = 0, beta2 = 0, epsilon = 0, l2 = 0, decay = 0;
+  OCTAVO_ATTRIBUTES(beta1, beta2, epsilon, l2, decay)
+};
+
+// Whether a tuned GPU kernel rounds as ONNX Runtime does, and not as LiteRT.
+struct RoundingAttrs {
+  bool onnx = false;
+  OCTAVO_ATTRIBUTES(onnx)
+};
+
+// In bytes: see UnfoldOperands in cuda/tuned/operands.h.
+struct UnfoldAttrs {
+  int span = 0, stride = 0, before = 0, lines = 0;
+  OCTAVO_ATTRIBUTES(span, stride, before, lines)
+};
+
+// A call may hold the inputs and then the outputs of several independent calls of one kernel, which
+// share their launches on a GPU.
+struct SharedLaunchAttrs {
+  int members = 1;
+  OCTAVO_ATTRIBUTES(members)
+};
+
+}  // namespace octavo

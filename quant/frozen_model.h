@@ -1,0 +1,41 @@
+// The numbers that an export needs, worked out by the same kernels that training uses.
+#pragma once
+
+#include <map>
+
+#include "quant/quantized_model.h"
+
+namespace octavo {
+
+// With the layer's batch norm and bias folded in. A convolution's are those of OpDef::as_conv.
+struct QuantizedWeights {
+  Tensor values;  // int8.
+  Tensor scales;  // One for each filter.
+  Tensor bias;    // int32, in steps of the input's scale times the filter's.
+};
+
+// y = x * factor + shift, for each channel. A plain bias has no factor.
+struct AffineValues {
+  std::optional<Tensor> factor;
+  Tensor shift;
+};
+
+// A quantized model with the values of one checkpoint. Both must outlive it.
+struct FrozenModel {
+  // Of a parameter, a statistic or a constant.
+  const Tensor& TensorOf(ValueId id) const {
+    const Value& value = model.graph().value(id);
+    return value.persistent() ? tensors.at(value.name) : value.data;
+  }
+
+  const QuantizedModel& model;
+  const TensorMap& tensors;
+  std::map<ValueId, Grid> grids;                // For each value that has a QuantSpec.
+  std::map<ValueId, QuantizedWeights> weights;  // By the output of their layer.
+  std::map<ValueId, AffineValues> affines;  // By the output of an affine op that stays in float.
+};
+
+// `tensors` holds the model's parameters, statistics and ranges.
+absl::StatusOr<FrozenModel> Freeze(const QuantizedModel& model, const TensorMap& tensors);
+
+}  // namespace octavo

@@ -1,0 +1,53 @@
+#include "quant/fused_layers.h"
+
+namespace octavo {
+namespace {
+
+bool FoldsInto(const Node& node, const Node& before) {
+  const QuantRule own = DefOf(node).quant, other = DefOf(before).quant;
+  const bool linear = other == QuantRule::kWeighted || other == QuantRule::kAffine;
+  if (own == QuantRule::kAffine) return linear;
+  return own == QuantRule::kClamp && (linear || other == QuantRule::kSummed);
+}
+
+FusedLayer::Form FormOnTarget(const OpDef& op, const Target& target) {
+  const bool only_moves_values = op.quant == QuantRule::kSameGrid && !op.averages;
+  return !target.qdq || op.quant == QuantRule::kWeighted || only_moves_values
+             ? FusedLayer::kInteger
+             : FusedLayer::kDequantized;
+}
+
+}  // namespace
+
+std::vector<int> ReaderCounts(const ModelGraph& model) {
+  std::vector<int> readers(model.values().size());
+  for (ValueId id : model.outputs()) ++readers[id];
+  for (const Node& node : model.nodes()) {
+    for (ValueId id : node.inputs) ++readers[id];
+  }
+  return readers;
+}
+
+std::vector<FusedLayer> FuseLayers(const ModelGraph& model, const Scheme& scheme) {
+  const std::vector<int> readers = ReaderCounts(model);
+  std::vector<FusedLayer> layers;
+  std::map<ValueId, size_t> open;  // The layers that an op may fold into, by their outputs.
+  for (const Node& node : model.nodes()) {
+    const pb::Quantization::Settings settings = scheme.SettingsFor({node.layer});
+    const ValueId x = node.inputs[0];
+    const bool folds = !settings.float_() && readers[x] == 1 && open.contains(x) &&
+                       FoldsInto(node, model.producer(x));
+    if (!folds) {
+      layers.push_back(
+          {.form =
+               settings.float_() ? FusedLayer::kFloat : FormOnTarget(DefOf(node), scheme.target),
+           .weight_bits = DefOf(node).quant == QuantRule::kWeighted ? settings.weight_bits() : 8});
+    }
+    const size_t index = folds ? open[x] : layers.size() - 1;
+    layers[index].ops.push_back(node);
+    if (!settings.float_()) open[node.outputs[0]] = index;
+  }
+  return layers;
+}
+
+}  // namespace octavo

@@ -58,7 +58,7 @@ Signatures SignatureTable() {
                             HostOnly,
                             Tuned,
                             portable::ActivationSignatures,
-                            portable::BatchNormSignatures,
+                            portable::NormalizationSignatures,
                             portable::ConvolutionSignatures,
                             portable::DetectionSignatures,
                             portable::DistillationSignatures,

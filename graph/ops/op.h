@@ -41,7 +41,7 @@ enum class QuantRule {
   kAffine,     // Folds into the weights before it; see OpDef::affine.
   kClamp,      // Folds into the requantization before it, by its attributes `low` and `high`.
   kSameGrid,   // OpDef::lower works on codes too. The inputs and the output share one grid.
-  kMapped,     // Has a kernel from codes to codes; see OpDef::integer.
+  kMapped,     // Has an integer kernel (OpDef::integer), or a decomposition into ops that do.
   kFloatOnly,  // Has no integer form.
 };
 

@@ -6,7 +6,7 @@ const OpTable& Ops() {
   static const OpTable* table = [] {
     auto* all = new OpTable;
     for (const auto add :
-         {AddActivationOps, AddBatchNormOps, AddBinaryOps, AddConvolutionOps, AddCustomOps,
+         {AddActivationOps, AddNormalizationOps, AddBinaryOps, AddConvolutionOps, AddCustomOps,
           AddIntegerGradients, AddLossGradients, AddPointwiseOps, AddPoolingOps, AddResizeOps,
           AddRowGradients, AddShapingOps, AddTransposedConvOps}) {
       add(*all);

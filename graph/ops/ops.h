@@ -5,7 +5,7 @@
 namespace octavo {
 
 void AddActivationOps(OpTable& table);
-void AddBatchNormOps(OpTable& table);
+void AddNormalizationOps(OpTable& table);
 void AddBinaryOps(OpTable& table);
 void AddConvolutionOps(OpTable& table);
 void AddCustomOps(OpTable& table);

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "kernels/portable/activations.h"
-#include "kernels/portable/batch_norm.h"
 #include "kernels/portable/convolution.h"
 #include "kernels/portable/detection.h"
 #include "kernels/portable/distillation.h"
 #include "kernels/portable/integer_activations.h"
 #include "kernels/portable/losses.h"
+#include "kernels/portable/normalization.h"
 #include "kernels/portable/pointwise.h"
 #include "kernels/portable/pooling.h"
 #include "kernels/portable/quantization.h"
@@ -24,7 +24,7 @@ template <class L>
 KernelTable<L> AllKernels() {
   KernelTable<L> table;
   AddActivationKernels(table);
-  AddBatchNormKernels(table);
+  AddNormalizationKernels(table);
   AddConvolutionKernels(table);
   AddDetectionKernels(table);
   AddDistillationKernels(table);

@@ -56,7 +56,7 @@ Values ScaleFiltersGradient(const Backward& b) {
 
 }  // namespace
 
-void AddBatchNormOps(OpTable& table) {
+void AddNormalizationOps(OpTable& table) {
   table.ops["batch_norm"] = {.fixed = {{.name = "weight", .initial = 1},
                                        {"bias"},
                                        {"running_mean", FixedInput::kStatistic},

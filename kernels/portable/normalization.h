@@ -166,7 +166,7 @@ void ScaleFiltersGradient(L& launch, const Call& call) {
 }
 
 template <class T, class L>
-void AddBatchNormKernelsFor(KernelTable<L>& table) {
+void AddNormalizationKernelsFor(KernelTable<L>& table) {
   table.template Add<T>("live_batch_norm", LiveBatchNorm<T, L>);
   table.template Add<T>("live_batch_norm_gradient", LiveBatchNormGradient<T, L>);
   table.template Add<T>("affine", Affine<T, L>);
@@ -174,9 +174,9 @@ void AddBatchNormKernelsFor(KernelTable<L>& table) {
 }
 
 template <class L>
-void AddBatchNormKernels(KernelTable<L>& table) {
-  AddBatchNormKernelsFor<float>(table);
-  AddBatchNormKernelsFor<BFloat16>(table);
+void AddNormalizationKernels(KernelTable<L>& table) {
+  AddNormalizationKernelsFor<float>(table);
+  AddNormalizationKernelsFor<BFloat16>(table);
   table.template Add<float>("update_statistics", UpdateStatistics<L>);
   table.template Add<float>("frozen_batch_norm", FrozenBatchNorm<L>);
   table.template Add<float>("frozen_batch_norm_gradient", FrozenBatchNormGradient<L>);
@@ -184,7 +184,7 @@ void AddBatchNormKernels(KernelTable<L>& table) {
   table.template Add<float>("scale_filters_gradient", ScaleFiltersGradient<L>);
 }
 
-inline Signatures BatchNormSignatures() {
+inline Signatures NormalizationSignatures() {
   return {
       {"live_batch_norm", "Float x, F32 gamma[C], F32 beta[C]",
        "Same y[=], F32 statistics, F32 factor[C]", AttributeNames<BatchNormAttrs>()},

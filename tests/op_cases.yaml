@@ -203,6 +203,12 @@ softmax:
 l2_normalize:
   input: [3, 3, 4]
   layers: [conv: {filters: 12, kernel: 1}, l2_normalize]
+layer_norm:
+  input: [3, 3, 4]
+  layers: [conv: {filters: 12, kernel: 1}, layer_norm, flatten, dense: {units: 16}, layer_norm: {epsilon: 0.1}]
+layer_norm_of_tokens:
+  input: [3, 4, 4]
+  layers: [*mix, reshape: [6, 8], layer_norm]
 tied_grids:
   input: [3, 3, 2]
   layers:

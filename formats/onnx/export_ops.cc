@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ops/op.h"
+#include "kernels/portable/normalization.h"
 #include "kernels/portable/window.h"
 
 namespace octavo {
@@ -124,6 +125,17 @@ std::string WriteBatchNorm(const Writing& w) {
                     InverseOrder(order));
 }
 
+// ONNX normalizes along the last axis.
+std::string WriteLayerNorm(const Writing& w) {
+  constexpr int64_t kFirstWithLayerNorm = 17;
+  w.out.RequireOpset(kFirstWithLayerNorm);
+  return w.ToTheirs(
+      w.out.Node("LayerNormalization", {w.ToOurs(w.inputs[0], w.x()), w.inputs[1], w.inputs[2]})
+          .Float("epsilon", Widen(w.node.attrs<LayerNormAttrs>().epsilon))
+          .output(),
+      w.y());
+}
+
 std::string WriteGlobalPool(const Writing& w, const std::string& op) {
   return w.out.Node("Flatten", {w.out.Node(op, w.inputs).output()}).output();
 }
@@ -229,6 +241,7 @@ std::string WriteOp(OnnxWriter& out, const ModelGraph& model, const Node& node, 
       {"global_max_pool", With(WriteGlobalPool, "GlobalMaxPool")},
       {"hard_swish", As("HardSwish")},
       {"l2_normalize", AlongChannels("LpNormalization")},
+      {"layer_norm", WriteLayerNorm},
       {"leaky_relu",
        [](W w) {
          return w.out.Node("LeakyRelu", w.inputs)

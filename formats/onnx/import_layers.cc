@@ -1,7 +1,9 @@
 // ONNX's ops that have weights or windows.
 #include <algorithm>
 
+#include "formats/onnx/fold.h"
 #include "formats/onnx/importing.h"
+#include "kernels/portable/normalization.h"
 #include "kernels/portable/window.h"
 
 namespace octavo {
@@ -140,6 +142,26 @@ absl::StatusOr<Activation> ImportBatchNorm(Importing& n) {
   return n.Result(y, x);
 }
 
+// Where it normalizes several axes together, they become one for the length of the op.
+absl::StatusOr<Activation> ImportLayerNorm(Importing& n) {
+  ASSIGN_OR_RETURN(const int axis, AxisIn(n.attributes.Int("axis", -1), n.x().rank()));
+  if (axis == 0) return BadInput("it works across the samples of a batch.");
+  if (n.constant(1) == nullptr || n.activation(2) != nullptr)
+    return BadInput("its scale and bias must be constants.");
+  const bool one_axis = axis + 1 == std::ssize(n.x().shape);
+  ASSIGN_OR_RETURN(const Activation x, n.Operand(n.x(), one_axis && n.x().order.back() == axis
+                                                            ? n.x().order
+                                                            : PlainOrder(n.x().rank())));
+  const int64_t size = Elements(Shape(x.shape.begin() + axis, x.shape.end()));
+  const Shape sample = SampleShape(n.b.graph().shape(x.id));
+  const ValueId rows = one_axis ? x.id : n.b.Op("reshape", {x.id}, ReshapeAttrs{{1, -1, size}});
+  const ValueId y =
+      n.b.OpWithTensors("layer_norm", rows, LayerNormAttrs{n.attributes.Float("epsilon", 1e-5F)});
+  n.Provide(y, {n.constant(1)->AsTensor(),
+                n.constant(2) != nullptr ? n.constant(2)->AsTensor() : Tensor(Floats(size))});
+  return n.Result(one_axis ? y : n.b.Op("reshape", {y}, ReshapeAttrs{sample}), x);
+}
+
 // Padding that counts towards an average is a pad op.
 absl::StatusOr<Activation> ImportPool(Importing& n) {
   ASSIGN_OR_RETURN(Activation x, Image(n));
@@ -174,6 +196,7 @@ void AddLayerImporters(Importers& importers) {
   importers["ConvTranspose"] = ImportConvTranspose;
   importers["Gemm"] = importers["MatMul"] = ImportDense;
   importers["BatchNormalization"] = ImportBatchNorm;
+  importers["LayerNormalization"] = ImportLayerNorm;
   importers["MaxPool"] = importers["AveragePool"] = ImportPool;
   importers["GlobalMaxPool"] = importers["GlobalAveragePool"] = ImportGlobalPool;
 }

@@ -1,5 +1,9 @@
 // batch_norm(x, gamma, beta, running mean, running variance, count of updates), over all axes but
-// the last.
+// the last, and layer_norm(x, gamma, beta), over the last.
+#include "kernels/portable/normalization.h"
+
+#include <cmath>
+
 #include "graph/ops/ops.h"
 
 namespace octavo {
@@ -54,6 +58,52 @@ Values ScaleFiltersGradient(const Backward& b) {
                          {b.GradientType(0), b.GradientType(1)});
 }
 
+ValueId LowerLayerNorm(Lowering& to, const Node& node, const TensorType& output) {
+  const Values standardized =
+      to.graph.EmitAll("standardize_rows", {node.inputs[0]},
+                       {output, {DType::kFloat32, {2, output.rows()}}}, node.attributes);
+  return to.graph.Emit("affine", {standardized[0], node.inputs[1], node.inputs[2]}, output);
+}
+
+Values StandardizeRowsGradient(const Backward& b) {
+  const Values& out = b.node.outputs;
+  return {b.graph.EmitAll("standardize_rows_gradient", {b.dy[0], out[0], out[1]},
+                          {b.GradientType(0), b.graph.type(out[1])})[0]};
+}
+
+// Over C channels, c / sqrt(variance + epsilon) is sqrt(C) times the centred values c at unit
+// length, once they have one more channel that holds sqrt(C * epsilon). An integer l2_normalize
+// keeps its sum of squares in int32, whereas an int8 variance would round quiet rows to zero.
+ValueId DecomposeLayerNorm(ModelGraph& model, const Node& node) {
+  const ValueId x = node.inputs[0];
+  const Shape shape = model.shape(x);
+  const auto channels = static_cast<double>(shape.back());
+  const auto filled = [&](const Shape& size, double value) {
+    Tensor tensor({DType::kFloat32, size});
+    std::ranges::fill(tensor.values<float>(), static_cast<float>(value));
+    return model.Constant(std::move(tensor));
+  };
+  const auto scaled = [&](ValueId y, double factor, double shift) {
+    const Shape size = {model.shape(y).back()};
+    return MustApply(model, "affine", {y, filled(size, factor), filled(size, shift)});
+  };
+  const ValueId minus_mean =
+      model.IsImage(x)
+          ? MustApply(model, "conv", {x, filled({1, 1, 1, shape.back()}, -1 / channels)},
+                      WindowAttrs{.kernel = {1, 1}})
+          : MustApply(model, "dense", {x, filled({1, shape.back()}, -1 / channels)});
+  const ValueId centred = MustApply(model, "add", {x, minus_mean});
+  const ValueId extra =
+      scaled(minus_mean, 0, std::sqrt(channels * node.attrs<LayerNormAttrs>().epsilon));
+  const ValueId unit =
+      MustApply(model, "l2_normalize", {MustApply(model, "concat", {centred, extra})});
+  const ValueId kept = MustApply(model, "slice", {unit},
+                                 SliceAttrs{.axis = static_cast<int>(shape.size()) - 1,
+                                            .size = static_cast<int>(shape.back())});
+  return MustApply(model, "affine",
+                   {scaled(kept, std::sqrt(channels), 0), node.inputs[1], node.inputs[2]});
+}
+
 }  // namespace
 
 void AddNormalizationOps(OpTable& table) {
@@ -67,6 +117,13 @@ void AddNormalizationOps(OpTable& table) {
                              .lower = LowerBatchNorm,
                              .quant = QuantRule::kAffine,
                              .affine = Frozen};
+  table.ops["layer_norm"] = {.fixed = {{.name = "weight", .initial = 1}, {"bias"}},
+                             .attributes = AttributeNames<LayerNormAttrs>(),
+                             .shape = SameShape,
+                             .lower = LowerLayerNorm,
+                             .quant = QuantRule::kMapped,
+                             .decompose = DecomposeLayerNorm};
+  table.gradients["standardize_rows"] = StandardizeRowsGradient;
   table.gradients["live_batch_norm"] = LiveGradient;
   table.gradients["frozen_batch_norm"] = FrozenGradient;
   table.gradients["affine"] = AffineGradient;

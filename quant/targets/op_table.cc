@@ -88,7 +88,8 @@ const TargetOps& LiteRtOps() {
                                          "slice",
                                          "softmax",
                                          "tanh",
-                                         "transpose"});
+                                         "transpose"},
+                                        {{"layer_norm", {OpSupport::kDecomposed}}});
   return kOps;
 }
 
@@ -122,6 +123,7 @@ const TargetOps& EdgeTpuOps() {
        {"max_pool", {.limit = EdgeTpuMaxPoolLimit}},
        {"mean", {.limit = EdgeTpuMeanLimit}},
        {"softmax", {.limit = EdgeTpuSoftmaxLimit}},
+       {"layer_norm", {OpSupport::kDecomposed}},
        {"leaky_relu", {OpSupport::kRefused, [](auto&, auto&) { return "leaky_relu. Use prelu"; }}},
        {"hard_swish",
         {OpSupport::kRefused, [](auto&, auto&) {
@@ -147,6 +149,7 @@ const TargetOps& OnnxOps() {
                                          "global_max_pool",
                                          "hard_swish",
                                          "l2_normalize",
+                                         "layer_norm",
                                          "leaky_relu",
                                          "max_pool",
                                          "mean",

@@ -1,0 +1,65 @@
+"""Layer normalization from PyTorch's ONNX files, in float and in the integer exports."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from harness import assert_near, octavo, predict
+from litert import run_litert
+from test_onnx import onnx_job
+from torch import nn
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+IMAGES = np.random.default_rng(0).normal(0, 1, (8, 9, 10, 1)).astype(np.float32)
+
+
+class Network(nn.Module):
+    def __init__(self, norm, arrange):
+        super().__init__()
+        torch.manual_seed(0)
+        self.conv, self.norm, self.arrange = nn.Conv2d(1, 16, 3, stride=3), norm, arrange
+        self.dense = nn.Linear(144, 3)
+        for parameter in norm.parameters():
+            nn.init.uniform_(parameter, 0.5, 1.5)
+
+    def forward(self, x):
+        return self.dense(self.norm(self.arrange(self.conv(x))).flatten(1))
+
+
+NETWORKS = {
+    "vector": (nn.LayerNorm(144), lambda x: x.flatten(1)),
+    "tokens": (nn.LayerNorm(16, eps=0.1), lambda x: x.flatten(2).transpose(1, 2)),
+    "channels_last": (nn.LayerNorm(16, bias=False), lambda x: x.permute(0, 2, 3, 1)),
+    "whole_image": (nn.LayerNorm([16, 3, 3]), lambda x: x),
+    "no_parameters": (nn.LayerNorm([3, 3], elementwise_affine=False), lambda x: x),
+}
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_it_is_imported_and_keeps_its_outputs_in_litert(name, dynamo, tmp_path):
+    network, theirs_first = Network(*NETWORKS[name]).eval(), IMAGES.transpose(0, 3, 1, 2)
+    example = (torch.zeros(1, 1, 9, 10),)
+    torch.onnx.export(network, example, tmp_path / "m.onnx", dynamo=dynamo, opset_version=18)
+    theirs = network(torch.tensor(theirs_first)).detach().numpy()
+    octavo("train", onnx_job(tmp_path))
+    assert_near(
+        predict(tmp_path / "run/checkpoints/stage-0.safetensors", IMAGES, tmp_path), theirs, 1e-4
+    )
+    exported = run_litert(tmp_path / "run/model.tflite", IMAGES)
+    assert predict(tmp_path / "run", IMAGES, tmp_path).tobytes() == exported.tobytes()
+
+
+@pytest.mark.parametrize("target", ["tflite", "edgetpu", "onnxruntime", "tensorrt"])
+def test_the_integer_model_stays_near_the_float_one(target, tmp_path):
+    network = Network(*NETWORKS["tokens"]).eval()
+    torch.onnx.export(network, (torch.zeros(1, 1, 9, 10),), tmp_path / "m.onnx", dynamo=False)
+    theirs = network(torch.tensor(IMAGES.transpose(0, 3, 1, 2))).detach().numpy()
+    octavo("train", onnx_job(tmp_path), sets=[f"target={target}"])
+    ours = predict(tmp_path / "run", IMAGES, tmp_path)
+    assert np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(theirs)
+    if target == "onnxruntime":
+        session = onnxruntime.InferenceSession(tmp_path / "run/model.onnx")
+        name = session.get_inputs()[0].name
+        exported = [session.run(None, {name: x.transpose(2, 0, 1)[None]})[0][0] for x in IMAGES]
+        assert np.linalg.norm(exported - theirs) < 0.05 * np.linalg.norm(theirs)

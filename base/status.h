@@ -11,7 +11,7 @@
 
 namespace octavo {
 
-// A bad job, flag or input file. The message gives the place, the cause and the cure.
+// A bad job, flag or input file. The message gives the place, the cause and the fix.
 template <class... Args>
 absl::Status BadInput(const absl::FormatSpec<Args...>& format, const Args&... args) {
   return absl::InvalidArgumentError(absl::StrFormat(format, args...));
@@ -19,14 +19,14 @@ absl::Status BadInput(const absl::FormatSpec<Args...>& format, const Args&... ar
 
 // A failure that a retry would repeat, though the input was well formed.
 template <class... Args>
-absl::Status WouldRepeat(const absl::FormatSpec<Args...>& format, const Args&... args) {
+absl::Status NotRetryable(const absl::FormatSpec<Args...>& format, const Args&... args) {
   return absl::AbortedError(absl::StrFormat(format, args...));
 }
 
 // `status` with "place: " before its message.
 absl::Status At(std::string_view place, const absl::Status& status);
 
-// The process's exit status: 0 for none, 2 for BadInput or a damaged file, 3 for WouldRepeat,
+// The process's exit status: 0 for none, 2 for BadInput or a damaged file, 3 for NotRetryable,
 // else 1.
 int ExitCode(const absl::Status& status);
 

@@ -25,11 +25,11 @@ def blood_cells(folder: Path) -> None:
     summary = octavo("train", JOB, "-o", folder / "run", **data)
     octavo("eval", folder / "run", "-o", folder / "results.json")
     truth = COCO(cells / "validation.json")
-    judge = COCOeval(truth, truth.loadRes(str(folder / "results.json")), "bbox")
-    judge.evaluate()
-    judge.accumulate()
-    judge.summarize()
-    for metric, theirs in zip(("map", "map50"), judge.stats, strict=False):
+    reference = COCOeval(truth, truth.loadRes(str(folder / "results.json")), "bbox")
+    reference.evaluate()
+    reference.accumulate()
+    reference.summarize()
+    for metric, theirs in zip(("map", "map50"), reference.stats, strict=False):
         in_float, in_int8 = metric_by_stage(summary, metric)
         print(f"{metric}: float {in_float:.4f}, int8 {in_int8:.4f}, by pycocotools {theirs:.4f}")
 

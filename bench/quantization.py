@@ -32,7 +32,8 @@ def pruning(folder: Path) -> None:
     summary = octavo("train", ROOT / "configs/vgg16-pqat-edgetpu.yaml", "-o", folder)
     rules.check_edge_tpu(folder / "model.tflite")
     zeros = [
-        (codes == 0).mean() for codes in rules.tflite_weights(folder / "model.tflite").values()
+        (quantized == 0).mean()
+        for quantized in rules.tflite_weights(folder / "model.tflite").values()
     ]
     inputs = np.pad(images()[:2000], [(0, 0), (2, 2), (2, 2), (0, 0)]) * 3 - 0.8
     other = (predicted(folder, inputs) != litert.run_litert(folder / "model.tflite", inputs)).sum()

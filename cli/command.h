@@ -32,10 +32,10 @@ struct Report {
 };
 
 // Every rank runs these.
-absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world);
-absl::StatusOr<Report> EvalCommand(const Flags& flags, World& world);
-absl::StatusOr<Report> PredictCommand(const Flags& flags, World& world);
-absl::StatusOr<Report> DoctorCommand(const Flags& flags, World& world);
+absl::StatusOr<Report> TrainCommand(const Flags& flags, Communicator& communicator);
+absl::StatusOr<Report> EvalCommand(const Flags& flags, Communicator& communicator);
+absl::StatusOr<Report> PredictCommand(const Flags& flags, Communicator& communicator);
+absl::StatusOr<Report> DoctorCommand(const Flags& flags, Communicator& communicator);
 // Only the leader runs these.
 absl::StatusOr<Report> PlanCommand(const Flags& flags);
 absl::StatusOr<Report> ExportCommand(const Flags& flags);

@@ -8,11 +8,11 @@
 
 namespace octavo {
 
-absl::StatusOr<Report> DoctorCommand(const Flags& flags, World& world) {
+absl::StatusOr<Report> DoctorCommand(const Flags& flags, Communicator& communicator) {
   constexpr const char* kVerdicts[] = {"ok", "absent", "warning", "failed"};
   pb::Placement::Device device = pb::Placement::AUTO;
   std::ignore = pb::Placement::Device_Parse(absl::AsciiStrToUpper(flags.device), &device);
-  ASSIGN_OR_RETURN(const std::vector<Finding> findings, Examine(world, device));
+  ASSIGN_OR_RETURN(const std::vector<Finding> findings, Examine(communicator, device));
   Report report;
   std::vector<std::vector<std::string>> rows;
   for (const Finding& finding : findings) {

@@ -6,10 +6,10 @@
 
 namespace octavo {
 
-absl::StatusOr<Report> EvalCommand(const Flags& flags, World& world) {
-  ASSIGN_OR_RETURN(
-      const pb::Score score,
-      RunInference({flags.path, flags.changes, "", flags.output, flags.threads, flags.top}, world));
+absl::StatusOr<Report> EvalCommand(const Flags& flags, Communicator& communicator) {
+  ASSIGN_OR_RETURN(const pb::Score score, RunInference({flags.path, flags.changes, "", flags.output,
+                                                        flags.threads, flags.top},
+                                                       communicator));
   Report report = {ToJson(score), Counted(score.samples(), "sample") + ": " + ScoreText(score) +
                                       "\n" + ClassScoresText(score)};
   report.json.update(ClassScoresJson(score));

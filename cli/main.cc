@@ -19,13 +19,13 @@ auto Catching(Work work) -> decltype(work()) {
   try {
     return work();
   } catch (const std::bad_alloc&) {
-    return WouldRepeat(
+    return NotRetryable(
         "Out of memory. Lower train.batch, train.micro_batch or --threads, or make the model "
         "smaller.");
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::resource_unavailable_try_again)
       return absl::InternalError(error.what());
-    return WouldRepeat(
+    return NotRetryable(
         "Cannot start another thread. Lower --threads, or raise the limits on processes and "
         "memory.");
   } catch (const std::exception& error) {
@@ -70,20 +70,22 @@ int Main(int argc, char** argv) {
   if (argc > 1 && argv[1] == std::string_view("complete"))
     return Print(CompleteCommandLine({argv + 2, argv + argc}), /*json=*/false);
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
-  const absl::StatusOr<std::unique_ptr<World>> joined =
-      Catching([&] { return World::Join([&] { return TimeoutOfCommandLine(argc, argv); }); });
+  const absl::StatusOr<std::unique_ptr<Communicator>> joined = Catching(
+      [&] { return Communicator::Join([&] { return TimeoutOfCommandLine(argc, argv); }); });
   if (!joined.ok()) return Print(joined.status(), json);
   std::signal(SIGBUS, ReportLostMapping);
-  World& world = **joined;
+  Communicator& communicator = **joined;
 
-  absl::StatusOr<Report> report = Catching([&] { return ParseCommandLine(argc, argv)(world); });
-  if (!report.ok()) report = world.WithSilentRanks(report.status());
-  const bool failed_alone = !report.ok() && !world.failed_together();
-  if (failed_alone && !world.leads()) report = At(world.NameOf(world.rank()), report.status());
-  const int exit_code = world.leads() || failed_alone ? Print(report, json)
-                        : report.ok()                 ? report->exit_code
-                                                      : ExitCode(report.status());
-  world.Leave(exit_code, failed_alone);
+  absl::StatusOr<Report> report =
+      Catching([&] { return ParseCommandLine(argc, argv)(communicator); });
+  if (!report.ok()) report = communicator.WithSilentRanks(report.status());
+  const bool failed_alone = !report.ok() && !communicator.failed_together();
+  if (failed_alone && !communicator.leads())
+    report = At(communicator.NameOf(communicator.rank()), report.status());
+  const int exit_code = communicator.leads() || failed_alone ? Print(report, json)
+                        : report.ok()                        ? report->exit_code
+                                                             : ExitCode(report.status());
+  communicator.Leave(exit_code, failed_alone);
   return exit_code;
 }
 

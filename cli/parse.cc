@@ -11,12 +11,12 @@
 namespace octavo {
 namespace {
 
-using Command = std::function<absl::StatusOr<Report>(const Flags&, World&)>;
+using Command = std::function<absl::StatusOr<Report>(const Flags&, Communicator&)>;
 
 Command OnLeader(absl::StatusOr<Report> (*command)(const Flags&)) {
-  return [command](const Flags& flags, World& world) -> absl::StatusOr<Report> {
-    absl::StatusOr<Report> report = world.leads() ? command(flags) : Report();
-    RETURN_IF_ERROR(world.Agree(report.status()));
+  return [command](const Flags& flags, Communicator& communicator) -> absl::StatusOr<Report> {
+    absl::StatusOr<Report> report = communicator.leads() ? command(flags) : Report();
+    RETURN_IF_ERROR(communicator.Agree(report.status()));
     return report;
   };
 }
@@ -97,16 +97,16 @@ class Parser {
     } catch (const CLI::Success& request) {
       std::ostringstream text;
       app_.exit(request, text);
-      return [help = text.str()](World&) { return Report{{{"help", help}}, help}; };
+      return [help = text.str()](Communicator&) { return Report{{{"help", help}}, help}; };
     } catch (const CLI::ParseError& error) {
-      return [status = Explain(error, argc > 1 ? argv[1] : "")](World& world) {
-        return world.Agree(status);
+      return [status = Explain(error, argc > 1 ? argv[1] : "")](Communicator& communicator) {
+        return communicator.Agree(status);
       };
     }
     if (!flags_.device.empty())
       flags_.changes.assignments.push_back("placement.device=" + flags_.device);
     return [command = commands_.at(app_.get_subcommands()[0]->get_name()),
-            flags = flags_](World& world) { return command(flags, world); };
+            flags = flags_](Communicator& communicator) { return command(flags, communicator); };
   }
 
  private:

@@ -7,7 +7,7 @@
 namespace octavo {
 
 // What a command line asks for, ready to run on every rank.
-using Invocation = std::function<absl::StatusOr<Report>(World&)>;
+using Invocation = std::function<absl::StatusOr<Report>(Communicator&)>;
 
 // A bad command line gives an invocation that fails, and --help one that reports the help.
 Invocation ParseCommandLine(int argc, const char* const* argv);

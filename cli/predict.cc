@@ -4,11 +4,11 @@
 
 namespace octavo {
 
-absl::StatusOr<Report> PredictCommand(const Flags& flags, World& world) {
+absl::StatusOr<Report> PredictCommand(const Flags& flags, Communicator& communicator) {
   ASSIGN_OR_RETURN(const pb::Score score,
                    RunInference({flags.path, flags.changes, flags.input, flags.output,
                                  flags.threads, flags.top, flags.raw},
-                                world));
+                                communicator));
   const int64_t rows = score.samples() + score.skipped();
   const std::string skipped =
       score.skipped() > 0 ? ", " + WithCommas(score.skipped()) + " of them skipped," : "";

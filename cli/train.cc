@@ -47,7 +47,7 @@ std::string ClosingTable(const TrainResult& result) {
 
 }  // namespace
 
-absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world) {
+absl::StatusOr<Report> TrainCommand(const Flags& flags, Communicator& communicator) {
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) std::signal(signal, RequestStop);
   const TrainRequest request = {.job = flags.path,
                                 .changes = flags.changes,
@@ -56,8 +56,8 @@ absl::StatusOr<Report> TrainCommand(const Flags& flags, World& world) {
                                 .threads = flags.threads,
                                 .stop = {flags.stop_at_step, [] { return stop_requested.load(); }},
                                 .profile = flags.profile};
-  ASSIGN_OR_RETURN(const TrainResult result, Train(request, world));
-  if (!world.leads()) return Report{.exit_code = result.finished ? 0 : kStopped};
+  ASSIGN_OR_RETURN(const TrainResult result, Train(request, communicator));
+  if (!communicator.leads()) return Report{.exit_code = result.finished ? 0 : kStopped};
   const std::string text =
       result.finished
           ? ClosingTable(result)

@@ -109,8 +109,8 @@ class Loader::Pipe {
     try {
       return source_->Read(index, position, sample, label);
     } catch (const std::bad_alloc&) {
-      return WouldRepeat("Out of memory while reading %s. Make it smaller, or lower --threads.",
-                         source_->Where(index));
+      return NotRetryable("Out of memory while reading %s. Make it smaller, or lower --threads.",
+                          source_->Where(index));
     }
   }
 

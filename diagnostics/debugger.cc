@@ -26,7 +26,7 @@ std::vector<std::string> AroundOutput(const QuantizedModel& model, const Place& 
     if (std::ranges::none_of(layer.first().inputs,
                              [&](ValueId id) { return passed_on.contains(id); }))
       continue;
-    if (layer.rule() == QuantRule::kSameGrid || layer.rule() == QuantRule::kClamp)
+    if (layer.rule() == QuantRule::kSameQParams || layer.rule() == QuantRule::kClamp)
       passed_on.insert(layer.output());
     if (std::ranges::count(layers, layer.name()) == 0) layers.push_back(layer.name());
   }
@@ -61,7 +61,7 @@ std::tuple<int, double, double> Guilt(const Diagnosis& diagnosis, const LayerFin
   return {harms ? 1 : 0, damage, trial.output.noise};
 }
 
-// Tries one cure after the other on a suspect, from the cheapest on.
+// Tries one fix after the other on a suspect, from the cheapest on.
 class Examination {
  public:
   Examination(const TrialRunner& runner, const Place& place, LayerFinding& finding)
@@ -115,8 +115,8 @@ class Examination {
  private:
   static constexpr double kPercent = 99.9;
 
-  bool Helps(const TrialResult& cured) const {
-    return cured.output.noise < finding_.alone.output.noise / 2;
+  bool Helps(const TrialResult& fixed) const {
+    return fixed.output.noise < finding_.alone.output.noise / 2;
   }
 
   bool MayStandardize() const {
@@ -180,7 +180,7 @@ absl::StatusOr<Diagnosis> Diagnose(const TrialRunner& runner) {
   Diagnosis diagnosis;
   ASSIGN_OR_RETURN(diagnosis.in_float, runner.Run({}));
   if (!std::isfinite(diagnosis.in_float.output.signal))
-    return WouldRepeat(
+    return NotRetryable(
         "The float model's outputs are not finite, so quantization is not the cause. Check the "
         "data and the weights.");
   ASSIGN_OR_RETURN(diagnosis.in_integers, runner.Run({.whole = true}));

@@ -18,9 +18,9 @@ using Findings = std::vector<Finding>;
 constexpr double kPatienceSeconds = 120;
 
 Finding Tested(const std::string& subject, const std::string& what, const absl::Status& status,
-               const std::string& cure) {
+               const std::string& fix) {
   if (status.ok()) return {subject, Finding::kOk, what + " passed."};
-  return {subject, Finding::kFailed, absl::StrCat(what, " failed: ", status.message(), ". ", cure)};
+  return {subject, Finding::kFailed, absl::StrCat(what, " failed: ", status.message(), ". ", fix)};
 }
 
 Finding ExamineCpu() {
@@ -31,7 +31,7 @@ Finding ExamineCpu() {
 }
 
 Finding ExamineMpirun() {
-  const std::string library = World::Library();
+  const std::string library = Communicator::Library();
   const std::string theirs = OutputOf({"mpirun", "--version"}, "", 10).value_or("");
   if (theirs.empty()) {
     return {"MPI", Finding::kWarning,
@@ -82,19 +82,19 @@ Findings ExamineGpus(const GpuSurvey& survey, pb::Placement::Device device) {
 
 Findings TestGpu(GpuLibrary& library, const Assembly& assembly) {
   Worker& worker = *assembly.worker;
-  const DType floats =
-      assembly.cluster.ranks(worker.world.rank()).bf16() ? DType::kBFloat16 : DType::kFloat32;
-  const std::string cure = "Install it whole, for this CUDA, with NVRTC beside it.";
+  const DType floats = assembly.cluster.ranks(worker.communicator.rank()).bf16() ? DType::kBFloat16
+                                                                                 : DType::kFloat32;
+  const std::string fix = "Install it whole, for this CUDA, with NVRTC beside it.";
   Findings findings = {Tested("cuDNN", "A test of its convolutions",
-                              TestConvolutions(*worker.gpu, false, floats, "cuDNN"), cure),
+                              TestConvolutions(*worker.gpu, false, floats, "cuDNN"), fix),
                        Tested("cuBLASLt", "A test of matrix products",
-                              TestConvolutions(*worker.gpu, true, floats, "cuBLASLt"), cure)};
+                              TestConvolutions(*worker.gpu, true, floats, "cuBLASLt"), fix)};
   if (assembly.rules.tuned_kernels) {
     findings.push_back(Tested("kernels", "A test of octavo's own on tensor cores",
                               TestTunedKernels(*worker.gpu),
                               "Runs will do without them, and be slower. Please report it."));
   }
-  if (worker.world.size() == 1)
+  if (worker.communicator.size() == 1)
     findings.push_back(
         Tested("NCCL", "A sum on one rank", TestNcclAlone(library, *worker.gpu), ""));
   return findings;
@@ -103,20 +103,20 @@ Findings TestGpu(GpuLibrary& library, const Assembly& assembly) {
 absl::StatusOr<Finding> TimeAllreduce(const Assembly& assembly) {
   constexpr int64_t kBytes = 32 << 20;
   Worker& worker = *assembly.worker;
-  ASSIGN_OR_RETURN(const double seconds,
-                   TimeSum(worker.device(), *worker.collective, worker.world.size(), kBytes));
+  ASSIGN_OR_RETURN(const double seconds, TimeSum(worker.device(), *worker.collective,
+                                                 worker.communicator.size(), kBytes));
   const bool by_nccl = OnGpus(assembly.cluster) && !assembly.cluster.shares_gpus();
   return Finding{"allreduce", Finding::kOk,
                  absl::StrFormat("%s over %d ranks by %s: %.1f ms, %.2f GB/s.", ByteSize(kBytes),
-                                 worker.world.size(), by_nccl ? "NCCL" : "MPI", 1e3 * seconds,
-                                 kBytes / seconds / 1e9)};
+                                 worker.communicator.size(), by_nccl ? "NCCL" : "MPI",
+                                 1e3 * seconds, kBytes / seconds / 1e9)};
 }
 
 // The leader gets each rank's findings, but for those that an earlier rank has too.
-absl::StatusOr<Findings> Merged(World& world, const Findings& own) {
+absl::StatusOr<Findings> Merged(Communicator& communicator, const Findings& own) {
   Json packed = Json::array();
   for (const Finding& f : own) packed.push_back({f.subject, f.verdict, f.text});
-  ASSIGN_OR_RETURN(const std::vector<std::string> ranks, world.Gather(JsonText(packed)));
+  ASSIGN_OR_RETURN(const std::vector<std::string> ranks, communicator.Gather(JsonText(packed)));
   Findings all;
   std::set<Json> earlier;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
@@ -134,12 +134,13 @@ absl::StatusOr<Findings> Merged(World& world, const Findings& own) {
 
 }  // namespace
 
-absl::StatusOr<Findings> Examine(World& world, pb::Placement::Device device) {
-  world.SetTimeout(kPatienceSeconds);
-  Findings own = {ExamineCpu(), world.size() > 1 ? Finding{"MPI", Finding::kOk,
-                                                           World::Library() + ", " +
-                                                               Counted(world.size(), "rank") + "."}
-                                                 : ExamineMpirun()};
+absl::StatusOr<Findings> Examine(Communicator& communicator, pb::Placement::Device device) {
+  communicator.SetTimeout(kPatienceSeconds);
+  Findings own = {ExamineCpu(), communicator.size() > 1
+                                    ? Finding{"MPI", Finding::kOk,
+                                              Communicator::Library() + ", " +
+                                                  Counted(communicator.size(), "rank") + "."}
+                                    : ExamineMpirun()};
   const auto add = [&](const Findings& more) { own.insert(own.end(), more.begin(), more.end()); };
   const GpuSurvey survey =
       device == pb::Placement::CPU ? GpuSurvey() : SurveyGpus(/*thorough=*/true);
@@ -147,19 +148,19 @@ absl::StatusOr<Findings> Examine(World& world, pb::Placement::Device device) {
 
   pb::Placement placement;
   placement.set_device(device);
-  ASSIGN_OR_RETURN(const Assembly assembly, Assemble(world, 0, placement));
+  ASSIGN_OR_RETURN(const Assembly assembly, Assemble(communicator, 0, placement));
   if (OnGpus(assembly.cluster)) add(TestGpu(*survey.library, assembly));
-  if (world.size() > 1) {
+  if (communicator.size() > 1) {
     for (const std::string& warning : assembly.cluster.warnings())
       own.push_back({"ranks", Finding::kWarning, warning});
     ASSIGN_OR_RETURN(const Finding timing, TimeAllreduce(assembly));
-    if (world.leads()) own.push_back(timing);
+    if (communicator.leads()) own.push_back(timing);
     RETURN_IF_ERROR(assembly.worker->collective->Close());
   } else if (!survey.gpus.empty()) {
     for (const std::string& warning : HostWarnings(ThisHost(), survey.gpus.size() > 1))
       own.push_back({"host", Finding::kWarning, warning});
   }
-  return Merged(world, own);
+  return Merged(communicator, own);
 }
 
 }  // namespace octavo

@@ -14,11 +14,12 @@ struct Finding {
 
   std::string subject;
   Verdict verdict;
-  std::string text;  // With the cure, if something is wrong.
+  std::string text;  // With the fix, if something is wrong.
 };
 
 // All ranks call this, and the leader gets everyone's findings. That there is no driver is a
 // failure only if `device` asks for a GPU.
-absl::StatusOr<std::vector<Finding>> Examine(World& world, pb::Placement::Device device);
+absl::StatusOr<std::vector<Finding>> Examine(Communicator& communicator,
+                                             pb::Placement::Device device);
 
 }  // namespace octavo

@@ -76,7 +76,7 @@ std::string HistogramFigure(const std::string& name, const Spread& spread) {
   std::string inside, outside;
   for (int bar = 0; bar < std::ssize(bars); ++bar) {
     const bool clipped =
-        bar * kPerBar < Spread::kMargin || bar * kPerBar > Spread::kMargin + kMaxCode;
+        bar * kPerBar < Spread::kMargin || bar * kPerBar > Spread::kMargin + kQuantMax;
     if (bars[bar] > 0)
       absl::StrAppendFormat(clipped ? &outside : &inside, "M%.1f %gv-%.0f",
                             (bar + 0.5) * kPerBar * kBinWidth, kHeight,

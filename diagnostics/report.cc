@@ -10,7 +10,7 @@ namespace octavo {
 namespace {
 
 double ErrorInSteps(const TrialResult& trial, const Spread& spread) {
-  return std::sqrt(trial.alone.noise / trial.alone.count) / spread.grid.scale;
+  return std::sqrt(trial.alone.noise / trial.alone.count) / spread.qparams.scale;
 }
 
 std::string Decibels(const Stray& stray) {
@@ -69,7 +69,7 @@ std::vector<std::string> Verdict(const Diagnosis& diagnosis) {
 std::vector<std::vector<std::string>> RankingRows(const Diagnosis& diagnosis) {
   const pb::Score::Metric& metric = diagnosis.in_float.score.metrics(0);
   std::vector<std::vector<std::string>> rows = {{"layer", "output dB", metric.name(), "range",
-                                                 "clipped", "codes used", "error in steps",
+                                                 "clipped", "values used", "error in steps",
                                                  "dB alone", "dB accumulated"}};
   for (const LayerFinding& layer : diagnosis.layers) {
     const TrialResult& trial = layer.alone;

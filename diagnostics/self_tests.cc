@@ -10,7 +10,7 @@
 namespace octavo {
 
 absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType floats,
-                              const std::string& maker) {
+                              const std::string& provider) {
   // So many inputs that an integer sum passes what float32 holds.
   const Shape x = as_matrix_product ? Shape{8, 4608} : Shape{2, 4, 4, 512};
   const Shape w = as_matrix_product ? Shape{32, 4608} : Shape{32, 3, 3, 512};
@@ -18,7 +18,7 @@ absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType fl
   const Attributes window =
       as_matrix_product ? Attributes() : WindowAttrs{.kernel = {3, 3}, .same = true};
   const KernelSpec specs[] = {
-      {"conv_sums",
+      {"conv_accumulators",
        {{DType::kUint8, x}, {DType::kInt8, w}, Floats(2)},
        {{DType::kInt32, y}},
        window},
@@ -27,8 +27,8 @@ absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType fl
       {"conv_weight_gradient", {{floats, y}, {floats, x}}, {{DType::kFloat32, w}}, window}};
   for (const KernelSpec& spec : specs) {
     ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel, backend.NewKernel(spec));
-    if (kernel->maker() != maker && !kernel->maker().starts_with(maker + " "))
-      return absl::NotFoundError(kernel->maker() + " had to stand in for " + DescribeConv(spec));
+    if (kernel->provider() != provider && !kernel->provider().starts_with(provider + " "))
+      return absl::NotFoundError(kernel->provider() + " had to stand in for " + DescribeConv(spec));
     RETURN_IF_ERROR(At(spec.name, CheckConv(backend, spec, *kernel)));
   }
   return absl::OkStatus();
@@ -40,7 +40,7 @@ absl::Status TestTunedKernels(Backend& gpu) {
   const TensorType mask = {DType::kUint8, {x.elements() / 8}};
   const Attributes window = WindowAttrs{.kernel = {3, 3}, .same = true};
   const KernelSpec specs[] = {
-      {"tuned_conv_sums", {x, w, Floats(2)}, {x.As(DType::kInt32)}, window},
+      {"tuned_conv_accumulators", {x, w, Floats(2)}, {x.As(DType::kInt32)}, window},
       {"tuned_conv_input_gradient", {dy, w.As(DType::kBFloat16), dy, mask, mask}, {dy, dy}, window},
       {"tuned_conv_weight_gradient",
        {dy, x, Floats(2)},

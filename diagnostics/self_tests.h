@@ -5,9 +5,9 @@
 namespace octavo {
 
 // Runs each pass of a convolution, or of a matrix product, against its definition. Each must be
-// the work of `maker`: see Kernel.
+// the work of `provider`: see Kernel.
 absl::Status TestConvolutions(Backend& backend, bool as_matrix_product, DType floats,
-                              const std::string& maker);
+                              const std::string& provider);
 
 // Has the GPU check the three passes of a tuned convolution against their definitions.
 absl::Status TestTunedKernels(Backend& gpu);

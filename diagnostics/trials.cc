@@ -46,7 +46,8 @@ class TrialStep {
               : trial.place != nullptr ? WithPlaceQuantized(*trial.place)
                                        : exact_outputs;
     scored = recipe.task.Scored(graph, outputs);
-    for (const Values& ids : {exact_outputs, outputs, scored, Values{exact, alone, codes, grid}}) {
+    for (const Values& ids :
+         {exact_outputs, outputs, scored, Values{exact, alone, quantized, qparams}}) {
       for (const ValueId id : ids) {
         if (id != kNone) graph.AddOutput(id);
       }
@@ -57,7 +58,7 @@ class TrialStep {
 
   StepGraph graph;
   Values exact_outputs, outputs, scored;
-  ValueId exact = kNone, alone = kNone, codes = kNone, grid = kNone;  // Of the place.
+  ValueId exact = kNone, alone = kNone, quantized = kNone, qparams = kNone;  // Of the place.
 
  private:
   Values WithPlaceQuantized(const Place& place) {
@@ -88,8 +89,8 @@ class TrialStep {
     }
     exact = exact_[place.output];
     if (place.is_rounded) {
-      codes = lowered_.quantized.at(place.output);
-      grid = graph.value(codes).grid;
+      quantized = lowered_.quantized.at(place.output);
+      qparams = graph.value(quantized).qparams;
     }
     Values results;
     for (const ValueId id : model.outputs()) results.push_back(map[id]);
@@ -100,17 +101,17 @@ class TrialStep {
     const Target& target = model_.target();
     const ValueId on =
         trial_.range
-            ? graph.Emit(target.grid_kernel(),
+            ? graph.Emit(target.qparams_kernel(),
                          {graph.Constant(FloatVector({trial_.range->low, trial_.range->high}))},
                          Floats(2))
-            : graph.value(lowered_.quantized.at(place.output)).grid;
+            : graph.value(lowered_.quantized.at(place.output)).qparams;
     return graph.Emit(
         "dequantize",
         {graph.Emit(target.quantize_kernel(), {x, on}, graph.type(x).As(DType::kUint8)), on},
         graph.type(x));
   }
 
-  // Folding scales each filter as a whole, and so changes none of its codes.
+  // Folding scales each filter as a whole, and so changes none of its quantized values.
   Node WithRoundedWeights(Node node, const Place& place) {
     if (DefOf(node).as_conv != nullptr) node = DefOf(node).as_conv(graph, node);
     const TensorType type = graph.type(node.inputs[1]);
@@ -142,16 +143,16 @@ void Compare(const Executor& executor, const TrialStep& step, int64_t row, Trial
   for (size_t i = 0; i < step.outputs.size(); ++i)
     compare(step.exact_outputs[i], step.outputs[i], result.output);
   if (step.exact != kNone) compare(step.exact, step.alone, result.alone);
-  if (step.codes == kNone) return;
+  if (step.quantized == kNone) return;
   if (!result.spread)
     result.spread = Spread{
-        executor.Output(step.grid).values<Grid>()[0],
+        executor.Output(step.qparams).values<QuantParams>()[0],
         std::vector(executor.graph().type(step.exact).columns(), Interval{kInfinity, -kInfinity})};
   const std::span<const float> exact = Row(executor, step.exact, row);
-  const std::span<const uint8_t> codes = Row<uint8_t>(executor, step.codes, row);
+  const std::span<const uint8_t> quantized = Row<uint8_t>(executor, step.quantized, row);
   for (size_t i = 0; i < exact.size(); ++i) {
-    result.spread->Add(i % result.spread->channels.size(), exact[i], codes[i]);
-    result.accumulated.Add(exact[i], Dequantize(codes[i], result.spread->grid));
+    result.spread->Add(i % result.spread->channels.size(), exact[i], quantized[i]);
+    result.accumulated.Add(exact[i], Dequantize(quantized[i], result.spread->qparams));
   }
 }
 
@@ -177,15 +178,15 @@ std::vector<Place> Places(const QuantizedModel& model) {
   return places;
 }
 
-void Spread::Add(size_t channel, float exact, uint8_t code) {
+void Spread::Add(size_t channel, float exact, uint8_t quantized) {
   channels[channel] = {std::min(channels[channel].low, exact),
                        std::max(channels[channel].high, exact)};
   ++count;
-  used[code] = true;
+  used[quantized] = true;
   seen = {std::min(seen.low, exact), std::max(seen.high, exact)};
   if (exact != 0)
     ++histogram[static_cast<size_t>(
-        Clamp<float>(RoundHalfAway(exact / grid.scale) + grid.zero + kMargin, 0, kBins - 1))];
+        Clamp<float>(RoundHalfAway(exact / qparams.scale) + qparams.zero + kMargin, 0, kBins - 1))];
 }
 
 double Spread::ShareClipped() const {
@@ -236,7 +237,7 @@ absl::StatusOr<TrialResult> TrialRunner::Run(const Trial& trial) const {
   const TensorMap no_settings;
   executor->Prepare(no_settings);
   TrialResult result;
-  Tally tally = recipe_.task.NewTally();
+  MetricAccumulator accumulator = recipe_.task.NewAccumulator();
   for (int64_t round = 0; round < rounds; ++round) {
     ASSIGN_OR_RETURN(const Batch* batch, loader.Next());
     RETURN_IF_ERROR(batch->status);
@@ -246,13 +247,13 @@ absl::StatusOr<TrialResult> TrialRunner::Run(const Trial& trial) const {
       SampleOutputs scored;
       for (const ValueId id : step.scored) scored.push_back(Row(*executor, id, row));
       recipe_.task.Count(scored, batch->labels().data() + row * source_->facts().label.bytes(),
-                         tally);
+                         accumulator);
       Compare(*executor, step, row, result);
     }
   }
-  if (tally[kSampleCount] == 0)
-    return BadInput("Every sample was skipped. Mend them, or name other data.");
-  result.score = recipe_.task.Score(tally);
+  if (accumulator[kSampleCount] == 0)
+    return BadInput("Every sample was skipped. Fix them, or name other data.");
+  result.score = recipe_.task.Score(accumulator);
   return result;
 }
 

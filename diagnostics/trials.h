@@ -37,17 +37,17 @@ struct Stray {
   double signal = 0, noise = 0, count = 0;
 };
 
-// The values of a place against its grid.
+// The values of a place against its quantized range.
 struct Spread {
-  // The histogram has a bin for each code, and this many more on either side. The outer two count
-  // all that lies beyond them.
-  static constexpr int kMargin = 128, kBins = kMaxCode + 1 + 2 * kMargin;
+  // The histogram has a bin for each quantized value, and this many more on either side. The outer
+  // two count all that lies beyond them.
+  static constexpr int kMargin = 128, kBins = kQuantMax + 1 + 2 * kMargin;
 
-  void Add(size_t channel, float exact, uint8_t code);
-  Interval Range() const { return {Dequantize(0, grid), Dequantize(kMaxCode, grid)}; }
+  void Add(size_t channel, float exact, uint8_t quantized);
+  Interval Range() const { return {Dequantize(0, qparams), Dequantize(kQuantMax, qparams)}; }
   Interval HistogramSpan() const {
-    return {Range().low - (kMargin + 0.5F) * grid.scale,
-            Range().high + (kMargin + 0.5F) * grid.scale};
+    return {Range().low - (kMargin + 0.5F) * qparams.scale,
+            Range().high + (kMargin + 0.5F) * qparams.scale};
   }
   double ShareClipped() const;
   double ShareOfCodesUsed() const;
@@ -55,12 +55,12 @@ struct Spread {
   // is.
   std::pair<int, double> LargestChannel() const;
 
-  Grid grid;
+  QuantParams qparams;
   std::vector<Interval> channels;
   Interval seen = {0, 0};
   double count = 0;
-  std::array<double, kBins> histogram = {};  // Of the float values that are not zero.
-  std::array<bool, kMaxCode + 1> used = {};  // By the whole integer model.
+  std::array<double, kBins> histogram = {};   // Of the float values that are not zero.
+  std::array<bool, kQuantMax + 1> used = {};  // By the whole integer model.
 };
 
 // The float model, with only a part of one place quantized.

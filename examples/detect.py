@@ -57,8 +57,8 @@ def run(model: Path, about: Any, pixels: Array, exact: bool) -> dict[str, Array]
     outputs = {}
     for sink in interpreter.get_output_details():
         scale, zero = sink["quantization"]
-        codes = interpreter.get_tensor(sink["index"]).astype(np.float32)
-        outputs[sink["name"]] = ((codes - zero) * np.float32(scale or 1)).astype(float)
+        quantized = interpreter.get_tensor(sink["index"]).astype(np.float32)
+        outputs[sink["name"]] = ((quantized - zero) * np.float32(scale or 1)).astype(float)
     return outputs
 
 

@@ -46,7 +46,7 @@ class Queue {
   absl::Status status_;
 };
 
-inline constexpr char kPortableMaker[] = "the portable kernel";
+inline constexpr char kPortableProvider[] = "the portable kernel";
 
 // A kernel made ready for one KernelSpec.
 class Kernel {
@@ -56,17 +56,17 @@ class Kernel {
   // Says that the weights among `operands` have new values, which hold until the next call.
   // A kernel that wants them in a layout of its own makes its copy here.
   virtual void SetWeights(Queue& /*queue*/, Operands /*operands*/) {}
-  // For a convolution: kPortableMaker, or the GPU library's name followed by the engine that it
+  // For a convolution: kPortableProvider, or the GPU library's name followed by the engine that it
   // uses, as in "cuDNN engine 7". Else empty.
-  virtual std::string maker() const { return ""; }
+  virtual std::string provider() const { return ""; }
   // Several queues may launch one kernel at once.
   virtual void Launch(Queue& queue, Operands operands) const = 0;
 };
 
 class Backend {
  public:
-  // The main queue has the device to itself when it has work; lane queues run side by side.
-  enum class QueueKind { kMain, kLane };
+  // The main queue has the device to itself when it has work; the others run side by side.
+  enum class QueueKind { kMain, kStream };
 
   virtual ~Backend() = default;
 

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int64_t kLargestExactFloat = 1 << 24;
 
-// Floats are small whole numbers, so their sums are exact in any order. Codes are large and the
-// first filter is of one sign, so that saturating or rounding integer arithmetic shows.
+// Floats are small whole numbers, so their sums are exact in any order. Quantized values are large
+// and the first filter is of one sign, so that saturating or rounding integer arithmetic shows.
 Tensor MadeUp(const TensorType& type, const Random& random) {
   constexpr int64_t kPeriod = 4099;  // A prime, so that the pattern lines up with no axis.
   Tensor tensor(type);
@@ -20,14 +20,15 @@ Tensor MadeUp(const TensorType& type, const Random& random) {
     const float small = Widen(bits % 5) - 2;
     if (type.dtype == DType::kFloat32) tensor.values<float>()[i] = small;
     if (type.dtype == DType::kBFloat16) tensor.values<BFloat16>()[i] = Narrow<BFloat16>(small);
-    if (type.dtype == DType::kUint8) tensor.values<uint8_t>()[i] = kMaxCode - bits % 100;
+    if (type.dtype == DType::kUint8) tensor.values<uint8_t>()[i] = kQuantMax - bits % 100;
     if (type.dtype == DType::kInt8)
       tensor.values<int8_t>()[i] = static_cast<int8_t>(bits % 255 - 127);
   }
   for (int64_t at = period; at < type.bytes(); at += period) {
     std::memcpy(tensor.data() + at, tensor.data(), Min(period, type.bytes() - at));
   }
-  if (type.dtype == DType::kInt8) std::memset(tensor.data(), kMaxWeightCode, count / type.shape[0]);
+  if (type.dtype == DType::kInt8)
+    std::memset(tensor.data(), kWeightQuantMax, count / type.shape[0]);
   return tensor;
 }
 
@@ -52,7 +53,7 @@ absl::Status Compare(const Call& call, int64_t first) {
 
 template <class T>
 absl::Status ComparePass(ConvPass pass, const Call& call, int64_t first) {
-  if (pass == ConvPass::kSums) return Compare<portable::ConvSums>(call, first);
+  if (pass == ConvPass::kAccumulators) return Compare<portable::ConvAccumulators>(call, first);
   if (pass == ConvPass::kForward) return Compare<portable::ConvForward<T>>(call, first);
   if (pass == ConvPass::kInputGradient) return Compare<portable::ConvInputGradient<T>>(call, first);
   return Compare<portable::ConvWeightGradient<T>>(call, first);
@@ -61,7 +62,7 @@ absl::Status ComparePass(ConvPass pass, const Call& call, int64_t first) {
 // `tensors` holds the inputs, then the output. Output element `first` is always compared.
 absl::Status RunAndCompare(Backend& backend, const KernelSpec& spec, Kernel& kernel,
                            std::vector<Tensor>& tensors, int64_t first) {
-  const std::unique_ptr<Queue> queue = backend.NewQueue(Backend::QueueKind::kLane);
+  const std::unique_ptr<Queue> queue = backend.NewQueue(Backend::QueueKind::kStream);
   std::vector<DeviceMemory> memory;
   std::vector<void*> on_device, on_host;
   for (Tensor& tensor : tensors) {
@@ -103,7 +104,7 @@ std::optional<ConvPass> ConvPassOf(const KernelSpec& spec) {
   if (spec.name == "conv") return ConvPass::kForward;
   if (spec.name == "conv_input_gradient") return ConvPass::kInputGradient;
   if (spec.name == "conv_weight_gradient") return ConvPass::kWeightGradient;
-  if (spec.name == "conv_sums") return ConvPass::kSums;
+  if (spec.name == "conv_accumulators") return ConvPass::kAccumulators;
   return std::nullopt;
 }
 
@@ -121,7 +122,7 @@ absl::Status CheckConv(Backend& backend, const KernelSpec& spec, Kernel& kernel)
   const Random random(0, RandomUse::kSynthetic);
   std::vector<Tensor> tensors = {MadeUp(spec.inputs[0], random.Fork(0)),
                                  MadeUp(spec.inputs[1], random.Fork(1))};
-  const bool integers = ConvPassOf(spec) == ConvPass::kSums;
+  const bool integers = ConvPassOf(spec) == ConvPass::kAccumulators;
   if (integers) tensors.push_back(FloatVector({1, 201}));
   tensors.emplace_back(spec.outputs[0]);
   RETURN_IF_ERROR(RunAndCompare(backend, spec, kernel, tensors, 0));
@@ -129,9 +130,9 @@ absl::Status CheckConv(Backend& backend, const KernelSpec& spec, Kernel& kernel)
 
   // A CPU multiplies the unsigned values, so its accumulators are largest at 255. A GPU's engines
   // multiply the values minus 128, so theirs are largest at 0.
-  const ConvShape shape = ConvShapeOf(ConvPass::kSums, spec);
-  for (const auto& [value, magnitude] : {std::pair(kMaxCode, kMaxCode), {0, kCodeOffset}}) {
-    const int64_t largest = shape.filter_size() * magnitude * kMaxWeightCode;
+  const ConvShape shape = ConvShapeOf(ConvPass::kAccumulators, spec);
+  for (const auto& [value, magnitude] : {std::pair(kQuantMax, kQuantMax), {0, kUnsignedOffset}}) {
+    const int64_t largest = shape.filter_size() * magnitude * kWeightQuantMax;
     if (largest <= kLargestExactFloat || largest > INT32_MAX) continue;
     const int64_t output = FillForOddAccumulator(shape, value, tensors[0]);
     tensors[2] = FloatVector({1, static_cast<float>(value)});

@@ -1,4 +1,4 @@
-// Judges a backend's fast convolution against the portable definition.
+// Checks a backend's fast convolution against the portable definition.
 #pragma once
 
 #include <optional>

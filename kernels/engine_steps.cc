@@ -31,7 +31,7 @@ KernelSpec WithoutEngine(KernelSpec spec) {
 
 EngineProblem ProblemOf(const KernelSpec& spec) {
   const ConvPass pass = *ConvPassOf(spec);
-  const DType operands = pass == ConvPass::kSums ? DType::kInt8 : spec.inputs[0].dtype;
+  const DType operands = pass == ConvPass::kAccumulators ? DType::kInt8 : spec.inputs[0].dtype;
   ConvShape s = ConvShapeOf(pass, spec);
   // Tensor cores read 16 bytes at a time. A first layer's few bytes are cheaper left at four.
   const int64_t lanes = operands == DType::kFloat32 ? 1 : 16 / SizeOf(operands);
@@ -40,7 +40,7 @@ EngineProblem ProblemOf(const KernelSpec& spec) {
   s.inputs = s.groups * static_cast<int>(RoundUp(s.group_inputs(), input_lanes));
   s.outputs = s.groups * static_cast<int>(RoundUp(s.group_outputs(), lanes));
   for (WindowAxis* axis : {&s.window.y, &s.window.x}) {
-    if (pass != ConvPass::kSums) continue;
+    if (pass != ConvPass::kAccumulators) continue;
     axis->in = axis->padded();
     axis->before = axis->after = 0;
   }
@@ -76,7 +76,7 @@ EngineSteps StepsOf(const KernelSpec& spec) {
       .weights = weights,
       .shortfall = KernelSpec{"signed_shortfall", {spec.inputs[1]}, {per_filter}},
       .first =
-          KernelSpec{"signed_codes", {spec.inputs[0], spec.inputs[2]}, {padded}, spec.attributes},
+          KernelSpec{"signed_values", {spec.inputs[0], spec.inputs[2]}, {padded}, spec.attributes},
       .last = KernelSpec{"unsigned_sums", {sums, per_filter}, spec.outputs}};
 }
 

@@ -12,7 +12,7 @@ struct GpuSurvey {
   GpuLibrary* library = nullptr;  // Lives as long as the process.
   bool has_driver = false;
   std::vector<Gpu> gpus;  // The usable ones.
-  // The cause and the cure, if there is no usable GPU or if some are not.
+  // The cause and the fix, if there is no usable GPU or if some are not.
   std::string problem;
 };
 
@@ -20,7 +20,7 @@ struct GpuSurvey {
 // backend library than the one beside the program.
 GpuSurvey SurveyGpus(bool thorough = false);
 
-// The cause and the cure, or nothing if these versions work together.
+// The cause and the fix, or nothing if these versions work together.
 std::string VersionProblem(const GpuVersions& versions);
 
 // "CUDA 13.0, cuDNN 9.19.0, ...".
@@ -32,7 +32,7 @@ struct HostFacts {
 };
 HostFacts ThisHost();
 
-// What on a host is known to trouble GPU runs, each with its cure.
+// What on a host is known to trouble GPU runs, each with its fix.
 std::vector<std::string> HostWarnings(const HostFacts& host, bool several_gpus);
 
 }  // namespace octavo

@@ -62,7 +62,7 @@ class CustomKernel final : public Kernel {
     const std::string failure =
         Guarded([&] { return forward ? Forward(call, theirs) : Gradient(call, theirs); });
     if (!failure.empty())
-      queue.Note(WouldRepeat("The op %s of a plug-in failed: %s.", op_.name, failure));
+      queue.Note(NotRetryable("The op %s of a plug-in failed: %s.", op_.name, failure));
   }
 
  private:
@@ -154,16 +154,16 @@ absl::StatusOr<OctavoLayout> LayoutOf(const OctavoOp& op, const std::vector<Shap
   if (!IsPossible(y, OCTAVO_MAX_RANK) || (y.rank != 2 && y.rank != 4) ||
       y.sizes[0] != inputs[0][0]) {
     return BadInput(
-        "the op %s must give two or four axes, with the samples first. Mend its shape rule.",
+        "the op %s must give two or four axes, with the samples first. Fix its shape rule.",
         op.name);
   }
-  const auto sound = [](const OctavoParameter& p) {
+  const auto valid = [](const OctavoParameter& p) {
     return p.name != nullptr && IsPossible(p.shape, 3);
   };
   if (layout.parameter_count < 0 || layout.parameter_count > OCTAVO_MAX_PARAMETERS ||
-      !std::all_of(layout.parameters, layout.parameters + layout.parameter_count, sound)) {
+      !std::all_of(layout.parameters, layout.parameters + layout.parameter_count, valid)) {
     return BadInput(
-        "the op %s may have %d parameters, each with a name and at most three axes. Mend its shape "
+        "the op %s may have %d parameters, each with a name and at most three axes. Fix its shape "
         "rule.",
         op.name, OCTAVO_MAX_PARAMETERS);
   }

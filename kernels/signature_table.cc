@@ -8,8 +8,8 @@ namespace {
 // The executor or a fusion deals with these, and no backend has them.
 Signatures WithoutKernels() {
   return {{"view to_host to_device", "Same x", "Same y[=]"},
-          {"center", "U8 x, F32 grid[2]", "I32 sums[=]"},
-          {"add_sums", "U8 a, U8 b[=], I32 addends[6]", "I32 sums[=]"}};
+          {"center", "U8 x, F32 qparams[2]", "I32 sums[=]"},
+          {"add_accumulators", "U8 a, U8 b[=], I32 addends[6]", "I32 sums[=]"}};
 }
 
 // See cpu/anchor_ops.h.
@@ -23,30 +23,30 @@ Signatures HostOnly() {
 // See cuda/tuned/operands.h. An operand that is not wanted is empty.
 Signatures Tuned() {
   const std::string requantization = "I32 offsets, I32 multipliers, I32 limits[4], I64 context",
-                    requantized = "U8 y, U8 mask, F32 spans";
-  const std::string conv = "U8 x, I8 weights, F32 grid[2]",
+                    requantized = "U8 y, U8 mask, F32 observed";
+  const std::string conv = "U8 x, I8 weights, F32 qparams[2]",
                     masking = "Same addend, U8 mask, U8 branch_mask",
                     masked = "Same dx, Same branch_dx";
   const std::vector<std::string> window = AttributeNames<WindowAttrs>(),
                                  rounding = AttributeNames<ClampAttrs, RoundingAttrs>();
   return {
-      {"tuned_conv_sums tuned_depthwise_sums", conv, "I32 sums", window},
+      {"tuned_conv_accumulators tuned_depthwise_accumulators", conv, "I32 sums", window},
       {"tuned_conv_requantize tuned_depthwise_requantize", conv + ", " + requantization,
        requantized, AttributeNames<WindowAttrs, ClampAttrs, RoundingAttrs>()},
       {"tuned_requantize", "I32 sums, " + requantization, requantized, rounding},
-      {"tuned_center_requantize", "U8 x, F32 grid[2], " + requantization, requantized, rounding},
+      {"tuned_center_requantize", "U8 x, F32 qparams[2], " + requantization, requantized, rounding},
       {"tuned_add_requantize", "U8 a, U8 b[=], I32 addends[6], " + requantization, requantized,
        rounding},
-      {"tuned_quantize_pixels", "U8 pixels, F32 mean, F32 deviation, F32 grid[2], I64 context",
-       "U8 y[=], F32 spans", AttributeNames<RoundingAttrs>()},
-      {"tuned_unfold", "U8 x, F32 grid[2]", "U8 y", AttributeNames<UnfoldAttrs>()},
+      {"tuned_quantize_pixels", "U8 pixels, F32 mean, F32 deviation, F32 qparams[2], I64 context",
+       "U8 y[=], F32 observed", AttributeNames<RoundingAttrs>()},
+      {"tuned_unfold", "U8 x, F32 qparams[2]", "U8 y", AttributeNames<UnfoldAttrs>()},
       {"tuned_max_pool", "U8 x", "U8 y, U8 winners", window},
       {"tuned_max_pool_gradient", "BF16 dy, U8 winners[=], " + masking, masked, window},
       {"tuned_pass_gradient", "Float dy, " + masking, masked},
       {"tuned_conv_input_gradient tuned_depthwise_input_gradient",
        "BF16 dy, BF16 filters, " + masking, masked, window},
-      {"tuned_conv_weight_gradient tuned_depthwise_weight_gradient", "BF16 dy, U8 x, F32 grid[2]",
-       "I64 weight_total, I64 bias_total, I64 faults",
+      {"tuned_conv_weight_gradient tuned_depthwise_weight_gradient",
+       "BF16 dy, U8 x, F32 qparams[2]", "I64 weight_total, I64 bias_total, I64 faults",
        AttributeNames<WindowAttrs, AccumulateAttrs>()}};
 }
 

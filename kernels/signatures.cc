@@ -65,7 +65,7 @@ bool HasSize(const OperandDef& operand, int64_t elements, const TensorType& firs
 
 // A convolution's operands have sizes that follow from each other, and from its window.
 absl::Status CheckConvSizes(ConvPass pass, const KernelSpec& spec) {
-  const bool forward = pass == ConvPass::kForward || pass == ConvPass::kSums;
+  const bool forward = pass == ConvPass::kForward || pass == ConvPass::kAccumulators;
   const TensorType &y = forward ? spec.outputs[0] : spec.inputs[0],
                    &weights = pass == ConvPass::kWeightGradient ? spec.outputs[0] : spec.inputs[1];
   const ConvShape shape = ConvShapeOf(pass, spec);

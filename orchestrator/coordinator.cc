@@ -10,11 +10,12 @@
 namespace octavo {
 
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Create(
-    World& world, int threads, const std::function<absl::StatusOr<pb::JobSpec>()>& read_job) {
-  absl::StatusOr<pb::JobSpec> job = world.leads() ? read_job() : pb::JobSpec();
-  RETURN_IF_ERROR(world.Agree(job.status()));
-  RETURN_IF_ERROR(BroadcastMessage(world, *job));
-  world.SetTimeout(job->launch().timeout_seconds());
+    Communicator& communicator, int threads,
+    const std::function<absl::StatusOr<pb::JobSpec>()>& read_job) {
+  absl::StatusOr<pb::JobSpec> job = communicator.leads() ? read_job() : pb::JobSpec();
+  RETURN_IF_ERROR(communicator.Agree(job.status()));
+  RETURN_IF_ERROR(BroadcastMessage(communicator, *job));
+  communicator.SetTimeout(job->launch().timeout_seconds());
 
   absl::Status loaded;
   uint64_t digest = Hash(job->SerializeAsString(), Hash(OCTAVO_VERSION));
@@ -22,28 +23,28 @@ absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Create(
     loaded.Update(LoadPlugin(plugin));
     digest = Hash(MappedFile::Open(plugin).value_or(MappedFile()).bytes(), digest);
   }
-  RETURN_IF_ERROR(world.Agree(loaded));
-  RETURN_IF_ERROR(world.CheckSame(
+  RETURN_IF_ERROR(communicator.Agree(loaded));
+  RETURN_IF_ERROR(communicator.CheckSame(
       absl::StrCat(digest),
       BadInput(
           "octavo or a plug-in is not the same as on rank 0. Install one version on every host.")));
 
-  ASSIGN_OR_RETURN(Assembly assembly, Assemble(world, threads, job->placement()));
+  ASSIGN_OR_RETURN(Assembly assembly, Assemble(communicator, threads, job->placement()));
   for (const std::string& warning : assembly.cluster.warnings()) {
-    if (world.leads()) Warn("%s", warning);
+    if (communicator.leads()) Warn("%s", warning);
   }
   return std::make_unique<Coordinator>(std::move(assembly));
 }
 
 absl::StatusOr<Workload> Coordinator::ShareWorkload(
     const std::function<absl::StatusOr<Workload>()>& make) {
-  absl::StatusOr<Workload> workload = world().leads() ? make() : Workload();
-  RETURN_IF_ERROR(world().Agree(workload.status()));
-  RETURN_IF_ERROR(BroadcastMessage(world(), workload->manifest()));
+  absl::StatusOr<Workload> workload = communicator().leads() ? make() : Workload();
+  RETURN_IF_ERROR(communicator().Agree(workload.status()));
+  RETURN_IF_ERROR(BroadcastMessage(communicator(), workload->manifest()));
 
   RETURN_IF_ERROR(Share(workload->checkpoint.tensors));
-  RETURN_IF_ERROR(BroadcastMessage(world(), *workload->indexes));
-  if (world().leads()) return workload;
+  RETURN_IF_ERROR(BroadcastMessage(communicator(), *workload->indexes));
+  if (communicator().leads()) return workload;
   Job job;
   job.spec = workload->manifest().job();
   ASSIGN_OR_RETURN(Workload own,

@@ -16,7 +16,8 @@ class Coordinator : public Session {
 
   // Calls `read_job` on the leader. `threads` is 0 unless the user has chosen.
   static absl::StatusOr<std::unique_ptr<Coordinator>> Create(
-      World& world, int threads, const std::function<absl::StatusOr<pb::JobSpec>()>& read_job);
+      Communicator& communicator, int threads,
+      const std::function<absl::StatusOr<pb::JobSpec>()>& read_job);
 
   // Calls `make` on the leader, and gives every rank that workload, with the indexes of its data.
   absl::StatusOr<Workload> ShareWorkload(const std::function<absl::StatusOr<Workload>()>& make);

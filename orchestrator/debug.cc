@@ -77,7 +77,7 @@ absl::StatusOr<Diagnosis> Debug(const DebugRequest& request) {
     return BadInput("%s: the report is a page. End its name in .html.", request.page.string());
   ASSIGN_OR_RETURN(Workload w,
                    ReadCheckpointInput(request.checkpoint, request.changes, /*any_scheme=*/true));
-  World alone;
+  Communicator alone;
   ASSIGN_OR_RETURN(const auto coordinator,
                    Coordinator::Create(alone, request.threads, [&] { return w.spec(); }));
   RETURN_IF_ERROR(Prepare(*coordinator, w));

@@ -34,13 +34,15 @@ void AddWarnings(const InferenceRequest& request, const Workload& workload,
 
 }  // namespace
 
-absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& world) {
+absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request,
+                                       Communicator& communicator) {
   Workload workload;
   const auto read_job = [&]() -> absl::StatusOr<pb::JobSpec> {
     ASSIGN_OR_RETURN(workload, ReadCheckpointInput(request.checkpoint, request.changes));
     return workload.spec();
   };
-  ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, request.threads, read_job));
+  ASSIGN_OR_RETURN(const auto coordinator,
+                   Coordinator::Create(communicator, request.threads, read_job));
   OpenData samples;
   const auto check = [&]() -> absl::StatusOr<Workload> {
     std::vector<std::string> warnings;
@@ -61,7 +63,7 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
 
   std::unique_ptr<Predictions> predictions;
   const auto open = [&]() -> absl::Status {
-    if (!world.leads()) {
+    if (!communicator.leads()) {
       *workload.cache_budget = 0;
       ASSIGN_OR_RETURN(samples, OpenSamples(request, workload));
     } else if (!request.output.empty()) {
@@ -73,7 +75,7 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
     }
     return coordinator->worker().state.Load(workload.checkpoint.tensors);
   };
-  RETURN_IF_ERROR(world.Agree(open()));
+  RETURN_IF_ERROR(communicator.Agree(open()));
 
   Evaluation evaluation = {.task = request.input.empty() ? workload.task.get() : nullptr};
   if (!request.output.empty())
@@ -82,7 +84,8 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& w
     };
   ASSIGN_OR_RETURN(const auto executor, LaunchInference(*coordinator, workload, *samples.source));
   ASSIGN_OR_RETURN(pb::Score score, Evaluate(*executor, samples.source, evaluation));
-  RETURN_IF_ERROR(world.Agree(predictions != nullptr ? predictions->Commit() : absl::OkStatus()));
+  RETURN_IF_ERROR(
+      communicator.Agree(predictions != nullptr ? predictions->Commit() : absl::OkStatus()));
   RETURN_IF_ERROR(coordinator->worker().collective->Close());
   return score;
 }

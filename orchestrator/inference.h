@@ -18,6 +18,6 @@ struct InferenceRequest {
 };
 
 // Without labels, the score holds only the counts of samples.
-absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, World& world);
+absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request, Communicator& communicator);
 
 }  // namespace octavo

@@ -19,10 +19,10 @@ absl::Status OpenSameData(Workload& workload) {
 
 }  // namespace
 
-absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
+absl::StatusOr<TrainResult> Train(const TrainRequest& request, Communicator& communicator) {
   Leader leader(request);
-  ASSIGN_OR_RETURN(const auto coordinator,
-                   Coordinator::Create(world, request.threads, [&] { return leader.ReadJob(); }));
+  ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(communicator, request.threads,
+                                                               [&] { return leader.ReadJob(); }));
   ASSIGN_OR_RETURN(Workload workload, coordinator->ShareWorkload([&]() -> absl::StatusOr<Workload> {
     ASSIGN_OR_RETURN(Workload checked, leader.Check(coordinator->cluster(), coordinator->rules()));
     RETURN_IF_ERROR(leader.Start(checked));
@@ -31,7 +31,7 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
   absl::Status outcome;
   std::vector<StageProfile> profiles;
   if (!workload.finished()) {
-    outcome = world.Agree(OpenSameData(workload));
+    outcome = communicator.Agree(OpenSameData(workload));
     const StopRules stop = {request.stop.at_step,
                             [&] { return request.stop.requested() || leader.cancelled(); }};
     if (outcome.ok()) {
@@ -40,12 +40,12 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world) {
       outcome = ran.status();
       profiles = ran.value_or(profiles);
     }
-    outcome = world.WithSilentRanks(outcome);
+    outcome = communicator.WithSilentRanks(outcome);
   }
   absl::StatusOr<TrainResult> result = TrainResult{.finished = workload.finished()};
-  if (world.leads()) result = leader.End(workload, outcome);
-  if (!outcome.ok()) return world.leads() ? result.status() : outcome;
-  RETURN_IF_ERROR(world.Agree(result.status()));
+  if (communicator.leads()) result = leader.End(workload, outcome);
+  if (!outcome.ok()) return communicator.leads() ? result.status() : outcome;
+  RETURN_IF_ERROR(communicator.Agree(result.status()));
   result->profiles = profiles;
   RETURN_IF_ERROR(coordinator->worker().collective->Close());
   return result;

@@ -30,6 +30,6 @@ struct TrainResult {
 };
 
 // Starts or resumes a run, and takes it to its end or to a stop. All ranks call this.
-absl::StatusOr<TrainResult> Train(const TrainRequest& request, World& world);
+absl::StatusOr<TrainResult> Train(const TrainRequest& request, Communicator& communicator);
 
 }  // namespace octavo

@@ -12,14 +12,15 @@ namespace octavo {
 namespace {
 
 // Streams that run micro-batches side by side, so that small kernels do not leave a GPU idle.
-constexpr int kGpuLanes = 4;
+constexpr int kGpuStreams = 4;
 
 // Fewer streams change no result, so a GPU takes as many as it has room for.
-int LanesThatFit(const pb::Plan& plan, const pb::Gpu& gpu) {
-  int lanes = kGpuLanes;
+int StreamsThatFit(const pb::Plan& plan, const pb::Gpu& gpu) {
+  int streams = kGpuStreams;
   // The libraries' scratch memory is only estimated, so further streams leave room to spare.
-  while (lanes > 1 && MemoryBytes(plan, lanes, /*on_gpu=*/true) > gpu.free_bytes() / 2) --lanes;
-  return lanes;
+  while (streams > 1 && MemoryBytes(plan, streams, /*on_gpu=*/true) > gpu.free_bytes() / 2)
+    --streams;
+  return streams;
 }
 
 }  // namespace
@@ -67,13 +68,13 @@ void ShareOut(const pb::Cluster& cluster, int micro_batches, pb::Plan& plan) {
   int64_t before = 0;
   const auto boundary = [&] { return static_cast<int>(CeilDivide(micro_batches * before, total)); };
   for (int rank = 0; rank < cluster.threads_size(); ++rank) {
-    const int lanes =
-        OnGpus(cluster) ? LanesThatFit(plan, cluster.gpus(rank)) : cluster.threads(rank);
+    const int streams =
+        OnGpus(cluster) ? StreamsThatFit(plan, cluster.gpus(rank)) : cluster.threads(rank);
     pb::Plan::Share& share = *plan.add_shares();
     share.set_first(boundary());
-    before += OnGpus(cluster) ? 1 : lanes;
+    before += OnGpus(cluster) ? 1 : streams;
     share.set_count(boundary() - share.first());
-    share.set_lanes(std::min(lanes, share.count()));
+    share.set_streams(std::min(streams, share.count()));
   }
 }
 

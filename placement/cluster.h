@@ -1,4 +1,4 @@
-// Who runs what: threads for each rank, and micro-batches for each rank's lanes.
+// Who runs what: threads for each rank, and micro-batches for each rank's streams.
 #pragma once
 
 #include <string>

@@ -10,7 +10,8 @@
 namespace octavo {
 namespace {
 
-// A bucket is exchanged once it has this size: large enough to outweigh a message's latency.
+// A bucket is summed over the ranks once it has this size: large enough to outweigh a message's
+// latency.
 constexpr int64_t kBucketBytes = 1 << 20;
 
 // Times count the nodes of the three programs, one program after the other.
@@ -42,7 +43,7 @@ int64_t Pack(std::vector<Buffer*> buffers) {
 }
 
 // Lays the buffers out in the order in which a micro-batch finishes them, and cuts buckets.
-void PackExchange(const StepGraph& step, std::vector<Buffer*> buffers, pb::Plan& plan) {
+void PackAllreduce(const StepGraph& step, std::vector<Buffer*> buffers, pb::Plan& plan) {
   std::set<ValueId> fast;
   for (const Node& node : step.nodes()) {
     // The last output counts faults, which stay exact.
@@ -67,13 +68,13 @@ void PackExchange(const StepGraph& step, std::vector<Buffer*> buffers, pb::Plan&
   }
   for (Buffer* buffer : last) buffer->offset = std::exchange(size, size + buffer->bytes);
   plan.set_fast_bytes(size - begin);
-  plan.set_exchange_bytes(size);
+  plan.set_allreduce_bytes(size);
 }
 
 pb::Plan::Space SpaceOf(const Value& value) {
   if (value.persistent()) return pb::Plan::STATE;
-  if (value.role == Role::kExchanged) return pb::Plan::EXCHANGE;
-  return value.phase == Phase::kMicroBatch ? pb::Plan::LANE : pb::Plan::STEP;
+  if (value.role == Role::kAllreduced) return pb::Plan::ALLREDUCE;
+  return value.phase == Phase::kMicroBatch ? pb::Plan::STREAM : pb::Plan::STEP;
 }
 
 // Per value: when its owner's memory is in use.
@@ -128,7 +129,7 @@ pb::Plan PlanMemory(const StepGraph& step) {
   }
 
   // Nothing is written to the step's space while micro-batches run, so it does no harm that one
-  // lane may still read a value after another is past its last use.
+  // stream may still read a value after another is past its last use.
   std::vector<Buffer> buffers = Lifetimes(step, plan, owners);
   std::map<pb::Plan::Space, std::vector<Buffer*>> spaces, on_host;
   for (Buffer& buffer : buffers) {
@@ -136,10 +137,10 @@ pb::Plan PlanMemory(const StepGraph& step) {
     if (buffer.used()) (value.on_host ? on_host : spaces)[SpaceOf(value)].push_back(&buffer);
   }
   plan.set_step_bytes(Pack(spaces[pb::Plan::STEP]));
-  plan.set_lane_bytes(Pack(spaces[pb::Plan::LANE]));
+  plan.set_stream_bytes(Pack(spaces[pb::Plan::STREAM]));
   plan.set_host_step_bytes(Pack(on_host[pb::Plan::STEP]));
-  plan.set_host_lane_bytes(Pack(on_host[pb::Plan::LANE]));
-  PackExchange(step, spaces[pb::Plan::EXCHANGE], plan);
+  plan.set_host_stream_bytes(Pack(on_host[pb::Plan::STREAM]));
+  PackAllreduce(step, spaces[pb::Plan::ALLREDUCE], plan);
   for (const Buffer* buffer : spaces[pb::Plan::STATE]) {
     plan.set_state_bytes(plan.state_bytes() + buffer->bytes);
   }
@@ -154,10 +155,10 @@ pb::Plan PlanMemory(const StepGraph& step) {
 }
 
 // Kernels keep copies of the weights. On a GPU, their scratch memory takes about as much again as
-// the lanes, and the validation step that of one more.
-int64_t MemoryBytes(const pb::Plan& plan, int lanes, bool on_gpu) {
-  return plan.state_bytes() + 2 * plan.step_bytes() + plan.exchange_bytes() +
-         (on_gpu ? 2 * lanes + 1 : lanes) * plan.lane_bytes();
+// the streams, and the validation step that of one more.
+int64_t MemoryBytes(const pb::Plan& plan, int streams, bool on_gpu) {
+  return plan.state_bytes() + 2 * plan.step_bytes() + plan.allreduce_bytes() +
+         (on_gpu ? 2 * streams + 1 : streams) * plan.stream_bytes();
 }
 
 }  // namespace octavo

@@ -9,8 +9,8 @@ namespace octavo {
 // that are never needed at once share theirs. The plan has no shares yet.
 pb::Plan PlanMemory(const StepGraph& step);
 
-// The device memory that a rank needs to run `plan` on so many lanes, with an estimate of what its
-// kernels keep for themselves.
-int64_t MemoryBytes(const pb::Plan& plan, int lanes, bool on_gpu);
+// The device memory that a rank needs to run `plan` on so many streams, with an estimate of what
+// its kernels keep for themselves.
+int64_t MemoryBytes(const pb::Plan& plan, int streams, bool on_gpu);
 
 }  // namespace octavo

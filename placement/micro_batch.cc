@@ -54,11 +54,11 @@ std::string IdleWarning(const pb::Cluster& cluster, int batch, int micro_batch) 
   const int wanted = ranks_idle ? cluster.ranks_size() : threads;
   int size = std::max(1, batch / wanted);
   while (batch % size != 0) --size;
-  const std::string cure = batch < wanted ? absl::StrFormat("A train.batch of at least %d", wanted)
-                                          : absl::StrFormat("A train.micro_batch of %d", size);
+  const std::string fix = batch < wanted ? absl::StrFormat("A train.batch of at least %d", wanted)
+                                         : absl::StrFormat("A train.micro_batch of %d", size);
   return absl::StrFormat("A step has %s of %d, which leaves %d of %s idle. %s would use them.",
                          Counted(count, "micro-batch"), micro_batch, wanted - count,
-                         Counted(wanted, ranks_idle ? "rank" : "thread"), cure);
+                         Counted(wanted, ranks_idle ? "rank" : "thread"), fix);
 }
 
 }  // namespace octavo

@@ -53,7 +53,7 @@ void PlaceOps(StepGraph& step, const PlacementRules& rules) {
         node.op == kView ? step.value(node.inputs[0]).on_host : BelongsOnHost(step, node, rules);
     step.SetLayer(node.layer);
     for (ValueId& id : node.inputs) {
-      // An input starts on the side of its first reader.
+      // An input starts on the device of its first reader.
       if (step.value(id).role == Role::kInput && !read[id] && on_host) step.MoveToHost(id);
       read[id] = true;
       if (step.value(id).on_host == on_host) continue;

@@ -22,9 +22,9 @@ struct PlacementRules {
 
 PlacementRules RulesFor(const pb::Cluster& cluster, const pb::Placement& placement);
 
-// Marks the values that live on the host, and copies each value that the other side reads, once.
+// Marks the values that live on the host, and copies each value that the other device reads, once.
 // Only the work on micro-batches moves: weights, their gradients' sums and their updates stay on
-// the device. On CPUs there is one side, and nothing changes.
+// the device. On CPUs there is one device, and nothing changes.
 void PlaceOps(StepGraph& step, const PlacementRules& rules);
 
 // Runs PlaceOps and then the backend's fusions.

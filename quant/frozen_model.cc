@@ -62,7 +62,7 @@ absl::StatusOr<FrozenModel> Freeze(const QuantizedModel& model, const TensorMap&
 
   FrozenModel frozen = {model, tensors};
   for (const auto& [id, quantized] : lowered.quantized)
-    frozen.grids[id] = constants[step.value(quantized).grid].values<Grid>()[0];
+    frozen.qparams[id] = constants[step.value(quantized).qparams].values<QuantParams>()[0];
   for (const auto& [id, weights] : lowered.weights) {
     frozen.weights[id] = {std::move(constants[weights.quantized]), constants[weights.scales],
                           weights.bias == kNone ? Tensor() : constants[weights.bias]};

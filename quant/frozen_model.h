@@ -30,7 +30,7 @@ struct FrozenModel {
 
   const QuantizedModel& model;
   const TensorMap& tensors;
-  std::map<ValueId, Grid> grids;                // For each value that has a QuantSpec.
+  std::map<ValueId, QuantParams> qparams;       // For each value that has a QuantSpec.
   std::map<ValueId, QuantizedWeights> weights;  // By the output of their layer.
   std::map<ValueId, AffineValues> affines;  // By the output of an affine op that stays in float.
 };

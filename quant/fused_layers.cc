@@ -7,11 +7,11 @@ bool FoldsInto(const Node& node, const Node& before) {
   const QuantRule own = DefOf(node).quant, other = DefOf(before).quant;
   const bool linear = other == QuantRule::kWeighted || other == QuantRule::kAffine;
   if (own == QuantRule::kAffine) return linear;
-  return own == QuantRule::kClamp && (linear || other == QuantRule::kSummed);
+  return own == QuantRule::kClamp && (linear || other == QuantRule::kAccumulated);
 }
 
 FusedLayer::Form FormOnTarget(const OpDef& op, const Target& target) {
-  const bool only_moves_values = op.quant == QuantRule::kSameGrid && !op.averages;
+  const bool only_moves_values = op.quant == QuantRule::kSameQParams && !op.averages;
   return !target.qdq || op.quant == QuantRule::kWeighted || only_moves_values
              ? FusedLayer::kInteger
              : FusedLayer::kDequantized;

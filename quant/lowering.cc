@@ -49,7 +49,7 @@ class QuantizedLowering {
     if (layer.form == FusedLayer::kFloat) return SetReal(id, InFloat(layer));
     if (layer.form == FusedLayer::kDequantized) return QuantizeReal(id, InFloat(layer));
     switch (layer.rule()) {
-      case QuantRule::kSameGrid:
+      case QuantRule::kSameQParams:
         return SetQuantized(id, Moved(layer.first()));
       case QuantRule::kMapped:
         return SetQuantized(id, Mapped(layer));
@@ -72,9 +72,10 @@ class QuantizedLowering {
   }
 
   void QuantizeReal(ValueId id, ValueId x) {
-    const ValueId grid = GridOf(id), quantized = g_.Emit(target_.quantize_kernel(), {x, grid},
-                                                         g_.type(x).As(model_.SpecOf(id)->storage));
-    g_.SetGrid(quantized, grid);
+    const ValueId qparams = QParamsOf(id),
+                  quantized = g_.Emit(target_.quantize_kernel(), {x, qparams},
+                                      g_.type(x).As(model_.SpecOf(id)->storage));
+    g_.SetQParams(quantized, qparams);
     SetQuantized(
         id, RangeIs(pb::Quantization::LEARNED, id) ? StraightThrough(x, quantized, id) : quantized);
     if (RangeIs(pb::Quantization::MOVING, id)) observers_.Watch(*model_.OwnRange(id), x);
@@ -89,12 +90,12 @@ class QuantizedLowering {
   // `quantized`, with the gradient of `real`, which it rounds. A learned range of `id` gets one
   // too.
   ValueId StraightThrough(ValueId real, ValueId quantized, ValueId id) {
-    const ValueId grid = g_.value(quantized).grid;
-    Values inputs = {real, grid, quantized};
+    const ValueId qparams = g_.value(quantized).qparams;
+    Values inputs = {real, qparams, quantized};
     if (RangeIs(pb::Quantization::LEARNED, id))
       inputs.push_back(ScaleChange(g_, *model_.OwnRange(id)));
     const ValueId tied = g_.Emit("straight_through", inputs, g_.type(quantized));
-    g_.SetGrid(tied, grid);
+    g_.SetQParams(tied, qparams);
     return tied;
   }
 
@@ -107,7 +108,7 @@ class QuantizedLowering {
     if (model_.SpecOf(id) == nullptr) return x == kNone ? reals_.at(id) : x;
     if (!dequantized_.contains(id))
       dequantized_[id] =
-          g_.Emit("dequantize", {x, g_.value(x).grid}, g_.type(x).As(DType::kFloat32));
+          g_.Emit("dequantize", {x, g_.value(x).qparams}, g_.type(x).As(DType::kFloat32));
     return dequantized_[id];
   }
 
@@ -126,11 +127,11 @@ class QuantizedLowering {
   }
 
   // The scale and zero point that a value's range gives.
-  ValueId GridOf(ValueId id) {
+  ValueId QParamsOf(ValueId id) {
     const std::string& range = model_.SpecOf(id)->range;
-    if (!grids_.contains(range))
-      grids_[range] = g_.Emit(target_.grid_kernel(), {RangeState(g_, range)}, Floats(2));
-    return grids_[range];
+    if (!qparams_.contains(range))
+      qparams_[range] = g_.Emit(target_.qparams_kernel(), {RangeState(g_, range)}, Floats(2));
+    return qparams_[range];
   }
 
   ValueId Filled(DType dtype, Shape shape, float value = 0) {
@@ -140,71 +141,72 @@ class QuantizedLowering {
   }
 
   // The factor by which dropout layers have multiplied a scale.
-  double DropoutGain(ValueId grid) const {
-    if (g_.value(grid).producer < 0 || g_.producer(grid).op != "dropout_grid") return 1;
-    const Node& node = g_.producer(grid);
+  double DropoutGain(ValueId qparams) const {
+    if (g_.value(qparams).producer < 0 || g_.producer(qparams).op != "dropout_qparams") return 1;
+    const Node& node = g_.producer(qparams);
     return DropoutGain(node.inputs[0]) / (1 - node.attrs<DropoutAttrs>().rate);
   }
 
   ValueId Moved(const Node& op) {
     Node node = map_.Translate(op);
     // The inputs' scales differ only where dropout has raised some. The largest holds all values.
-    const auto gain = [&](ValueId x) { return DropoutGain(g_.value(x).grid); };
-    const ValueId grid = g_.value(std::ranges::max(node.inputs, {}, gain)).grid;
+    const auto gain = [&](ValueId x) { return DropoutGain(g_.value(x).qparams); };
+    const ValueId qparams = g_.value(std::ranges::max(node.inputs, {}, gain)).qparams;
     for (ValueId& x : node.inputs) {
-      if (g_.value(x).grid != grid) x = Requantize(Centered(x, grid), grid).quantized;
+      if (g_.value(x).qparams != qparams) x = Requantize(Centered(x, qparams), qparams).quantized;
     }
     const auto first_new = static_cast<ValueId>(g_.values().size());
     Lowering to = {.graph = g_, .dropout = training()};
     const ValueId y = Lower(to, node);
     for (ValueId made = first_new; made < std::ssize(g_.values()); ++made) {
-      if (g_.type(made).dtype == g_.type(y).dtype && g_.value(made).grid == kNone)
-        g_.SetGrid(made, grid);
+      if (g_.type(made).dtype == g_.type(y).dtype && g_.value(made).qparams == kNone)
+        g_.SetQParams(made, qparams);
     }
     return y;
   }
 
   ValueId Mapped(const FusedLayer& layer) {
     const OpDef& op = DefOf(layer.first());
-    const ValueId id = layer.output(), grid = op.fixed_grid
-                                                  ? g_.Constant(Tensor(Floats(2), &*op.fixed_grid))
-                                                  : GridOf(id);
-    auto [y, weights, scale] = op.integer(g_, map_.Translate(layer.first()), grid);
-    g_.SetGrid(y, grid);
+    const ValueId id = layer.output(),
+                  qparams = op.fixed_qparams ? g_.Constant(Tensor(Floats(2), &*op.fixed_qparams))
+                                             : QParamsOf(id);
+    auto [y, weights, scale] = op.integer(g_, map_.Translate(layer.first()), qparams);
+    g_.SetQParams(y, qparams);
     if (weights != kNone) lowered_.weights[id] = {weights, scale};
     if (training()) {
       const ValueId real = InFloat(layer);
-      y = StraightThrough(real, y, op.fixed_grid ? kNone : id);
+      y = StraightThrough(real, y, op.fixed_qparams ? kNone : id);
       if (RangeIs(pb::Quantization::MOVING, id)) observers_.Watch(*model_.OwnRange(id), real);
     }
-    if (!op.fixed_grid || model_.OwnRange(id) == nullptr) return y;
-    return Requantize(Centered(y, GridOf(id)), GridOf(id)).quantized;
+    if (!op.fixed_qparams || model_.OwnRange(id) == nullptr) return y;
+    return Requantize(Centered(y, QParamsOf(id)), QParamsOf(id)).quantized;
   }
 
   // Lets the range of `id` follow its values. `real` emits those as they are before rounding.
   ValueId Observed(ValueId id, Requantized y, absl::FunctionRef<ValueId()> real) {
     if (RangeIs(pb::Quantization::MOVING, id))
-      observers_.WatchExtremes(*model_.OwnRange(id), y.min_max);
+      observers_.WatchMinMax(*model_.OwnRange(id), y.min_max);
     return RangeIs(pb::Quantization::LEARNED, id) ? StraightThrough(real(), y.quantized, id)
                                                   : y.quantized;
   }
 
   ValueId Accumulated(const FusedLayer& layer) {
     const Node first = map_.Translate(layer.first());
-    const ValueId grid = GridOf(layer.output());
-    const Sums sums = layer.rule() == QuantRule::kClamp
-                          ? Centered(first.inputs[0], grid, layer.activation())
-                          : DefOf(first).sums(g_, first, OutputShape(g_, first), grid);
-    return Observed(layer.output(), Requantize(sums, grid, layer.activation()),
+    const ValueId qparams = QParamsOf(layer.output());
+    const Accumulators accumulators =
+        layer.rule() == QuantRule::kClamp
+            ? Centered(first.inputs[0], qparams, layer.activation())
+            : DefOf(first).accumulators(g_, first, OutputShape(g_, first), qparams);
+    return Observed(layer.output(), Requantize(accumulators, qparams, layer.activation()),
                     [&] { return InFloat(layer); });
   }
 
   // The accumulators of a layer that only rescales its input.
-  Sums Centered(ValueId x, ValueId output_grid, const ClampAttrs& clamp = {}) {
-    const ValueId grid = g_.value(x).grid;
-    return {
-        g_.Emit("center", {x, grid}, g_.type(x).As(DType::kInt32)),
-        g_.Emit("rescale_multipliers", {grid, output_grid}, MultipliersFor(g_.shape(x)), clamp)};
+  Accumulators Centered(ValueId x, ValueId output_qparams, const ClampAttrs& clamp = {}) {
+    const ValueId qparams = g_.value(x).qparams;
+    return {g_.Emit("center", {x, qparams}, g_.type(x).As(DType::kInt32)),
+            g_.Emit("rescale_multipliers", {qparams, output_qparams}, MultipliersFor(g_.shape(x)),
+                    clamp)};
   }
 
   // An affine op on its own is a depthwise 1x1 convolution.
@@ -235,42 +237,44 @@ class QuantizedLowering {
   void Convolve(const FusedLayer& layer) {
     const Shape shape = OutputShape(g_, map_.Translate(layer.first()));
     const Node conv = AsConvolution(layer.first());
-    const ValueId id = layer.output(), x = conv.inputs[0], input_grid = g_.value(x).grid;
+    const ValueId id = layer.output(), x = conv.inputs[0], input_qparams = g_.value(x).qparams;
     const bool is_rounded = model_.SpecOf(id) != nullptr;
-    const ValueId grid = is_rounded ? GridOf(id) : input_grid;
+    const ValueId qparams = is_rounded ? QParamsOf(id) : input_qparams;
     ValueId w = conv.inputs[1];
     const ValueId bias = Fold(layer, w);
-    const Values weights = QuantizeWeights(g_, model_, layer, w, bias, input_grid);
+    const Values weights = QuantizeWeights(g_, model_, layer, w, bias, input_qparams);
     const TensorType per_channel = {DType::kInt32, {shape.back()}};
-    const Values biases = g_.EmitAll("quantize_bias", {bias, weights[0], weights[1], input_grid},
+    const Values biases = g_.EmitAll("quantize_bias", {bias, weights[0], weights[1], input_qparams},
                                      {per_channel, per_channel});
     lowered_.weights[id] = {weights[0], weights[1], biases[1]};
-    const Sums sums = {
-        g_.Emit("conv_sums", {x, weights[0], input_grid}, {DType::kInt32, shape}, conv.attributes),
-        g_.Emit(target_.multipliers_kernel(), {input_grid, weights[1], grid},
+    const Accumulators accumulators = {
+        g_.Emit("conv_accumulators", {x, weights[0], input_qparams}, {DType::kInt32, shape},
+                conv.attributes),
+        g_.Emit(target_.multipliers_kernel(), {input_qparams, weights[1], qparams},
                 MultipliersFor(shape))};
     const auto real = [&] {
-      const ValueId y =
-          g_.Emit("scale_sums", {sums.sums, biases[0], sums.multipliers}, {DType::kFloat32, shape});
+      const ValueId y = g_.Emit("scale_accumulators",
+                                {accumulators.accumulators, biases[0], accumulators.multipliers},
+                                {DType::kFloat32, shape});
       return layer.has_activation() ? g_.Emit("clamp", {y}, g_.type(y), layer.activation()) : y;
     };
     if (!is_rounded) return SetReal(id, real());
     SetQuantized(id, Observed(id,
-                              Requantize(sums, grid, layer.activation(), biases[0],
+                              Requantize(accumulators, qparams, layer.activation(), biases[0],
                                          target_.requantize_kernel()),
                               real));
   }
 
-  Requantized Requantize(Sums sums, ValueId grid, const ClampAttrs& clamp = {},
+  Requantized Requantize(Accumulators accumulators, ValueId qparams, const ClampAttrs& clamp = {},
                          ValueId offsets = kNone, const char* kernel = "requantize") {
-    const TensorType type = g_.type(sums.sums);
+    const TensorType type = g_.type(accumulators.accumulators);
     if (offsets == kNone) offsets = Filled(DType::kInt32, {type.columns()});
-    const ValueId limits = g_.Emit("code_limits", {grid}, {DType::kInt32, {4}}, clamp);
+    const ValueId limits = g_.Emit("quantized_limits", {qparams}, {DType::kInt32, {4}}, clamp);
     const TensorType mask = {DType::kUint8, {CeilDivide(type.rows(), 8), type.columns()}};
     const Values outputs =
-        g_.EmitAll(kernel, {sums.sums, offsets, sums.multipliers, limits},
+        g_.EmitAll(kernel, {accumulators.accumulators, offsets, accumulators.multipliers, limits},
                    {type.As(DType::kUint8), mask, Floats(2 * type.columns())}, clamp);
-    g_.SetGrid(outputs[0], grid);
+    g_.SetQParams(outputs[0], qparams);
     return {outputs[0], outputs[2]};
   }
 
@@ -278,8 +282,8 @@ class QuantizedLowering {
   const Target& target_;
   StepGraph& g_;
   QuantizedUse use_;
-  std::map<std::string, ValueId> grids_;  // By range.
-  ValueMap map_;                          // To quantized activations, and to fixed values.
+  std::map<std::string, ValueId> qparams_;  // By range.
+  ValueMap map_;                            // To quantized activations, and to fixed values.
   std::map<ValueId, ValueId> reals_, dequantized_;
   LoweredModel lowered_;
   Observers observers_;
@@ -288,12 +292,12 @@ class QuantizedLowering {
 }  // namespace
 
 Values QuantizeWeights(StepGraph& step, const QuantizedModel& model, const FusedLayer& layer,
-                       ValueId weights, ValueId bias, ValueId input_grid) {
+                       ValueId weights, ValueId bias, ValueId input_qparams) {
   std::vector<TensorType> outputs = {step.type(weights).As(DType::kInt8), step.type(bias)};
   if (layer.weight_bits < 8)
     outputs.push_back(Floats(step.shape(weights)[0] * portable::kScaleTrials));
   const bool per_tensor = model.target().symmetric && layer.first().op == "conv_transpose";
-  return step.EmitAll("quantize_weights", {weights, bias, input_grid}, outputs,
+  return step.EmitAll("quantize_weights", {weights, bias, input_qparams}, outputs,
                       WeightQuantizationAttrs{layer.weight_bits, per_tensor});
 }
 
@@ -307,7 +311,7 @@ void FuseRequantization(StepGraph& step) {
     Node node = step.nodes()[index];
     if (node.op != "requantize" || step.value(node.inputs[0]).producer < 0) continue;
     const Node& source = step.producer(node.inputs[0]);
-    if (source.op != "center" && source.op != "add_sums") continue;
+    if (source.op != "center" && source.op != "add_accumulators") continue;
     node.op = source.op + "+" + node.op;
     node.inputs.erase(node.inputs.begin());
     node.inputs.insert(node.inputs.begin(), source.inputs.begin(), source.inputs.end());

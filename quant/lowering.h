@@ -32,7 +32,7 @@ LoweredModel LowerQuantized(const QuantizedModel& model, StepGraph& step, const 
 // Emits the quantization of a layer's weights, as a plain convolution has them. Its first two
 // results are the quantized weights and their scales.
 Values QuantizeWeights(StepGraph& step, const QuantizedModel& model, const FusedLayer& layer,
-                       ValueId weights, ValueId bias, ValueId input_grid);
+                       ValueId weights, ValueId bias, ValueId input_qparams);
 
 // Merges each node whose accumulators are cheap to compute into the requantization that reads them,
 // so that they are never stored. A step needs this after it is differentiated and before its dead

@@ -33,11 +33,11 @@ ModelGraph WithOpsDecomposed(const ModelGraph& model, const Target& target) {
 }
 
 bool OnlyMovesValues(const FusedLayer& layer) {
-  return layer.form == FusedLayer::kInteger && layer.rule() == QuantRule::kSameGrid;
+  return layer.form == FusedLayer::kInteger && layer.rule() == QuantRule::kSameQParams;
 }
 
 bool HasFixedParams(const FusedLayer& layer) {
-  return layer.form == FusedLayer::kInteger && DefOf(layer.first()).fixed_grid;
+  return layer.form == FusedLayer::kInteger && DefOf(layer.first()).fixed_qparams;
 }
 
 // TensorRT adds a skip connection to a convolution's accumulators, which are not rounded first.

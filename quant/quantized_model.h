@@ -15,9 +15,9 @@ namespace octavo {
 // How an activation is quantized. Its scale and zero point follow from the state of its range.
 struct QuantSpec {
   DType storage = DType::kUint8;
-  int32_t min = 0, max = kMaxCode;
+  int32_t min = 0, max = kQuantMax;
   // Tensors that must have the same scale and zero point share a range. It is empty where the
-  // runtime prescribes them: see OpDef::fixed_grid.
+  // runtime prescribes them: see OpDef::fixed_qparams.
   std::string range;
   // Whether its layer only moves values, which so keep the scale and zero point of its inputs.
   bool inherited = false;

@@ -37,14 +37,14 @@ else()
   set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
 endif()
 
-# The command line, judged from Python. scripts/test.sh makes the environment.
+# The command line, tested from Python. scripts/test.sh makes the environment.
 set(OCTAVO_PYTHON ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH "Has tests/requirements.txt")
 function(octavo_pytest name)
   add_test(NAME ${name} COMMAND ${OCTAVO_PYTHON} -m pytest -rs ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  # Tests run side by side, so the judges' idle threads must not spin.
+  # Tests run side by side, so the reference implementations' idle threads must not spin.
   set_tests_properties(${name} PROPERTIES LABELS python ENVIRONMENT
                        "OCTAVO_BIN=$<TARGET_FILE_DIR:octavo>;OMP_WAIT_POLICY=passive;OPENBLAS_NUM_THREADS=1")
-  # Containers often forbid bytecode, and each test would then compile the judges anew.
+  # Containers often forbid bytecode, and each test would then compile its imports anew.
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT
                PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/pycache)
 endfunction()

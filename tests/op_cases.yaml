@@ -209,7 +209,7 @@ layer_norm:
 layer_norm_of_tokens:
   input: [3, 4, 4]
   layers: [*mix, reshape: [6, 8], layer_norm]
-tied_grids:
+tied_ranges:
   input: [3, 3, 2]
   layers:
     - *mix

@@ -19,7 +19,7 @@ absl::Status Observe(Session& session, const TrainingJob& job, const char* doing
   const StepRecipe recipe = job.Recipe(/*quantized=*/false);
   const int64_t batch = job.spec().train().batch(), steps = CeilDivide(kCalibrationSamples, batch),
                 first = job.manifest().progress().step();
-  if (session.world().leads()) Log("%s on %s.", doing, Counted(steps * batch, "sample"));
+  if (session.communicator().leads()) Log("%s on %s.", doing, Counted(steps * batch, "sample"));
   ASSIGN_OR_RETURN(auto executor,
                    session.Launch(recipe.micro_batches, [&] { return build(recipe); }));
   Trainer trainer(std::move(executor), job.train.source, job.spec().seed(), first, first + steps);

@@ -13,7 +13,7 @@ absl::Status LoadTeacher(Session& session, TrainingJob& job, int stage) {
       return job.model.Find(name) != kNone;
     }));
   } else {
-    if (session.world().leads()) {
+    if (session.communicator().leads()) {
       tensors = std::exchange(job.teachers.at(stage).tensors, {});
       *job.manifest().mutable_progress()->mutable_current()->mutable_teacher() =
           ToProto(job.teachers.at(stage).model);
@@ -21,7 +21,7 @@ absl::Status LoadTeacher(Session& session, TrainingJob& job, int stage) {
     RETURN_IF_ERROR(session.Share(tensors));
   }
   for (auto& [name, tensor] : tensors) renamed[kTeacherPrefix + name] = std::move(tensor);
-  return session.world().Agree(state.Load(renamed));
+  return session.communicator().Agree(state.Load(renamed));
 }
 
 ValueId DistillationLoss(StepGraph& step, const StepRecipe& recipe, const Values& inputs,

@@ -32,7 +32,7 @@ Stage::Stage(Session& session, TrainingJob& job, const TrainingOptions& options,
       validator_(session, job, spec_, std::move(best)),
       profile_{absl::StrFormat("stage %d (%s)", index_, ModeName(spec_.mode()))},
       loader_watch_(job.train.set->facts(), job.spec().data().cache_mb()),
-      pace_watch_(session.world()) {}
+      pace_watch_(session.communicator()) {}
 
 absl::Status Stage::Begin() {
   if (!progress_.has_current()) RETURN_IF_ERROR(PrepareState());
@@ -88,7 +88,7 @@ absl::StatusOr<Stage::StepResult> Stage::TakeStep() {
   const Trainer::Step step = StepAfter(done());
   const absl::StatusOr<Trainer::Result> result = trainer_->Train(
       step, PausesAfter(done() + 1) ? std::nullopt : std::optional(StepAfter(done() + 1)));
-  if (IsDivergence(result.status())) return session_.world().Agree(result.status());
+  if (IsDivergence(result.status())) return session_.communicator().Agree(result.status());
   RETURN_IF_ERROR(result.status());
   const double seconds = std::exchange(step_time_, {}).Seconds();
   stop_requested_ = result->requested.stop;

@@ -25,7 +25,7 @@ void KeepPruned(StepGraph& g, const std::set<std::string>& names) {
 }
 
 void AddSignals(StepGraph& g) {
-  g.AddOutput(g.Named(Role::kExchanged, kSignals, {DType::kInt64, {kSignalCount}}));
+  g.AddOutput(g.Named(Role::kAllreduced, kSignals, {DType::kInt64, {kSignalCount}}));
 }
 
 // Every backend has these fused kernels, and none has their parts.

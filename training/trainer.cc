@@ -20,7 +20,7 @@ Shard Shuffled(Shard shard, uint64_t seed) {
 }  // namespace
 
 absl::Status Diverged(int64_t step, const std::string& cause) {
-  return WouldRepeat("%s at step %d: %s.", kDiverged, step, cause);
+  return NotRetryable("%s at step %d: %s.", kDiverged, step, cause);
 }
 
 bool IsDivergence(const absl::Status& status) {
@@ -33,7 +33,7 @@ Trainer::Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t 
       seed_(seed),
       steps_taken_(first_step),
       loader_(std::move(source), Shuffled(executor_->ShardOf(first_step, end_step), seed),
-              executor_->worker().pool.size(), executor_->worker().world.timeout_seconds(),
+              executor_->worker().pool.size(), executor_->worker().communicator.timeout_seconds(),
               HeldBatches(executor_->worker().gpu != nullptr)) {}
 
 absl::Status Trainer::Start(const Step& step) {
@@ -66,8 +66,8 @@ absl::Status Trainer::Collect() {
   ++steps_taken_;
   RETURN_IF_ERROR(executor_->Collect());
   Worker& worker = executor_->worker();
-  if (Signalled(kBrokenBatches) > 0) return worker.world.Agree(batch.status);
-  return Signalled(kSkippedSamples) > 0 ? worker.skips.Report(worker.world, batch)
+  if (Signalled(kBrokenBatches) > 0) return worker.communicator.Agree(batch.status);
+  return Signalled(kSkippedSamples) > 0 ? worker.skips.Report(worker.communicator, batch)
                                         : absl::OkStatus();
 }
 
@@ -87,10 +87,11 @@ absl::StatusOr<Trainer::Result> Trainer::Train(const Step& step, const std::opti
   const double loss =
       std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(losses.size());
   RETURN_IF_ERROR(CheckFaults(loss));
-  return Result{loss, step_under_way() ? Requests() : std::exchange(unreported_, {}),
-                Signalled(kSkippedSamples),
-                Ratio(Signalled(kWaitedMicroseconds), executor_->worker().world.size()) / 1e6,
-                executor_->pace() > 0 ? executor_->pace() + waited_seconds_ : 0};
+  return Result{
+      loss, step_under_way() ? Requests() : std::exchange(unreported_, {}),
+      Signalled(kSkippedSamples),
+      Ratio(Signalled(kWaitedMicroseconds), executor_->worker().communicator.size()) / 1e6,
+      executor_->pace() > 0 ? executor_->pace() + waited_seconds_ : 0};
 }
 
 absl::Status Trainer::CheckFaults(double loss) const {

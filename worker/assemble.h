@@ -17,9 +17,10 @@ struct Assembly {
 
 // The leader gathers what each rank has and assigns devices; each rank then opens its own and
 // connects to the others. `threads` is 0 unless the user has chosen. Errors are agreed on.
-absl::StatusOr<Assembly> Assemble(World& world, int threads, const pb::Placement& placement);
+absl::StatusOr<Assembly> Assemble(Communicator& communicator, int threads,
+                                  const pb::Placement& placement);
 
 // Gives every rank the leader's message.
-absl::Status BroadcastMessage(World& world, google::protobuf::Message& message);
+absl::Status BroadcastMessage(Communicator& communicator, google::protobuf::Message& message);
 
 }  // namespace octavo

@@ -13,21 +13,21 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(const pb::Plan& plan,
   StepGraph graph;
   RETURN_IF_ERROR(ReadGraph(plan.graph(), graph));
   std::unique_ptr<Executor> executor(new Executor(plan, std::move(graph), worker));
-  // Kernels come first, since their checks borrow memory that the lanes will then hold.
+  // Kernels come first, since their checks borrow memory that the streams will then hold.
   RETURN_IF_ERROR(executor->MakeKernels());
   RETURN_IF_ERROR(executor->Allocate());
   executor->prepare_ = executor->Compile("prepare", plan.prepare(), {&executor->main_, 1});
-  executor->micro_batch_ = executor->Compile("micro-batch", plan.micro_batch(), executor->lanes_);
+  executor->micro_batch_ = executor->Compile("micro-batch", plan.micro_batch(), executor->streams_);
   executor->update_ = executor->Compile("update", plan.update(), {&executor->main_, 1});
   return executor;
 }
 
 Executor::Executor(const pb::Plan& plan, StepGraph graph, Worker& worker)
     : plan_(plan),
-      share_(plan.shares(worker.world.rank())),
+      share_(plan.shares(worker.communicator.rank())),
       graph_(std::move(graph)),
       worker_(worker),
-      lanes_(share_.lanes()),
+      streams_(share_.streams()),
       kernels_(graph_.nodes().size()),
       op_names_(graph_.nodes().size()),
       contexts_(share_.count()),
@@ -51,7 +51,7 @@ absl::Status Executor::MakeKernels() {
   std::vector<int> computing;
   std::vector<KernelSpec> on_device;
   for (const auto* nodes : {&plan_.prepare(), &plan_.micro_batch(), &plan_.update()}) {
-    if (nodes == &plan_.micro_batch() && lanes_.empty()) continue;
+    if (nodes == &plan_.micro_batch() && streams_.empty()) continue;
     for (const int index : *nodes) {
       const Node& node = graph_.nodes()[index];
       if (node.op == kToHost || node.op == kToDevice) continue;
@@ -64,33 +64,33 @@ absl::Status Executor::MakeKernels() {
     const Node& node = graph_.nodes()[index];
     Backend& backend = OnHost(node) ? *worker_.host : worker_.device();
     ASSIGN_OR_RETURN(kernels_[index], backend.NewKernel(graph_.SpecOf(node)));
-    const std::string maker = worker_.gpu != nullptr ? kernels_[index]->maker() : "";
-    op_names_[index] = maker.empty() ? node.op : node.op + " by " + maker;
+    const std::string provider = worker_.gpu != nullptr ? kernels_[index]->provider() : "";
+    op_names_[index] = provider.empty() ? node.op : node.op + " by " + provider;
   }
   return absl::OkStatus();
 }
 
 absl::Status Executor::Allocate() {
-  const auto equip = [&](Lane& lane, Backend::QueueKind kind, int64_t bytes,
+  const auto equip = [&](Stream& stream, Backend::QueueKind kind, int64_t bytes,
                          int64_t host_bytes) -> absl::Status {
-    lane.queue = worker_.device().NewQueue(kind);
-    lane.host_queue = worker_.host->NewQueue(Backend::QueueKind::kMain);
-    lane.operands.resize(kernels_.size());
-    ASSIGN_OR_RETURN(lane.memory, worker_.device().Allocate(bytes));
-    ASSIGN_OR_RETURN(lane.host_memory, worker_.host->Allocate(host_bytes));
+    stream.queue = worker_.device().NewQueue(kind);
+    stream.host_queue = worker_.host->NewQueue(Backend::QueueKind::kMain);
+    stream.operands.resize(kernels_.size());
+    ASSIGN_OR_RETURN(stream.memory, worker_.device().Allocate(bytes));
+    ASSIGN_OR_RETURN(stream.host_memory, worker_.host->Allocate(host_bytes));
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(
       equip(main_, Backend::QueueKind::kMain, plan_.step_bytes(), plan_.host_step_bytes()));
-  for (Lane& lane : lanes_)
-    RETURN_IF_ERROR(
-        equip(lane, Backend::QueueKind::kLane, plan_.lane_bytes(), plan_.host_lane_bytes()));
-  ASSIGN_OR_RETURN(exchange_memory_, worker_.device().Allocate(plan_.exchange_bytes()));
-  exchange_ = std::make_unique<Exchange>(plan_, share_.count(), exchange_memory_.get(),
-                                         *worker_.collective);
-  if (plan_.fast_bytes() > 0 && worker_.world.size() > 1) {
-    ASSIGN_OR_RETURN(fast_exchange_,
-                     FastExchange::Create(plan_, exchange_memory_.get(), worker_.device()));
+  for (Stream& stream : streams_)
+    RETURN_IF_ERROR(equip(stream, Backend::QueueKind::kStream, plan_.stream_bytes(),
+                          plan_.host_stream_bytes()));
+  ASSIGN_OR_RETURN(allreduce_memory_, worker_.device().Allocate(plan_.allreduce_bytes()));
+  allreduce_ = std::make_unique<Exchange>(plan_, share_.count(), allreduce_memory_.get(),
+                                          *worker_.collective);
+  if (plan_.fast_bytes() > 0 && worker_.communicator.size() > 1) {
+    ASSIGN_OR_RETURN(fast_allreduce_,
+                     FastAllreduce::Create(plan_, allreduce_memory_.get(), worker_.device()));
   }
   for (ValueId id = 0; id < plan_.locations_size(); ++id) {
     const Value& value = graph_.value(id);
@@ -106,24 +106,24 @@ absl::Status Executor::Allocate() {
 
 Executor::Program Executor::Compile(const std::string& name,
                                     const google::protobuf::RepeatedField<int>& nodes,
-                                    std::span<Lane> lanes) {
+                                    std::span<Stream> streams) {
   Program program;
-  for (int at = 0; at < nodes.size() && !lanes.empty(); ++at) {
+  for (int at = 0; at < nodes.size() && !streams.empty(); ++at) {
     const int index = nodes[at];
     const Node& node = graph_.nodes()[index];
-    const Stretch::Kind kind = node.op == kToHost || node.op == kToDevice ? Stretch::kCopies
-                               : OnHost(node)                             ? Stretch::kHost
-                                                                          : Stretch::kDevice;
+    const Segment::Kind kind = node.op == kToHost || node.op == kToDevice ? Segment::kCopies
+                               : OnHost(node)                             ? Segment::kHost
+                                                                          : Segment::kDevice;
     const bool ends_bucket =
-        node.phase == Phase::kMicroBatch && worker_.world.size() > 1 &&
+        node.phase == Phase::kMicroBatch && worker_.communicator.size() > 1 &&
         std::ranges::binary_search(plan_.buckets(), at, {}, &pb::Plan::Bucket::ready);
     if (program.empty() || program.back().kind != kind || ends_bucket)
       program.push_back({kind, absl::StrCat(name, " ", program.size())});
     program.back().nodes.push_back(index);
     program.back().done = at + 1;
-    for (Lane& lane : lanes) {
-      for (ValueId id : node.inputs) lane.operands[index].push_back(Address(id, lane));
-      for (ValueId id : node.outputs) lane.operands[index].push_back(Address(id, lane));
+    for (Stream& stream : streams) {
+      for (ValueId id : node.inputs) stream.operands[index].push_back(Address(id, stream));
+      for (ValueId id : node.outputs) stream.operands[index].push_back(Address(id, stream));
     }
   }
   return program;
@@ -131,11 +131,11 @@ Executor::Program Executor::Compile(const std::string& name,
 
 bool Executor::OnHost(const Node& node) const { return graph_.value(node.outputs[0]).on_host; }
 
-char* Executor::Address(ValueId id, const Lane& lane) const {
+char* Executor::Address(ValueId id, const Stream& stream) const {
   const pb::Plan::Location& location = plan_.locations(id);
   if (location.space() == pb::Plan::STATE) return state_.at(location.owner()).get();
-  if (location.space() == pb::Plan::EXCHANGE) return exchange_memory_.get() + location.offset();
-  const Lane& holder = location.space() == pb::Plan::STEP ? main_ : lane;
+  if (location.space() == pb::Plan::ALLREDUCE) return allreduce_memory_.get() + location.offset();
+  const Stream& holder = location.space() == pb::Plan::STEP ? main_ : stream;
   return (graph_.value(id).on_host ? holder.host_memory : holder.memory).get() + location.offset();
 }
 
@@ -149,13 +149,13 @@ Shard Executor::ShardOf(int64_t first_step, int64_t end_step) const {
           .end_step = end_step};
 }
 
-Queue& Executor::HostQueue(Lane& lane) {
-  lane.status.Update(lane.queue->Finish());
-  return *lane.host_queue;
+Queue& Executor::HostQueue(Stream& stream) {
+  stream.status.Update(stream.queue->Finish());
+  return *stream.host_queue;
 }
 
-Queue& Executor::QueueFor(ValueId id, Lane& lane) const {
-  return graph_.value(id).on_host ? HostQueue(lane) : *lane.queue;
+Queue& Executor::QueueFor(ValueId id, Stream& stream) const {
+  return graph_.value(id).on_host ? HostQueue(stream) : *stream.queue;
 }
 
 const char* Executor::PhaseOf(int node) const {
@@ -166,101 +166,101 @@ const char* Executor::PhaseOf(int node) const {
                                    : "backward";
 }
 
-void Executor::Profiled(Lane& lane, Queue& queue, const char* phase, const std::string& op,
+void Executor::Profiled(Stream& stream, Queue& queue, const char* phase, const std::string& op,
                         absl::FunctionRef<void()> work) const {
   if (profile_ == nullptr) return work();
   const double before = library_seconds;
   const Stopwatch stopwatch;
   work();
-  lane.status.Update(queue.Finish());
+  stream.status.Update(queue.Finish());
   const double seconds = stopwatch.Seconds();
-  lane.profile.phases[phase] += seconds;
-  if (!op.empty()) lane.profile.ops[op] += seconds;
-  lane.profile.in_library += library_seconds - before;
+  stream.profile.phases[phase] += seconds;
+  if (!op.empty()) stream.profile.ops[op] += seconds;
+  stream.profile.in_library += library_seconds - before;
 }
 
-// A GPU's lanes have run one after the other.
+// A GPU's streams have run one after the other.
 void Executor::CollectProfiles() {
   profile_->Add(std::exchange(main_.profile, {}), 1);
-  for (Lane& lane : lanes_)
-    profile_->Add(std::exchange(lane.profile, {}),
-                  worker_.gpu != nullptr ? 1 : 1.0 / share_.lanes());
+  for (Stream& stream : streams_)
+    profile_->Add(std::exchange(stream.profile, {}),
+                  worker_.gpu != nullptr ? 1 : 1.0 / share_.streams());
 }
 
-void Executor::RunStretch(const Stretch& stretch, Lane& lane) {
+void Executor::RunSegment(const Segment& segment, Stream& stream) {
   const auto launch_on = [&](Queue& queue) {
-    for (const int node : stretch.nodes) {
-      Profiled(lane, queue, PhaseOf(node), op_names_[node],
-               [&] { kernels_[node]->Launch(queue, lane.operands[node]); });
-      exchange_->Poll();
+    for (const int node : segment.nodes) {
+      Profiled(stream, queue, PhaseOf(node), op_names_[node],
+               [&] { kernels_[node]->Launch(queue, stream.operands[node]); });
+      allreduce_->Poll();
     }
   };
-  if (stretch.kind == Stretch::kDevice && profile_ != nullptr) return launch_on(*lane.queue);
-  if (stretch.kind == Stretch::kDevice)
-    return lane.queue->Replay(stretch.name, [&] { launch_on(*lane.queue); });
-  if (stretch.kind == Stretch::kHost) {
-    Queue& host = HostQueue(lane);
-    if (lane.status.ok()) launch_on(host);
-    return lane.status.Update(host.Finish());
+  if (segment.kind == Segment::kDevice && profile_ != nullptr) return launch_on(*stream.queue);
+  if (segment.kind == Segment::kDevice)
+    return stream.queue->Replay(segment.name, [&] { launch_on(*stream.queue); });
+  if (segment.kind == Segment::kHost) {
+    Queue& host = HostQueue(stream);
+    if (stream.status.ok()) launch_on(host);
+    return stream.status.Update(host.Finish());
   }
-  for (const int index : stretch.nodes) {
+  for (const int index : segment.nodes) {
     const Node& node = graph_.nodes()[index];
     const auto copy = OnHost(node) ? &Queue::Download : &Queue::Upload;
-    (*lane.queue.*copy)(lane.operands[index][1], lane.operands[index][0],
-                        graph_.value(node.inputs[0]).type.bytes());
+    (*stream.queue.*copy)(stream.operands[index][1], stream.operands[index][0],
+                          graph_.value(node.inputs[0]).type.bytes());
   }
 }
 
-// A CPU's lanes are threads. A GPU's are streams, which one thread keeps busy in turn.
-void Executor::OnLanes(int count, absl::FunctionRef<void(int, Lane&)> work) {
+// On a CPU each stream is a thread. On a GPU, one thread keeps the streams busy in turn.
+void Executor::OnStreams(int count, absl::FunctionRef<void(int, Stream&)> work) {
   if (worker_.gpu != nullptr) {
-    for (int i = 0; i < count; ++i) work(i, lanes_[i % lanes_.size()]);
+    for (int i = 0; i < count; ++i) work(i, streams_[i % streams_.size()]);
   } else {
     std::atomic<int> next = 0;
-    worker_.pool.Run(share_.lanes(), [&](int lane) {
-      for (int i = next++; i < count; i = next++) work(i, lanes_[lane]);
+    worker_.pool.Run(share_.streams(), [&](int stream) {
+      for (int i = next++; i < count; i = next++) work(i, streams_[stream]);
     });
   }
-  for (Lane& lane : lanes_) main_.queue->Follow(*lane.queue);
+  for (Stream& stream : streams_) main_.queue->Follow(*stream.queue);
 }
 
 void Executor::SetWeights() {
   if (worker_.gpu == nullptr) {
-    return OnLanes(plan_.micro_batch_size(), [&](int i, Lane& lane) {
+    return OnStreams(plan_.micro_batch_size(), [&](int i, Stream& stream) {
       const int node = plan_.micro_batch(i);
-      Profiled(lane, *lane.queue, "prepare", "reorder_weights",
-               [&] { kernels_[node]->SetWeights(*lane.queue, lane.operands[node]); });
+      Profiled(stream, *stream.queue, "prepare", "reorder_weights",
+               [&] { kernels_[node]->SetWeights(*stream.queue, stream.operands[node]); });
     });
   }
-  const auto set_all = [&](Stretch::Kind kind, Queue& queue) {
-    for (const Stretch& stretch : micro_batch_) {
-      if (stretch.kind != kind) continue;
-      for (const int node : stretch.nodes)
-        kernels_[node]->SetWeights(queue, lanes_[0].operands[node]);
+  const auto set_all = [&](Segment::Kind kind, Queue& queue) {
+    for (const Segment& segment : micro_batch_) {
+      if (segment.kind != kind) continue;
+      for (const int node : segment.nodes)
+        kernels_[node]->SetWeights(queue, streams_[0].operands[node]);
     }
   };
-  main_.queue->Replay("weights", [&] { set_all(Stretch::kDevice, *main_.queue); });
-  if (plan_.host_step_bytes() > 0) set_all(Stretch::kHost, HostQueue(main_));
+  main_.queue->Replay("weights", [&] { set_all(Segment::kDevice, *main_.queue); });
+  if (plan_.host_step_bytes() > 0) set_all(Segment::kHost, HostQueue(main_));
 }
 
 void Executor::Prepare(const TensorMap& settings) {
   Profiled(main_, *main_.queue, "prepare", "clear_sums",
-           [&] { main_.queue->Zero(exchange_memory_.get(), plan_.exchange_bytes()); });
+           [&] { main_.queue->Zero(allreduce_memory_.get(), plan_.allreduce_bytes()); });
   for (const auto& [name, tensor] : settings) {
     main_.queue->Upload(Address(graph_.Find(name), main_), tensor.data(), tensor.type().bytes());
   }
-  for (const Stretch& stretch : prepare_) RunStretch(stretch, main_);
+  for (const Segment& segment : prepare_) RunSegment(segment, main_);
   SetWeights();
 }
 
-void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t seed) {
+void Executor::RunMicroBatch(int index, Stream& stream, const Batch& batch, uint64_t seed) {
   // `all` holds the values of each of this rank's micro-batches.
   const auto upload = [&](const std::string& name, const void* all) {
     const ValueId id = graph_.Find(name);
     if (id == kNone || !plan_.locations(id).has_space()) return;
     const int64_t bytes = graph_.value(id).type.bytes();
-    QueueFor(id, lane).Upload(Address(id, lane), static_cast<const char*>(all) + index * bytes,
-                              bytes);
+    QueueFor(id, stream)
+        .Upload(Address(id, stream), static_cast<const char*>(all) + index * bytes, bytes);
   };
   contexts_[index][kMicroBatchIndex] = share_.first() + index;
   contexts_[index][kFirstPosition] =
@@ -268,23 +268,23 @@ void Executor::RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t
   contexts_[index][kSeed] = static_cast<int64_t>(seed);
   upload(StepGraph::kContext, contexts_.data());
   for (const auto& [name, tensor] : batch.tensors) upload(name, tensor.data());
-  // The uploads touch only the lane's own memory, so they overlap the update of the step before.
-  if (index < share_.lanes()) lane.queue->Follow(*main_.queue);
+  // The uploads touch only the stream's own memory, so they overlap the update of the step before.
+  if (index < share_.streams()) stream.queue->Follow(*main_.queue);
 
   const auto reached = [&](int nodes) {
-    if (worker_.world.size() > 1 && !WarmingUp() &&
-        (profile_ == nullptr || worker_.gpu == nullptr) && lane.ok() && main_.ok())
-      exchange_->Reached(nodes, *lane.queue);
+    if (worker_.communicator.size() > 1 && !WarmingUp() &&
+        (profile_ == nullptr || worker_.gpu == nullptr) && stream.ok() && main_.ok())
+      allreduce_->Reached(nodes, *stream.queue);
   };
   reached(0);
-  for (const Stretch& stretch : micro_batch_) {
-    RunStretch(stretch, lane);
-    reached(stretch.done);
+  for (const Segment& segment : micro_batch_) {
+    RunSegment(segment, stream);
+    reached(segment.done);
   }
   for (auto& [id, tensor] : results_[SlotOf(started_)].outputs) {
     if (graph_.value(id).phase != Phase::kMicroBatch) continue;
     const int64_t bytes = graph_.value(id).type.bytes();
-    QueueFor(id, lane).Download(tensor.data() + index * bytes, Address(id, lane), bytes);
+    QueueFor(id, stream).Download(tensor.data() + index * bytes, Address(id, stream), bytes);
   }
 }
 
@@ -293,20 +293,20 @@ absl::Status Executor::Start(const Batch& batch, uint64_t seed) {
   ++executor_turns;
   const absl::Cleanup ended = [] { ++executor_turns; };
   const Stopwatch stopwatch;
-  OnLanes(share_.count(), [&](int i, Lane& lane) { RunMicroBatch(i, lane, batch, seed); });
-  if (worker_.gpu == nullptr && !lanes_.empty())
-    pace_ = stopwatch.Seconds() / static_cast<double>(CeilDivide(share_.count(), share_.lanes()));
+  OnStreams(share_.count(), [&](int i, Stream& stream) { RunMicroBatch(i, stream, batch, seed); });
+  if (worker_.gpu == nullptr && !streams_.empty())
+    pace_ = stopwatch.Seconds() / static_cast<double>(CeilDivide(share_.count(), share_.streams()));
   // A rank that has failed must add nothing, or the others would finish a wrong step.
-  if (!main_.ok() || !std::ranges::all_of(lanes_, &Lane::ok)) return Finish();
+  if (!main_.ok() || !std::ranges::all_of(streams_, &Stream::ok)) return Finish();
   const Stopwatch exchanging;
-  exchange_->Join(*main_.queue);
+  allreduce_->Join(*main_.queue);
   // A profile waits for each kernel, which must not wait for a sum.
   const bool waits = WarmingUp() || profile_ != nullptr;
   if (waits) RETURN_IF_ERROR(worker_.collective->Wait());
-  if (fast_exchange_)
-    RETURN_IF_ERROR(fast_exchange_->Run(*main_.queue, *worker_.collective, waits));
+  if (fast_allreduce_)
+    RETURN_IF_ERROR(fast_allreduce_->Run(*main_.queue, *worker_.collective, waits));
   if (profile_ != nullptr) profile_->phases["exchange"] += exchanging.Seconds();
-  for (const Stretch& stretch : update_) RunStretch(stretch, main_);
+  for (const Segment& segment : update_) RunSegment(segment, main_);
   // Only this wait has a deadline, so it comes before any other.
   RETURN_IF_ERROR(worker_.collective->Wait());
   Results& results = results_[SlotOf(started_++)];
@@ -332,16 +332,16 @@ absl::Status Executor::Run(const Batch& batch, uint64_t seed) {
   return Collect();
 }
 
-// Ops on the host and outputs of micro-batches make the host wait for the lanes in any case.
+// Ops on the host and outputs of micro-batches make the host wait for the streams in any case.
 bool Executor::CanRunAhead() const {
   return worker_.gpu != nullptr && !WarmingUp() && profile_ == nullptr &&
-         plan_.host_lane_bytes() == 0 && !has_micro_batch_outputs_;
+         plan_.host_stream_bytes() == 0 && !has_micro_batch_outputs_;
 }
 
 absl::Status Executor::Finish() {
-  for (Lane& lane : lanes_) {
-    main_.status.Update(lane.status);
-    main_.status.Update(lane.queue->Finish());
+  for (Stream& stream : streams_) {
+    main_.status.Update(stream.status);
+    main_.status.Update(stream.queue->Finish());
   }
   main_.status.Update(main_.queue->Finish());
   return main_.status;

@@ -32,10 +32,10 @@ class Executor {
   // The samples of steps [first_step, end_step) that this rank runs.
   Shard ShardOf(int64_t first_step, int64_t end_step) const;
 
-  // Runs the first program. `settings` gives settings, and this rank's part of exchanged values
+  // Runs the first program. `settings` gives settings, and this rank's part of allreduced values
   // that no kernel writes.
   void Prepare(const TensorMap& settings);
-  // Starts the other two. A plan that exchanges nothing may start again without Prepare. A pinned
+  // Starts the other two. A plan that allreduces nothing may start again without Prepare. A pinned
   // batch must stay as it is until its step is collected.
   absl::Status Start(const Batch& batch, uint64_t seed);
   // Waits for the earliest step that is not collected yet, and makes its outputs those of Output.
@@ -45,7 +45,7 @@ class Executor {
   // the host.
   bool CanRunAhead() const;
 
-  // The seconds that a lane took for a micro-batch in the last Run. A GPU runs ahead of the host,
+  // The seconds that a stream took for a micro-batch in the last Run. A GPU runs ahead of the host,
   // so there it is 0.
   double pace() const { return pace_; }
 
@@ -58,7 +58,7 @@ class Executor {
 
  private:
   // A queue with its own copy of a space on each side, and the operands of each node that it runs.
-  struct Lane {
+  struct Stream {
     std::unique_ptr<Queue> queue, host_queue;
     DeviceMemory memory, host_memory;
     std::vector<std::vector<void*>> operands;
@@ -69,13 +69,13 @@ class Executor {
   };
 
   // Nodes of one kind that follow one another, with no bucket becoming ready among them.
-  struct Stretch {
+  struct Segment {
     enum Kind { kDevice, kCopies, kHost } kind;
     std::string name;
     std::vector<int> nodes;
     int done = 0;  // How many nodes of the program have run after it.
   };
-  using Program = std::vector<Stretch>;
+  using Program = std::vector<Segment>;
 
   // A step's outputs, and the queue that fetches those of its update program.
   struct Results {
@@ -87,22 +87,22 @@ class Executor {
   absl::Status MakeKernels();
   absl::Status Allocate();
   Program Compile(const std::string& name, const google::protobuf::RepeatedField<int>& nodes,
-                  std::span<Lane> lanes);
+                  std::span<Stream> streams);
   bool OnHost(const Node& node) const;
-  char* Address(ValueId id, const Lane& lane) const;
-  // Waits for the lane's queue, so that the host may use what it copies, and returns the host's.
-  static Queue& HostQueue(Lane& lane);
-  Queue& QueueFor(ValueId id, Lane& lane) const;
-  void RunStretch(const Stretch& stretch, Lane& lane);
-  void Profiled(Lane& lane, Queue& queue, const char* phase, const std::string& op,
+  char* Address(ValueId id, const Stream& stream) const;
+  // Waits for the stream's queue, so that the host may use what it copies, and returns the host's.
+  static Queue& HostQueue(Stream& stream);
+  Queue& QueueFor(ValueId id, Stream& stream) const;
+  void RunSegment(const Segment& segment, Stream& stream);
+  void Profiled(Stream& stream, Queue& queue, const char* phase, const std::string& op,
                 absl::FunctionRef<void()> work) const;
   const char* PhaseOf(int node) const;
   void CollectProfiles();
   void SetWeights();
-  // Has the lanes call work(i, lane) for each i below `count`, and the main queue follow them.
+  // Has the streams call work(i, stream) for each i below `count`, and the main queue follow them.
   // The work itself follows the main queue, as late as it can.
-  void OnLanes(int count, absl::FunctionRef<void(int, Lane&)> work);
-  void RunMicroBatch(int index, Lane& lane, const Batch& batch, uint64_t seed);
+  void OnStreams(int count, absl::FunctionRef<void(int, Stream&)> work);
+  void RunMicroBatch(int index, Stream& stream, const Batch& batch, uint64_t seed);
 
   size_t SlotOf(int64_t step) const { return step % results_.size(); }
   absl::Status Finish();
@@ -115,15 +115,15 @@ class Executor {
   const StepGraph graph_;
   Worker& worker_;
 
-  DeviceMemory exchange_memory_;
+  DeviceMemory allreduce_memory_;
   std::map<ValueId, DeviceMemory> state_;
-  Lane main_;  // Its space is the step's.
-  std::vector<Lane> lanes_;
+  Stream main_;  // Its space is the step's.
+  std::vector<Stream> streams_;
   std::vector<std::unique_ptr<Kernel>> kernels_;  // Per node.
   std::vector<std::string> op_names_;             // Per node, for profiles.
   Program prepare_, micro_batch_, update_;
-  std::unique_ptr<Exchange> exchange_;
-  std::optional<FastExchange> fast_exchange_;
+  std::unique_ptr<Exchange> allreduce_;
+  std::optional<FastAllreduce> fast_allreduce_;
   std::vector<std::array<int64_t, kContextSize>> contexts_;  // Per micro-batch.
   std::vector<Results> results_;         // One for each step that can be under way.
   int64_t started_ = 0, collected_ = 0;  // Steps.

@@ -5,7 +5,7 @@
 
 namespace octavo {
 
-// Where the time of a rank's training steps goes, in seconds. Lanes count by their average.
+// Where the time of a rank's training steps goes, in seconds. Streams count by their average.
 struct Profile {
   void Add(const Profile& other, double share) {
     for (const auto& [name, seconds] : other.phases) phases[name] += share * seconds;

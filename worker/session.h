@@ -14,7 +14,7 @@ class Session {
  public:
   explicit Session(Assembly assembly) : assembly_(std::move(assembly)) {}
 
-  World& world() { return worker().world; }
+  Communicator& communicator() { return worker().communicator; }
   Worker& worker() { return *assembly_.worker; }
   State& state() { return worker().state; }
   const pb::Cluster& cluster() const { return assembly_.cluster; }

@@ -5,11 +5,11 @@
 
 namespace octavo {
 
-absl::Status SkipLog::Report(World& world, const Batch& batch) {
+absl::Status SkipLog::Report(Communicator& communicator, const Batch& batch) {
   constexpr size_t kMostShown = 10;
   std::string own;
   for (const auto& [row, message] : batch.skipped) own += message + '\0';
-  ASSIGN_OR_RETURN(const std::vector<std::string> parts, world.Gather(own));
+  ASSIGN_OR_RETURN(const std::vector<std::string> parts, communicator.Gather(own));
   for (const std::string& part : parts) {
     for (const auto message : absl::StrSplit(part, '\0', absl::SkipEmpty())) {
       if (!logged_.emplace(message).second) continue;

@@ -12,7 +12,7 @@ namespace octavo {
 class SkipLog {
  public:
   // All ranks call this together.
-  absl::Status Report(World& world, const Batch& batch);
+  absl::Status Report(Communicator& communicator, const Batch& batch);
 
  private:
   std::set<std::string> logged_;

@@ -4,18 +4,18 @@
 
 #include "base/thread_pool.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "worker/comm/communicator.h"
 #include "worker/skip_log.h"
 #include "worker/state.h"
-#include "worker/comm/communicator.h"
 
 namespace octavo {
 
 // What one rank computes with.
 struct Worker {
   // With a GPU and other ranks, the caller replaces `collective` by one for device memory.
-  Worker(World& ranks, int threads, std::unique_ptr<Backend> own_gpu = nullptr,
+  Worker(Communicator& ranks, int threads, std::unique_ptr<Backend> own_gpu = nullptr,
          CpuKernels kernels = CpuKernels::kFast)
-      : world(ranks),
+      : communicator(ranks),
         pool(threads),
         host(NewCpuBackend(&pool, kernels)),
         gpu(std::move(own_gpu)),
@@ -24,7 +24,7 @@ struct Worker {
 
   Backend& device() const { return gpu != nullptr ? *gpu : *host; }
 
-  World& world;
+  Communicator& communicator;
   ThreadPool pool;
   std::unique_ptr<Backend> host, gpu;
   std::unique_ptr<Collective> collective;

@@ -107,7 +107,7 @@ class CocoReader {
     } catch (const CocoJson::exception& error) {
       const std::string what = error.what();
       status.Update(
-          BadInput("it is not JSON: %s. Mend it there, or save it again, whole and as UTF-8.",
+          BadInput("it is not JSON: %s. Fix it there, or save it again, whole and as UTF-8.",
                    Shown(what.substr(what.find(' ') + 1), 200)));
     }
     RETURN_IF_ERROR(status);

@@ -22,10 +22,10 @@ struct IdxFile {
 
 // Reads up to `count` bytes. The string grows with the file, not with what its header claims.
 absl::StatusOr<std::string> ReadUpTo(gzFile file, int64_t count) {
-  constexpr int64_t kStretch = 1 << 22;
+  constexpr int64_t kChunk = 1 << 22;
   std::string bytes;
   while (std::ssize(bytes) < count) {
-    const int64_t had = std::ssize(bytes), wanted = std::min(kStretch, count - had);
+    const int64_t had = std::ssize(bytes), wanted = std::min(kChunk, count - had);
     bytes.resize(had + wanted);
     const int got = gzread(file, bytes.data() + had, wanted);
     int error = Z_OK;

@@ -43,13 +43,14 @@ class QdqWriter {
   }
 
  private:
-  Grid GridOf(ValueId id) const { return frozen_.grids.at(id); }
+  QuantParams QParamsOf(ValueId id) const { return frozen_.qparams.at(id); }
 
   Port PortOf(const std::string& name, ValueId id, DType dtype) const {
     Port port = {name, graph_.type(id).As(dtype)};
     if (dtype == DType::kFloat32) return port;
-    port.scale = GridOf(id).scale;
-    port.zero_point = static_cast<int>(GridOf(id).zero) - (dtype == DType::kInt8 ? kCodeOffset : 0);
+    port.scale = QParamsOf(id).scale;
+    port.zero_point =
+        static_cast<int>(QParamsOf(id).zero) - (dtype == DType::kInt8 ? kUnsignedOffset : 0);
     return port;
   }
 
@@ -143,7 +144,7 @@ class QdqWriter {
 
   std::string Bias(const Node& node, const QuantizedWeights& weights) {
     Tensor scales = weights.scales;
-    for (float& scale : scales.values<float>()) scale *= GridOf(node.inputs[0]).scale;
+    for (float& scale : scales.values<float>()) scale *= QParamsOf(node.inputs[0]).scale;
     if (!target_.symmetric) return DequantizedConstant("bias", weights.bias, scales, 0);
     std::ranges::transform(weights.bias.values<int32_t>(), scales.values<float>(),
                            scales.values<float>().begin(),
@@ -185,8 +186,8 @@ class QdqWriter {
     // saturates where the activation would clamp.
     if (!target_.symmetric) {
       const QuantSpec& spec = *model_.SpecOf(y);
-      if (Quantize(layer.activation().low, GridOf(y)) == spec.min &&
-          Quantize(layer.activation().high, GridOf(y)) == spec.max)
+      if (Quantize(layer.activation().low, QParamsOf(y)) == spec.min &&
+          Quantize(layer.activation().high, QParamsOf(y)) == spec.max)
         return;
       reals_[y] = Rounded(reals_[y], y);
     }

@@ -12,7 +12,7 @@ class QdqRules {
   QdqRules(const onnx::GraphProto& graph, const Target& target) : symmetric_(target.symmetric) {
     for (const onnx::TensorProto& tensor : graph.initializer()) constants_[tensor.name()] = &tensor;
     for (const onnx::NodeProto& node : graph.node()) {
-      makers_[node.output(0)] = node.op_type();
+      producers_[node.output(0)] = node.op_type();
       for (const std::string& input : node.input()) readers_[input].push_back(node.op_type());
     }
   }
@@ -27,8 +27,8 @@ class QdqRules {
       return plain ? nullptr : "every zero point is an int8 0";
     }
     if (op != "Conv" && op != "ConvTranspose" && op != "Gemm") return nullptr;
-    if (makers_[node.input(0)] != "DequantizeLinear" ||
-        makers_[node.input(1)] != "DequantizeLinear")
+    if (producers_[node.input(0)] != "DequantizeLinear" ||
+        producers_[node.input(1)] != "DequantizeLinear")
       return "a weighted layer's inputs come from a DequantizeLinear";
     if (symmetric_)
       return constants_.contains(node.input(2)) ? nullptr : "a bias is a float constant";
@@ -40,7 +40,7 @@ class QdqRules {
  private:
   bool symmetric_;
   std::map<std::string, const onnx::TensorProto*> constants_;
-  std::map<std::string, std::string> makers_;
+  std::map<std::string, std::string> producers_;
   std::map<std::string, std::vector<std::string>> readers_;
 };
 

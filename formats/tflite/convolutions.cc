@@ -14,7 +14,7 @@ std::pair<int, int> WriteWeights(const TfliteLayer& l, const Tensor& weights, in
   const QuantizedWeights& quantized = l.frozen.weights.at(l.output().id);
   const std::span<const float> scales = quantized.scales.values<float>();
   std::vector<float> bias_scales;
-  for (float scale : scales) bias_scales.push_back(l.frozen.grids.at(l.input().id).scale * scale);
+  for (float scale : scales) bias_scales.push_back(l.frozen.qparams.at(l.input().id).scale * scale);
   return {l.file().AddTensor(
               {t.Name("weight"), weights.type(), {scales.begin(), scales.end()}, 0, axis},
               weights.bytes()),

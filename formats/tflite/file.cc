@@ -39,15 +39,16 @@ int TfliteFile::AddTensor(TfliteTensor tensor, std::string_view data) {
 std::string TfliteFile::Finish(const std::vector<int32_t>& inputs,
                                const std::vector<int32_t>& outputs) {
   constexpr uint32_t kSchemaVersion = 3;
-  std::vector<flatbuffers::Offset<tflite::OperatorCode>> codes(codes_.size());
+  std::vector<flatbuffers::Offset<tflite::OperatorCode>> quantized(codes_.size());
   for (const auto& [op, index] : codes_) {
     const auto short_code = static_cast<int8_t>(std::min(op.code, INT8_MAX));
-    codes[index] = tflite::CreateOperatorCode(builder_, short_code, op.version, op.code);
+    quantized[index] = tflite::CreateOperatorCode(builder_, short_code, op.version, op.code);
   }
   const std::vector subgraphs = {
       tflite::CreateSubGraphDirect(builder_, &tensors_, &inputs, &outputs, &operators_, "main")};
-  tflite::FinishModelBuffer(builder_, tflite::CreateModelDirect(builder_, kSchemaVersion, &codes,
-                                                                &subgraphs, "octavo", &buffers_));
+  tflite::FinishModelBuffer(
+      builder_, tflite::CreateModelDirect(builder_, kSchemaVersion, &quantized, &subgraphs,
+                                          "octavo", &buffers_));
   return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
 }
 

@@ -7,13 +7,13 @@ namespace {
 
 void RefuseAsDead(const TfliteLayer& l) {
   l.status.Update(
-      WouldRepeat("Layer %s gives almost nothing but zeros, from inputs far wider than that, and "
-                  "LiteRT cannot compute such. Train again with a lower learning_rate.",
-                  l.layer.name()));
+      NotRetryable("Layer %s gives almost nothing but zeros, from inputs far wider than that, and "
+                   "LiteRT cannot compute such. Train again with a lower learning_rate.",
+                   l.layer.name()));
 }
 
 double ScaleOf(const TfliteLayer& l, TfliteValue value) {
-  return l.frozen.grids.at(value.id).scale;
+  return l.frozen.qparams.at(value.id).scale;
 }
 
 // Most operators take at most four axes. To one that works along the last, the others are all
@@ -170,7 +170,7 @@ void WriteFunctionOperator(const TfliteLayer& l, int x, int y) {
 // Where LiteRT prescribes the output's scale and the model needs another, a rescaling follows.
 void WriteFunction(const TfliteLayer& l) {
   const Shape shape = AtMostFourAxes(l.input_shape());
-  const std::optional<Grid>& fixed = DefOf(l.op()).fixed_grid;
+  const std::optional<QuantParams>& fixed = DefOf(l.op()).fixed_qparams;
   const bool rescales = !l.is_float() && fixed && l.frozen.model.OwnRange(l.output().id) != nullptr;
   const int x = l.tensors.Get(l.input(), shape), y = rescales
                                                          ? l.tensors.NewQuantized(*fixed, shape)
@@ -217,7 +217,7 @@ void TfliteLayer::Activate(bool has_fused) const {
   const QuantSpec& spec = *frozen.model.SpecOf(layer.output());
   for (const auto& [op, bound, saturated] : {std::tuple(tflite::kMaximum, clamp.low, spec.min),
                                              {tflite::kMinimum, clamp.high, spec.max}}) {
-    const int32_t limit = Quantize(bound, frozen.grids.at(layer.output()));
+    const int32_t limit = Quantize(bound, frozen.qparams.at(layer.output()));
     if (limit == saturated) continue;
     const int x = tensors.Get(output());
     const std::vector<int32_t> inputs = {x, tensors.ScalarLike(x, limit, "limit")};

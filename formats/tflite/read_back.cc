@@ -16,10 +16,11 @@ bool IsAmong(TfliteOp op, std::initializer_list<TfliteOp> ops) {
 
 // Each of these returns the rule that is broken, or null.
 const char* BrokenByTensor(const tflite::Tensor& tensor, const Target& target) {
-  const tflite::QuantizationParameters* grid = tensor.quantization();
-  const auto is_sound = [](float scale) { return std::isfinite(scale) && scale > 0; };
-  if (grid == nullptr ? tensor.type() == tflite::TensorType::INT8
-                      : !std::all_of(grid->scale()->begin(), grid->scale()->end(), is_sound))
+  const tflite::QuantizationParameters* qparams = tensor.quantization();
+  const auto is_valid = [](float scale) { return std::isfinite(scale) && scale > 0; };
+  if (qparams == nullptr
+          ? tensor.type() == tflite::TensorType::INT8
+          : !std::all_of(qparams->scale()->begin(), qparams->scale()->end(), is_valid))
     return "an int8 tensor has scales above zero";
   if (!target.edge_tpu) return nullptr;
   if (tensor.type() == tflite::TensorType::FLOAT32) return "no tensor is float";
@@ -31,15 +32,15 @@ const char* BrokenByTensor(const tflite::Tensor& tensor, const Target& target) {
 
 const char* BrokenByOperator(TfliteOp op, const Tensors& activations, const Target& target) {
   using namespace tflite;  // NOLINT(google-build-using-namespace): for the operators' names.
-  const auto grid_of = [](const tflite::Tensor* tensor) {
-    const QuantizationParameters* grid = tensor->quantization();
-    return grid == nullptr ? std::pair(0.0F, int64_t{0})
-                           : std::pair(grid->scale()->Get(0), grid->zero_point()->Get(0));
+  const auto qparams_of = [](const tflite::Tensor* tensor) {
+    const QuantizationParameters* qparams = tensor->quantization();
+    return qparams == nullptr ? std::pair(0.0F, int64_t{0})
+                              : std::pair(qparams->scale()->Get(0), qparams->zero_point()->Get(0));
   };
-  const bool one_grid = std::ranges::all_of(activations, [&](const tflite::Tensor* tensor) {
-    return grid_of(tensor) == grid_of(activations[0]);
+  const bool same_qparams = std::ranges::all_of(activations, [&](const tflite::Tensor* tensor) {
+    return qparams_of(tensor) == qparams_of(activations[0]);
   });
-  if (!one_grid &&
+  if (!same_qparams &&
       IsAmong(op, {kAveragePool, kConcatenation, kMaxPool, kMaximum, kMinimum, kPad, kPadV2,
                    kReshape, kResizeBilinear, kResizeNearest, kSlice, kTranspose}))
     return "an operator that moves values keeps their scale and zero point";

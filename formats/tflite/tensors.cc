@@ -16,19 +16,20 @@ int TfliteTensors::NewLike(TfliteValue value, const Shape& shape, const std::str
                            DType dtype) {
   if (value.is_float || dtype == DType::kFloat32)
     return file_.AddTensor({Name(part), {DType::kFloat32, shape}});
-  return NewQuantized(frozen_.grids.at(value.id), shape, part, dtype);
+  return NewQuantized(frozen_.qparams.at(value.id), shape, part, dtype);
 }
 
-int TfliteTensors::NewQuantized(Grid grid, const Shape& shape, const std::string& part,
+int TfliteTensors::NewQuantized(QuantParams qparams, const Shape& shape, const std::string& part,
                                 DType dtype) {
-  const int zero_point = static_cast<int>(grid.zero) - (dtype == DType::kInt8 ? kCodeOffset : 0);
-  return file_.AddTensor({Name(part), {dtype, shape}, {grid.scale}, zero_point});
+  const int zero_point =
+      static_cast<int>(qparams.zero) - (dtype == DType::kInt8 ? kUnsignedOffset : 0);
+  return file_.AddTensor({Name(part), {dtype, shape}, {qparams.scale}, zero_point});
 }
 
 int TfliteTensors::ScalarLike(int like, int quantized, const std::string& part) {
   const TfliteTensor other = file_.tensor(like);
   return file_.AddTensor({Name(part), {DType::kInt8, {1}}, other.scales, other.zero_point},
-                         std::string(1, static_cast<char>(quantized - kCodeOffset)));
+                         std::string(1, static_cast<char>(quantized - kUnsignedOffset)));
 }
 
 int TfliteTensors::Ints(const std::string& part, const Shape& shape, const Shape& values) {

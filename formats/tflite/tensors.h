@@ -34,7 +34,7 @@ class TfliteTensors {
   // A new activation with the scale and zero point of `value`, if that is not a float one.
   int NewLike(TfliteValue value, const Shape& shape, const std::string& part = "",
               DType dtype = DType::kInt8);
-  int NewQuantized(Grid grid, const Shape& shape, const std::string& part = "",
+  int NewQuantized(QuantParams qparams, const Shape& shape, const std::string& part = "",
                    DType dtype = DType::kInt8);
   // A constant of one quantized value, with the scale and zero point of the tensor `like`.
   int ScalarLike(int like, int quantized, const std::string& part);

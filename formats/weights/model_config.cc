@@ -41,7 +41,7 @@ absl::StatusOr<ModelConfig> ReadModelConfigBeside(const Path& weights) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(config.path, kLargestFile));
   const Json json = ParseJsonOrNull(text);
   if (json.is_null())
-    return BadInput("%s may say how to use these weights, but is not JSON. Mend or move it.",
+    return BadInput("%s may say how to use these weights, but is not JSON. Fix or move it.",
                     config.path.string());
   if (const Json& name = FieldAt(json, "/architecture"); name.is_string())
     config.architecture = name;

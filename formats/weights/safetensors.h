@@ -22,7 +22,7 @@ struct Safetensors {
   std::string_view header;  // Of a file that has been parsed.
 };
 
-// An error's message is a clause that says what is wrong with the file. A sound file with a type
+// An error's message is a clause that says what is wrong with the file. A valid file with a type
 // that octavo lacks is Unimplemented.
 absl::StatusOr<Safetensors> ParseSafetensors(std::string_view file);
 

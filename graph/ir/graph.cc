@@ -35,7 +35,7 @@ ValueId Graph::Constant(Tensor data, Layout layout) {
 ValueId Graph::AddValue(Value value) {
   const auto id = static_cast<ValueId>(values_.size());
   if (value.role == Role::kInput) value.phase = Phase::kMicroBatch;
-  if (value.role == Role::kExchanged) value.phase = Phase::kUpdate;
+  if (value.role == Role::kAllreduced) value.phase = Phase::kUpdate;
   if (!value.name.empty()) names_[value.name] = id;
   values_.push_back(std::move(value));
   return id;

@@ -34,7 +34,7 @@ enum class Role {
   kParameter,  // Lasts from step to step, and learns from its gradient.
   kState,      // Lasts from step to step.
   kConstant,
-  kExchanged,  // Written by micro-batches, and read once it is summed over all ranks.
+  kAllreduced,  // Written by micro-batches, and read once it is summed over all ranks.
 };
 
 // The three programs of a step. A node runs in the earliest that has all its inputs.
@@ -50,8 +50,8 @@ struct Value {
 
   // Only a step's values have these.
   Phase phase = Phase::kPrepare;
-  ValueId grid = kNone;  // The scale and zero point of a quantized activation.
-  bool on_host = false;  // Whether a step for a GPU keeps it in the host's memory.
+  ValueId qparams = kNone;  // The scale and zero point of a quantized activation.
+  bool on_host = false;     // Whether a step for a GPU keeps it in the host's memory.
 
   bool persistent() const { return role == Role::kParameter || role == Role::kState; }
   // In a model: whether it is the same for every sample.

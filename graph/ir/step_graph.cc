@@ -45,7 +45,7 @@ ValueId StepGraph::EmitMove(const std::string& kernel, Values inputs, Shape shap
                             Attributes attributes) {
   const ValueId x = inputs[0], y = Emit(kernel, std::move(inputs),
                                         {type(x).dtype, std::move(shape)}, std::move(attributes));
-  SetGrid(y, value(x).grid);
+  SetQParams(y, value(x).qparams);
   return y;
 }
 
@@ -63,17 +63,17 @@ ValueId StepGraph::Context() {
 
 ValueId StepGraph::Gather(ValueId x, const std::string& name) {
   const ValueId slots = AddValue({.type = {DType::kFloat32, Batched(micro_batches_, shape(x))},
-                                  .role = Role::kExchanged,
+                                  .role = Role::kAllreduced,
                                   .name = name});
   EmitInto("stash", {x, Context()}, {slots});
   return slots;
 }
 
 ValueId StepGraph::SumOverBatch(ValueId x) {
-  if (Find(kFaults) == kNone) AddOutput(Named(Role::kExchanged, kFaults, {DType::kInt64, {0}}));
+  if (Find(kFaults) == kNone) AddOutput(Named(Role::kAllreduced, kFaults, {DType::kInt64, {0}}));
   const ValueId faults = Find(kFaults);
   const auto index = static_cast<int>(mutable_value(faults).type.shape[0]++);
-  const ValueId total = AddValue({.type = type(x).As(DType::kInt64), .role = Role::kExchanged});
+  const ValueId total = AddValue({.type = type(x).As(DType::kInt64), .role = Role::kAllreduced});
   EmitInto("accumulate", {x}, {total, faults}, AccumulateAttrs{index, micro_batches_});
   return Emit("collect", {total}, type(x));
 }

@@ -26,7 +26,9 @@ class StepGraph : public Graph {
   // For each value, the one whose memory it has. That is itself, unless it is a view.
   Values Owners() const;
 
-  void SetGrid(ValueId quantized, ValueId grid) { mutable_value(quantized).grid = grid; }
+  void SetQParams(ValueId quantized, ValueId qparams) {
+    mutable_value(quantized).qparams = qparams;
+  }
   void SetType(ValueId id, TensorType type) { mutable_value(id).type = std::move(type); }
   void MoveToHost(ValueId id) { mutable_value(id).on_host = true; }
 

@@ -16,10 +16,10 @@ Values ActivationGradient(const Backward& b) {
   return {b.graph.Emit(b.node.op + "_gradient", {b.dy[0], b.node.inputs[0]}, b.GradientType(0))};
 }
 
-IntegerResult ByTable(StepGraph& g, const Node& node, ValueId output_grid) {
+IntegerResult ByTable(StepGraph& g, const Node& node, ValueId output_qparams) {
   const ValueId x = node.inputs[0];
-  const ValueId table =
-      g.Emit(node.op + "_table", {g.value(x).grid, output_grid}, {DType::kUint8, {kMaxCode + 1}});
+  const ValueId table = g.Emit(node.op + "_table", {g.value(x).qparams, output_qparams},
+                               {DType::kUint8, {kQuantMax + 1}});
   return {g.Emit(node.op, {x, table}, g.type(x))};
 }
 
@@ -34,28 +34,29 @@ Values PreluGradient(const Backward& b) {
                          {b.GradientType(0), b.GradientType(1)});
 }
 
-IntegerResult BySlopes(StepGraph& g, const Node& node, ValueId output_grid, ValueId codes,
+IntegerResult BySlopes(StepGraph& g, const Node& node, ValueId output_qparams, ValueId quantized,
                        ValueId scale) {
-  const ValueId x = node.inputs[0], grid = g.value(x).grid;
+  const ValueId x = node.inputs[0], qparams = g.value(x).qparams;
   const ValueId sides =
-      g.Emit("slope_multipliers", {grid, output_grid, scale}, {DType::kInt32, {2, 2}});
-  return {g.Emit("prelu", {x, grid, output_grid, codes, sides}, g.type(x)), codes, scale};
+      g.Emit("slope_multipliers", {qparams, output_qparams, scale}, {DType::kInt32, {2, 2}});
+  return {g.Emit("prelu", {x, qparams, output_qparams, quantized, sides}, g.type(x)), quantized,
+          scale};
 }
 
-IntegerResult IntegerLeakyRelu(StepGraph& g, const Node& node, ValueId output_grid) {
+IntegerResult IntegerLeakyRelu(StepGraph& g, const Node& node, ValueId output_qparams) {
   Tensor ones({DType::kInt8, {g.type(node.inputs[0]).columns()}});
   std::ranges::fill(ones.values<int8_t>(), 1);
-  return BySlopes(g, node, output_grid, g.Constant(std::move(ones)),
+  return BySlopes(g, node, output_qparams, g.Constant(std::move(ones)),
                   g.Constant(FloatVector({Widen(node.attrs<LeakyReluAttrs>().slope)})));
 }
 
 // The slopes are quantized as one filter without a bias.
-IntegerResult IntegerPrelu(StepGraph& g, const Node& node, ValueId output_grid) {
+IntegerResult IntegerPrelu(StepGraph& g, const Node& node, ValueId output_qparams) {
   const ValueId filter = g.View(node.inputs[1], Batched(1, g.shape(node.inputs[1])));
   const Values slopes =
-      g.EmitAll("quantize_weights", {filter, g.Constant(FloatVector({0})), output_grid},
+      g.EmitAll("quantize_weights", {filter, g.Constant(FloatVector({0})), output_qparams},
                 {g.type(filter).As(DType::kInt8), Floats(1)});
-  return BySlopes(g, node, output_grid, slopes[0], slopes[1]);
+  return BySlopes(g, node, output_qparams, slopes[0], slopes[1]);
 }
 
 ValueId LowerRowFunction(Lowering& to, const Node& node, const TensorType& output) {
@@ -69,8 +70,9 @@ Values RowFunctionGradient(const Backward& b) {
                           {b.GradientType(0), b.graph.type(out[1])})[0]};
 }
 
-IntegerResult IntegerRowFunction(StepGraph& g, const Node& node, ValueId /*output_grid*/) {
-  return {g.Emit(node.op, {node.inputs[0], g.value(node.inputs[0]).grid}, g.type(node.inputs[0]))};
+IntegerResult IntegerRowFunction(StepGraph& g, const Node& node, ValueId /*output_qparams*/) {
+  return {
+      g.Emit(node.op, {node.inputs[0], g.value(node.inputs[0]).qparams}, g.type(node.inputs[0]))};
 }
 
 }  // namespace
@@ -80,16 +82,16 @@ ValueId OverRows(StepGraph& graph, const std::string& kernel, ValueId x) {
 }
 
 void AddActivationOps(OpTable& table) {
-  constexpr Grid kUnit = {1.0F / 256, 0}, kSignedUnit = {1.0F / 128, kCodeOffset};
+  constexpr QuantParams kUnit = {1.0F / 256, 0}, kSignedUnit = {1.0F / 128, kUnsignedOffset};
   constexpr QuantRule kMapped = QuantRule::kMapped;
-  for (const auto& [name, grid] : {std::pair("sigmoid", std::optional(kUnit)),
-                                   {"tanh", kSignedUnit},
-                                   {"hard_swish", std::nullopt}}) {
+  for (const auto& [name, qparams] : {std::pair("sigmoid", std::optional(kUnit)),
+                                      {"tanh", kSignedUnit},
+                                      {"hard_swish", std::nullopt}}) {
     table.ops[name] = {.shape = SameShape,
                        .lower = LowerInFloat32,
                        .quant = kMapped,
                        .integer = ByTable,
-                       .fixed_grid = grid};
+                       .fixed_qparams = qparams};
     table.gradients[name] = ActivationGradient;
   }
   table.ops["leaky_relu"] = {.attributes = AttributeNames<LeakyReluAttrs>(),
@@ -103,13 +105,13 @@ void AddActivationOps(OpTable& table) {
                         .integer = IntegerPrelu};
   table.gradients["prelu"] = PreluGradient;
   // With more channels, LiteRT's int32 sums of exponentials and of squares can overflow.
-  for (const auto& [name, grid, most] :
+  for (const auto& [name, qparams, most] :
        {std::tuple("softmax", kUnit, 511), {"l2_normalize", kSignedUnit, 32768}}) {
     table.ops[name] = {.shape = SameShape,
                        .lower = LowerRowFunction,
                        .quant = kMapped,
                        .integer = IntegerRowFunction,
-                       .fixed_grid = grid,
+                       .fixed_qparams = qparams,
                        .most_integer_channels = most};
     table.gradients[name] = RowFunctionGradient;
   }

@@ -42,19 +42,22 @@ ValueId LowerBinary(Lowering& to, const Node& node, const TensorType& output) {
   return to.graph.Emit(node.op, BothBroadcast(to.graph, node, output.shape), output);
 }
 
-Sums AddSums(StepGraph& g, const Node& node, const Shape& output, ValueId output_grid) {
+Accumulators AddAccumulators(StepGraph& g, const Node& node, const Shape& output,
+                             ValueId output_qparams) {
   const Values in = BothBroadcast(g, node, output);
   const Values factors =
-      g.EmitAll("add_multipliers", {g.value(in[0]).grid, g.value(in[1]).grid, output_grid},
+      g.EmitAll("add_multipliers", {g.value(in[0]).qparams, g.value(in[1]).qparams, output_qparams},
                 {MultipliersFor(output), {DType::kInt32, {2, 3}}});
-  return {g.Emit("add_sums", {in[0], in[1], factors[1]}, {DType::kInt32, output}), factors[0]};
+  return {g.Emit("add_accumulators", {in[0], in[1], factors[1]}, {DType::kInt32, output}),
+          factors[0]};
 }
 
-Sums MulSums(StepGraph& g, const Node& node, const Shape& output, ValueId output_grid) {
+Accumulators MulAccumulators(StepGraph& g, const Node& node, const Shape& output,
+                             ValueId output_qparams) {
   const Values in = BothBroadcast(g, node, output);
-  const ValueId a = g.value(in[0]).grid, b = g.value(in[1]).grid;
-  return {g.Emit("mul_sums", {in[0], in[1], a, b}, {DType::kInt32, output}),
-          g.Emit("mul_multipliers", {a, b, output_grid}, MultipliersFor(output))};
+  const ValueId a = g.value(in[0]).qparams, b = g.value(in[1]).qparams;
+  return {g.Emit("mul_accumulators", {in[0], in[1], a, b}, {DType::kInt32, output}),
+          g.Emit("mul_multipliers", {a, b, output_qparams}, MultipliersFor(output))};
 }
 
 Values AddGradient(const Backward& b) { return {b.dy[0], b.dy[0]}; }
@@ -76,16 +79,16 @@ void AddBinaryOps(OpTable& table) {
   table.ops["add"] = {.activations = 2,
                       .shape = BinaryShape,
                       .lower = LowerBinary,
-                      .quant = QuantRule::kSummed,
-                      .sums = AddSums};
+                      .quant = QuantRule::kAccumulated,
+                      .accumulators = AddAccumulators};
   table.ops["mul"] = {.activations = 2,
                       .shape = BinaryShape,
                       .lower = LowerBinary,
-                      .quant = QuantRule::kSummed,
-                      .sums = MulSums};
+                      .quant = QuantRule::kAccumulated,
+                      .accumulators = MulAccumulators};
   table.gradients["broadcast"] = BroadcastGradient;
-  table.gradients["add"] = table.gradients["add_sums"] = AddGradient;
-  table.gradients["mul"] = table.gradients["mul_sums"] = MulGradient;
+  table.gradients["add"] = table.gradients["add_accumulators"] = AddGradient;
+  table.gradients["mul"] = table.gradients["mul_accumulators"] = MulGradient;
 }
 
 }  // namespace octavo

@@ -56,7 +56,7 @@ Values ConvGradient(const Backward& b) {
   return ConvGradients(b, b.node.inputs[0], b.node.inputs[1]);
 }
 
-Values ConvSumsGradient(const Backward& b) {
+Values ConvAccumulatorsGradient(const Backward& b) {
   const Values& in = b.node.inputs;
   const ValueId scales = b.graph.producer(in[1]).outputs[1];
   const ValueId x = b.graph.Emit("dequantize", {in[0], in[2]}, b.GradientType(0));
@@ -115,7 +115,7 @@ void AddConvolutionOps(OpTable& table) {
                         .quant = QuantRule::kWeighted,
                         .as_conv = DenseAsConv};
   table.gradients["conv"] = ConvGradient;
-  table.gradients["conv_sums"] = ConvSumsGradient;
+  table.gradients["conv_accumulators"] = ConvAccumulatorsGradient;
 }
 
 }  // namespace octavo

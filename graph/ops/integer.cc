@@ -22,13 +22,13 @@ Values StraightThroughGradient(const Backward& b) {
   if (in.size() < 4) return QuantizeGradient(b);
   const TensorType x = b.graph.type(in[0]);
   const double factor =
-      1 / std::sqrt(static_cast<double>(Elements(SampleShape(x.shape))) * kMaxCode);
+      1 / std::sqrt(static_cast<double>(Elements(SampleShape(x.shape))) * kQuantMax);
   const ValueId parts = b.graph.Emit("scale_gradient", {b.dy[0], in[0], in[1]},
                                      Floats(HandyColumns(x.elements())), RangeAttrs{Widen(factor)});
   return {QuantizeGradient(b)[0], kNone, kNone, b.graph.Emit("column_sums", {parts}, Floats(1))};
 }
 
-Values ScaleSumsGradient(const Backward& b) {
+Values ScaleAccumulatorsGradient(const Backward& b) {
   return {b.graph.Cast(b.dy[0], b.GradientType(0).dtype),
           b.graph.Emit("column_sums", {b.dy[0]}, b.GradientType(1))};
 }
@@ -43,7 +43,7 @@ void AddIntegerGradients(OpTable& table) {
   table.gradients["requantize"] = RequantizeGradient;
   table.gradients["quantize"] = QuantizeGradient;
   table.gradients["straight_through"] = StraightThroughGradient;
-  table.gradients["scale_sums"] = ScaleSumsGradient;
+  table.gradients["scale_accumulators"] = ScaleAccumulatorsGradient;
   table.gradients["dequantize"] = DequantizeGradient;
   table.gradients["center"] = PassGradient;
   table.gradients["quantize_weights"] = PassGradient;

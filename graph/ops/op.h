@@ -12,7 +12,7 @@
 #include "graph/ir/model_graph.h"
 #include "graph/ir/step_graph.h"
 #include "graph/ops/attributes.h"
-#include "kernels/portable/grid.h"
+#include "kernels/portable/quant_params.h"
 
 namespace octavo {
 
@@ -30,25 +30,25 @@ struct Affine {
   ValueId factor, shift;
 };
 
-// int32 sums, and the MultiplierTable that takes them to their output grid.
-struct Sums {
-  ValueId sums, multipliers;
+// int32 accumulators, and the MultiplierTable that takes them to the output's scale.
+struct Accumulators {
+  ValueId accumulators, multipliers;
 };
 
 enum class QuantRule {
-  kWeighted,   // A convolution of inputs x and w, under the node's attributes.
-  kSummed,     // Sums codes; see OpDef::sums.
-  kAffine,     // Folds into the weights before it; see OpDef::affine.
-  kClamp,      // Folds into the requantization before it, by its attributes `low` and `high`.
-  kSameGrid,   // OpDef::lower works on codes too. The inputs and the output share one grid.
-  kMapped,     // Has an integer kernel (OpDef::integer), or a decomposition into ops that do.
-  kFloatOnly,  // Has no integer form.
+  kWeighted,     // A convolution of inputs x and w, under the node's attributes.
+  kAccumulated,  // Adds quantized values in int32; see OpDef::accumulators.
+  kAffine,       // Folds into the weights before it; see OpDef::affine.
+  kClamp,        // Folds into the requantization before it, by its attributes `low` and `high`.
+  kSameQParams,  // OpDef::lower also takes quantized values, and keeps their scale and zero point.
+  kMapped,       // Has an integer kernel (OpDef::integer), or a decomposition into ops that do.
+  kFloatOnly,    // Has no integer form.
 };
 
 // The inputs of batch_norm, and up to kFactor those of affine.
 enum BatchNormInput { kFactor = 1, kShift, kRunningMean, kRunningVariance, kUpdates };
 
-// The type of the table that rescales sums of that shape.
+// The type of the table that rescales accumulators of that shape.
 TensorType MultipliersFor(const Shape& output);
 
 // An input of an op that is the same for every sample.
@@ -83,16 +83,17 @@ struct OpDef {
   ValueId (*lower)(Lowering&, const Node&, const TensorType& output) = nullptr;
   QuantRule quant;
   Affine (*affine)(StepGraph&, const Node&) = nullptr;
-  Sums (*sums)(StepGraph&, const Node&, const Shape& output, ValueId output_grid) = nullptr;
+  Accumulators (*accumulators)(StepGraph&, const Node&, const Shape& output,
+                               ValueId output_qparams) = nullptr;
   // For a weighted op that is no plain convolution: emits the inputs of the one that it equals.
   Node (*as_conv)(StepGraph&, const Node&) = nullptr;
   // Emits the quantized output. Its gradient is that of the float op on the same inputs.
-  IntegerResult (*integer)(StepGraph&, const Node&, ValueId output_grid) = nullptr;
+  IntegerResult (*integer)(StepGraph&, const Node&, ValueId output_qparams) = nullptr;
   // For a target that lacks the op: adds other ops with the same result, and returns their output.
   ValueId (*decompose)(ModelGraph&, const Node&) = nullptr;
-  std::optional<Grid> fixed_grid;  // Of those codes, where runtimes prescribe it.
+  std::optional<QuantParams> fixed_qparams;  // Of the output, where runtimes prescribe them.
   int64_t most_integer_channels = kMaxElements;
-  bool averages = false;  // It keeps its grid, but rounds.
+  bool averages = false;  // It keeps its scale and zero point, but rounds.
   bool gives_probabilities = false;
 };
 

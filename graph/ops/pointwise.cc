@@ -21,11 +21,11 @@ Values ClampGradient(const Backward& b) {
 // nothing is rounded again.
 ValueId LowerDropout(Lowering& to, const Node& node, const TensorType& output) {
   StepGraph& g = to.graph;
-  const ValueId x = node.inputs[0], grid = g.value(x).grid;
+  const ValueId x = node.inputs[0], qparams = g.value(x).qparams;
   if (!to.dropout) return x;
-  if (grid == kNone) return g.Emit("dropout", {x, g.Context()}, output, node.attributes);
-  const ValueId y = g.Emit("dropout", {x, g.Context(), grid}, output, node.attributes);
-  g.SetGrid(y, g.Emit("dropout_grid", {grid}, g.type(grid), node.attributes));
+  if (qparams == kNone) return g.Emit("dropout", {x, g.Context()}, output, node.attributes);
+  const ValueId y = g.Emit("dropout", {x, g.Context(), qparams}, output, node.attributes);
+  g.SetQParams(y, g.Emit("dropout_qparams", {qparams}, g.type(qparams), node.attributes));
   return y;
 }
 
@@ -53,7 +53,7 @@ void AddPointwiseOps(OpTable& table) {
   table.ops["dropout"] = {.attributes = AttributeNames<DropoutAttrs>(),
                           .shape = SameShape,
                           .lower = LowerDropout,
-                          .quant = QuantRule::kSameGrid};
+                          .quant = QuantRule::kSameQParams};
   table.gradients["bias"] = BiasGradient;
   table.gradients["clamp"] = ClampGradient;
 

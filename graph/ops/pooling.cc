@@ -1,13 +1,14 @@
 // max_pool and avg_pool give images; global_max_pool and global_avg_pool give vectors. mean keeps
 // the axes that it averages, with a size of 1.
 #include "graph/ops/ops.h"
-#include "kernels/portable/grid.h"
+#include "kernels/portable/quant_params.h"
 #include "kernels/portable/window.h"
 
 namespace octavo {
 namespace {
 
-constexpr int64_t kMostAveraged = INT32_MAX / kMaxCode;  // The sum of codes is an int32.
+constexpr int64_t kMostAveraged =
+    INT32_MAX / kQuantMax;  // The sum of quantized values is an int32.
 
 absl::StatusOr<Shape> PoolShape(const Graph& g, const Node& node) {
   const Shape x = g.shape(node.inputs[0]);
@@ -59,12 +60,13 @@ ValueId LowerGlobalAveragePool(Lowering& to, const Node& node, const TensorType&
   return to.graph.Emit("avg_pool", node.inputs, output);
 }
 
-Sums MeanSums(StepGraph& g, const Node& node, const Shape& output, ValueId output_grid) {
-  const ValueId x = node.inputs[0], grid = g.value(x).grid;
+Accumulators MeanAccumulators(StepGraph& g, const Node& node, const Shape& output,
+                              ValueId output_qparams) {
+  const ValueId x = node.inputs[0], qparams = g.value(x).qparams;
   const auto pixels = static_cast<int>(g.shape(x)[1] * g.shape(x)[2]);
-  return {
-      g.Emit("pixel_sums", {x, grid}, {DType::kInt32, output}),
-      g.Emit("mean_multipliers", {grid, output_grid}, MultipliersFor(output), CountAttrs{pixels})};
+  return {g.Emit("pixel_accumulators", {x, qparams}, {DType::kInt32, output}),
+          g.Emit("mean_multipliers", {qparams, output_qparams}, MultipliersFor(output),
+                 CountAttrs{pixels})};
 }
 
 absl::StatusOr<Shape> MeanShape(const Graph& g, const Node& node) {
@@ -89,8 +91,9 @@ ValueId LowerMean(Lowering& to, const Node& node, const TensorType& output) {
   return LowerGlobalAveragePool(to, AsGlobalPool(to.graph, node), output);
 }
 
-Sums AxesMeanSums(StepGraph& g, const Node& node, const Shape& output, ValueId output_grid) {
-  return MeanSums(g, AsGlobalPool(g, node), output, output_grid);
+Accumulators AxesMeanAccumulators(StepGraph& g, const Node& node, const Shape& output,
+                                  ValueId output_qparams) {
+  return MeanAccumulators(g, AsGlobalPool(g, node), output, output_qparams);
 }
 
 Values MaxPoolGradient(const Backward& b) {
@@ -114,26 +117,26 @@ void AddPoolingOps(OpTable& table) {
   table.ops["max_pool"] = {.attributes = AttributeNames<WindowAttrs>(),
                            .shape = PoolShape,
                            .lower = LowerMaxPool,
-                           .quant = QuantRule::kSameGrid};
+                           .quant = QuantRule::kSameQParams};
   table.ops["avg_pool"] = {.attributes = AttributeNames<WindowAttrs>(),
                            .shape = AveragePoolShape,
-                           .quant = QuantRule::kSameGrid,
+                           .quant = QuantRule::kSameQParams,
                            .averages = true};
   // The winning tap is an int16.
   table.ops["global_max_pool"] = {.shape = GlobalPoolShape<INT16_MAX>,
                                   .lower = LowerGlobalMaxPool,
-                                  .quant = QuantRule::kSameGrid};
+                                  .quant = QuantRule::kSameQParams};
   table.ops["global_avg_pool"] = {.shape = GlobalPoolShape<kMostAveraged>,
                                   .lower = LowerGlobalAveragePool,
-                                  .quant = QuantRule::kSummed,
-                                  .sums = MeanSums};
+                                  .quant = QuantRule::kAccumulated,
+                                  .accumulators = MeanAccumulators};
   table.ops["mean"] = {.attributes = AttributeNames<MeanAttrs>(),
                        .shape = MeanShape,
                        .lower = LowerMean,
-                       .quant = QuantRule::kSummed,
-                       .sums = AxesMeanSums};
+                       .quant = QuantRule::kAccumulated,
+                       .accumulators = AxesMeanAccumulators};
   table.gradients["max_pool"] = MaxPoolGradient;
-  table.gradients["avg_pool"] = table.gradients["pixel_sums"] = AveragePoolGradient;
+  table.gradients["avg_pool"] = table.gradients["pixel_accumulators"] = AveragePoolGradient;
 }
 
 }  // namespace octavo

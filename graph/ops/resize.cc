@@ -24,7 +24,7 @@ absl::StatusOr<Shape> ResizeShape(const Graph& g, const Node& node) {
     if (y[1 + i] < 1)
       return BadInput("it leaves nothing of its input of %dx%d. Raise its scale.", x[1], x[2]);
     const ResizeAxis axis = AxisOf(node, x, y, 1 + i);
-    if (node.op == "resize_bilinear" && axis.LinearForCodes(axis.out - 1).low >= axis.in) {
+    if (node.op == "resize_bilinear" && axis.LinearForQuantized(axis.out - 1).low >= axis.in) {
       return BadInput(
           "in int8, a bilinear resize from %d to %d pixels reads past the image. Resize in two "
           "layers, or use nearest.",
@@ -51,7 +51,7 @@ ValueId LowerBilinear(Lowering& to, const Node& node, const TensorType& output) 
   const ResizeAxis down = AxisOf(node, in, output.shape, 1),
                    across = AxisOf(node, in, output.shape, 2);
   const auto between =
-      output.dtype == DType::kUint8 ? &ResizeAxis::LinearForCodes : &ResizeAxis::Linear;
+      output.dtype == DType::kUint8 ? &ResizeAxis::LinearForQuantized : &ResizeAxis::Linear;
   std::vector<RowTerm> terms;
   for (int32_t pixel = 0; pixel < down.out * across.out; ++pixel) {
     const ResizeAxis::Between y = (down.*between)(pixel / across.out),
@@ -86,16 +86,16 @@ void AddResizeOps(OpTable& table) {
   table.ops["resize_nearest"] = {.attributes = AttributeNames<ResizeAttrs>(),
                                  .shape = ResizeShape,
                                  .lower = LowerNearest,
-                                 .quant = QuantRule::kSameGrid};
+                                 .quant = QuantRule::kSameQParams};
   table.ops["resize_bilinear"] = {.attributes = AttributeNames<ResizeAttrs>(),
                                   .shape = ResizeShape,
                                   .lower = LowerBilinear,
-                                  .quant = QuantRule::kSameGrid,
+                                  .quant = QuantRule::kSameQParams,
                                   .averages = true};
   table.ops["pad"] = {.attributes = AttributeNames<PadAttrs>(),
                       .shape = PadShape,
                       .lower = LowerPad,
-                      .quant = QuantRule::kSameGrid};
+                      .quant = QuantRule::kSameQParams};
 }
 
 }  // namespace octavo

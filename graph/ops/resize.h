@@ -36,13 +36,14 @@ struct ResizeAxis {
     return {low, std::min(low + 1, in - 1), at - static_cast<float>(low)};
   }
 
-  // For codes, positions have ten fraction bits, and drift from the exact ones as they add up.
+  // For quantized values, positions have ten fraction bits, and drift from the exact ones as they
+  // add up.
   int64_t FixedPosition(int64_t i) const {
     const int64_t from = corners() ? in - 1 : in, to = corners() ? out - 1 : out,
                   step = (1024 * from + to / 2) / to;
     return i * step + (alignment == Alignment::kEdges ? step / 2 - 512 : 0);
   }
-  Between LinearForCodes(int32_t i) const {
+  Between LinearForQuantized(int32_t i) const {
     const int64_t at = FixedPosition(i), low = std::max<int64_t>(at / 1024, 0);
     return {static_cast<int32_t>(low),
             static_cast<int32_t>(std::min<int64_t>((at + 1023) / 1024, in - 1)),

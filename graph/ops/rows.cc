@@ -17,7 +17,8 @@ int64_t RowsOf(const Shape& shape, int64_t width) { return Elements(SampleShape(
 
 ValueId EmitRows(StepGraph& g, const std::string& kernel, Values inputs, const Shape& shape,
                  int64_t width) {
-  if (const ValueId grid = g.value(inputs[0]).grid; grid != kNone) inputs.push_back(grid);
+  if (const ValueId qparams = g.value(inputs[0]).qparams; qparams != kNone)
+    inputs.push_back(qparams);
   return g.EmitMove(kernel, std::move(inputs), shape, RowAttrs{width});
 }
 

@@ -5,8 +5,8 @@
 
 namespace octavo {
 
-// Row i of the result, which has the given shape, is row from[i] of `x`, or zeros for -1. Codes
-// keep their grid.
+// Row i of the result, which has the given shape, is row from[i] of `x`, or zeros for -1. Quantized
+// values keep their scale and zero point.
 ValueId PickRows(StepGraph& g, ValueId x, const Shape& shape, int64_t width,
                  const std::vector<int32_t>& from);
 

@@ -113,21 +113,21 @@ Values ViewGradient(const Backward& b) { return {b.graph.View(b.dy[0], b.Gradien
 
 void AddShapingOps(OpTable& table) {
   table.ops["concat"] = {
-      .activations = OpDef::kAnyNumber, .shape = ConcatShape, .quant = QuantRule::kSameGrid};
+      .activations = OpDef::kAnyNumber, .shape = ConcatShape, .quant = QuantRule::kSameQParams};
   table.ops["flatten"] = {
-      .shape = FlattenShape, .lower = LowerFlatten, .quant = QuantRule::kSameGrid};
+      .shape = FlattenShape, .lower = LowerFlatten, .quant = QuantRule::kSameQParams};
   table.ops["reshape"] = {.attributes = AttributeNames<ReshapeAttrs>(),
                           .shape = ReshapeShape,
                           .lower = LowerFlatten,
-                          .quant = QuantRule::kSameGrid};
+                          .quant = QuantRule::kSameQParams};
   table.ops["transpose"] = {.attributes = AttributeNames<TransposeAttrs>(),
                             .shape = TransposeShape,
                             .lower = LowerTranspose,
-                            .quant = QuantRule::kSameGrid};
+                            .quant = QuantRule::kSameQParams};
   table.ops["slice"] = {.attributes = AttributeNames<SliceAttrs>(),
                         .shape = SliceShape,
                         .lower = LowerSlice,
-                        .quant = QuantRule::kSameGrid};
+                        .quant = QuantRule::kSameQParams};
   table.gradients["slice"] = SliceGradient;
   table.gradients["transpose"] = TransposeGradient;
   table.gradients["concat"] = ConcatGradient;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/portable/detection.h"
+#include "kernels/portable/losses/detection.h"
 
 namespace octavo {
 namespace {

@@ -37,7 +37,7 @@ struct Patches {
 class Avx2Sums final : public Kernel {
  public:
   explicit Avx2Sums(const KernelSpec& spec)
-      : shape_(ConvShapeOf(ConvPass::kSums, spec)),
+      : shape_(ConvShapeOf(ConvPass::kAccumulators, spec)),
         patches_(shape_),
         pairs_(CeilDivide(patches_.length, 2)),
         panels_(CeilDivide(shape_.group_outputs(), kPanel)),
@@ -66,15 +66,15 @@ class Avx2Sums final : public Kernel {
     queue.StartLaunch();
     // A run of odd length reads one value more, which meets a zero weight.
     auto* x = queue.Scratch<int16_t>(PaddedElements(shape_) + 1);
-    const auto zero = static_cast<int16_t>(static_cast<const Grid*>(operands[2])->zero);
+    const auto zero = static_cast<int16_t>(static_cast<const QuantParams*>(operands[2])->zero);
     CopyPadded(shape_, static_cast<const uint8_t*>(operands[0]), zero, x);
     const int64_t pixels = std::ssize(patches_.corners), width = shape_.group_outputs();
-    constexpr int64_t kStretch = 16 * kPixels;  // Stays in cache while the panels pass.
-    for (int64_t start = 0; start < pixels; start += kStretch) {
+    constexpr int64_t kChunk = 16 * kPixels;  // Stays in cache while the panels pass.
+    for (int64_t start = 0; start < pixels; start += kChunk) {
       for (int64_t group = 0; group < shape_.groups; ++group) {
         for (int64_t panel = 0; panel < panels_; ++panel) {
           int32_t* sums = static_cast<int32_t*>(operands[3]) + group * width + panel * kPanel;
-          for (int64_t first = start; first < Min(pixels, start + kStretch); first += kPixels) {
+          for (int64_t first = start; first < Min(pixels, start + kChunk); first += kPixels) {
             Tile(x + group * shape_.group_inputs(), Panel(group, panel), first,
                  Min(kPanel, width - panel * kPanel), sums);
           }
@@ -148,11 +148,11 @@ class Avx2WeightGradient final : public Kernel {
       x = padded;
     }
     // A strip of x is copied out, and stays in the first cache while all filters pass over it.
-    constexpr int64_t kStretch = 128, kWidest = 3 * kLanes;
-    alignas(32) float strip[kStretch * kWidest];
+    constexpr int64_t kChunk = 128, kWidest = 3 * kLanes;
+    alignas(32) float strip[kChunk * kWidest];
     const int64_t pixels = std::ssize(patches_.corners);
-    for (int64_t start = 0; start < pixels; start += kStretch) {
-      const int64_t count = Min(kStretch, pixels - start);
+    for (int64_t start = 0; start < pixels; start += kChunk) {
+      const int64_t count = Min(kChunk, pixels - start);
       auto* dw = static_cast<float*>(operands[2]);
       for (const int64_t run : patches_.runs) {
         for (int64_t at = 0; at < patches_.length; at += kWidest) {

@@ -18,7 +18,7 @@ class PortableKernel final : public Kernel {
   PortableKernel(KernelSpec spec, KernelTable<CpuLauncher>::Function function, CpuFeatures cpu)
       : spec_(std::move(spec)), function_(function), cpu_(cpu) {}
 
-  std::string maker() const override { return ConvPassOf(spec_) ? kPortableMaker : ""; }
+  std::string provider() const override { return ConvPassOf(spec_) ? kPortableProvider : ""; }
 
   void Launch(Queue& queue, Operands operands) const override {
     CpuLauncher launcher(cpu_, static_cast<CpuQueue&>(queue).pool());
@@ -39,8 +39,8 @@ class CpuBackend final : public Backend {
     try {
       return AllocateAligned(bytes);
     } catch (const std::bad_alloc&) {
-      return WouldRepeat("Out of memory for a block of %s. Lower train.micro_batch or --threads.",
-                         ByteSize(bytes));
+      return NotRetryable("Out of memory for a block of %s. Lower train.micro_batch or --threads.",
+                          ByteSize(bytes));
     }
   }
 

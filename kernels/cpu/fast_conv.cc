@@ -65,7 +65,7 @@ constexpr int kCandidates = 3;
 std::unique_ptr<Kernel> Avx512Candidate(ConvPass pass, const KernelSpec& spec) {
   if (!ThisCpu().bf16 || spec.inputs[0].dtype == DType::kFloat32) return nullptr;
   const ConvShape shape = ConvShapeOf(pass, spec);
-  if (shape.depthwise() && pass != ConvPass::kSums) return NewAvx512Depthwise(pass, shape);
+  if (shape.depthwise() && pass != ConvPass::kAccumulators) return NewAvx512Depthwise(pass, shape);
   if (shape.groups > 1 || ThisCpu().amx) return nullptr;
   return pass == ConvPass::kWeightGradient ? NewAvx512WeightGradient(shape)
                                            : NewAvx512Products(pass, spec);
@@ -75,7 +75,7 @@ std::unique_ptr<Kernel> Avx512Candidate(ConvPass pass, const KernelSpec& spec) {
 std::unique_ptr<Kernel> Candidate(int choice, ConvPass pass, KernelSpec spec) {
   if (choice == 0) return Avx512Candidate(pass, spec);
   const CpuFeatures& cpu = ThisCpu();
-  if (pass == ConvPass::kSums) {
+  if (pass == ConvPass::kAccumulators) {
     if (choice == 1)
       return cpu.vnni || ConvShapeOf(pass, spec).depthwise() ? NewOneDnnConv(pass, spec) : nullptr;
     return cpu.avx2 ? NewAvx2Sums(spec) : nullptr;

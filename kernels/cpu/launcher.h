@@ -90,12 +90,12 @@ class CpuLauncher {
   }
 
   void Accumulate(int64_t count, const float* x, float limit, int64_t* sums, int64_t* faults) {
-    constexpr int64_t kStretch = 4096;
-    for (int64_t first = 0; first < count; first += kStretch) {
+    constexpr int64_t kChunk = 4096;
+    for (int64_t first = 0; first < count; first += kChunk) {
       int faulty = 0;
       {
         const std::lock_guard lock(LockFor(sums + first));
-        Vectorized(first, Min(count, first + kStretch), [=, &faulty](int64_t begin, int64_t end) {
+        Vectorized(first, Min(count, first + kChunk), [=, &faulty](int64_t begin, int64_t end) {
           int any = 0;
           OCTAVO_INDEPENDENT
           for (int64_t i = begin; i < end; ++i) {

@@ -40,7 +40,7 @@ dnnl::primitive_attr OwnScratchpad() {
 struct Problem {
   Problem(const ConvShape& shape, Type x_type, Type w_type, Type y_type) {
     const WindowAxis &down = shape.window.y, &across = shape.window.x;
-    // Codes are padded beforehand, since their padding is not the number zero.
+    // Quantized values are padded beforehand, since their padding is not the number zero.
     const bool prepadded = x_type == Type::u8;
     memory::dims in = {shape.window.batch, shape.inputs, prepadded ? down.padded() : down.in,
                        prepadded ? across.padded() : across.in};
@@ -142,9 +142,9 @@ class OneDnnConv final : public Kernel {
         pass_(mirrored_ ? ConvPass::kForward : pass),
         spec_(spec),
         shape_(mirrored_ ? Mirrored(ConvShapeOf(pass, spec)) : ConvShapeOf(pass, spec)),
-        problem_(pass == ConvPass::kSums ? Problem(shape_, Type::u8, Type::s8, Type::s32)
-                                         : Problem(shape_, type, type, type)),
-        plain_(problem_.PlainFilter(pass == ConvPass::kSums ? Type::s8 : Type::f32)) {
+        problem_(pass == ConvPass::kAccumulators ? Problem(shape_, Type::u8, Type::s8, Type::s32)
+                                                 : Problem(shape_, type, type, type)),
+        plain_(problem_.PlainFilter(pass == ConvPass::kAccumulators ? Type::s8 : Type::f32)) {
     ThisThreadsStream();
     const auto adopt = [&](const auto& description, const memory::desc& packed) {
       convolution_ = Runnable(description);
@@ -185,7 +185,7 @@ class OneDnnConv final : public Kernel {
     switch (pass_) {
       case ConvPass::kForward:
         return Forward(queue, operands[0], operands[2]);
-      case ConvPass::kSums:
+      case ConvPass::kAccumulators:
         return Sums(queue, {spec_, operands});
       case ConvPass::kInputGradient:
         return convolution_.Run(queue, {{DNNL_ARG_DIFF_DST, Wrap(problem_.y, operands[0])},
@@ -226,20 +226,21 @@ class OneDnnConv final : public Kernel {
   }
 
   void Sums(CpuQueue& queue, const Call& call) const {
-    void* codes = call.operands[0];
+    void* quantized = call.operands[0];
     if (shape_.window.padded()) {
       auto* padded = queue.Scratch<uint8_t>(PaddedElements(shape_));
-      CopyPadded(shape_, call.In<uint8_t>(0), static_cast<uint8_t>(call.In<Grid>(2)->zero), padded);
-      codes = padded;
+      CopyPadded(shape_, call.In<uint8_t>(0), static_cast<uint8_t>(call.In<QuantParams>(2)->zero),
+                 padded);
+      quantized = padded;
     }
-    Forward(queue, codes, call.Out<int32_t>(0));
+    Forward(queue, quantized, call.Out<int32_t>(0));
     RedoLargeSums(call);
   }
 
   // oneDNN may pass a finished sum through float32, which rounds it from 2^24 on.
   void RedoLargeSums(const Call& call) const {
     constexpr uint32_t kExact = 1 << 24;
-    if (shape_.filter_size() * kMaxCode * kMaxWeightCode < kExact) return;
+    if (shape_.filter_size() * kQuantMax * kWeightQuantMax < kExact) return;
     auto* sums = call.Out<int32_t>(0);
     const int64_t count = call.output(0).elements();
     const auto excess = [&](int64_t i) { return (sums[i] + kExact - 1) / (2 * kExact - 1); };
@@ -247,7 +248,7 @@ class OneDnnConv final : public Kernel {
     uint32_t bits = 0;
     for (int64_t i = 0; i < count; ++i) bits |= sums[i] + kExact / 2;
     if (bits < kExact) return;
-    const portable::ConvSums definition(call);
+    const portable::ConvAccumulators definition(call);
     for (int64_t i = 0; i < count; ++i) {
       if (excess(i) != 0) sums[i] = definition(i);
     }

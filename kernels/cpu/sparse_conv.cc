@@ -152,10 +152,10 @@ class SparseGradient : public Kernel {
   };
 
   void WeightGradient(const Nonzeros& dy, const Vector* x, Vector* dw, CpuQueue& queue) const {
-    constexpr int64_t kStretch = 400;  // Pixels whose part of a plane fits the first cache.
+    constexpr int64_t kChunk = 400;  // Pixels whose part of a plane fits the first cache.
     const int64_t pixels = std::ssize(corners_), blocks = blocks_, filters = s_.outputs;
     auto* planes = queue.Scratch<Vector>(blocks * plane_);
-    auto* lists = queue.Scratch<Entry>(filters * kStretch);
+    auto* lists = queue.Scratch<Entry>(filters * kChunk);
     auto* ends = queue.Scratch<int64_t>(filters);
     std::memset(planes, 0, blocks * plane_ * sizeof(Vector));
     std::memset(dw, 0, filters * kTaps * blocks * sizeof(Vector));
@@ -163,9 +163,9 @@ class SparseGradient : public Kernel {
       for (const int at : inside_) {
         for (int64_t block = 0; block < blocks; ++block) planes[block * plane_ + at] = *x++;
       }
-      for (int64_t start = 0; start < pixels; start += kStretch) {
-        for (int64_t filter = 0; filter < filters; ++filter) ends[filter] = filter * kStretch;
-        for (int64_t p = start; p < Min(pixels, start + kStretch); ++p) {
+      for (int64_t start = 0; start < pixels; start += kChunk) {
+        for (int64_t filter = 0; filter < filters; ++filter) ends[filter] = filter * kChunk;
+        for (int64_t p = start; p < Min(pixels, start + kChunk); ++p) {
           const auto corner = static_cast<uint32_t>(corners_[p] * sizeof(Vector));
           dy.ForEach(image * pixels + p, [&](int64_t filter, float gradient) {
             lists[ends[filter]++] = {corner, gradient};
@@ -173,7 +173,7 @@ class SparseGradient : public Kernel {
         }
         for (int64_t block = 0; block < blocks; ++block) {
           for (int64_t filter = 0; filter < filters; ++filter) {
-            AddToFilter({lists + filter * kStretch, lists + ends[filter]}, planes + block * plane_,
+            AddToFilter({lists + filter * kChunk, lists + ends[filter]}, planes + block * plane_,
                         dw + filter * kTaps * blocks + block);
           }
         }

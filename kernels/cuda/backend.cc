@@ -19,7 +19,7 @@ class DeviceKernel final : public Kernel {
   DeviceKernel(KernelSpec spec, DeviceFunction function)
       : spec_(std::move(spec)), function_(std::move(function)) {}
 
-  std::string maker() const override { return ConvPassOf(spec_) ? kPortableMaker : ""; }
+  std::string provider() const override { return ConvPassOf(spec_) ? kPortableProvider : ""; }
 
   void Launch(Queue& any_queue, Operands operands) const override {
     auto& queue = static_cast<CudaQueue&>(any_queue);

@@ -18,7 +18,7 @@ using Engine = std::function<void(CudaQueue& queue, const void* a, const void* b
 // An engine that is not built yet. Building may take seconds, and may fail. Offers for different
 // problems may be built at the same time, on any threads.
 struct EngineOffer {
-  std::string name;  // See Kernel::maker.
+  std::string name;  // See Kernel::provider.
   std::function<absl::StatusOr<Engine>()> build;
 };
 

@@ -45,7 +45,7 @@ class EngineConv final : public Kernel {
     return absl::OkStatus();
   }
 
-  std::string maker() const override { return name_; }
+  std::string provider() const override { return name_; }
 
   void SetWeights(Queue& any_queue, Operands operands) override {
     auto& queue = static_cast<CudaQueue&>(any_queue);
@@ -62,7 +62,7 @@ class EngineConv final : public Kernel {
               : second_.needed() ? queue.Scratch<char>(second_.output_bytes())
                                  : operands[1];
     void* result = last_.needed() ? queue.Scratch<char>(last_.input_bytes()) : operands.back();
-    if (pass_ == ConvPass::kSums) {
+    if (pass_ == ConvPass::kAccumulators) {
       first_.Run(queue, {operands[0], operands[2], a});
       engine_(queue, a, b, result);
       return last_.Run(queue, {result, shortfalls_.get(), operands.back()});

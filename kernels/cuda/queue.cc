@@ -24,7 +24,7 @@ absl::StatusOr<DeviceMemory> AllocateOnGpu(int64_t bytes) {
   const cudaError_t error = cudaMalloc(&memory, std::max(bytes, kAlignment));
   if (error == cudaErrorMemoryAllocation) {
     cudaGetLastError();
-    return WouldRepeat(
+    return NotRetryable(
         "The GPU has no room for a block of %s. Lower train.micro_batch, or stop other programs on "
         "it.",
         ByteSize(bytes));

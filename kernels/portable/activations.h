@@ -76,7 +76,7 @@ void Softmax(L& launch, const Call& call) {
   const float* x = call.In<float>(0);
   float *y = call.Out<float>(0), *level = call.Out<float>(1);
   launch.ReduceRows(
-      rows, n, Extremes<float>(),
+      rows, n, MinMax<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
         return Pair<float>{0, x[r * n + c]};
       },

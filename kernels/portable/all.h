@@ -2,10 +2,11 @@
 
 #include "kernels/portable/activations.h"
 #include "kernels/portable/convolution.h"
-#include "kernels/portable/detection.h"
-#include "kernels/portable/distillation.h"
 #include "kernels/portable/integer_activations.h"
-#include "kernels/portable/losses.h"
+#include "kernels/portable/losses/detection.h"
+#include "kernels/portable/losses/distillation.h"
+#include "kernels/portable/losses/losses.h"
+#include "kernels/portable/losses/task_losses.h"
 #include "kernels/portable/normalization.h"
 #include "kernels/portable/pointwise.h"
 #include "kernels/portable/pooling.h"
@@ -14,7 +15,6 @@
 #include "kernels/portable/rearrange.h"
 #include "kernels/portable/requantize.h"
 #include "kernels/portable/strided.h"
-#include "kernels/portable/task_losses.h"
 #include "kernels/portable/update.h"
 
 namespace octavo::portable {

@@ -1,11 +1,11 @@
-// The definition of convolutions and matrix products, an output at a time. It judges the fast
-// versions and stands in where there is none. A dense layer is a convolution of one pixel.
+// The definition of convolutions and matrix products, an output at a time. It is the reference for
+// the fast versions and stands in where there is none. A dense layer is a convolution of one pixel.
 #pragma once
 
 #include <type_traits>
 
-#include "kernels/portable/grid.h"
 #include "kernels/portable/launch.h"
+#include "kernels/portable/quant_params.h"
 #include "kernels/portable/window.h"
 
 namespace octavo {
@@ -14,8 +14,8 @@ enum class ConvPass {
   kForward,         // "conv": x, w -> y. w is float32, and is rounded to x's type.
   kInputGradient,   // "conv_input_gradient": dy, w -> dx. Likewise.
   kWeightGradient,  // "conv_weight_gradient": dy, x -> dw, in float32.
-  kSums,            // "conv_sums": codes, weight codes, grid -> the int32 sums of weight * code,
-                    // with the grid's zero as padding.
+  kAccumulators,  // "conv_accumulators": quantized values, quantized weights, qparams -> the int32
+                  // sums of their products, with the zero point as padding.
 };
 
 struct ConvShape {
@@ -33,7 +33,7 @@ struct ConvShape {
 };
 
 inline ConvShape ConvShapeOf(ConvPass pass, const KernelSpec& spec) {
-  const bool forward = pass == ConvPass::kForward || pass == ConvPass::kSums;
+  const bool forward = pass == ConvPass::kForward || pass == ConvPass::kAccumulators;
   const TensorType& y = forward ? spec.outputs[0] : spec.inputs[0];
   const TensorType& x = forward                            ? spec.inputs[0]
                         : pass == ConvPass::kInputGradient ? spec.outputs[0]
@@ -123,23 +123,23 @@ struct ConvWeightGradient {
   const T *dy, *x;
 };
 
-struct ConvSums {
+struct ConvAccumulators {
   using Output = int32_t;
-  explicit ConvSums(const Call& call)
-      : s(ConvShapeOf(ConvPass::kSums, call.spec)),
+  explicit ConvAccumulators(const Call& call)
+      : s(ConvShapeOf(ConvPass::kAccumulators, call.spec)),
         x(call.In<uint8_t>(0)),
         w(call.In<int8_t>(1)),
-        grid(call.In<Grid>(2)) {}
+        qparams(call.In<QuantParams>(2)) {}
 
   OCTAVO_PORTABLE int32_t operator()(int64_t index) const {
     const int64_t o = index % s.outputs, n = s.group_inputs();
     const int8_t* filter = w + o * s.filter_size();
-    const auto zero = static_cast<int32_t>(grid->zero);
+    const auto zero = static_cast<int32_t>(qparams->zero);
     int64_t sum = 0;
     for (int64_t i = 0; i < s.filter_size(); ++i) sum += int64_t{filter[i]} * zero;
     s.window.ForEachUnder(s.window.OutputPixel(index / s.outputs), [&](int64_t pixel, int tap) {
-      const uint8_t* codes = x + pixel * s.inputs + s.FirstInput(o);
-      for (int i = 0; i < n; ++i) sum += int64_t{filter[tap * n + i]} * (codes[i] - zero);
+      const uint8_t* quantized = x + pixel * s.inputs + s.FirstInput(o);
+      for (int i = 0; i < n; ++i) sum += int64_t{filter[tap * n + i]} * (quantized[i] - zero);
     });
     return static_cast<int32_t>(sum);
   }
@@ -147,7 +147,7 @@ struct ConvSums {
   ConvShape s;
   const uint8_t* x;
   const int8_t* w;
-  const Grid* grid;
+  const QuantParams* qparams;
 };
 
 template <class Definition, class L>
@@ -169,7 +169,7 @@ template <class L>
 void AddConvolutionKernels(KernelTable<L>& table) {
   AddConvolutionKernelsFor<float>(table);
   AddConvolutionKernelsFor<BFloat16>(table);
-  table.template Add<uint8_t>("conv_sums", Convolve<ConvSums, L>);
+  table.template Add<uint8_t>("conv_accumulators", Convolve<ConvAccumulators, L>);
 }
 
 inline Signatures ConvolutionSignatures() {
@@ -177,7 +177,8 @@ inline Signatures ConvolutionSignatures() {
       {"conv", "Float x, F32 weights", "Same y", AttributeNames<WindowAttrs>()},
       {"conv_input_gradient", "Float dy, F32 weights", "Same dx", AttributeNames<WindowAttrs>()},
       {"conv_weight_gradient", "Float dy, Same x", "F32 dweights", AttributeNames<WindowAttrs>()},
-      {"conv_sums", "U8 x, I8 weights, F32 grid[2]", "I32 sums", AttributeNames<WindowAttrs>()}};
+      {"conv_accumulators", "U8 x, I8 weights, F32 qparams[2]", "I32 accumulators",
+       AttributeNames<WindowAttrs>()}};
 }
 
 }  // namespace portable

@@ -28,23 +28,23 @@ void Depthwise(L& launch, const Call& call) {
 }
 
 template <class L>
-void DepthwiseSums(L& launch, const Call& call) {
-  const ConvShape s = ConvShapeOf(ConvPass::kSums, call.spec);
+void DepthwiseAccumulators(L& launch, const Call& call) {
+  const ConvShape s = ConvShapeOf(ConvPass::kAccumulators, call.spec);
   const int64_t n = s.inputs, taps = s.window.taps();
   const uint8_t* x = call.In<uint8_t>(0);
   const int8_t* w = call.In<int8_t>(1);
-  const Grid* grid = call.In<Grid>(2);
+  const QuantParams* qparams = call.In<QuantParams>(2);
   int32_t* sums = call.Out<int32_t>(0);
   launch.ReduceWindows(
       s.window, n, Sum<int32_t>(),
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int tap) {
         return Pair<int32_t>{w[c * taps + tap] *
-                             (x[pixel * n + c] - static_cast<int32_t>(grid->zero))};
+                             (x[pixel * n + c] - static_cast<int32_t>(qparams->zero))};
       },
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, Pair<int32_t> total) {
         int32_t filter = 0;
         for (int64_t tap = 0; tap < taps; ++tap) filter += w[c * taps + tap];
-        sums[pixel * n + c] = total.first + filter * static_cast<int32_t>(grid->zero);
+        sums[pixel * n + c] = total.first + filter * static_cast<int32_t>(qparams->zero);
       });
 }
 
@@ -82,7 +82,7 @@ template <class L>
 void AddDepthwiseKernels(KernelTable<L>& table) {
   AddDepthwiseKernelsFor<float>(table);
   AddDepthwiseKernelsFor<BFloat16>(table);
-  table.template Add<uint8_t>("depthwise_conv_sums", DepthwiseSums<L>);
+  table.template Add<uint8_t>("depthwise_conv_sums", DepthwiseAccumulators<L>);
 }
 
 }  // namespace octavo::portable

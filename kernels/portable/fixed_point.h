@@ -1,7 +1,7 @@
 // Functions in fixed point, rounded step for step as LiteRT's reference kernels round them.
 #pragma once
 
-#include "kernels/portable/grid.h"
+#include "kernels/portable/quant_params.h"
 
 namespace octavo::fixed_point {
 

@@ -1,4 +1,4 @@
-// The functions of activations.h, from codes to codes.
+// The functions of activations.h, on quantized values.
 #pragma once
 
 #include "kernels/portable/activations.h"
@@ -6,27 +6,27 @@
 
 namespace octavo::portable {
 
-OCTAVO_PORTABLE inline uint8_t CodeAt(int32_t steps, Grid grid) {
-  return static_cast<uint8_t>(
-      Clamp(Clamp(steps, -kMaxCode, kMaxCode) + static_cast<int32_t>(grid.zero), 0, kMaxCode));
+OCTAVO_PORTABLE inline uint8_t QuantizedAt(int32_t steps, QuantParams qparams) {
+  return static_cast<uint8_t>(Clamp(
+      Clamp(steps, -kQuantMax, kQuantMax) + static_cast<int32_t>(qparams.zero), 0, kQuantMax));
 }
 
-// input grid, output grid -> the output code for each input code
+// input qparams, output qparams -> the quantized output for each quantized input
 template <class F, class L>
 void Tabulate(L& launch, const Call& call) {
-  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
+  const QuantParams *x = call.In<QuantParams>(0), *y = call.In<QuantParams>(1);
   uint8_t* table = call.Out<uint8_t>(0);
-  launch.Map(kMaxCode + 1, 1, [=] OCTAVO_PORTABLE(int64_t code, int64_t) {
-    const float steps = Widen(code) - x->zero;
-    table[code] =
-        CodeAt(std::is_same_v<F, HardSwish>
-                   ? fixed_point::HardSwish(static_cast<int32_t>(steps), x->scale, y->scale)
-                   : static_cast<int32_t>(RoundHalfAway(F::Of(x->scale * steps) * (1 / y->scale))),
-               *y);
+  launch.Map(kQuantMax + 1, 1, [=] OCTAVO_PORTABLE(int64_t q, int64_t) {
+    const float steps = Widen(q) - x->zero;
+    table[q] = QuantizedAt(
+        std::is_same_v<F, HardSwish>
+            ? fixed_point::HardSwish(static_cast<int32_t>(steps), x->scale, y->scale)
+            : static_cast<int32_t>(RoundHalfAway(F::Of(x->scale * steps) * (1 / y->scale))),
+        *y);
   });
 }
 
-// codes, table -> codes
+// quantized values, table -> quantized values
 template <class L>
 void LookUp(L& launch, const Call& call) {
   const uint8_t *x = call.In<uint8_t>(0), *table = call.In<uint8_t>(1);
@@ -35,10 +35,10 @@ void LookUp(L& launch, const Call& call) {
              [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = table[x[i]]; });
 }
 
-// input grid, output grid, the scale of the slopes -> a Multiplier for each side of zero
+// input qparams, output qparams, the scale of the slopes -> a Multiplier for each side of zero
 template <class L>
 void SlopeMultipliers(L& launch, const Call& call) {
-  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
+  const QuantParams *x = call.In<QuantParams>(0), *y = call.In<QuantParams>(1);
   const float* slope = call.In<float>(2);
   Multiplier* sides = call.Out<Multiplier>(0);
   launch.Once([=] OCTAVO_PORTABLE() {
@@ -47,35 +47,36 @@ void SlopeMultipliers(L& launch, const Call& call) {
   });
 }
 
-// codes, input grid, output grid, slope codes[C], two Multipliers -> codes
+// quantized values, input qparams, output qparams, quantized slopes[C], two Multipliers ->
+// quantized values
 template <class L>
-void PreluCodes(L& launch, const Call& call) {
+void QuantizedPrelu(L& launch, const Call& call) {
   const uint8_t* x = call.In<uint8_t>(0);
-  const Grid *from = call.In<Grid>(1), *to = call.In<Grid>(2);
+  const QuantParams *from = call.In<QuantParams>(1), *to = call.In<QuantParams>(2);
   const int8_t* slopes = call.In<int8_t>(3);
   const Multiplier* sides = call.In<Multiplier>(4);
   uint8_t* y = call.Out<uint8_t>(0);
   const int64_t n = call.input(0).columns();
   launch.Map(call.input(0).rows(), n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     const int32_t steps = x[r * n + c] - static_cast<int32_t>(from->zero);
-    y[r * n + c] = CodeAt(RescaleRoundingTwice(Max(steps, 0), sides[0]) +
-                              RescaleRoundingTwice(Min(steps, 0) * slopes[c], sides[1]),
-                          *to);
+    y[r * n + c] = QuantizedAt(RescaleRoundingTwice(Max(steps, 0), sides[0]) +
+                                   RescaleRoundingTwice(Min(steps, 0) * slopes[c], sides[1]),
+                               *to);
   });
 }
 
-// codes[rows, C], input grid -> codes in steps of 1/256 from 0
+// quantized values[rows, C], input qparams -> quantized values in steps of 1/256 from 0
 template <class L>
-void SoftmaxCodes(L& launch, const Call& call) {
+void QuantizedSoftmax(L& launch, const Call& call) {
   const uint8_t* all = call.In<uint8_t>(0);
-  const Grid* grid = call.In<Grid>(1);
+  const QuantParams* qparams = call.In<QuantParams>(1);
   uint8_t* y = call.Out<uint8_t>(0);
   const int64_t n = call.input(0).columns();
   launch.Map(call.input(0).rows(), 1, [=] OCTAVO_PORTABLE(int64_t r, int64_t) {
     namespace fp = fixed_point;
     const uint8_t* x = all + r * n;
     int exponent = 0;
-    const double factor = Min<double>(grid->scale * 0x1p26, INT32_MAX);
+    const double factor = Min<double>(qparams->scale * 0x1p26, INT32_MAX);
     frexp(factor, &exponent);
     const int32_t mantissa = MultiplierOf(factor).mantissa;
     int32_t top = 0, sum = 0;
@@ -88,36 +89,36 @@ void SoftmaxCodes(L& launch, const Call& call) {
     const int zeros = fp::LeadingZeros(sum);
     const int32_t share = fp::Reciprocal(sum << (zeros - 1));
     for (int64_t c = 0; c < n; ++c)
-      y[r * n + c] = CodeAt(fp::Down(fp::Times(share, exponential(c)), 35 - zeros), {});
+      y[r * n + c] = QuantizedAt(fp::Down(fp::Times(share, exponential(c)), 35 - zeros), {});
   });
 }
 
-// codes[rows, C], input grid -> codes in steps of 1/128 from the middle
+// quantized values[rows, C], input qparams -> quantized values in steps of 1/128 from the middle
 template <class L>
-void L2NormalizeCodes(L& launch, const Call& call) {
+void QuantizedL2Normalize(L& launch, const Call& call) {
   const uint8_t* x = call.In<uint8_t>(0);
-  const Grid* grid = call.In<Grid>(1);
+  const QuantParams* qparams = call.In<QuantParams>(1);
   uint8_t* y = call.Out<uint8_t>(0);
   const int64_t n = call.input(0).columns();
   launch.Map(call.input(0).rows(), 1, [=] OCTAVO_PORTABLE(int64_t r, int64_t) {
-    const auto zero = static_cast<int32_t>(grid->zero);
+    const auto zero = static_cast<int32_t>(qparams->zero);
     int32_t squares = 0;
     for (int64_t i = r * n; i < (r + 1) * n; ++i) squares += (x[i] - zero) * (x[i] - zero);
     Multiplier factor = fixed_point::InverseRoot(squares);
     factor.exponent += 7;
     for (int64_t i = r * n; i < (r + 1) * n; ++i)
-      y[i] = CodeAt(RescaleRoundingTwice(x[i] - zero, factor), {0, kCodeOffset});
+      y[i] = QuantizedAt(RescaleRoundingTwice(x[i] - zero, factor), {0, kUnsignedOffset});
   });
 }
 
-// x, grid, codes, (the change of a learned scale) -> those codes. It ties them to the real values
-// that give them a gradient.
+// x, qparams, quantized values, (the change of a learned scale) -> those quantized values. It ties
+// them to the real values that give them a gradient.
 template <class L>
 void StraightThrough(L& launch, const Call& call) {
-  const uint8_t* codes = call.In<uint8_t>(2);
+  const uint8_t* quantized = call.In<uint8_t>(2);
   uint8_t* y = call.Out<uint8_t>(0);
   launch.Map(1, call.input(0).elements(),
-             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = codes[i]; });
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = quantized[i]; });
 }
 
 template <class L>
@@ -128,23 +129,24 @@ void AddIntegerActivationKernels(KernelTable<L>& table) {
   for (const char* name : {"sigmoid", "tanh", "hard_swish"})
     table.template Add<uint8_t>(name, LookUp<L>);
   table.template Add<float>("slope_multipliers", SlopeMultipliers<L>);
-  table.template Add<uint8_t>("prelu", PreluCodes<L>);
-  table.template Add<uint8_t>("softmax", SoftmaxCodes<L>);
-  table.template Add<uint8_t>("l2_normalize", L2NormalizeCodes<L>);
+  table.template Add<uint8_t>("prelu", QuantizedPrelu<L>);
+  table.template Add<uint8_t>("softmax", QuantizedSoftmax<L>);
+  table.template Add<uint8_t>("l2_normalize", QuantizedL2Normalize<L>);
   table.template Add<float>("straight_through", StraightThrough<L>);
 }
 
 inline Signatures IntegerActivationSignatures() {
-  return {
-      {"sigmoid tanh hard_swish", "U8 x, U8 table[256]", "U8 y[=]"},
-      {"sigmoid_table tanh_table hard_swish_table", "F32 input_grid[2], F32 output_grid[2]",
-       "U8 table[256]"},
-      {"prelu", "U8 x, F32 input_grid[2], F32 output_grid[2], I8 slopes[C], I32 multipliers[4]",
-       "U8 y[=]"},
-      {"slope_multipliers", "F32 input_grid[2], F32 output_grid[2], F32 scale[1]",
-       "I32 multipliers[4]"},
-      {"softmax l2_normalize", "U8 x, F32 grid[2]", "U8 y[=]"},
-      {"straight_through", "F32 x, F32 grid[2], U8 quantized[=], F32 scale_change[1]?", "U8 y[=]"}};
+  return {{"sigmoid tanh hard_swish", "U8 x, U8 table[256]", "U8 y[=]"},
+          {"sigmoid_table tanh_table hard_swish_table",
+           "F32 input_qparams[2], F32 output_qparams[2]", "U8 table[256]"},
+          {"prelu",
+           "U8 x, F32 input_qparams[2], F32 output_qparams[2], I8 slopes[C], I32 multipliers[4]",
+           "U8 y[=]"},
+          {"slope_multipliers", "F32 input_qparams[2], F32 output_qparams[2], F32 scale[1]",
+           "I32 multipliers[4]"},
+          {"softmax l2_normalize", "U8 x, F32 qparams[2]", "U8 y[=]"},
+          {"straight_through", "F32 x, F32 qparams[2], U8 quantized[=], F32 scale_change[1]?",
+           "U8 y[=]"}};
 }
 
 }  // namespace octavo::portable

@@ -14,8 +14,8 @@
 //   ReduceWindowsOver(window, channels, Reducer(), value, finish)
 //                             finish(input pixel, c, total of value(output pixel, c, tap) over it).
 //   Accumulate(count, x, limit, sums, faults)
-//                             Adds ToFixedPoint(x[i]) to sums[i], which other lanes add to as well.
-//                             An x[i] not below `limit` in size raises *faults instead.
+//                             Adds ToFixedPoint(x[i]) to sums[i], which other streams add to as
+//                             well. An x[i] not below `limit` in size raises *faults instead.
 //
 // A launcher takes totals in an order that depends on the sizes alone.
 #pragma once
@@ -55,7 +55,7 @@ struct TwoSums {
 
 // The least of the first numbers and the greatest of the second.
 template <class T>
-struct Extremes {
+struct MinMax {
   using Number = T;
   OCTAVO_PORTABLE static Pair<T> Identity() {
     if constexpr (std::is_same_v<T, float>) {

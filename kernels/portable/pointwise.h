@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/random.h"
-#include "kernels/portable/grid.h"
 #include "kernels/portable/launch.h"
+#include "kernels/portable/quant_params.h"
 
 namespace octavo::portable {
 
@@ -71,11 +71,12 @@ void Multiply(L& launch, const Call& call) {
   });
 }
 
-// codes of a, codes of b, their grids -> the int32 products of their steps from zero
+// quantized values of a, quantized values of b, their qparams -> the int32 products of their steps
+// from zero
 template <class L>
-void MultiplyCodes(L& launch, const Call& call) {
+void QuantizedMultiply(L& launch, const Call& call) {
   const uint8_t *a = call.In<uint8_t>(0), *b = call.In<uint8_t>(1);
-  const Grid *of_a = call.In<Grid>(2), *of_b = call.In<Grid>(3);
+  const QuantParams *of_a = call.In<QuantParams>(2), *of_b = call.In<QuantParams>(3);
   int32_t* y = call.Out<int32_t>(0);
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
     y[i] = (a[i] - static_cast<int32_t>(of_a->zero)) * (b[i] - static_cast<int32_t>(of_b->zero));
@@ -98,12 +99,12 @@ void Bias(L& launch, const Call& call) {
 template <class T, class L>
 void ColumnSums(L& launch, const Call& call) {
   const T* x = call.In<T>(0);
-  float* sums = call.Out<float>(0);
+  float* accumulators = call.Out<float>(0);
   const int64_t n = call.output(0).elements();
   launch.ReduceColumns(
       call.input(0).elements() / n, n, Sum<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) { return Pair<float>{Widen(x[r * n + c])}; },
-      [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) { sums[c] = total.first; });
+      [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) { accumulators[c] = total.first; });
 }
 
 // Copies `count` columns of each row, between matrices of the given widths.
@@ -176,24 +177,25 @@ void Dropout(L& launch, const Call& call) {
   });
 }
 
-// codes, context, grid -> codes. The gain is in the output's grid: see DropoutGrid.
+// quantized values, context, qparams -> quantized values. The gain is in the output's qparams: see
+// DropoutQParams.
 template <class L>
-void DropoutCodes(L& launch, const Call& call) {
+void QuantizedDropout(L& launch, const Call& call) {
   const uint8_t* x = call.In<uint8_t>(0);
-  const Grid* grid = call.In<Grid>(2);
+  const QuantParams* qparams = call.In<QuantParams>(2);
   uint8_t* y = call.Out<uint8_t>(0);
   const DropoutMask mask(call);
   const int64_t samples = call.input(0).shape[0], n = call.input(0).elements() / samples;
   launch.Map(samples, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-    y[r * n + c] = mask.Keeps(r, c) ? x[r * n + c] : static_cast<uint8_t>(grid->zero);
+    y[r * n + c] = mask.Keeps(r, c) ? x[r * n + c] : static_cast<uint8_t>(qparams->zero);
   });
 }
 
-// grid -> grid
+// qparams -> qparams
 template <class L>
-void DropoutGrid(L& launch, const Call& call) {
-  const Grid* in = call.In<Grid>(0);
-  Grid* out = call.Out<Grid>(0);
+void DropoutQParams(L& launch, const Call& call) {
+  const QuantParams* in = call.In<QuantParams>(0);
+  QuantParams* out = call.Out<QuantParams>(0);
   const float kept = 1 - Widen(call.attrs<DropoutAttrs>().rate);
   launch.Once([=] OCTAVO_PORTABLE() { *out = {in->scale / kept, in->zero}; });
 }
@@ -219,28 +221,30 @@ void AddPointwiseKernels(KernelTable<L>& table) {
   table.template Add<float>("cast", Cast<float, BFloat16, L>);
   table.template Add<BFloat16>("cast", Cast<BFloat16, float, L>);
   table.template Add<uint8_t>("normalize", Normalize<L>);
-  table.template Add<uint8_t>("mul_sums", MultiplyCodes<L>);
+  table.template Add<uint8_t>("mul_accumulators", QuantizedMultiply<L>);
   table.template Add<uint8_t>("concat", Concat<uint8_t, L>);
   table.template Add<uint8_t>("slice", Slice<uint8_t, L>);
-  table.template Add<uint8_t>("dropout", DropoutCodes<L>);
-  table.template Add<float>("dropout_grid", DropoutGrid<L>);
+  table.template Add<uint8_t>("dropout", QuantizedDropout<L>);
+  table.template Add<float>("dropout_qparams", DropoutQParams<L>);
 }
 
 inline Signatures PointwiseSignatures() {
-  return {{"cast", "Float x", "Float y[=]"},
-          {"normalize", "U8 pixels, F32 mean, F32 deviation", "F32 y[=]"},
-          {"clamp", "Float x", "Same y[=]", AttributeNames<ClampAttrs>()},
-          {"clamp_gradient", "Float dy, Same y[=]", "Same dx[=]", AttributeNames<ClampAttrs>()},
-          {"add mul", "Float a, Same b[=]", "Same y[=]"},
-          {"mul_sums", "U8 a, U8 b[=], F32 grid_of_a[2], F32 grid_of_b[2]", "I32 sums[=]"},
-          {"bias", "Float x, F32 bias[C]", "Same y[=]"},
-          {"column_sums", "Float x", "F32 totals"},
-          {"concat", "Float|U8 x...", "Same y"},
-          {"slice", "Float|U8 x", "Same y", AttributeNames<ColumnAttrs>()},
-          {"slice_gradient", "Float dy", "Same dx", AttributeNames<ColumnAttrs>()},
-          {"dropout", "Float x, I64 context", "Same y[=]", AttributeNames<DropoutAttrs>()},
-          {"dropout", "U8 x, I64 context, F32 grid[2]", "U8 y[=]", AttributeNames<DropoutAttrs>()},
-          {"dropout_grid", "F32 grid[2]", "F32 widened[2]", AttributeNames<DropoutAttrs>()}};
+  return {
+      {"cast", "Float x", "Float y[=]"},
+      {"normalize", "U8 pixels, F32 mean, F32 deviation", "F32 y[=]"},
+      {"clamp", "Float x", "Same y[=]", AttributeNames<ClampAttrs>()},
+      {"clamp_gradient", "Float dy, Same y[=]", "Same dx[=]", AttributeNames<ClampAttrs>()},
+      {"add mul", "Float a, Same b[=]", "Same y[=]"},
+      {"mul_accumulators", "U8 a, U8 b[=], F32 qparams_of_a[2], F32 qparams_of_b[2]",
+       "I32 accumulators[=]"},
+      {"bias", "Float x, F32 bias[C]", "Same y[=]"},
+      {"column_sums", "Float x", "F32 totals"},
+      {"concat", "Float|U8 x...", "Same y"},
+      {"slice", "Float|U8 x", "Same y", AttributeNames<ColumnAttrs>()},
+      {"slice_gradient", "Float dy", "Same dx", AttributeNames<ColumnAttrs>()},
+      {"dropout", "Float x, I64 context", "Same y[=]", AttributeNames<DropoutAttrs>()},
+      {"dropout", "U8 x, I64 context, F32 qparams[2]", "U8 y[=]", AttributeNames<DropoutAttrs>()},
+      {"dropout_qparams", "F32 qparams[2]", "F32 widened[2]", AttributeNames<DropoutAttrs>()}};
 }
 
 }  // namespace octavo::portable

@@ -1,13 +1,13 @@
 // Pooling. Padding takes no part: it never wins a maximum and is not counted in an average.
 #pragma once
 
-#include "kernels/portable/grid.h"
 #include "kernels/portable/launch.h"
+#include "kernels/portable/quant_params.h"
 #include "kernels/portable/window.h"
 
 namespace octavo::portable {
 
-// x -> y, the tap that won (int16). Works on codes too.
+// x -> y, the tap that won (int16). Works on quantized values too.
 template <class T, class L>
 void MaxPool(L& launch, const Call& call) {
   const T* x = call.In<T>(0);
@@ -59,9 +59,10 @@ void AveragePool(L& launch, const Call& call) {
       });
 }
 
-// codes -> codes. As in LiteRT, ties go away from the int8 value 0, not from the real zero.
+// quantized values -> quantized values. As in LiteRT, ties go away from the int8 value 0, not from
+// the real zero.
 template <class L>
-void AveragePoolCodes(L& launch, const Call& call) {
+void QuantizedAveragePool(L& launch, const Call& call) {
   const uint8_t* x = call.In<uint8_t>(0);
   uint8_t* y = call.Out<uint8_t>(0);
   const int64_t n = call.input(0).columns();
@@ -69,12 +70,12 @@ void AveragePoolCodes(L& launch, const Call& call) {
   launch.ReduceWindows(
       window, n, Sum<int32_t>(),
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int) {
-        return Pair<int32_t>{x[pixel * n + c] - kCodeOffset};
+        return Pair<int32_t>{x[pixel * n + c] - kUnsignedOffset};
       },
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, Pair<int32_t> total) {
         const int count = window.Covered(window.OutputPixel(pixel));
         const int32_t rounded = total.first + (total.first > 0 ? count / 2 : -(count / 2));
-        y[pixel * n + c] = static_cast<uint8_t>(rounded / count + kCodeOffset);
+        y[pixel * n + c] = static_cast<uint8_t>(rounded / count + kUnsignedOffset);
       });
 }
 
@@ -96,12 +97,12 @@ void AveragePoolGradient(L& launch, const Call& call) {
       });
 }
 
-// codes, grid -> the sum of code - zero over each image.
+// quantized values, qparams -> the sum of their steps from the zero point over each image.
 template <class L>
-void PixelSums(L& launch, const Call& call) {
+void PixelAccumulators(L& launch, const Call& call) {
   const uint8_t* x = call.In<uint8_t>(0);
-  const Grid* grid = call.In<Grid>(1);
-  int32_t* sums = call.Out<int32_t>(0);
+  const QuantParams* qparams = call.In<QuantParams>(1);
+  int32_t* accumulators = call.Out<int32_t>(0);
   const int64_t n = call.input(0).columns();
   const Window window = WindowOf(call.input(0).shape, {});
   launch.ReduceWindows(
@@ -110,7 +111,8 @@ void PixelSums(L& launch, const Call& call) {
         return Pair<int32_t>{x[pixel * n + c]};
       },
       [=] OCTAVO_PORTABLE(int64_t image, int64_t c, Pair<int32_t> total) {
-        sums[image * n + c] = total.first - window.taps() * static_cast<int32_t>(grid->zero);
+        accumulators[image * n + c] =
+            total.first - window.taps() * static_cast<int32_t>(qparams->zero);
       });
 }
 
@@ -127,8 +129,8 @@ void AddPoolingKernels(KernelTable<L>& table) {
   AddPoolingKernelsFor<float>(table);
   AddPoolingKernelsFor<BFloat16>(table);
   table.template Add<uint8_t>("max_pool", MaxPool<uint8_t, L>);
-  table.template Add<uint8_t>("avg_pool", AveragePoolCodes<L>);
-  table.template Add<uint8_t>("pixel_sums", PixelSums<L>);
+  table.template Add<uint8_t>("avg_pool", QuantizedAveragePool<L>);
+  table.template Add<uint8_t>("pixel_accumulators", PixelAccumulators<L>);
 }
 
 inline Signatures PoolingSignatures() {
@@ -137,7 +139,7 @@ inline Signatures PoolingSignatures() {
       {"max_pool_gradient", "Float dy, I16 winners[=]", "Same dx", AttributeNames<WindowAttrs>()},
       {"avg_pool", "Float|U8 x", "Same y", AttributeNames<WindowAttrs>()},
       {"avg_pool_gradient", "Float dy", "Same dx", AttributeNames<WindowAttrs>()},
-      {"pixel_sums", "U8 x, F32 grid[2]", "I32 sums"}};
+      {"pixel_accumulators", "U8 x, F32 qparams[2]", "I32 accumulators"}};
 }
 
 }  // namespace octavo::portable

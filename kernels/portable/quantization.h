@@ -1,18 +1,18 @@
-// What the integer model needs once a step: grids, weight codes and multipliers.
+// What the integer model needs once a step: qparams, quantized weights and multipliers.
 #pragma once
 
-#include "kernels/portable/grid.h"
 #include "kernels/portable/launch.h"
+#include "kernels/portable/quant_params.h"
 
 namespace octavo::portable {
 
-// range[2] -> grid
+// range[2] -> qparams
 template <bool kSymmetric, class L>
-void MakeGrid(L& launch, const Call& call) {
+void ChooseQParams(L& launch, const Call& call) {
   const float* range = call.In<float>(0);
-  Grid* grid = call.Out<Grid>(0);
+  QuantParams* qparams = call.Out<QuantParams>(0);
   launch.Once([=] OCTAVO_PORTABLE() {
-    *grid = kSymmetric ? SymmetricGridOf(range[0], range[1]) : GridOf(range[0], range[1]);
+    *qparams = kSymmetric ? SymmetricQParamsOf(range[0], range[1]) : QParamsOf(range[0], range[1]);
   });
 }
 
@@ -20,32 +20,32 @@ void MakeGrid(L& launch, const Call& call) {
 inline constexpr int kScaleTrials = 16;
 inline constexpr float kScaleTrialStep = 0.05F;
 
-// weights[O, ...], bias[O], input grid -> weight codes, scales[O], and under 8 `bits` working space
-// [O, kScaleTrials]. With the attribute `per_tensor`, all filters get the largest scale.
-// A scale is never so small that the bias code would pass 2^29, or that it is zero.
+// weights[O, ...], bias[O], input qparams -> quantized weights, scales[O], and under 8 `bits`
+// working space [O, kScaleTrials]. With the attribute `per_tensor`, all filters get the largest
+// scale. A scale is never so small that the quantized bias would pass 2^29, or that it is zero.
 template <class L>
 void QuantizeWeights(L& launch, const Call& call) {
   const float *w = call.In<float>(0), *bias = call.In<float>(1);
-  const Grid* input = call.In<Grid>(2);
-  int8_t* codes = call.Out<int8_t>(0);
+  const QuantParams* input = call.In<QuantParams>(2);
+  int8_t* quantized = call.Out<int8_t>(0);
   float* scales = call.Out<float>(1);
   const int64_t filters = call.input(0).shape[0], n = call.input(0).elements() / filters;
   const float most = Widen((1 << (call.attrs<WeightQuantizationAttrs>().bits - 1)) - 1);
-  const auto code = [=] OCTAVO_PORTABLE(float weight, float scale) {
+  const auto round = [=] OCTAVO_PORTABLE(float weight, float scale) {
     return Clamp(RoundHalfAway(weight / scale), -most, most);
   };
   const auto floored = [=] OCTAVO_PORTABLE(int64_t r, float scale) {
     return Max(Max(1e-9F, fabsf(bias[r]) / (input->scale * 0x1p29F)), scale);
   };
   launch.ReduceRows(
-      filters, n, Extremes<float>(),
+      filters, n, MinMax<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
         return Pair<float>{w[r * n + c], w[r * n + c]};
       },
       [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) {
         scales[r] = floored(r, Max(-total.first, total.second) / most);
       });
-  if (most < kMaxWeightCode) {
+  if (most < kWeightQuantMax) {
     float* errors = call.Out<float>(2);
     const auto tried = [=] OCTAVO_PORTABLE(int64_t trial) {
       return scales[trial / kScaleTrials] * (1 - kScaleTrialStep * Widen(trial % kScaleTrials));
@@ -54,7 +54,7 @@ void QuantizeWeights(L& launch, const Call& call) {
         filters * kScaleTrials, n, Sum<float>(),
         [=] OCTAVO_PORTABLE(int64_t trial, int64_t c) {
           const float weight = w[trial / kScaleTrials * n + c],
-                      error = weight - code(weight, tried(trial)) * tried(trial);
+                      error = weight - round(weight, tried(trial)) * tried(trial);
           return Pair<float>{error * error};
         },
         [=] OCTAVO_PORTABLE(int64_t trial, Pair<float> total) { errors[trial] = total.first; });
@@ -72,47 +72,48 @@ void QuantizeWeights(L& launch, const Call& call) {
     });
   }
   launch.Map(filters, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-    codes[r * n + c] = static_cast<int8_t>(code(w[r * n + c], scales[r]));
+    quantized[r * n + c] = static_cast<int8_t>(round(w[r * n + c], scales[r]));
   });
 }
 
-// weight codes, scales -> weights
+// quantized weights, scales -> weights
 template <class L>
 void DequantizeWeights(L& launch, const Call& call) {
-  const int8_t* codes = call.In<int8_t>(0);
+  const int8_t* quantized = call.In<int8_t>(0);
   const float* scales = call.In<float>(1);
   float* w = call.Out<float>(0);
   const int64_t filters = call.input(0).shape[0], n = call.input(0).elements() / filters;
   launch.Map(filters, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-    w[r * n + c] = Widen(codes[r * n + c]) * scales[r];
+    w[r * n + c] = Widen(quantized[r * n + c]) * scales[r];
   });
 }
 
-// bias, weight codes, weight scales, input grid -> offsets, bias codes
-// An offset is the bias code less what the input's zero point adds to each of the channel's sums.
+// bias, quantized weights, weight scales, input qparams -> offsets, quantized bias
+// An offset is the quantized bias less what the input's zero point adds to each of the channel's
+// accumulators.
 template <class L>
 void QuantizeBias(L& launch, const Call& call) {
   const float *bias = call.In<float>(0), *scales = call.In<float>(2);
   const int8_t* w = call.In<int8_t>(1);
-  const Grid* input = call.In<Grid>(3);
-  int32_t *offsets = call.Out<int32_t>(0), *codes = call.Out<int32_t>(1);
+  const QuantParams* input = call.In<QuantParams>(3);
+  int32_t *offsets = call.Out<int32_t>(0), *quantized = call.Out<int32_t>(1);
   const int64_t filters = call.input(1).shape[0], n = call.input(1).elements() / filters;
   launch.ReduceRows(
       filters, n, Sum<int32_t>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) { return Pair<int32_t>{w[r * n + c]}; },
       [=] OCTAVO_PORTABLE(int64_t r, Pair<int32_t> total) {
-        const float code = RoundHalfAway(bias[r] / (input->scale * scales[r]));
-        codes[r] = static_cast<int32_t>(Clamp(code, -0x1p30F, 0x1p30F));
+        const float steps = RoundHalfAway(bias[r] / (input->scale * scales[r]));
+        quantized[r] = static_cast<int32_t>(Clamp(steps, -0x1p30F, 0x1p30F));
         offsets[r] =
-            static_cast<int32_t>(codes[r] - static_cast<int64_t>(input->zero) * total.first);
+            static_cast<int32_t>(quantized[r] - static_cast<int64_t>(input->zero) * total.first);
       });
 }
 
-// input grid, weight scales, output grid -> MultiplierTable, whose mantissas are the bits of
+// input qparams, weight scales, output qparams -> MultiplierTable, whose mantissas are the bits of
 // ONNX Runtime's float32 factors.
 template <class L>
 void FloatMultipliers(L& launch, const Call& call) {
-  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(2);
+  const QuantParams *x = call.In<QuantParams>(0), *y = call.In<QuantParams>(2);
   const float* scales = call.In<float>(1);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
@@ -124,10 +125,10 @@ void FloatMultipliers(L& launch, const Call& call) {
 
 // The multipliers below are LiteRT's. Whether each is computed in float or double matters.
 
-// input grid, weight scales, output grid -> MultiplierTable
+// input qparams, weight scales, output qparams -> MultiplierTable
 template <class L>
 void WeightedMultipliers(L& launch, const Call& call) {
-  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(2);
+  const QuantParams *x = call.In<QuantParams>(0), *y = call.In<QuantParams>(2);
   const float* scales = call.In<float>(1);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
@@ -137,10 +138,11 @@ void WeightedMultipliers(L& launch, const Call& call) {
   });
 }
 
-// grid of a, grid of b, output grid -> MultiplierTable
+// qparams of a, qparams of b, output qparams -> MultiplierTable
 template <class L>
 void MulMultipliers(L& launch, const Call& call) {
-  const Grid *a = call.In<Grid>(0), *b = call.In<Grid>(1), *y = call.In<Grid>(2);
+  const QuantParams *a = call.In<QuantParams>(0), *b = call.In<QuantParams>(1),
+                    *y = call.In<QuantParams>(2);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
@@ -149,11 +151,11 @@ void MulMultipliers(L& launch, const Call& call) {
   });
 }
 
-// input grid, output grid -> MultiplierTable, for a clamp by the attributes `low` and `high`.
+// input qparams, output qparams -> MultiplierTable, for a clamp by the attributes `low` and `high`.
 template <class L>
 void RescaleMultipliers(L& launch, const Call& call) {
   const bool relu = call.attrs<ClampAttrs>().IsReluOrRelu6();
-  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
+  const QuantParams *x = call.In<QuantParams>(0), *y = call.In<QuantParams>(1);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
@@ -163,10 +165,11 @@ void RescaleMultipliers(L& launch, const Call& call) {
   });
 }
 
-// input grid, output grid -> MultiplierTable, with the division by the attribute `count` in it.
+// input qparams, output qparams -> MultiplierTable, with the division by the attribute `count` in
+// it.
 template <class L>
 void MeanMultipliers(L& launch, const Call& call) {
-  const Grid *x = call.In<Grid>(0), *y = call.In<Grid>(1);
+  const QuantParams *x = call.In<QuantParams>(0), *y = call.In<QuantParams>(1);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
   const int count = call.attrs<CountAttrs>().count, count_bits = std::ilogb(count);
@@ -179,10 +182,11 @@ void MeanMultipliers(L& launch, const Call& call) {
   });
 }
 
-// grid of a, grid of b, output grid -> MultiplierTable, two Addends
+// qparams of a, qparams of b, output qparams -> MultiplierTable, two Addends
 template <class L>
 void AddMultipliers(L& launch, const Call& call) {
-  const Grid *a = call.In<Grid>(0), *b = call.In<Grid>(1), *y = call.In<Grid>(2);
+  const QuantParams *a = call.In<QuantParams>(0), *b = call.In<QuantParams>(1),
+                    *y = call.In<QuantParams>(2);
   int32_t* table = call.Out<int32_t>(0);
   Addend* addends = call.Out<Addend>(1);
   const int64_t n = call.output(0).columns();
@@ -197,8 +201,8 @@ void AddMultipliers(L& launch, const Call& call) {
 
 template <class L>
 void AddQuantizationKernels(KernelTable<L>& table) {
-  table.template Add<float>("asymmetric_grid", MakeGrid<false, L>);
-  table.template Add<float>("symmetric_grid", MakeGrid<true, L>);
+  table.template Add<float>("asymmetric_qparams", ChooseQParams<false, L>);
+  table.template Add<float>("symmetric_qparams", ChooseQParams<true, L>);
   table.template Add<float>("quantize_weights", QuantizeWeights<L>);
   table.template Add<int8_t>("dequantize_weights", DequantizeWeights<L>);
   table.template Add<float>("quantize_bias", QuantizeBias<L>);
@@ -212,21 +216,21 @@ void AddQuantizationKernels(KernelTable<L>& table) {
 
 inline Signatures QuantizationSignatures() {
   return {
-      {"asymmetric_grid symmetric_grid", "F32 range[2]", "F32 grid[2]"},
-      {"quantize_weights", "F32 weights, F32 bias[N], F32 grid[2]",
+      {"asymmetric_qparams symmetric_qparams", "F32 range[2]", "F32 qparams[2]"},
+      {"quantize_weights", "F32 weights, F32 bias[N], F32 qparams[2]",
        "I8 quantized[=], F32 scales[N], F32 errors?", AttributeNames<WeightQuantizationAttrs>()},
       {"dequantize_weights", "I8 quantized, F32 scales[N]", "F32 weights[=]"},
-      {"quantize_bias", "F32 bias, I8 weights, F32 scales[=], F32 grid[2]",
+      {"quantize_bias", "F32 bias, I8 weights, F32 scales[=], F32 qparams[2]",
        "I32 offsets[=], I32 quantized[=]"},
       {"float_multipliers weighted_multipliers",
-       "F32 input_grid[2], F32 scales, F32 output_grid[2]", "I32 multipliers"},
-      {"rescale_multipliers", "F32 input_grid[2], F32 output_grid[2]", "I32 multipliers",
+       "F32 input_qparams[2], F32 scales, F32 output_qparams[2]", "I32 multipliers"},
+      {"rescale_multipliers", "F32 input_qparams[2], F32 output_qparams[2]", "I32 multipliers",
        AttributeNames<ClampAttrs>()},
-      {"mean_multipliers", "F32 input_grid[2], F32 output_grid[2]", "I32 multipliers",
+      {"mean_multipliers", "F32 input_qparams[2], F32 output_qparams[2]", "I32 multipliers",
        AttributeNames<CountAttrs>()},
-      {"mul_multipliers", "F32 grid_of_a[2], F32 grid_of_b[2], F32 output_grid[2]",
+      {"mul_multipliers", "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]",
        "I32 multipliers"},
-      {"add_multipliers", "F32 grid_of_a[2], F32 grid_of_b[2], F32 output_grid[2]",
+      {"add_multipliers", "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]",
        "I32 multipliers, I32 addends[6]"}};
 }
 

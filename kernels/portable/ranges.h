@@ -1,45 +1,45 @@
 // How ranges are observed, moved and learned.
 #pragma once
 
-#include "kernels/portable/grid.h"
 #include "kernels/portable/launch.h"
+#include "kernels/portable/quant_params.h"
 
 namespace octavo::portable {
 
 // x -> the least and the greatest of each column, [2 * C]. The output sets C.
 template <class L>
-void ColumnExtremes(L& launch, const Call& call) {
+void ColumnMinMax(L& launch, const Call& call) {
   const float* x = call.In<float>(0);
-  float* extremes = call.Out<float>(0);
+  float* min_max = call.Out<float>(0);
   const int64_t n = call.output(0).elements() / 2;
   launch.ReduceColumns(
-      call.input(0).elements() / n, n, Extremes<float>(),
+      call.input(0).elements() / n, n, MinMax<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
         return Pair<float>{x[r * n + c], x[r * n + c]};
       },
       [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) {
-        extremes[c] = total.first;
-        extremes[n + c] = total.second;
+        min_max[c] = total.first;
+        min_max[n + c] = total.second;
       });
 }
 
 // x -> the least and the greatest of all, and of zero. For small tensors.
 template <class L>
-void Span(L& launch, const Call& call) {
+void OverallMinMax(L& launch, const Call& call) {
   const float* x = call.In<float>(0);
-  float* span = call.Out<float>(0);
+  float* seen = call.Out<float>(0);
   launch.ReduceRows(
-      1, call.input(0).elements(), Extremes<float>(),
+      1, call.input(0).elements(), MinMax<float>(),
       [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
         return Pair<float>{x[i], x[i]};
       },
       [=] OCTAVO_PORTABLE(int64_t, Pair<float> total) {
-        span[0] = Min(0.0F, total.first);
-        span[1] = Max(0.0F, total.second);
+        seen[0] = Min(0.0F, total.first);
+        seen[1] = Max(0.0F, total.second);
       });
 }
 
-// span -> range, in place. The range grows to hold the span.
+// observed range -> range, in place. The range grows to hold the observed range.
 template <class L>
 void WidenRange(L& launch, const Call& call) {
   const float* seen = call.In<float>(0);
@@ -50,8 +50,9 @@ void WidenRange(L& launch, const Call& call) {
   });
 }
 
-// span -> range, in place. The range moves by the share `factor` towards the span. A dead tensor
-// keeps its range, and one that comes alive takes its first span whole.
+// observed range -> range, in place. The range moves by the share `factor` towards the observed
+// range. A dead tensor keeps its range, and one that comes alive takes its first observed range
+// whole.
 template <class L>
 void MoveRange(L& launch, const Call& call) {
   const float* seen = call.In<float>(0);
@@ -87,35 +88,35 @@ void Histogram(L& launch, const Call& call) {
   });
 }
 
-// dy, x, grid -> parts of the gradient of the grid's scale, times the attribute `factor`. This is
+// dy, x, qparams -> parts of the gradient of the scale, times the attribute `factor`. This is
 // LSQ (Esser and others, 2020). The output sets the number of parts.
 template <class T, class L>
 void ScaleGradient(L& launch, const Call& call) {
   const T* dy = call.In<T>(0);
   const float* x = call.In<float>(1);
-  const Grid* grid = call.In<Grid>(2);
+  const QuantParams* qparams = call.In<QuantParams>(2);
   float* parts = call.Out<float>(0);
   const int64_t n = call.output(0).elements();
   const float factor = call.attrs<RangeAttrs>().factor;
   launch.ReduceColumns(
       call.input(0).elements() / n, n, Sum<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-        const float steps = x[r * n + c] / grid->scale, rounded = RoundHalfAway(steps);
-        const float kept = Clamp(rounded, -grid->zero, kMaxCode - grid->zero);
+        const float steps = x[r * n + c] / qparams->scale, rounded = RoundHalfAway(steps);
+        const float kept = Clamp(rounded, -qparams->zero, kQuantMax - qparams->zero);
         return Pair<float>{Widen(dy[r * n + c]) * (kept == rounded ? rounded - steps : kept)};
       },
       [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) { parts[c] = total.first * factor; });
 }
 
-// grid -> range, the change that the optimizer has made to its scale; in place. The range takes the
-// change, up to the share `factor` of the scale, and leaves it at zero.
+// qparams -> range, the change that the optimizer has made to its scale; in place. The range takes
+// the change, up to the share `factor` of the scale, and leaves it at zero.
 template <class L>
 void StretchRange(L& launch, const Call& call) {
-  const Grid* grid = call.In<Grid>(0);
+  const QuantParams* qparams = call.In<QuantParams>(0);
   float *range = call.Out<float>(0), *change = call.Out<float>(1);
   const float most = call.attrs<RangeAttrs>().factor;
   launch.Once([=] OCTAVO_PORTABLE() {
-    const float factor = 1 + Clamp(*change / grid->scale, -most, most);
+    const float factor = 1 + Clamp(*change / qparams->scale, -most, most);
     range[0] *= factor;
     range[1] *= factor;
     *change = 0;
@@ -124,8 +125,8 @@ void StretchRange(L& launch, const Call& call) {
 
 template <class L>
 void AddRangeKernels(KernelTable<L>& table) {
-  table.template Add<float>("column_extremes", ColumnExtremes<L>);
-  table.template Add<float>("span", Span<L>);
+  table.template Add<float>("column_min_max", ColumnMinMax<L>);
+  table.template Add<float>("min_max", OverallMinMax<L>);
   table.template Add<float>("widen_range", WidenRange<L>);
   table.template Add<float>("move_range", MoveRange<L>);
   table.template Add<float>("histogram", Histogram<L>);
@@ -135,12 +136,12 @@ void AddRangeKernels(KernelTable<L>& table) {
 }
 
 inline Signatures RangeSignatures() {
-  return {{"column_extremes span", "F32 x", "F32 extremes"},
-          {"widen_range move_range", "F32 span[2]", "F32 range[2]", AttributeNames<RangeAttrs>()},
+  return {{"column_min_max min_max", "F32 x", "F32 min_max"},
+          {"widen_range move_range", "F32 seen[2]", "F32 range[2]", AttributeNames<RangeAttrs>()},
           {"histogram", "F32 x, F32 range[2]", "F32 counts"},
-          {"scale_gradient", "Float dy, F32 x[=], F32 grid[2]", "F32 parts",
+          {"scale_gradient", "Float dy, F32 x[=], F32 qparams[2]", "F32 parts",
            AttributeNames<RangeAttrs>()},
-          {"stretch_range", "F32 grid[2]", "F32 range[2], F32 change[1]",
+          {"stretch_range", "F32 qparams[2]", "F32 range[2], F32 change[1]",
            AttributeNames<RangeAttrs>()}};
 }
 

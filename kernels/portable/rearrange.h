@@ -20,27 +20,27 @@ struct RowCounts {
   int64_t samples, width, in, out;
 };
 
-// x, the row of x for each row of y or -1 for zeros, (of codes: their grid) -> y
+// x, the row of x for each row of y or -1 for zeros, (of quantized values: their qparams) -> y
 template <class T, class L>
 void PickRows(L& launch, const Call& call) {
   const T* x = call.In<T>(0);
   const int32_t* from = call.In<int32_t>(1);
-  const Grid* grid = std::is_same_v<T, uint8_t> ? call.In<Grid>(2) : nullptr;
+  const QuantParams* qparams = std::is_same_v<T, uint8_t> ? call.In<QuantParams>(2) : nullptr;
   T* y = call.Out<T>(0);
   const RowCounts rows(call);
   launch.Map(rows.samples * rows.out, rows.width, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     const int32_t row = from[r % rows.out];
     const T value = x[rows.Source(r, Max(row, 0)) + c],
-            zero = std::is_same_v<T, uint8_t> ? Narrow<T>(grid->zero) : T{};
+            zero = std::is_same_v<T, uint8_t> ? Narrow<T>(qparams->zero) : T{};
     y[r * rows.width + c] = row < 0 ? zero : value;
   });
 }
 
-// Codes are mixed by weights that are whole multiples of this.
+// Quantized values are mixed by weights that are whole multiples of this.
 inline constexpr int kMixBits = 20;
 
 // x, starts[rows of y + 1], rows of x, weights -> y: a sparse matrix in compressed rows.
-// As in LiteRT, the ties of codes go away from the int8 value 0.
+// As in LiteRT, the ties of quantized values go away from the int8 value 0.
 template <class T, class L>
 void MixRows(L& launch, const Call& call) {
   const T* x = call.In<T>(0);
@@ -55,11 +55,11 @@ void MixRows(L& launch, const Call& call) {
     for (int32_t i = starts[r % rows.out], end = starts[r % rows.out + 1]; i < end; ++i) {
       const float value = Widen(column[from[i] * rows.width]);
       sum += value * weights[i];
-      code_sum += static_cast<int64_t>(value - kCodeOffset) *
+      code_sum += static_cast<int64_t>(value - kUnsignedOffset) *
                   static_cast<int64_t>(weights[i] * (1 << kMixBits));
     }
     y[r * rows.width + c] = Narrow<T>(
-        std::is_same_v<T, uint8_t> ? Widen(fixed_point::Down(code_sum, kMixBits) + kCodeOffset)
+        std::is_same_v<T, uint8_t> ? Widen(fixed_point::Down(code_sum, kMixBits) + kUnsignedOffset)
                                    : sum);
   });
 }
@@ -91,11 +91,11 @@ void AddRearrangeKernels(KernelTable<L>& table) {
 }
 
 inline Signatures RearrangeSignatures() {
-  return {
-      {"pick_rows", "Float|U8 x, I32 sources, F32 grid[2]?", "Same y", AttributeNames<RowAttrs>()},
-      {"mix_rows", "Float|U8 x, I32 starts, I32 sources, F32 weights, F32 grid[2]?", "Same y",
-       AttributeNames<RowAttrs>()},
-      {"turn_filters", "F32 weights", "F32 turned[=]"}};
+  return {{"pick_rows", "Float|U8 x, I32 sources, F32 qparams[2]?", "Same y",
+           AttributeNames<RowAttrs>()},
+          {"mix_rows", "Float|U8 x, I32 starts, I32 sources, F32 weights, F32 qparams[2]?",
+           "Same y", AttributeNames<RowAttrs>()},
+          {"turn_filters", "F32 weights", "F32 turned[=]"}};
 }
 
 }  // namespace octavo::portable

@@ -26,17 +26,17 @@ void RepackFloats(L& launch, const Call& call) {
   RepackAs<float, BFloat16>(launch, call);
 }
 
-// codes, grid -> int8 [N, padded height, padded width, groups, aligned channels] of code - 128.
-// Libraries pad with 0, which is not the grid's zero, so the padding is written out.
+// quantized values, qparams -> int8 [N, padded height, padded width, groups, aligned channels],
+// less 128. Libraries pad with 0, which is not the zero point, so the padding is written out.
 template <class L>
-void SignedCodes(L& launch, const Call& call) {
+void SignedValues(L& launch, const Call& call) {
   const Window w = WindowOf(call.input(0).shape, call.attrs<WindowAttrs>());
   const auto groups = static_cast<int>(call.output(0).shape[3]),
              aligned = static_cast<int>(call.output(0).shape[4]);
   const auto n = static_cast<int>(call.input(0).columns()) / groups;
   const int height = w.y.padded(), width = w.x.padded();
-  const uint8_t* codes = call.In<uint8_t>(0);
-  const Grid* grid = call.In<Grid>(1);
+  const uint8_t* quantized = call.In<uint8_t>(0);
+  const QuantParams* qparams = call.In<QuantParams>(1);
   int8_t* y = call.Out<int8_t>(0);
   launch.Map(call.output(0).rows(), aligned, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     const auto group = static_cast<int>(r % groups), pixel = static_cast<int>(r / groups),
@@ -46,11 +46,12 @@ void SignedCodes(L& launch, const Call& call) {
         ((int64_t{line / height} * w.y.in + row) * w.x.in + column) * groups + group;
     const bool inside = c < n && w.y.Inside(row) && w.x.Inside(column);
     y[r * aligned + c] = static_cast<int8_t>(
-        (inside ? codes[source * n + c] : static_cast<int>(grid->zero)) - kCodeOffset);
+        (inside ? quantized[source * n + c] : static_cast<int>(qparams->zero)) - kUnsignedOffset);
   });
 }
 
-// weight codes[O, ...] -> what each filter's sums lack when 128 is taken from every code.
+// quantized weights[O, ...] -> what each filter's accumulators lack when 128 is taken from every
+// input.
 template <class L>
 void SignedShortfall(L& launch, const Call& call) {
   const int8_t* w = call.In<int8_t>(0);
@@ -60,21 +61,21 @@ void SignedShortfall(L& launch, const Call& call) {
       filters, n, Sum<int32_t>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) { return Pair<int32_t>{w[r * n + c]}; },
       [=] OCTAVO_PORTABLE(int64_t r, Pair<int32_t> total) {
-        shortfall[r] = total.first * kCodeOffset;
+        shortfall[r] = total.first * kUnsignedOffset;
       });
 }
 
-// signed sums[pixels, groups, aligned filters], shortfall[O] -> sums[pixels, O]
+// signed accumulators[pixels, groups, aligned filters], shortfall[O] -> accumulators[pixels, O]
 template <class L>
 void UnsignedSums(L& launch, const Call& call) {
   const int32_t *signed_sums = call.In<int32_t>(0), *shortfall = call.In<int32_t>(1);
-  int32_t* sums = call.Out<int32_t>(0);
+  int32_t* accumulators = call.Out<int32_t>(0);
   const int64_t groups = call.input(0).shape[1], aligned = call.input(0).shape[2],
                 n = call.output(0).columns();
   const auto in_group = static_cast<int>(n / groups);
   launch.Map(call.output(0).rows(), n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     const int group = static_cast<int>(c) / in_group, filter = static_cast<int>(c) % in_group;
-    sums[r * n + c] = signed_sums[(r * groups + group) * aligned + filter] + shortfall[c];
+    accumulators[r * n + c] = signed_sums[(r * groups + group) * aligned + filter] + shortfall[c];
   });
 }
 
@@ -83,7 +84,7 @@ void AddRepackKernels(KernelTable<L>& table) {
   table.template Add<float>("repack", RepackFloats<L>);
   table.template Add<BFloat16>("repack", RepackAs<BFloat16, BFloat16, L>);
   table.template Add<int8_t>("repack", RepackAs<int8_t, int8_t, L>);
-  table.template Add<uint8_t>("signed_codes", SignedCodes<L>);
+  table.template Add<uint8_t>("signed_values", SignedValues<L>);
   table.template Add<int8_t>("signed_shortfall", SignedShortfall<L>);
   table.template Add<int32_t>("unsigned_sums", UnsignedSums<L>);
 }

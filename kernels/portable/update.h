@@ -5,7 +5,8 @@
 
 namespace octavo::portable {
 
-// gradient -> fixed-point sums, faults; both shared by all lanes. `index` picks the fault counter.
+// gradient -> fixed-point sums, faults; both shared by all streams. `index` picks the fault
+// counter.
 template <class L>
 void Accumulate(L& launch, const Call& call) {
   launch.Accumulate(call.input(0).elements(), call.In<float>(0),

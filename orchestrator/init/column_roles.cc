@@ -82,7 +82,7 @@ bool ColumnProfile::TellsPosition(bool regression) const {
          (is_named_as_time && (runs_one_way || is_unix_time)) || (runs_one_way && is_unix_time);
 }
 
-bool ColumnProfile::HoldsCodes() const {
+bool ColumnProfile::HoldsQuantized() const {
   constexpr size_t kMostCodes = 20;
   return !survey_.IsText() && survey_.HasQuantities() && LooksLikeClasses() &&
          survey_.Values().size() <= kMostCodes;

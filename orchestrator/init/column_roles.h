@@ -26,7 +26,7 @@ class ColumnProfile {
   // For a regression, a setting that is swept in even steps is none.
   bool TellsPosition(bool regression) const;
   // Whether it has few enough values, such as "3+" or "18-25", to be categories.
-  bool HoldsCodes() const;
+  bool HoldsQuantized() const;
   // An id of a row or of a group of rows.
   bool IsId() const;
   // Whether it tells who or what was measured, and each of several has many rows.

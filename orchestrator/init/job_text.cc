@@ -45,7 +45,7 @@ std::string DataText(const Draft& draft, const Path& folder) {
   if (draft.holdout) text += HoldoutText(*draft.holdout);
   if (!draft.holdout && !draft.data.validation)
     text += "  # There are too few samples of each class to hold some out, so nothing is scored.\n";
-  if (draft.skip) text += "  on_error: skip  # Or stop, once the data is mended.\n";
+  if (draft.skip) text += "  on_error: skip  # Or stop, once the data is fixed.\n";
   text += "  normalize: standardize  # Learns the mean and the deviation from the training data.\n";
   if (draft.boxes())
     return text + "  augment:\n    - flip  # Boxes follow. Remove it if left and right matter.\n";

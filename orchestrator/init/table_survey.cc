@@ -145,12 +145,12 @@ absl::Status ChooseFeatures(const ProfiledTable& table, int label, Recognized& f
           "the column %s has numbers with thousands separators, such as '%s'. Save them without.",
           Shown(column.name()), column.grouped_number());
     } else if (survey.IsText() ? survey.HasTooManyValues()
-                               : !column.HoldsCodes() &&
+                               : !column.HoldsQuantized() &&
                                      (!survey.IsNumeric() || column.MixesNumbersAndCodes())) {
       unreadable.push_back(column.name());
     } else {
-      if (survey.IsText() || column.HoldsCodes()) encoded.push_back(column.name());
-      if (column.HoldsCodes()) csv.add_categories(column.name());
+      if (survey.IsText() || column.HoldsQuantized()) encoded.push_back(column.name());
+      if (column.HoldsQuantized()) csv.add_categories(column.name());
       if (survey.HasGaps()) gappy.push_back(column.name());
     }
   }

@@ -135,16 +135,16 @@ std::vector<YAML::Node> LoadDocuments(const std::string& text) {
 }
 
 // The parser may notice a fault a line or two late.
-std::string CureNear(const std::string& text, int line) {
-  constexpr std::pair<const char*, const char*> kCures[] = {
+std::string FixNear(const std::string& text, int line) {
+  constexpr std::pair<const char*, const char*> kFixes[] = {
       {"\t", "Indent with spaces, not tabs."},
       {"\u00A0", "Replace the non-breaking space there with a plain one."},
       {"```", "Remove the Markdown fence."}};
   const std::vector<std::string> lines = absl::StrSplit(text, '\n');
   for (int i = std::min<int>(line, std::ssize(lines) - 1); i >= std::max(0, line - 2); --i) {
-    for (const auto& [sign, cure] : kCures) {
+    for (const auto& [sign, fix] : kFixes) {
       if (lines[i].find(sign) != std::string::npos)
-        return absl::StrCat("See line ", i + 1, ". ", cure);
+        return absl::StrCat("See line ", i + 1, ". ", fix);
     }
   }
   return "Check the indentation, brackets and quotes here and just before.";
@@ -173,7 +173,7 @@ absl::StatusOr<YamlValue> ParseYaml(std::string text, const LineNamer& place) {
                     place(error.mark.line + 1), kDeepest);
   } catch (const YAML::Exception& error) {
     return BadInput("%s: this is not valid YAML (%s). %s", place(error.mark.line + 1), error.msg,
-                    CureNear(text, error.mark.line));
+                    FixNear(text, error.mark.line));
   }
 }
 

@@ -22,7 +22,7 @@ absl::StatusOr<RunStatus> Poll(const Path& run, const std::function<bool(const R
     SleepFor(scheduled ? std::clamp(began.Seconds() / 10, 0.5, 15.0) : 0.1);
     absl::StatusOr<RunStatus> now = StatusOf(run);
     if (!IsRunFolder(run))
-      return WouldRepeat("%s was moved or removed while its run was active.", run.string());
+      return NotRetryable("%s was moved or removed while its run was active.", run.string());
     if (absl::IsUnavailable(now.status()) && answered.Seconds() < kDefaultTimeout) continue;
     ASSIGN_OR_RETURN(status, std::move(now));
     answered = {};

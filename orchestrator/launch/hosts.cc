@@ -66,7 +66,7 @@ std::vector<Host> HostsOf(const pb::Launch& launch) {
 }
 
 Words Mpirun(const pb::Launch& launch, int ranks, const std::vector<Host>& hosts) {
-  const bool open_mpi = absl::StrContains(World::Library(), "Open MPI"),
+  const bool open_mpi = absl::StrContains(Communicator::Library(), "Open MPI"),
              in_pods = launch.launcher() == pb::Launch::KUBERNETES;
   Words words = {"mpirun"};
   std::vector<std::string> list;

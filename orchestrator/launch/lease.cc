@@ -47,7 +47,7 @@ absl::StatusOr<int> OpenLeases() {
   if (file >= 0) fchmod(file, kEveryone);
   if (file < 0) file = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
   if (file >= 0) return file;
-  return WouldRepeat(
+  return NotRetryable(
       "Cannot open %s: %s. Make it writable for all, or name another file in OCTAVO_LEASES.", path,
       std::generic_category().message(errno));
 }
@@ -106,7 +106,7 @@ absl::StatusOr<bool> Lease(const Demand& demand,
   int64_t ticket = absl::ToUnixMicros(absl::Now());
   while (!TryLockBytes(file, queue + ticket, 1)) {
     if (errno != EAGAIN && errno != EACCES)
-      return WouldRepeat(
+      return NotRetryable(
           "Cannot lock the file of leases. Name one on a local disk in OCTAVO_LEASES.");
     ++ticket;
   }

@@ -8,7 +8,7 @@
 #include "formats/scores.h"
 #include "orchestrator/job/yaml_tree.h"
 #include "orchestrator/launch/launcher.h"
-#include "training/tasks/tally.h"
+#include "training/tasks/metric_accumulator.h"
 
 namespace octavo {
 namespace {

@@ -37,7 +37,7 @@ class Supervisor {
     absl::StatusOr<int> exit = Attempts();
     state_.set_idle_stops(last_signal == SIGUSR1 && Step() == step ? state_.idle_stops() + 1 : 0);
     if (state_.idle_stops() > kMostIdleStops)
-      exit = WouldRepeat(
+      exit = NotRetryable(
           "The job keeps meeting its time limit before it takes a step. Raise the limit.");
     if (!exit.ok()) Say(std::string(exit.status().message()));
     if (IsGone())
@@ -173,8 +173,8 @@ absl::Status CheckFolderIsOfJob(const RunFolder& folder, const std::string& slur
     SleepFor(0.05);
   const std::optional<pb::Submission> submission = ReadState<pb::Submission>(folder.submission());
   if (submission && submission->id() == slurm_job) return absl::OkStatus();
-  return WouldRepeat("%s was not submitted as Slurm's job %s, so that job leaves it alone.",
-                     folder.path().string(), slurm_job);
+  return NotRetryable("%s was not submitted as Slurm's job %s, so that job leaves it alone.",
+                      folder.path().string(), slurm_job);
 }
 
 }  // namespace

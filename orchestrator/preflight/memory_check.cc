@@ -34,10 +34,10 @@ std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cl
                                  w.train.source->facts().sample.bytes() * micro_batch;
     for (int rank = 0; rank < cluster.ranks_size(); ++rank) {
       const pb::Plan::Share& share = plan.shares(rank);
-      const int64_t device = MemoryBytes(plan, share.lanes(), OnGpus(cluster));
+      const int64_t device = MemoryBytes(plan, share.streams(), OnGpus(cluster));
       // The leader copies a checkpoint to write it and to read it back.
       const int64_t host = CacheBytes(w) + share.count() * sample_bytes + plan.host_step_bytes() +
-                           share.lanes() * plan.host_lane_bytes() +
+                           share.streams() * plan.host_stream_bytes() +
                            (rank == 0 ? 2 * plan.state_bytes() : 0);
       needs[rank] = {std::max(needs[rank].device, device), std::max(needs[rank].host, host)};
     }

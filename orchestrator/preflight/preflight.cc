@@ -67,7 +67,7 @@ absl::Status CheckFollowedMetrics(const Workload& w) {
   for (int i = 0; i < stages.size(); ++i) {
     const std::string& name = stages[i].keep_best().metric();
     if (name.empty()) continue;
-    const pb::Score blank = w.task->Score(w.task->NewTally());
+    const pb::Score blank = w.task->Score(w.task->NewAccumulator());
     if (FigureOf(blank, name)) continue;
     std::vector<std::string> choices = Keys(Figures(blank));
     for (int m = 0; !blank.per_class().empty() && m < blank.per_class(0).metrics_size(); ++m) {

@@ -137,7 +137,7 @@ absl::Status Leader::Start(Workload& workload) {
 absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status outcome) {
   TrainResult result = {.progress = workload.manifest().progress(), .folder = folder_.path()};
   if (IsDivergence(outcome)) {
-    outcome = WouldRepeat("%s %s", outcome.message(), HowToRetry(workload));
+    outcome = NotRetryable("%s %s", outcome.message(), HowToRetry(workload));
   }
   outcome.Update(recorder_->Finish(/*succeeded=*/outcome.ok()));
   if (outcome.ok() && workload.finished()) outcome = WriteResults(workload, result);
@@ -159,8 +159,8 @@ absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status o
     result.summary.update({{"error", std::string(outcome.message())}, {"exit", ExitCode(outcome)}});
   const absl::Status summarized = WriteFile(folder_.summary(), JsonText(result.summary, 2));
   if (!summarized.ok() && folder_.WasRemoved())
-    return WouldRepeat("%s was removed while this run was using it, so the run has ended.",
-                       workload.spec().output());
+    return NotRetryable("%s was removed while this run was using it, so the run has ended.",
+                        workload.spec().output());
   outcome.Update(summarized);
   if (!summarized.ok()) folder_.WriteFailureNote(std::string(outcome.message())).IgnoreError();
   RETURN_IF_ERROR(outcome);
@@ -214,7 +214,7 @@ absl::Status Leader::CheckDiskSpace(const Workload& workload) const {
                          std::min(steps * each, folder_.StepBytes());
   const int64_t free = FreeDiskBytes(folder_.path());
   if (needed <= free) return absl::OkStatus();
-  return WouldRepeat(
+  return NotRetryable(
       "The run needs %s of disk space for %d checkpoints, and %s has %s free. Free some, lower "
       "checkpoint.keep, or choose another --output.",
       ByteSize(needed), files, folder_.path().string(), ByteSize(free));

@@ -31,7 +31,7 @@ void Append(std::vector<Path>& paths, const std::vector<Path>& more) {
   paths.insert(paths.end(), more.begin(), more.end());
 }
 
-absl::StatusOr<std::optional<FoundCheckpoint>> FurthestSound(const std::vector<Path>& paths) {
+absl::StatusOr<std::optional<FoundCheckpoint>> FurthestIntact(const std::vector<Path>& paths) {
   const auto skip_if_damaged = [](const absl::Status& status) {
     if (!absl::IsDataLoss(status)) return status;
     Warn("%s It is skipped.", status.message());
@@ -100,7 +100,7 @@ std::vector<Path> RunFolder::Results() const {
 absl::StatusOr<std::optional<FoundCheckpoint>> RunFolder::Newest() const {
   // A live run may prune a checkpoint between the listing and the reading. It has a newer one then.
   for (std::vector<Path> paths = Checkpoints(); !paths.empty();) {
-    absl::StatusOr<std::optional<FoundCheckpoint>> found = FurthestSound(paths);
+    absl::StatusOr<std::optional<FoundCheckpoint>> found = FurthestIntact(paths);
     if (found.ok() && found->has_value()) return found;
     const std::vector<Path> before = std::exchange(paths, Checkpoints());
     if (paths != before) continue;

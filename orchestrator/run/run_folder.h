@@ -61,8 +61,8 @@ class RunFolder {
   Path NewEventsFile() const;
   std::vector<Path> EventsFiles() const;
 
-  // The sound checkpoint that is furthest into the job, after a warning for each damaged one that
-  // may have been further. None if there are no checkpoints; an error if none is sound.
+  // The intact checkpoint that is furthest into the job, after a warning for each damaged one that
+  // may have been further. None if there are no checkpoints; an error if none is intact.
   absl::StatusOr<std::optional<FoundCheckpoint>> Newest() const;
 
   // From now on, this object follows the folder if it is moved, and never takes another of its name

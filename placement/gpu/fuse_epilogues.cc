@@ -6,8 +6,8 @@
 namespace octavo {
 namespace {
 
-// A convolution requantizes its sums while they are in registers.
-void FuseSumsAndRequantization(StepGraph& step) {
+// A convolution requantizes its accumulators while they are in registers.
+void FuseAccumulatorsAndRequantization(StepGraph& step) {
   Rewriting old(step);
   old.Run([&](const Node& node) {
     if (node.op != "tuned_requantize" || old.Readers(node.inputs[0]).size() > 1) return false;
@@ -40,14 +40,14 @@ void FuseGradientEpilogues(StepGraph& step) {
   const auto present = [&](ValueId id) { return IsPresent(step, id); };
   const auto fuse = [&](const Node& node, ValueId gradient, ValueId addend) {
     if (step.value(gradient).producer < 0 || old.Readers(gradient).size() > 1) return false;
-    Node maker = step.producer(gradient);  // It may be a fused one itself.
-    if (!HasGradientEpilogue(maker)) return false;
-    ValueId &its_addend = maker.inputs.end()[kAddend], &its_mask = maker.inputs.end()[kMask];
+    Node producer = step.producer(gradient);  // It may be a fused one itself.
+    if (!HasGradientEpilogue(producer)) return false;
+    ValueId &its_addend = producer.inputs.end()[kAddend], &its_mask = producer.inputs.end()[kMask];
     if (present(its_mask) || (present(its_addend) && present(addend))) return false;
     if (present(addend)) its_addend = addend;
     its_mask = node.inputs.end()[kMask];
-    step.SetLayer(maker.layer);
-    step.EmitInto(maker.op, maker.inputs, node.outputs, maker.attributes);
+    step.SetLayer(producer.layer);
+    step.EmitInto(producer.op, producer.inputs, node.outputs, producer.attributes);
     return true;
   };
   old.Run([&](const Node& node) {
@@ -103,7 +103,7 @@ void FuseBiasGradients(StepGraph& step) {
 }  // namespace
 
 void FuseEpilogues(StepGraph& step) {
-  FuseSumsAndRequantization(step);
+  FuseAccumulatorsAndRequantization(step);
   FuseGradientEpilogues(step);
   FuseBranchMasks(step);
   FuseBiasGradients(step);

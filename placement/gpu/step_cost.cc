@@ -7,7 +7,7 @@ namespace octavo {
 absl::StatusOr<GpuCost> StepCost(const pb::Plan& plan) {
   StepGraph step;
   OCTAVO_CHECK_OK(ReadGraph(plan.graph(), step));
-  GpuCost total = {.bytes = plan.exchange_bytes()};
+  GpuCost total = {.bytes = plan.allreduce_bytes()};
   for (const Node& node : step.nodes()) {
     if (node.op == kView || node.op == kToDevice || step.value(node.outputs[0]).on_host) continue;
     const KernelSpec spec = step.SpecOf(node);

@@ -19,20 +19,21 @@ class KernelTuner {
   }
 
  private:
-  // Where a tuned kernel puts the span of its values, in place of a `span` and a `stash`.
+  // Where a tuned kernel puts the observed range of its values, in place of a `min_max` and a
+  // `stash`.
   struct SpanOperands {
-    ValueId context, spans;
+    ValueId context, observed;
   };
 
   bool Replace(const Node& node) {
     const std::string& op = node.op;
-    if (op == "conv_sums") return convolutions_.Sums(node);
+    if (op == "conv_accumulators") return convolutions_.Accumulators(node);
     if (op == "conv_input_gradient") return convolutions_.InputGradient(node);
     if (op == "conv_weight_gradient") return convolutions_.WeightGradient(node);
     if (op == "quantize" || op == "quantize:onnx") return QuantizePixels(node);
     if (op == "requantize" || op == "requantize:onnx") return Requantize(node, "tuned_requantize");
     if (op == "center+requantize") return Requantize(node, "tuned_center_requantize");
-    if (op == "add_sums+requantize") return Requantize(node, "tuned_add_requantize");
+    if (op == "add_accumulators+requantize") return Requantize(node, "tuned_add_requantize");
     if (op == "requantize_gradient") return RequantizeGradient(node);
     if (op == "max_pool") return MaxPool(node);
     if (op == "max_pool_gradient") return MaxPoolGradient(node);
@@ -49,10 +50,10 @@ class KernelTuner {
     return std::ranges::all_of(old_.Readers(id), [&](const Node* node) { return node->op == op; });
   }
 
-  // The `stash` of the span of `extremes`, if nothing else reads either.
-  const Node* StashOfSpan(ValueId extremes) const {
-    const Node* span = old_.SoleReader(extremes, "span");
-    return span == nullptr ? nullptr : old_.SoleReader(span->outputs[0], "stash");
+  // The `stash` of the observed range of `min_max`, if nothing else reads either.
+  const Node* StashOfSpan(ValueId min_max) const {
+    const Node* overall = old_.SoleReader(min_max, "min_max");
+    return overall == nullptr ? nullptr : old_.SoleReader(overall->outputs[0], "stash");
   }
 
   SpanOperands TakeOver(const Node* stash) {
@@ -74,28 +75,29 @@ class KernelTuner {
       return false;
     const Node* stash = nullptr;
     for (const Node* reader : old_.Readers(x)) {
-      if (reader->op == "column_extremes") stash = StashOfSpan(reader->outputs[0]);
+      if (reader->op == "column_min_max") stash = StashOfSpan(reader->outputs[0]);
     }
-    const auto [context, spans] = TakeOver(stash);
+    const auto [context, observed] = TakeOver(stash);
     Values inputs = normalize->inputs;
     inputs.insert(inputs.end(), {node.inputs[1], context});
-    step_.EmitInto("tuned_quantize_pixels", inputs, {node.outputs[0], spans}, WithRounding(node));
+    step_.EmitInto("tuned_quantize_pixels", inputs, {node.outputs[0], observed},
+                   WithRounding(node));
     return true;
   }
 
   bool Requantize(const Node& node, const char* kernel) {
-    const ValueId y = node.outputs[0], mask = node.outputs[1], extremes = node.outputs[2];
-    const Node* stash = StashOfSpan(extremes);
+    const ValueId y = node.outputs[0], mask = node.outputs[1], min_max = node.outputs[2];
+    const Node* stash = StashOfSpan(min_max);
     if (!IsWholeVectors(y) || !OnlyReadBy(mask, "requantize_gradient") ||
-        (stash == nullptr && !old_.Readers(extremes).empty()))
+        (stash == nullptr && !old_.Readers(min_max).empty()))
       return false;
     const int64_t mask_bytes = old_.Readers(mask).empty() ? 0 : step_.type(y).elements() / 8;
     step_.SetType(mask, {DType::kUint8, {mask_bytes}});
     in_tuned_layout_.insert(mask);
-    const auto [context, spans] = TakeOver(stash);
+    const auto [context, observed] = TakeOver(stash);
     Values inputs = node.inputs;
     inputs.push_back(context);
-    step_.EmitInto(kernel, inputs, {y, mask, spans}, WithRounding(node));
+    step_.EmitInto(kernel, inputs, {y, mask, observed}, WithRounding(node));
     return true;
   }
 

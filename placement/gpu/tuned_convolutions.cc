@@ -58,7 +58,7 @@ ValueId TunedConvolutions::EmitOnce(const std::string& op, const Values& inputs,
 
 // A first layer has so few channels that filling each pixel up would waste most of the products.
 // There, a pixel of the result holds a whole row of the window.
-TunedConvolutions::AlignedInput TunedConvolutions::AlignInput(ValueId x, ValueId grid,
+TunedConvolutions::AlignedInput TunedConvolutions::AlignInput(ValueId x, ValueId qparams,
                                                               const ConvShape& shape) {
   Window window = shape.window;
   if (shape.depthwise() || shape.inputs % kVectorBytes == 0) return {x, window};
@@ -69,7 +69,7 @@ TunedConvolutions::AlignedInput TunedConvolutions::AlignInput(ValueId x, ValueId
   const int channels = shape.inputs, span = taken.kernel * channels;
   const TensorType unfolded = {DType::kUint8,
                                {window.batch, window.y.in, taken.out, RoundUp(span, kVectorBytes)}};
-  return {EmitOnce("tuned_unfold", {x, grid}, unfolded,
+  return {EmitOnce("tuned_unfold", {x, qparams}, unfolded,
                    UnfoldAttrs{.span = span,
                                .stride = taken.stride * channels,
                                .before = taken.before * channels,
@@ -83,12 +83,12 @@ ValueId TunedConvolutions::AlignGradient(ValueId dy) {
   return aligned == step_.type(dy) ? dy : EmitOnce("pad_rows", {dy}, aligned);
 }
 
-bool TunedConvolutions::Sums(const Node& node) {
-  const ConvShape shape = ConvShapeOf(ConvPass::kSums, step_.SpecOf(node));
+bool TunedConvolutions::Accumulators(const Node& node) {
+  const ConvShape shape = ConvShapeOf(ConvPass::kAccumulators, step_.SpecOf(node));
   const Node* quantizer = old_.Producer(node.inputs[1], "quantize_weights");
   if (!HasTunedForm(shape) || quantizer == nullptr) return false;
-  const ValueId grid = node.inputs[2];
-  const auto [x, window] = AlignInput(node.inputs[0], grid, shape);
+  const ValueId qparams = node.inputs[2];
+  const auto [x, window] = AlignInput(node.inputs[0], qparams, shape);
   ValueId weights = node.inputs[1];
   if (shape.depthwise()) {
     weights = step_.Emit("transpose_filters", {weights, quantizer->outputs[1]},
@@ -97,7 +97,7 @@ bool TunedConvolutions::Sums(const Node& node) {
     weights = step_.Emit("pad_rows", {weights},
                          {DType::kInt8, {shape.outputs, window.taps(), step_.type(x).columns()}});
   }
-  step_.EmitInto(TunedName(shape, "sums"), {x, weights, grid}, node.outputs,
+  step_.EmitInto(TunedName(shape, "accumulators"), {x, weights, qparams}, node.outputs,
                  WindowAttributes(window, shape.groups));
   return true;
 }
@@ -125,10 +125,10 @@ bool TunedConvolutions::WeightGradient(const Node& node) {
   if (step_.type(node.inputs[0]).dtype != DType::kBFloat16 || dequantizer == nullptr ||
       accumulate == nullptr || !HasTunedForm(shape))
     return false;
-  const ValueId grid = dequantizer->inputs[1];
-  const auto [x, window] = AlignInput(dequantizer->inputs[0], grid, shape);
+  const ValueId qparams = dequantizer->inputs[1];
+  const auto [x, window] = AlignInput(dequantizer->inputs[0], qparams, shape);
   step_.EmitInto(
-      TunedName(shape, "weight_gradient"), {AlignGradient(node.inputs[0]), x, grid},
+      TunedName(shape, "weight_gradient"), {AlignGradient(node.inputs[0]), x, qparams},
       {accumulate->outputs[0], AbsentOutput(step_, DType::kInt64), accumulate->outputs[1]},
       accumulate->attributes.With(WindowAttributes(window, shape.groups)));
   old_.Drop(*accumulate);

@@ -22,7 +22,7 @@ class TunedConvolutions {
  public:
   TunedConvolutions(StepGraph& step, Rewriting& old) : step_(step), old_(old) {}
 
-  bool Sums(const Node& node);
+  bool Accumulators(const Node& node);
   bool InputGradient(const Node& node);
   // It adds to the fixed-point sums itself, and so takes over the `accumulate` that follows.
   bool WeightGradient(const Node& node);
@@ -34,7 +34,7 @@ class TunedConvolutions {
     Window window;
   };
 
-  AlignedInput AlignInput(ValueId x, ValueId grid, const ConvShape& shape);
+  AlignedInput AlignInput(ValueId x, ValueId qparams, const ConvShape& shape);
   // A gradient whose channels are whole vectors.
   ValueId AlignGradient(ValueId dy);
   // Emit, unless an equal node is there already.

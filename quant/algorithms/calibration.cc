@@ -44,12 +44,12 @@ Interval Percentiles(const Bins& bins, double percent) {
                                  dropped(bins.counts.rbegin(), bins.counts.rend())))};
 }
 
-double RoundingError(const Bins& bins, Grid grid) {
+double RoundingError(const Bins& bins, QuantParams qparams) {
   double error = 0;
   for (size_t bin = 0; bin < bins.counts.size(); ++bin) {
     const float x = bins.At(static_cast<double>(bin) + 0.5);
-    const double cut = x - std::clamp(x, Dequantize(0, grid), Dequantize(kMaxCode, grid));
-    error += bins.counts[bin] * (cut * cut + double{grid.scale} * grid.scale / 12);
+    const double cut = x - std::clamp(x, Dequantize(0, qparams), Dequantize(kQuantMax, qparams));
+    error += bins.counts[bin] * (cut * cut + double{qparams.scale} * qparams.scale / 12);
   }
   return error;
 }
@@ -59,8 +59,8 @@ Interval LeastSquares(const Bins& bins, const Target& target) {
   constexpr int kTrials = 128;
   constexpr double kShrink = 0.96;
   const auto error = [&](Interval range) {
-    return RoundingError(bins,
-                         (target.symmetric ? SymmetricGridOf : GridOf)(range.low, range.high));
+    return RoundingError(
+        bins, (target.symmetric ? SymmetricQParamsOf : QParamsOf)(range.low, range.high));
   };
   Interval best = bins.whole;
   double least = error(best);

@@ -13,21 +13,22 @@ constexpr char kChangePrefix[] = "scale/";
 
 void Observers::Watch(const std::string& range, ValueId x) {
   const int64_t columns = HandyColumns(step_.type(x).elements());
-  WatchExtremes(range, step_.Emit("column_extremes", {x}, Floats(2 * columns)));
+  WatchMinMax(range, step_.Emit("column_min_max", {x}, Floats(2 * columns)));
 }
 
-void Observers::WatchExtremes(const std::string& range, ValueId extremes) {
-  spans_[range].push_back(step_.Gather(step_.Emit("span", {extremes}, Floats(2))));
+void Observers::WatchMinMax(const std::string& range, ValueId min_max) {
+  observed_[range].push_back(step_.Gather(step_.Emit("min_max", {min_max}, Floats(2))));
 }
 
 void Observers::Update(const std::string& kernel, RangeAttrs attrs) {
-  for (const auto& [range, spans] : spans_) {
+  for (const auto& [range, observed] : observed_) {
     step_.SetLayer(range);
-    TensorType joined = step_.type(spans[0]);
-    joined.shape.back() *= std::ssize(spans);
-    const ValueId seen = spans.size() == 1 ? spans[0] : step_.Emit("concat", spans, joined);
-    const ValueId span = step_.Emit("span", {seen}, Floats(2));
-    step_.EmitInto(kernel, {span}, {RangeState(step_, range)}, attrs);
+    TensorType joined = step_.type(observed[0]);
+    joined.shape.back() *= std::ssize(observed);
+    const ValueId seen =
+        observed.size() == 1 ? observed[0] : step_.Emit("concat", observed, joined);
+    const ValueId overall = step_.Emit("min_max", {seen}, Floats(2));
+    step_.EmitInto(kernel, {overall}, {RangeState(step_, range)}, attrs);
   }
 }
 
@@ -41,7 +42,7 @@ void UpdateLearnedRanges(StepGraph& step, const Target& target) {
     const std::string name = step.value(change).name;
     if (!name.starts_with(kChangePrefix)) continue;
     const ValueId range = RangeState(step, name.substr(std::strlen(kChangePrefix)));
-    step.EmitInto("stretch_range", {step.Emit(target.grid_kernel(), {range}, Floats(2))},
+    step.EmitInto("stretch_range", {step.Emit(target.qparams_kernel(), {range}, Floats(2))},
                   {range, change}, RangeAttrs{kMostChange});
   }
 }

@@ -16,7 +16,7 @@ class Observers {
   // Counts a micro-batch's float32 values towards a range.
   void Watch(const std::string& range, ValueId x);
   // The same, for a few values that stand for many.
-  void WatchExtremes(const std::string& range, ValueId extremes);
+  void WatchMinMax(const std::string& range, ValueId min_max);
 
   // After the step, each range grows to hold all that was seen.
   void WidenRanges() { Update("widen_range", {}); }
@@ -27,10 +27,10 @@ class Observers {
   void Update(const std::string& kernel, RangeAttrs attrs);
 
   StepGraph& step_;
-  std::map<std::string, Values> spans_;  // Per range: one for each micro-batch of each tensor.
+  std::map<std::string, Values> observed_;  // Per range: one for each micro-batch of each tensor.
 };
 
-// The parameter through which a range is learned: the change to its grid's scale in this step. It
+// The parameter through which a range is learned: the change to its scale in this step. It
 // is zero between steps, so weight decay leaves it alone and the range stays the one truth.
 ValueId ScaleChange(StepGraph& step, const std::string& range);
 

@@ -20,7 +20,9 @@ struct Target {
   bool edge_tpu = false;
 
   const char* extension() const { return qdq ? ".onnx" : ".tflite"; }
-  const char* grid_kernel() const { return symmetric ? "symmetric_grid" : "asymmetric_grid"; }
+  const char* qparams_kernel() const {
+    return symmetric ? "symmetric_qparams" : "asymmetric_qparams";
+  }
   const char* quantize_kernel() const { return qdq ? "quantize:onnx" : "quantize"; }
   // For the accumulators of weighted ops.
   const char* multipliers_kernel() const {

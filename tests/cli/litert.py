@@ -11,15 +11,15 @@ def quantize(x, port):
     scale, zero = port["quantization"]
     steps = (x / np.float32(scale)).astype(np.float64)
     limits = np.iinfo(port["dtype"])
-    codes = np.trunc(steps + np.copysign(0.5, steps)) + zero
-    return np.clip(codes, limits.min, limits.max).astype(port["dtype"])
+    quantized = np.trunc(steps + np.copysign(0.5, steps)) + zero
+    return np.clip(quantized, limits.min, limits.max).astype(port["dtype"])
 
 
-def dequantize(codes, port):
+def dequantize(quantized, port):
     if port["dtype"] == np.float32:
-        return codes
+        return quantized
     scale, zero = port["quantization"]
-    return np.float32(scale) * (codes.astype(np.float32) - np.float32(zero))
+    return np.float32(scale) * (quantized.astype(np.float32) - np.float32(zero))
 
 
 def run_litert(model, inputs, reference=True):

@@ -51,7 +51,7 @@ def test_the_manuals_parts_of_jobs_pass():
 
 
 @pytest.mark.parametrize(
-    ("change", "sound"),
+    ("change", "valid"),
     [
         ("train: {stages: {mode: qat, steps: 1, schedule: {cosine: {warmup_steps: 1}}}}", True),
         ("train: {class_weights: {'0': 2}, optimizer: {sgd: null}}", True),
@@ -76,11 +76,11 @@ def test_the_manuals_parts_of_jobs_pass():
         ("quantization: {layers: {conv_1: {weight_bits: 9}}}", False),
     ],
 )
-def test_the_schema_judges_as_the_reader_does(change, sound, tmp_path):
+def test_the_schema_decides_as_the_reader_does(change, valid, tmp_path):
     path = small_job(tmp_path)
     job = load(path)
     for key, value in load(change).items():
         job[key] = job.get(key, {}) | value if isinstance(value, dict) else value
     path.write_text(json.dumps(job))
-    assert jsonschema.Draft7Validator(SCHEMA).is_valid(job) == sound
-    octavo("plan", path, status=0 if sound else 2)
+    assert jsonschema.Draft7Validator(SCHEMA).is_valid(job) == valid
+    octavo("plan", path, status=0 if valid else 2)

@@ -143,7 +143,8 @@ TEST_P(CudnnTest, TheZooClassifiersGetFastAndExactEngines) {
     if (problem.pass == ConvPass::kWeightGradient)
       ExpectSplitThatFills(GetParam(), problem.shape, engine);
     // Engine 7 keeps its accumulators in int32 throughout.
-    if (problem.pass == ConvPass::kSums && problem.shape.filter_size() * 128 * 127 > 1 << 24) {
+    if (problem.pass == ConvPass::kAccumulators &&
+        problem.shape.filter_size() * 128 * 127 > 1 << 24) {
       EXPECT_EQ(NumberAfter("engine", engine), 7);
     }
   }

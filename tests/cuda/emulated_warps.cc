@@ -20,7 +20,7 @@ void Together(Operands& own) {
       &own);
 }
 
-struct Exchanged {
+struct Allreduced {
   uint32_t value;
   int mask;
   uint32_t result;
@@ -82,7 +82,7 @@ uint32_t ShuffleXor(uint32_t value, int mask) {
   constexpr auto kShuffle = [](auto of) {
     for (int lane = 0; lane < kWarp; ++lane) of(lane).result = of(lane ^ of(lane).mask).value;
   };
-  Exchanged own = {value, mask};
+  Allreduced own = {value, mask};
   Together<kShuffle>(own);
   return own.result;
 }

@@ -48,7 +48,7 @@ struct Allreduce {
   int64_t count;
   bool exact;
   bool hangs;
-  std::array<int64_t, 2> extremes = {count, -count};
+  std::array<int64_t, 2> min_max = {count, -count};
   std::vector<int64_t> copy;
   MPI_Request request = MPI_REQUEST_NULL;
   int phase = 0;
@@ -59,9 +59,9 @@ struct Allreduce {
     MPI_Test(&request, &done, MPI_STATUS_IGNORE);
     if (hangs || done == 0) return false;
     if (phase == 0)
-      MPI_Iallreduce(MPI_IN_PLACE, extremes.data(), 2, MPI_INT64_T, MPI_MAX, comm.ranks, &request);
+      MPI_Iallreduce(MPI_IN_PLACE, min_max.data(), 2, MPI_INT64_T, MPI_MAX, comm.ranks, &request);
     if (phase == 1) {
-      Require(extremes[0] == -extremes[1], "all ranks make the same calls in the same order");
+      Require(min_max[0] == -min_max[1], "all ranks make the same calls in the same order");
       copy.resize(count);
       for (int64_t i = 0; i < count; ++i)
         copy[i] = exact ? static_cast<int64_t*>(values)[i]

@@ -254,7 +254,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
   Require(Within(TheMachine().blocks, to, bytes), "only a device block is cleared");
-  TheMachine().in_step = bytes > (1 << 20);  // Only the exchange is that large in the tests.
+  TheMachine().in_step = bytes > (1 << 20);  // Only the allreduce is that large in the tests.
   Enqueue(stream, [=] { return Fill(to, value, bytes), true; });
   return cudaSuccess;
 }

@@ -1,4 +1,4 @@
-"""seeds.py FOLDER: writes a few sound inputs for each fuzz target, to start from."""
+"""seeds.py FOLDER: writes a few valid inputs for each fuzz target, to start from."""
 
 import gzip
 import io

@@ -116,11 +116,11 @@ TEST_P(OpTest, GradientMatchesFiniteDifferences) {
 // The last layer's weights are so small here that the first layer's gradient is below 0.001.
 TEST(FiniteDifferencesTest, TellASmallGradientFromNone) {
   const NewModel model =
-      ModelFrom("{input: [6], layers: [{name: first, dense: 5}, tanh, {name: last, dense: 4}]}");
+      ModelFrom("{input: [6], layers: [dense: {units: 5}, tanh, dense: {units: 4}]}");
   TensorMap tensors = Stirred(model);
-  for (float& weight : tensors.at("last.weight").values<float>()) weight *= 5e-4F;
+  for (float& weight : tensors.at("dense_2.weight").values<float>()) weight *= 5e-4F;
   ModelRunner runner(model.graph, Form::kFrozenStatistics);
-  const FiniteDifferences measured = Measure(runner, tensors, "first.weight");
+  const FiniteDifferences measured = Measure(runner, tensors, "dense_1.weight");
   EXPECT_LT(measured.steepest, 1e-3);
   EXPECT_TRUE(std::ranges::any_of(measured.slopes, [&](const Slopes& at) {
     return std::abs(at.middle()) > measured.Tolerance(at);

@@ -40,12 +40,13 @@ TEST(SignatureTest, SwappedOperandsOfOneTypeFailWithTheKernelsName) {
   StepGraph step(1);
   const TensorType images = {DType::kFloat32, {1, 4, 4, 3}},
                    filters = {DType::kFloat32, {5, 1, 1, 3}};
-  const ValueId x = step.Named(Role::kInput, "x", images), grid = step.Constant(Tensor(Floats(2))),
+  const ValueId x = step.Named(Role::kInput, "x", images),
+                qparams = step.Constant(Tensor(Floats(2))),
                 dy = step.Named(Role::kInput, "dy", {DType::kFloat32, {1, 4, 4, 5}});
   const WindowAttrs window = {.kernel = {1, 1}};
-  step.Emit("quantize", {x, grid}, images.As(DType::kUint8));
+  step.Emit("quantize", {x, qparams}, images.As(DType::kUint8));
   step.Emit("conv_weight_gradient", {dy, x}, filters, window);
-  EXPECT_DEATH(step.Emit("quantize", {grid, x}, images.As(DType::kUint8)),
+  EXPECT_DEATH(step.Emit("quantize", {qparams, x}, images.As(DType::kUint8)),
                "quantize.*cannot have the shape");
   EXPECT_DEATH(step.Emit("conv_weight_gradient", {x, dy}, filters, window),
                "conv_weight_gradient.*do not fit");

@@ -1,5 +1,5 @@
 #include "base/random.h"
-#include "kernels/portable/grid.h"
+#include "kernels/portable/quant_params.h"
 #include "support/testing.h"
 
 namespace octavo {
@@ -24,14 +24,16 @@ TEST(MultiplierTest, MantissaThatRoundsUpIsHalved) {
   EXPECT_EQ(MultiplierOf(0x1p-40).mantissa, 0);
 }
 
-TEST(GridTest, HoldsZeroExactly) {
-  EXPECT_EQ(GridOf(2, 255).scale, 1);
-  EXPECT_EQ(GridOf(-255, -7).zero, 255);
-  const Grid grid = GridOf(-0.37F, 1.9F);
-  EXPECT_EQ(Dequantize(Quantize(0, grid), grid), 0);
+TEST(QuantParamsTest, HoldsZeroExactly) {
+  EXPECT_EQ(QParamsOf(2, 255).scale, 1);
+  EXPECT_EQ(QParamsOf(-255, -7).zero, 255);
+  const QuantParams qparams = QParamsOf(-0.37F, 1.9F);
+  EXPECT_EQ(Dequantize(Quantize(0, qparams), qparams), 0);
 }
 
-TEST(GridTest, RangeOfNoWidthHasAUsableScale) { EXPECT_EQ(GridOf(0, 0).scale, 1.0F / 255); }
+TEST(QuantParamsTest, RangeOfNoWidthHasAUsableScale) {
+  EXPECT_EQ(QParamsOf(0, 0).scale, 1.0F / 255);
+}
 
 TEST(NumbersTest, RoundHalfAwayIsRoundf) {
   for (const float x : {0.5F, -0.5F, 0.49999997F, 1.5F, 2.5F, -2.5F, 8388607.5F, 8388609.0F}) {

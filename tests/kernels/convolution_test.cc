@@ -43,7 +43,7 @@ std::unique_ptr<Backend> BackendFor(Kernels kernels) {
 
 Tensor Convolved(Kernels kernels, const KernelSpec& spec, const std::vector<Tensor>& inputs) {
   const auto backend = BackendFor(kernels);
-  const auto queue = backend->NewQueue(Backend::QueueKind::kLane);
+  const auto queue = backend->NewQueue(Backend::QueueKind::kStream);
   std::vector<DeviceMemory> memory;
   std::vector<void*> operands;
   for (const Tensor& input : inputs) {
@@ -100,7 +100,7 @@ void ExpectAgreementOnRandomShapes(Kernels kernels, int trials, DType dtype = DT
     ExpectAgreement(kernels, "conv_input_gradient", attributes, {dy, dice.Fill(w)}, x);
     ExpectAgreement(kernels, "conv_weight_gradient", attributes, {dy, dice.Fill(x)}, w);
     ExpectAgreement(
-        kernels, "conv_sums", attributes,
+        kernels, "conv_accumulators", attributes,
         {dice.Fill(x.As(DType::kUint8)), dice.Fill(w.As(DType::kInt8)), FloatVector({1, 77})},
         y.As(DType::kInt32));
   }
@@ -124,10 +124,10 @@ TEST(ConvolutionTest, OddSumsAboveWhatFloatHoldsAreExact) {
   Tensor x({DType::kUint8, {3, kInputs}}), w({DType::kInt8, {16, kInputs}});
   std::ranges::fill(x.values<uint8_t>(), 255);
   std::ranges::fill(w.values<int8_t>(), 127);
-  const Tensor grid = FloatVector({1, 0});
+  const Tensor qparams = FloatVector({1, 0});
   const KernelSpec spec = {
-      "conv_sums", {x.type(), w.type(), grid.type()}, {{DType::kInt32, {3, 16}}}};
-  const Tensor sums = Convolved(Kernels::kFast, spec, {x, w, grid});
+      "conv_accumulators", {x.type(), w.type(), qparams.type()}, {{DType::kInt32, {3, 16}}}};
+  const Tensor sums = Convolved(Kernels::kFast, spec, {x, w, qparams});
   for (const int32_t sum : sums.values<int32_t>()) EXPECT_EQ(sum, kInputs * 255 * 127);
 }
 
@@ -148,7 +148,7 @@ TEST(ConvolutionTest, TheDescriptionHoldsTrailingPaddingAndGroups) {
   // With a stride of 2, the output has the same size with and without trailing padding.
   const auto describe = [](int bottom, int right) {
     return DescribeConv(
-        {"conv_sums",
+        {"conv_accumulators",
          {{DType::kUint8, {1, 8, 8, 4}}, {DType::kInt8, {4, 3, 3, 2}}, Floats(2)},
          {{DType::kInt32, {1, 4, 4, 4}}},
          WindowAttrs{
@@ -166,7 +166,7 @@ class RoundingKernel final : public Kernel {
 
   void Launch(Queue& /*queue*/, Operands operands) const override {
     const Call call = {spec_, operands};
-    const portable::ConvSums exact(call);
+    const portable::ConvAccumulators exact(call);
     const int64_t n = exact.s.filter_size();
     for (int64_t i = 0; i < call.output(0).elements(); ++i) {
       const int8_t* filter = exact.w + i % exact.s.outputs * n;
@@ -186,7 +186,7 @@ TEST(ConvolutionTest, TheCheckRejectsRoundingThroughFloatWhereverItLosesBits) {
     const WindowAttrs attributes = {.kernel = {kernel, kernel}, .pads = {pad, pad, pad, pad}};
     const TensorType x = {DType::kUint8, {1, 2, 2, channels}};
     const Window window = WindowOf(x.shape, attributes);
-    const KernelSpec spec = {"conv_sums",
+    const KernelSpec spec = {"conv_accumulators",
                              {x, {DType::kInt8, {16, kernel, kernel, channels}}, Floats(2)},
                              {{DType::kInt32, {1, window.y.out, window.x.out, 16}}},
                              attributes};

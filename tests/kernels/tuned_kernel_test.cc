@@ -62,7 +62,7 @@ TEST_F(TunedGpuKernelTest, EveryKernelGivesItsDefinitionsBytes) {
                                               4);
   EXPECT_THAT(checked, ::testing::IsSupersetOf(
                            {"tuned_quantize_pixels", "tuned_unfold", "tuned_conv_requantize",
-                            "tuned_conv_sums", "tuned_conv_input_gradient",
+                            "tuned_conv_accumulators", "tuned_conv_input_gradient",
                             "tuned_conv_weight_gradient", "tuned_depthwise_requantize",
                             "tuned_depthwise_input_gradient", "tuned_depthwise_weight_gradient",
                             "tuned_requantize", "tuned_center_requantize", "tuned_add_requantize",

@@ -81,10 +81,10 @@ class MemoryPlanTest : public ::testing::Test {
 };
 
 TEST_F(MemoryPlanTest, NoValueIsOverwrittenBeforeItsLastUseAndMemoryIsReused) {
-  std::vector<ValueId> holder(plan_.lane_bytes() / kAlignment, step_.Find("x"));
+  std::vector<ValueId> holder(plan_.stream_bytes() / kAlignment, step_.Find("x"));
   const auto blocks = [&](ValueId id) {
     const pb::Plan::Location& location = plan_.locations(id);
-    if (location.space() != pb::Plan::LANE) return std::span<ValueId>();
+    if (location.space() != pb::Plan::STREAM) return std::span<ValueId>();
     return std::span(holder).subspan(location.offset() / kAlignment,
                                      CeilDivide(step_.type(id).bytes(), kAlignment));
   };
@@ -100,7 +100,7 @@ TEST_F(MemoryPlanTest, NoValueIsOverwrittenBeforeItsLastUseAndMemoryIsReused) {
           << node.layer;
     }
   }
-  EXPECT_LT(plan_.lane_bytes(), written / 3);
+  EXPECT_LT(plan_.stream_bytes(), written / 3);
 }
 
 TEST_F(MemoryPlanTest, BucketsAreReadyAllAlongTheBackwardPass) {
@@ -108,7 +108,7 @@ TEST_F(MemoryPlanTest, BucketsAreReadyAllAlongTheBackwardPass) {
   EXPECT_LT(plan_.buckets(0).ready(), plan_.micro_batch_size() / 2);
   for (int at = 0; at < plan_.micro_batch_size(); ++at) {
     for (const ValueId id : step_.nodes()[plan_.micro_batch(at)].outputs) {
-      if (plan_.locations(id).space() != pb::Plan::EXCHANGE) continue;
+      if (plan_.locations(id).space() != pb::Plan::ALLREDUCE) continue;
       const auto bucket = std::ranges::upper_bound(plan_.buckets(), plan_.locations(id).offset(),
                                                    {}, &pb::Plan::Bucket::end);
       EXPECT_GT(bucket->ready(), at);

@@ -47,7 +47,7 @@ ModelRunner::ModelRunner(const ModelGraph& model, Form form, DType precision, Ke
     : model_(model),
       quantized_(QuantizedForTest(model, std::move(scheme))),
       micro_batch_(micro_batch),
-      worker_(world_, 2,
+      worker_(communicator_, 2,
               kernels == Kernels::kGpu ? Must(TestGpus().library->NewBackend(TestGpus().gpus[0]))
                                        : nullptr,
               kernels == Kernels::kPortable ? CpuKernels::kPortable : CpuKernels::kFast) {

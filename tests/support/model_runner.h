@@ -53,7 +53,7 @@ class ModelRunner {
   const ModelGraph& model_;
   QuantizedModel quantized_;
   int micro_batch_;
-  World world_;
+  Communicator communicator_;
   Worker worker_;
   Batch batch_;
   std::unique_ptr<Executor> executor_;

@@ -11,9 +11,10 @@ namespace octavo {
 namespace {
 
 absl::Status Run(const Path& checkpoint, const Path& input, const Path& output) {
-  World world;
+  Communicator communicator;
   ASSIGN_OR_RETURN(Workload w, ReadCheckpointInput(checkpoint, {}));
-  ASSIGN_OR_RETURN(const auto coordinator, Coordinator::Create(world, 0, [&] { return w.spec(); }));
+  ASSIGN_OR_RETURN(const auto coordinator,
+                   Coordinator::Create(communicator, 0, [&] { return w.spec(); }));
   ASSIGN_OR_RETURN(w.train, OpenInput(w, input, /*raw=*/true));
   const StepRecipe recipe = w.Recipe(w.manifest().quantized());
   StepGraph step = TrainingStep(recipe, PrecisionOf(w.manifest()));

@@ -24,7 +24,7 @@ class Listener final : public Collective {
   std::vector<int64_t>& sums_;
 };
 
-class ExchangeTest : public ::testing::Test {
+class AllreduceTest : public ::testing::Test {
  protected:
   // One value that is ready after two nodes, and two after five.
   Exchange For(int micro_batches) {
@@ -41,21 +41,21 @@ class ExchangeTest : public ::testing::Test {
   int64_t memory_[3] = {};
   std::vector<int64_t> sums_;
   Listener listener_{sums_};
-  std::unique_ptr<Queue> queue_ = NewCpuBackend(nullptr)->NewQueue(Backend::QueueKind::kLane);
+  std::unique_ptr<Queue> queue_ = NewCpuBackend(nullptr)->NewQueue(Backend::QueueKind::kStream);
 };
 
-TEST_F(ExchangeTest, ABucketGoesWhileTheLastMicroBatchIsStillRunning) {
-  Exchange exchange = For(2);
-  for (int nodes = 0; nodes <= 5; ++nodes) exchange.Reached(nodes, *queue_);
+TEST_F(AllreduceTest, ABucketGoesWhileTheLastMicroBatchIsStillRunning) {
+  Exchange allreduce = For(2);
+  for (int nodes = 0; nodes <= 5; ++nodes) allreduce.Reached(nodes, *queue_);
   EXPECT_THAT(sums_, ElementsAre(kFollow, kFollow));
-  for (int nodes = 0; nodes <= 2; ++nodes) exchange.Reached(nodes, *queue_);
+  for (int nodes = 0; nodes <= 2; ++nodes) allreduce.Reached(nodes, *queue_);
   EXPECT_THAT(sums_, ElementsAre(kFollow, kFollow, kFollow, 1));
 }
 
-TEST_F(ExchangeTest, ASpareRankStartsEverySumOfEveryStep) {
-  Exchange exchange = For(0);
-  exchange.Join(*queue_);
-  exchange.Join(*queue_);
+TEST_F(AllreduceTest, ASpareRankStartsEverySumOfEveryStep) {
+  Exchange allreduce = For(0);
+  allreduce.Join(*queue_);
+  allreduce.Join(*queue_);
   EXPECT_THAT(sums_, ElementsAre(kFollow, 1, 2, kFollow, 1, 2));
 }
 

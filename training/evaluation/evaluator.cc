@@ -51,27 +51,28 @@ absl::Status Deliver(const std::string& packed, const StepGraph& step, const Out
 }
 
 // The first `counts` items are summed.
-absl::StatusOr<Tally> Merged(World& world, const Tally& own, size_t counts) {
+absl::StatusOr<MetricAccumulator> Merged(Communicator& communicator, const MetricAccumulator& own,
+                                         size_t counts) {
   const auto parsed = [](const std::string& bytes) {
-    Tally tally(bytes.size() / sizeof(int64_t));
-    std::memcpy(tally.data(), bytes.data(), bytes.size());
-    return tally;
+    MetricAccumulator accumulator(bytes.size() / sizeof(int64_t));
+    std::memcpy(accumulator.data(), bytes.data(), bytes.size());
+    return accumulator;
   };
-  ASSIGN_OR_RETURN(const std::vector<std::string> parts, world.Gather(Bytes<int64_t>(own)));
-  Tally total(counts);
+  ASSIGN_OR_RETURN(const std::vector<std::string> parts, communicator.Gather(Bytes<int64_t>(own)));
+  MetricAccumulator total(counts);
   for (const std::string& bytes : parts) {
-    const Tally part = parsed(bytes);
+    const MetricAccumulator part = parsed(bytes);
     for (size_t i = 0; i < counts; ++i) total[i] += part[i];
     total.insert(total.end(), part.begin() + static_cast<ptrdiff_t>(counts), part.end());
   }
   std::string bytes(Bytes<int64_t>(total));
-  RETURN_IF_ERROR(world.Broadcast(bytes));
+  RETURN_IF_ERROR(communicator.Broadcast(bytes));
   return parsed(bytes);
 }
 
 // Counts this rank's rows of a round, and returns them packed if there is a sink.
 std::vector<float> CountRows(const Executor& executor, const Batch& batch, const Source& source,
-                             const Evaluation& evaluation, Tally& tally) {
+                             const Evaluation& evaluation, MetricAccumulator& accumulator) {
   std::vector<float> packed;
   const int64_t rows = std::min(source.size() - batch.first_position, batch.samples().shape()[0]);
   for (int64_t row = 0; row < rows; ++row) {
@@ -79,10 +80,10 @@ std::vector<float> CountRows(const Executor& executor, const Batch& batch, const
         batch.skipped.contains(row) ? SampleOutputs() : OutputsOfRow(executor, row);
     if (evaluation.sink) Pack(outputs, packed);
     if (outputs.empty() || evaluation.task == nullptr) {
-      ++tally[outputs.empty() ? kSkipCount : kSampleCount];
+      ++accumulator[outputs.empty() ? kSkipCount : kSampleCount];
     } else {
       evaluation.task->Count(outputs, batch.labels().data() + row * source.facts().label.bytes(),
-                             tally);
+                             accumulator);
     }
   }
   return packed;
@@ -96,7 +97,7 @@ absl::StatusOr<std::unique_ptr<Executor>> LaunchInference(Session& session, cons
   StepRecipe recipe = job.Recipe(job.manifest().quantized());
   recipe.samples = source.facts().sample;
   const int64_t threads =
-      OnGpus(session.cluster()) ? session.world().size() : TotalThreads(session.cluster());
+      OnGpus(session.cluster()) ? session.communicator().size() : TotalThreads(session.cluster());
   recipe.micro_batches = static_cast<int>(
       std::min(kMicroBatchesPerThread * threads, CeilDivide(source.size(), recipe.micro_batch)));
   return session.Launch(recipe.micro_batches, [&] { return InferenceStep(recipe); });
@@ -105,14 +106,16 @@ absl::StatusOr<std::unique_ptr<Executor>> LaunchInference(Session& session, cons
 absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
                                    const Evaluation& evaluation) {
   Worker& worker = executor.worker();
-  World& world = worker.world;
-  RETURN_IF_ERROR(world.CheckSame(absl::StrCat(source->size(), " ", source->facts().fingerprint),
-                                  BadInput("the samples are not the same as on rank 0. Copy them "
-                                           "to every host, or use a shared folder.")));
+  Communicator& communicator = worker.communicator;
+  RETURN_IF_ERROR(
+      communicator.CheckSame(absl::StrCat(source->size(), " ", source->facts().fingerprint),
+                             BadInput("the samples are not the same as on rank 0. Copy them "
+                                      "to every host, or use a shared folder.")));
   const Shard shard = executor.ShardOf(0, CeilDivide(source->size(), executor.ShardOf(0, 0).batch));
-  Loader loader(source, shard, worker.pool.size(), world.timeout_seconds());
-  Tally tally = evaluation.task != nullptr ? evaluation.task->NewTally() : Tally(kTaskItems);
-  const size_t counts = tally.size();
+  Loader loader(source, shard, worker.pool.size(), communicator.timeout_seconds());
+  MetricAccumulator accumulator = evaluation.task != nullptr ? evaluation.task->NewAccumulator()
+                                                             : MetricAccumulator(kTaskItems);
+  const size_t counts = accumulator.size();
   const TensorMap no_settings;
   executor.Prepare(no_settings);
   absl::Status written;
@@ -120,19 +123,21 @@ absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
     ASSIGN_OR_RETURN(const Batch* batch, loader.Next());
     absl::Status status = batch->status.ok() ? executor.Run(*batch, /*seed=*/0) : batch->status;
     status.Update(written);
-    RETURN_IF_ERROR(world.Agree(status));
-    if (source->facts().skips) RETURN_IF_ERROR(worker.skips.Report(world, *batch));
-    const std::vector<float> packed = CountRows(executor, *batch, *source, evaluation, tally);
+    RETURN_IF_ERROR(communicator.Agree(status));
+    if (source->facts().skips) RETURN_IF_ERROR(worker.skips.Report(communicator, *batch));
+    const std::vector<float> packed = CountRows(executor, *batch, *source, evaluation, accumulator);
     if (!evaluation.sink) continue;
-    ASSIGN_OR_RETURN(const std::vector<std::string> parts, world.Gather(Bytes<float>(packed)));
+    ASSIGN_OR_RETURN(const std::vector<std::string> parts,
+                     communicator.Gather(Bytes<float>(packed)));
     for (const std::string& part : parts)
       written.Update(Deliver(part, executor.graph(), evaluation.sink, delivered));
   }
-  RETURN_IF_ERROR(world.Agree(written));
-  ASSIGN_OR_RETURN(tally, Merged(world, tally, counts));
-  if (evaluation.task == nullptr) return BasicScore(tally);
-  if (tally[kSampleCount] > 0) return evaluation.task->Score(tally);
-  return world.Agree(BadInput("Every sample to score was skipped. Mend them, or name other data."));
+  RETURN_IF_ERROR(communicator.Agree(written));
+  ASSIGN_OR_RETURN(accumulator, Merged(communicator, accumulator, counts));
+  if (evaluation.task == nullptr) return BasicScore(accumulator);
+  if (accumulator[kSampleCount] > 0) return evaluation.task->Score(accumulator);
+  return communicator.Agree(
+      BadInput("Every sample to score was skipped. Fix them, or name other data."));
 }
 
 }  // namespace octavo

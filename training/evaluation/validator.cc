@@ -34,7 +34,7 @@ absl::StatusOr<pb::Score> Validator::Validate() {
   score = Abridged(std::move(score));
   if (job_.StepsOf(stage_) > 0 && !std::isfinite(score.loss())) {
     const std::string& last = job_.model.LayerOf(job_.model.outputs()[0]);
-    return session_.world().Agree(
+    return session_.communicator().Agree(
         Diverged(job_.manifest().progress().step(),
                  "the validation outputs of layer " + last + " are huge or not finite"));
   }

@@ -44,10 +44,10 @@ class OneFile : public Predictions {
 
  protected:
   absl::Status Write(std::string_view bytes) {
-    constexpr size_t kStretch = 1 << 16;
+    constexpr size_t kChunk = 1 << 16;
     unwritten_ += bytes;
-    return unwritten_.size() < kStretch ? absl::OkStatus()
-                                        : file_->Write(std::exchange(unwritten_, {}));
+    return unwritten_.size() < kChunk ? absl::OkStatus()
+                                      : file_->Write(std::exchange(unwritten_, {}));
   }
 
  private:

@@ -33,17 +33,17 @@ absl::StatusOr<TensorMap> RestoreState(Session& session, TrainingJob& job) {
   for (auto& [name, tensor] : std::exchange(job.checkpoint.tensors, {}))
     (name.starts_with(kBestPrefix) ? best[name.substr(kBestPrefix.size())] : current[name]) =
         std::move(tensor);
-  RETURN_IF_ERROR(session.world().Agree(session.state().Load(current)));
+  RETURN_IF_ERROR(session.communicator().Agree(session.state().Load(current)));
   return best;
 }
 
 absl::Status SaveState(Session& session, TrainingJob& job, Recorder* recorder,
                        const TensorMap& best, bool ends_stage) {
   if (session.tuned_kernels_failed()) job.manifest().set_tuned_kernels_failed(true);
-  World& world = session.world();
-  if (world.size() > 1) {
+  Communicator& communicator = session.communicator();
+  if (communicator.size() > 1) {
     ASSIGN_OR_RETURN(const uint64_t digest, session.state().Digest());
-    RETURN_IF_ERROR(world.CheckSame(
+    RETURN_IF_ERROR(communicator.CheckSame(
         absl::StrCat(digest),
         absl::InternalError("the weights are not those of rank 0, so no checkpoint is written. "
                             "Check that host's memory. Run again to resume.")));
@@ -57,7 +57,7 @@ absl::Status SaveState(Session& session, TrainingJob& job, Recorder* recorder,
       checkpoint.tensors[std::string(kBestPrefix) + name] = tensor;
     return recorder->Save(std::move(checkpoint), ends_stage);
   };
-  return world.Agree(recorder != nullptr ? save() : absl::OkStatus());
+  return communicator.Agree(recorder != nullptr ? save() : absl::OkStatus());
 }
 
 }  // namespace octavo

@@ -9,12 +9,13 @@ namespace octavo {
 
 absl::Status PaceWatch::Add(double pace) {
   constexpr size_t kStepsInRound = 16;
-  if (world_.size() == 1) return absl::OkStatus();
+  if (communicator_.size() == 1) return absl::OkStatus();
   own_.push_back(pace);
   if (own_.size() < kStepsInRound) return absl::OkStatus();
   const double sum = std::accumulate(own_.begin(), own_.end(), 0.0);
   own_.clear();
-  ASSIGN_OR_RETURN(const std::vector<std::string> texts, world_.Gather(absl::StrFormat("%f", sum)));
+  ASSIGN_OR_RETURN(const std::vector<std::string> texts,
+                   communicator_.Gather(absl::StrFormat("%f", sum)));
   std::vector<double> paces(texts.size());
   std::ranges::transform(texts, paces.begin(),
                          [](const std::string& text) { return std::stod(text); });
@@ -39,7 +40,7 @@ void PaceWatch::Judge(const std::vector<double>& paces) {
       Warn(
           "Every step waits for %s, which takes %.1f times as long as the others. Look for other "
           "work on its cores, or a slow disk.",
-          world_.NameOf(rank), paces[rank] / usual);
+          communicator_.NameOf(rank), paces[rank] / usual);
   }
 }
 

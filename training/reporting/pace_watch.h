@@ -11,7 +11,8 @@ namespace octavo {
 // Names, once, each rank that is steadily slower than the others.
 class PaceWatch {
  public:
-  explicit PaceWatch(World& world) : world_(world), slow_rounds_(world.size()) {}
+  explicit PaceWatch(Communicator& communicator)
+      : communicator_(communicator), slow_rounds_(communicator.size()) {}
 
   // All ranks call this after each step, with Trainer::Result::own_pace.
   absl::Status Add(double pace);
@@ -19,7 +20,7 @@ class PaceWatch {
  private:
   void Judge(const std::vector<double>& paces);
 
-  World& world_;
+  Communicator& communicator_;
   std::vector<double> own_;  // Of this round.
   Stopwatch round_;
   std::vector<std::pair<int, double>>

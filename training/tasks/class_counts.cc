@@ -34,29 +34,34 @@ double AreaUnderRoc(std::span<const int64_t> records) {
 
 }  // namespace
 
-void ClassCounts::Count(std::span<const float> logits, int32_t label, Tally& tally) const {
+void ClassCounts::Count(std::span<const float> logits, int32_t label,
+                        MetricAccumulator& accumulator) const {
   const int32_t predicted = BestClass(logits);
-  ++tally[Place(label, kLabelled)];
-  ++tally[Place(predicted, kPredicted)];
-  if (predicted == label) ++tally[Place(label, kCorrect)];
-  if (size() <= kMostConfusedClasses) ++tally[MatrixBegin() + label * size() + predicted];
+  ++accumulator[Place(label, kLabelled)];
+  ++accumulator[Place(predicted, kPredicted)];
+  if (predicted == label) ++accumulator[Place(label, kCorrect)];
+  if (size() <= kMostConfusedClasses) ++accumulator[MatrixBegin() + label * size() + predicted];
   if (size() != 2) return;
   const float margin = logits.size() == 1 ? logits[0] : logits[1] - logits[0];
-  tally.push_back(std::bit_cast<int64_t>(Lean{margin, label}));
+  accumulator.push_back(std::bit_cast<int64_t>(Lean{margin, label}));
 }
 
-void ClassCounts::AddMetrics(const Tally& tally, pb::Score& score) const {
+void ClassCounts::AddMetrics(const MetricAccumulator& accumulator, pb::Score& score) const {
   int64_t all_correct = 0;
   for (int64_t c = 0; c < size(); ++c) {
-    const int64_t correct = tally[Place(c, kCorrect)], labelled = tally[Place(c, kLabelled)];
+    const int64_t correct = accumulator[Place(c, kCorrect)],
+                  labelled = accumulator[Place(c, kLabelled)];
     pb::Score::OfClass& one = AddClass(classes_[c], labelled, score);
-    AddMetric("precision", Ratio(correct, std::max<int64_t>(tally[Place(c, kPredicted)], 1)), one);
+    AddMetric("precision", Ratio(correct, std::max<int64_t>(accumulator[Place(c, kPredicted)], 1)),
+              one);
     AddMetric("recall", Ratio(correct, labelled), one);
     all_correct += correct;
   }
-  AddMetric("accuracy", Ratio(all_correct, tally[kSampleCount]), score);
-  if (size() == 2) AddMetric("auc", AreaUnderRoc(std::span(tally).subspan(RecordsBegin())), score);
-  score.mutable_confusion()->Add(tally.begin() + MatrixBegin(), tally.begin() + RecordsBegin());
+  AddMetric("accuracy", Ratio(all_correct, accumulator[kSampleCount]), score);
+  if (size() == 2)
+    AddMetric("auc", AreaUnderRoc(std::span(accumulator).subspan(RecordsBegin())), score);
+  score.mutable_confusion()->Add(accumulator.begin() + MatrixBegin(),
+                                 accumulator.begin() + RecordsBegin());
 }
 
 }  // namespace octavo

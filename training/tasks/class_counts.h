@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "training/tasks/tally.h"
+#include "training/tasks/metric_accumulator.h"
 
 namespace octavo {
 
@@ -13,11 +13,11 @@ class ClassCounts {
  public:
   explicit ClassCounts(std::vector<std::string> classes) : classes_(std::move(classes)) {}
 
-  Tally NewTally() const { return Tally(RecordsBegin()); }
-  void Count(std::span<const float> logits, int32_t label, Tally& tally) const;
+  MetricAccumulator NewAccumulator() const { return MetricAccumulator(RecordsBegin()); }
+  void Count(std::span<const float> logits, int32_t label, MetricAccumulator& accumulator) const;
   // Adds the accuracy, the AUC of two classes, each class's precision and recall, and the confusion
   // matrix.
-  void AddMetrics(const Tally& tally, pb::Score& score) const;
+  void AddMetrics(const MetricAccumulator& accumulator, pb::Score& score) const;
 
  private:
   enum Item { kLabelled, kPredicted, kCorrect, kItems };

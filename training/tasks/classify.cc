@@ -1,6 +1,6 @@
 // One class for each sample: from one vector of logits, or under arcface from an embedding.
 #include "graph/ops/losses.h"
-#include "kernels/portable/task_losses.h"
+#include "kernels/portable/losses/task_losses.h"
 #include "models/builder.h"
 #include "training/tasks/class_counts.h"
 #include "training/tasks/logits.h"
@@ -36,15 +36,16 @@ class Classify : public Task {
                : Task::DistanceFromTeacher(step, outputs, taught, distill);
   }
 
-  Tally NewTally() const override { return counts_.NewTally(); }
-  void Count(const SampleOutputs& outputs, const char* stored, Tally& tally) const override {
+  MetricAccumulator NewAccumulator() const override { return counts_.NewAccumulator(); }
+  void Count(const SampleOutputs& outputs, const char* stored,
+             MetricAccumulator& accumulator) const override {
     const int32_t label = *reinterpret_cast<const int32_t*>(stored);
-    CountSample(LossOf(outputs.back(), label), tally);
-    counts_.Count(outputs.back(), label, tally);
+    CountSample(LossOf(outputs.back(), label), accumulator);
+    counts_.Count(outputs.back(), label, accumulator);
   }
-  pb::Score Score(const Tally& tally) const override {
-    pb::Score score = BasicScore(tally);
-    counts_.AddMetrics(tally, score);
+  pb::Score Score(const MetricAccumulator& accumulator) const override {
+    pb::Score score = BasicScore(accumulator);
+    counts_.AddMetrics(accumulator, score);
     return score;
   }
 

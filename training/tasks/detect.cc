@@ -5,7 +5,7 @@
 
 #include "graph/passes/lower.h"
 #include "kernels/cpu/anchor_ops.h"
-#include "kernels/portable/detection.h"
+#include "kernels/portable/losses/detection.h"
 #include "models/anchors.h"
 #include "models/model.h"
 #include "models/stored_model.h"
@@ -100,30 +100,34 @@ class Detect final : public Task {
   }
 
   // Its items count each class's objects, and its records are Matches.
-  Tally NewTally() const override { return Tally(kTaskItems + classes_); }
+  MetricAccumulator NewAccumulator() const override {
+    return MetricAccumulator(kTaskItems + classes_);
+  }
 
-  void Count(const SampleOutputs& outputs, const char* stored, Tally& tally) const override {
+  void Count(const SampleOutputs& outputs, const char* stored,
+             MetricAccumulator& accumulator) const override {
     const auto& label = *reinterpret_cast<const BoxLabel*>(stored);
-    CountSample(LossOf(outputs, label), tally);
+    CountSample(LossOf(outputs, label), accumulator);
     for (const Annotation& object : label.annotations())
-      tally[kTaskItems + object.label] += object.crowd ? 0 : 1;
+      accumulator[kTaskItems + object.label] += object.crowd ? 0 : 1;
     for (const Match& match : Judge(label, DetectionsIn(label.frame, outputs.back()))) {
       const auto record = std::bit_cast<Record>(match);
-      tally.insert(tally.end(), record.begin(), record.end());
+      accumulator.insert(accumulator.end(), record.begin(), record.end());
     }
   }
 
-  pb::Score Score(const Tally& tally) const override {
+  pb::Score Score(const MetricAccumulator& accumulator) const override {
     std::vector<Match> matches;
-    for (size_t at = kTaskItems + classes_; at < tally.size(); at += Record().size())
-      matches.push_back(std::bit_cast<Match>(Record{tally[at], tally[at + 1], tally[at + 2]}));
-    const auto [means, by_class] =
-        MeanAveragePrecisions(std::move(matches), std::span(tally).subspan(kTaskItems, classes_));
-    pb::Score score = BasicScore(tally);
+    for (size_t at = kTaskItems + classes_; at < accumulator.size(); at += Record().size())
+      matches.push_back(
+          std::bit_cast<Match>(Record{accumulator[at], accumulator[at + 1], accumulator[at + 2]}));
+    const auto [means, by_class] = MeanAveragePrecisions(
+        std::move(matches), std::span(accumulator).subspan(kTaskItems, classes_));
+    pb::Score score = BasicScore(accumulator);
     AddMetric("map", std::accumulate(means.begin(), means.end(), 0.0) / kOverlapLevels, score);
     AddMetric("map50", means[0], score);
     for (int32_t c = 0; c < classes_; ++c)
-      AddMetric("ap", by_class[c], AddClass(names_[c], tally[kTaskItems + c], score));
+      AddMetric("ap", by_class[c], AddClass(names_[c], accumulator[kTaskItems + c], score));
     return score;
   }
 

@@ -30,15 +30,16 @@ class Regress final : public Task {
                        std::pow(unit_, -2));
   }
 
-  Tally NewTally() const override { return Tally(kTaskItems); }
+  MetricAccumulator NewAccumulator() const override { return MetricAccumulator(kTaskItems); }
 
-  void Count(const SampleOutputs& outputs, const char* label, Tally& tally) const override {
+  void Count(const SampleOutputs& outputs, const char* label,
+             MetricAccumulator& accumulator) const override {
     const double error = (double{outputs[0][0]} - *reinterpret_cast<const float*>(label)) / unit_;
-    CountSample(error * error, tally);
+    CountSample(error * error, accumulator);
   }
 
-  pb::Score Score(const Tally& tally) const override {
-    pb::Score score = BasicScore(tally);
+  pb::Score Score(const MetricAccumulator& accumulator) const override {
+    pb::Score score = BasicScore(accumulator);
     AddMetric("rmse", std::sqrt(score.loss()) * unit_ * deviation_, score);
     return score;
   }

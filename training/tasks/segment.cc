@@ -49,32 +49,33 @@ class Segment final : public Task {
                               : Task::DistanceFromTeacher(step, outputs, taught, distill);
   }
 
-  Tally NewTally() const override { return Tally(Overlap(classes_)); }
+  MetricAccumulator NewAccumulator() const override { return MetricAccumulator(Overlap(classes_)); }
 
-  void Count(const SampleOutputs& outputs, const char* stored, Tally& tally) const override {
+  void Count(const SampleOutputs& outputs, const char* stored,
+             MetricAccumulator& accumulator) const override {
     const std::span labels(reinterpret_cast<const int32_t*>(stored), outputs[0].size() / logits_);
     double loss = 0, counted = 0;
     for (size_t pixel = 0; pixel < labels.size(); ++pixel) {
       if (labels[pixel] < 0) continue;
       const std::span<const float> logits = outputs[0].subspan(pixel * logits_, logits_);
       const int32_t best = BestClass(logits);
-      ++tally[Labelled(labels[pixel])];
-      ++tally[Union(labels[pixel])];
-      ++tally[best == labels[pixel] ? Overlap(best) : Union(best)];
+      ++accumulator[Labelled(labels[pixel])];
+      ++accumulator[Union(labels[pixel])];
+      ++accumulator[best == labels[pixel] ? Overlap(best) : Union(best)];
       loss += loss_.Of(logits, labels[pixel]);
       ++counted;
     }
-    CountSample(dice_ ? DiceLoss(outputs[0], labels) : loss / std::max(counted, 1.0), tally);
+    CountSample(dice_ ? DiceLoss(outputs[0], labels) : loss / std::max(counted, 1.0), accumulator);
   }
 
   // The mean is over the classes that are in the masks or in the predictions.
-  pb::Score Score(const Tally& tally) const override {
+  pb::Score Score(const MetricAccumulator& accumulator) const override {
     double sum = 0, present = 0;
-    pb::Score score = BasicScore(tally);
+    pb::Score score = BasicScore(accumulator);
     for (int c = 0; c < classes_; ++c) {
-      const double iou = Ratio(tally[Overlap(c)], tally[Union(c)]);
-      AddMetric("iou", iou, AddClass(loss_.classes()[c], tally[Labelled(c)], score));
-      if (tally[Union(c)] == 0) continue;
+      const double iou = Ratio(accumulator[Overlap(c)], accumulator[Union(c)]);
+      AddMetric("iou", iou, AddClass(loss_.classes()[c], accumulator[Labelled(c)], score));
+      if (accumulator[Union(c)] == 0) continue;
       sum += iou;
       ++present;
     }

@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "graph/ir/model_graph.h"
 #include "graph/ir/step_graph.h"
-#include "training/tasks/tally.h"
+#include "training/tasks/metric_accumulator.h"
 
 namespace octavo {
 
@@ -58,10 +58,11 @@ class Task {
   virtual ValueId DistanceFromTeacher(StepGraph& step, const Values& outputs, const Values& taught,
                                       const pb::Distill& distill) const;
 
-  virtual Tally NewTally() const = 0;
+  virtual MetricAccumulator NewAccumulator() const = 0;
   // Counts one sample, with its label as the source gives it.
-  virtual void Count(const SampleOutputs& outputs, const char* label, Tally& tally) const = 0;
-  virtual pb::Score Score(const Tally& tally) const = 0;
+  virtual void Count(const SampleOutputs& outputs, const char* label,
+                     MetricAccumulator& accumulator) const = 0;
+  virtual pb::Score Score(const MetricAccumulator& accumulator) const = 0;
 
   // A table of predictions with the `top` best answers: its columns, and a sample's cells. None if
   // its answers make no table.

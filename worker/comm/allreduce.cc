@@ -42,19 +42,19 @@ void Exchange::StartNext() {
                        DType::kInt64);
 }
 
-absl::StatusOr<FastExchange> FastExchange::Create(const pb::Plan& plan, char* memory,
-                                                  Backend& device) {
-  FastExchange exchange;
-  exchange.sums_ = memory + plan.exchange_bytes() - plan.fast_bytes();
-  exchange.count_ = plan.fast_bytes() / SizeOf(DType::kInt64);
-  const TensorType exact = {DType::kInt64, {exchange.count_}}, packed = exact.As(DType::kBFloat16);
-  ASSIGN_OR_RETURN(exchange.packed_, device.Allocate(packed.bytes()));
-  ASSIGN_OR_RETURN(exchange.pack_, device.NewKernel({"pack_sums", {exact}, {packed}}));
-  ASSIGN_OR_RETURN(exchange.unpack_, device.NewKernel({"unpack_sums", {packed}, {exact}}));
-  return exchange;
+absl::StatusOr<FastAllreduce> FastAllreduce::Create(const pb::Plan& plan, char* memory,
+                                                    Backend& device) {
+  FastAllreduce allreduce;
+  allreduce.sums_ = memory + plan.allreduce_bytes() - plan.fast_bytes();
+  allreduce.count_ = plan.fast_bytes() / SizeOf(DType::kInt64);
+  const TensorType exact = {DType::kInt64, {allreduce.count_}}, packed = exact.As(DType::kBFloat16);
+  ASSIGN_OR_RETURN(allreduce.packed_, device.Allocate(packed.bytes()));
+  ASSIGN_OR_RETURN(allreduce.pack_, device.NewKernel({"pack_sums", {exact}, {packed}}));
+  ASSIGN_OR_RETURN(allreduce.unpack_, device.NewKernel({"unpack_sums", {packed}, {exact}}));
+  return allreduce;
 }
 
-absl::Status FastExchange::Run(Queue& queue, Collective& collective, bool waits) const {
+absl::Status FastAllreduce::Run(Queue& queue, Collective& collective, bool waits) const {
   pack_->Launch(queue, std::array<void*, 2>{sums_, packed_.get()});
   collective.Follow(queue);
   collective.StartSum(packed_.get(), count_, DType::kBFloat16);

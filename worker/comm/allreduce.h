@@ -36,9 +36,9 @@ class Exchange {
 };
 
 // Sums the plan's fast part over the ranks as bf16, once the buckets are through.
-class FastExchange {
+class FastAllreduce {
  public:
-  static absl::StatusOr<FastExchange> Create(const pb::Plan& plan, char* memory, Backend& device);
+  static absl::StatusOr<FastAllreduce> Create(const pb::Plan& plan, char* memory, Backend& device);
 
   // Later work on `queue` sees the sums. With `waits`, no launch comes while a sum is under way.
   absl::Status Run(Queue& queue, Collective& collective, bool waits) const;

@@ -103,9 +103,9 @@ class Requests {
   std::vector<MPI_Request> requests_;
 };
 
-// Calls start(offset, count) for stretches of `size` bytes that MPI can count.
+// Calls start(offset, count) for chunks of `size` bytes that MPI can count.
 template <class Start>
-void InStretches(int64_t size, Start start) {
+void InChunks(int64_t size, Start start) {
   for (int64_t at = 0; at < size; at += kMostBytes) {
     start(at, static_cast<int>(std::min(kMostBytes, size - at)));
   }
@@ -136,7 +136,7 @@ class HostCollective final : public Collective {
   void StartSum(void* values, int64_t count, DType dtype) override {
     if (ranks_ == 1) return;
     const bool exact = dtype == DType::kInt64;
-    InStretches(count * SizeOf(dtype), [&](int64_t at, int bytes) {
+    InChunks(count * SizeOf(dtype), [&](int64_t at, int bytes) {
       char* sums = static_cast<char*>(values) + at;
       const auto items = static_cast<int>(bytes / SizeOf(dtype));
       // With fewer values than ranks Open MPI falls back on a ring, which cannot work in place.
@@ -161,7 +161,7 @@ class HostCollective final : public Collective {
 
 absl::Status BroadcastFrom(int root, char* bytes, int64_t size, double timeout_seconds) {
   Requests requests(timeout_seconds);
-  InStretches(size, [&](int64_t at, int count) {
+  InChunks(size, [&](int64_t at, int count) {
     MPI_Ibcast(bytes + at, count, MPI_BYTE, root, MPI_COMM_WORLD, requests.Add());
   });
   return requests.Wait();
@@ -207,11 +207,12 @@ void WatchStart(const std::stop_token& stop, const std::function<double()>& time
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<World>> World::Join(const std::function<double()>& timeout_seconds) {
-  auto world = std::make_unique<World>();
+absl::StatusOr<std::unique_ptr<Communicator>> Communicator::Join(
+    const std::function<double()>& timeout_seconds) {
+  auto communicator = std::make_unique<Communicator>();
   const char* launched = std::getenv("OMPI_COMM_WORLD_SIZE");
   if (launched == nullptr) launched = std::getenv("PMI_SIZE");
-  if (launched == nullptr && std::getenv("PMIX_RANK") == nullptr) return world;
+  if (launched == nullptr && std::getenv("PMIX_RANK") == nullptr) return communicator;
 
   // Left to itself, Open MPI sums in place along a tree, which sends each value at least twice as
   // often as this, Rabenseifner's way.
@@ -222,31 +223,32 @@ absl::StatusOr<std::unique_ptr<World>> World::Join(const std::function<double()>
     const std::jthread watch(WatchStart, timeout_seconds);
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading);
   }
-  world->mpi_ = true;
-  MPI_Comm_rank(MPI_COMM_WORLD, &world->rank_);
-  MPI_Comm_size(MPI_COMM_WORLD, &world->size_);
+  communicator->mpi_ = true;
+  MPI_Comm_rank(MPI_COMM_WORLD, &communicator->rank_);
+  MPI_Comm_size(MPI_COMM_WORLD, &communicator->size_);
   if (threading < MPI_THREAD_SERIALIZED) {
-    return WouldRepeat(
+    return NotRetryable(
         "This MPI library does not support threads. Build octavo with one that does.");
   }
-  if (launched != nullptr && absl::SimpleAtoi(launched, &expected) && expected != world->size_) {
-    return WouldRepeat(
+  if (launched != nullptr && absl::SimpleAtoi(launched, &expected) &&
+      expected != communicator->size_) {
+    return NotRetryable(
         "The launcher started %d ranks, but MPI sees %d. Use the mpirun of the MPI "
         "library that octavo was built with.",
-        expected, world->size_);
+        expected, communicator->size_);
   }
-  ASSIGN_OR_RETURN(const std::vector<std::string> hosts, world->Gather(HostName()));
+  ASSIGN_OR_RETURN(const std::vector<std::string> hosts, communicator->Gather(HostName()));
   std::string all = absl::StrJoin(hosts, "\n");
-  RETURN_IF_ERROR(world->Broadcast(all));
-  world->hosts_ = absl::StrSplit(all, '\n');
-  return world;
+  RETURN_IF_ERROR(communicator->Broadcast(all));
+  communicator->hosts_ = absl::StrSplit(all, '\n');
+  return communicator;
 }
 
-std::string World::NameOf(int rank) const {
+std::string Communicator::NameOf(int rank) const {
   return absl::StrCat("rank ", rank, " on ", mpi_ ? hosts_[rank] : HostName());
 }
 
-std::string World::Library() {
+std::string Communicator::Library() {
   char text[MPI_MAX_LIBRARY_VERSION_STRING] = {};
   int length = 0;
   MPI_Get_library_version(text, &length);
@@ -254,15 +256,15 @@ std::string World::Library() {
   return whole.substr(0, whole.find_first_of(",\n"));
 }
 
-absl::Status World::Broadcast(std::string& bytes) {
+absl::Status Communicator::Broadcast(std::string& bytes) {
   return size_ == 1 ? absl::OkStatus() : BroadcastFrom(0, bytes, timeout_seconds_);
 }
 
-absl::Status World::Broadcast(char* bytes, int64_t size) {
+absl::Status Communicator::Broadcast(char* bytes, int64_t size) {
   return size_ == 1 ? absl::OkStatus() : BroadcastFrom(0, bytes, size, timeout_seconds_);
 }
 
-absl::StatusOr<std::vector<std::string>> World::Gather(std::string_view bytes) {
+absl::StatusOr<std::vector<std::string>> Communicator::Gather(std::string_view bytes) {
   if (size_ == 1) return std::vector<std::string>{std::string(bytes)};
   Requests requests(timeout_seconds_);
   const int64_t size = std::ssize(bytes);
@@ -275,13 +277,13 @@ absl::StatusOr<std::vector<std::string>> World::Gather(std::string_view bytes) {
     parts[0] = bytes;
     for (int rank = 1; rank < size_; ++rank) {
       parts[rank].resize(sizes[rank]);
-      InStretches(sizes[rank], [&](int64_t at, int count) {
+      InChunks(sizes[rank], [&](int64_t at, int count) {
         MPI_Irecv(parts[rank].data() + at, count, MPI_BYTE, rank, 0, MPI_COMM_WORLD,
                   requests.Add());
       });
     }
   } else {
-    InStretches(size, [&](int64_t at, int count) {
+    InChunks(size, [&](int64_t at, int count) {
       MPI_Isend(bytes.data() + at, count, MPI_BYTE, 0, 0, MPI_COMM_WORLD, requests.Add());
     });
   }
@@ -289,7 +291,7 @@ absl::StatusOr<std::vector<std::string>> World::Gather(std::string_view bytes) {
   return parts;
 }
 
-absl::Status World::Agree(const absl::Status& status) {
+absl::Status Communicator::Agree(const absl::Status& status) {
   if (failed_together_ || absl::IsDeadlineExceeded(status)) return status;
   if (size_ == 1) {
     failed_together_ = !status.ok();
@@ -308,7 +310,7 @@ absl::Status World::Agree(const absl::Status& status) {
   return first == 0 ? agreed : At(absl::StrCat("rank ", first), agreed);
 }
 
-absl::Status World::CheckSame(const std::string& bytes, const absl::Status& otherwise) {
+absl::Status Communicator::CheckSame(const std::string& bytes, const absl::Status& otherwise) {
   std::string leaders = bytes;
   RETURN_IF_ERROR(Broadcast(leaders));
   return Agree(bytes == leaders
@@ -317,7 +319,7 @@ absl::Status World::CheckSame(const std::string& bytes, const absl::Status& othe
                                   absl::StrCat("On ", hosts_[rank_], ", ", otherwise.message())));
 }
 
-absl::Status World::WithSilentRanks(const absl::Status& status) {
+absl::Status Communicator::WithSilentRanks(const absl::Status& status) {
   constexpr double kLeaderSeconds = 5;
   if (size_ == 1 || !absl::IsDeadlineExceeded(status) || std::exchange(roll_called_, true))
     return status;
@@ -333,11 +335,11 @@ absl::Status World::WithSilentRanks(const absl::Status& status) {
                              absl::StrCat("No word from ", Listed(names), ". ", status.message()));
 }
 
-std::unique_ptr<Collective> World::NewCollective() {
+std::unique_ptr<Collective> Communicator::NewCollective() {
   return std::make_unique<HostCollective>(size_, timeout_seconds_);
 }
 
-void World::Leave(int exit_code, bool failed_alone) const {
+void Communicator::Leave(int exit_code, bool failed_alone) const {
   if (!mpi_) return;
   // The launcher kills all ranks when one exits with an error, so none may go before the leader
   // has had its say.

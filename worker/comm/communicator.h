@@ -13,17 +13,17 @@
 namespace octavo {
 
 // All ranks make the same calls in the same order.
-class World {
+class Communicator {
  public:
-  // Joins the ranks that a launcher has started. Without a launcher this is a world of one, and
+  // Joins the ranks that a launcher has started. Without a launcher it has one rank, and
   // MPI is left alone. Once in a process. If the others are slow to come, another thread asks for
   // `timeout_seconds`, and ends the process when those have passed.
-  static absl::StatusOr<std::unique_ptr<World>> Join(
+  static absl::StatusOr<std::unique_ptr<Communicator>> Join(
       const std::function<double()>& timeout_seconds);
-  // A world of one.
-  World() = default;
-  World(const World&) = delete;
-  World& operator=(const World&) = delete;
+  // A communicator with one rank.
+  Communicator() = default;
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
 
   // The name and version of the MPI library.
   static std::string Library();

@@ -8,7 +8,7 @@ namespace {
 class StagedCollective final : public Collective {
  public:
   StagedCollective(Backend& device, std::unique_ptr<Collective> on_host)
-      : queue_(device.NewQueue(Backend::QueueKind::kLane)), on_host_(std::move(on_host)) {}
+      : queue_(device.NewQueue(Backend::QueueKind::kStream)), on_host_(std::move(on_host)) {}
 
   void Follow(Queue& queue) override { queue_->Follow(queue); }
 

@@ -10,7 +10,7 @@
 
 namespace octavo {
 
-// A convolution without groups: "conv_sums", or in bf16 "conv" or "conv_input_gradient".
+// A convolution without groups: "conv_accumulators", or in bf16 "conv" or "conv_input_gradient".
 std::unique_ptr<Kernel> NewAvx512Products(ConvPass pass, const KernelSpec& spec);
 
 // Its "conv_weight_gradient" in bf16.

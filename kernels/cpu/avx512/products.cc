@@ -46,10 +46,10 @@ class Product {
 
   void Run(const T* x, Output* y) const {
     // So many pixels stay in cache while the panels pass.
-    constexpr int64_t kStretch = 20 * kWholeTiles;
-    int64_t sources[kStretch], targets[kStretch];
-    for (int64_t first = 0; first < to_.size(); first += kStretch) {
-      const int64_t count = Min(kStretch, to_.size() - first), whole = RoundUp(count, kWholeTiles);
+    constexpr int64_t kChunk = 20 * kWholeTiles;
+    int64_t sources[kChunk], targets[kChunk];
+    for (int64_t first = 0; first < to_.size(); first += kChunk) {
+      const int64_t count = Min(kChunk, to_.size() - first), whole = RoundUp(count, kWholeTiles);
       from_.List(first, count, sources);
       to_.List(first, count, targets);
       // The last tile repeats the last pixel.
@@ -95,7 +95,7 @@ class Product {
       for (int p = 0; p < kPixels; ++p) {
         Output* to = y + targets[first + p];
         for (int v = 0; v < kVectors; ++v)
-          StoreSums(to + v * kWords, v == kVectors - 1 ? last : 0xFFFF, sums[p][v]);
+          StoreAccumulators(to + v * kWords, v == kVectors - 1 ? last : 0xFFFF, sums[p][v]);
       }
     }
   }
@@ -162,8 +162,9 @@ class Forward final : public Kernel {
     queue.StartLaunch();
     const T* x = static_cast<const T*>(operands[0]);
     if (s_.window.padded() || product_.runs().length % Product<T>::kPerWord != 0) {
-      x = Padded(queue, s_, x,
-                 sizeof(T) == 1 ? Narrow<T>(static_cast<const Grid*>(operands[2])->zero) : T{});
+      x = Padded(
+          queue, s_, x,
+          sizeof(T) == 1 ? Narrow<T>(static_cast<const QuantParams*>(operands[2])->zero) : T{});
     }
     product_.Run(x, static_cast<typename Product<T>::Output*>(operands.back()));
   }
@@ -261,7 +262,7 @@ class InputGradient final : public Kernel {
 
 std::unique_ptr<Kernel> NewAvx512Products(ConvPass pass, const KernelSpec& spec) {
   const ConvShape shape = ConvShapeOf(pass, spec);
-  if (pass == ConvPass::kSums) return std::make_unique<Forward<uint8_t, int8_t>>(shape);
+  if (pass == ConvPass::kAccumulators) return std::make_unique<Forward<uint8_t, int8_t>>(shape);
   if (pass == ConvPass::kForward) return std::make_unique<Forward<BFloat16, float>>(shape);
   return std::make_unique<InputGradient>(shape);
 }

@@ -19,9 +19,9 @@ class RoundingTwice {
         right_(_mm512_sub_epi32(left_, exponents)),
         half_(_mm512_srli_epi32(_mm512_sllv_epi32(_mm512_set1_epi32(1), right_), 1)) {}
 
-  OCTAVO_AVX512 __m512i operator()(__m512i sums) const {
-    const __m512i shifted = _mm512_sllv_epi32(sums, left_), nudge = _mm512_set1_epi64(1 << 30),
-                  zero = _mm512_setzero_si512();
+  OCTAVO_AVX512 __m512i operator()(__m512i accumulators) const {
+    const __m512i shifted = _mm512_sllv_epi32(accumulators, left_),
+                  nudge = _mm512_set1_epi64(1 << 30), zero = _mm512_setzero_si512();
     const __m512i even = _mm512_mul_epi32(shifted, even_) + nudge,
                   odd = _mm512_mul_epi32(_mm512_srli_epi64(shifted, 32), odd_) + nudge;
     const __m512i high =
@@ -40,31 +40,32 @@ class InFloat {
   OCTAVO_AVX512 InFloat(__m512i mantissas, __m512i /*exponents*/)
       : factors_(_mm512_castsi512_ps(mantissas)) {}
 
-  OCTAVO_AVX512 __m512i operator()(__m512i sums) const {
+  OCTAVO_AVX512 __m512i operator()(__m512i accumulators) const {
     const __m512 most = _mm512_set1_ps(0x1p20F);
     return _mm512_cvtps_epi32(
-        _mm512_min_ps(_mm512_max_ps(_mm512_cvtepi32_ps(sums) * factors_, -most), most));
+        _mm512_min_ps(_mm512_max_ps(_mm512_cvtepi32_ps(accumulators) * factors_, -most), most));
   }
 
  private:
   __m512 factors_;
 };
 
-OCTAVO_AVX512 inline __m512i SumsAt(const portable::StoredSums& source, int64_t at,
+OCTAVO_AVX512 inline __m512i SumsAt(const portable::StoredAccumulators& source, int64_t at,
                                     __mmask16 mask) {
-  __builtin_prefetch(source.sums + at + kAhead);
-  return _mm512_maskz_loadu_epi32(mask, source.sums + at);
+  __builtin_prefetch(source.accumulators + at + kAhead);
+  return _mm512_maskz_loadu_epi32(mask, source.accumulators + at);
 }
 
-OCTAVO_AVX512 inline __m512i Rescaled(const uint8_t* codes, __mmask16 mask, const Addend& addend) {
+OCTAVO_AVX512 inline __m512i Rescaled(const uint8_t* quantized, __mmask16 mask,
+                                      const Addend& addend) {
   const RoundingTwice rescale(_mm512_set1_epi32(addend.multiplier.mantissa),
                               _mm512_set1_epi32(addend.multiplier.exponent));
-  const __m512i steps = _mm512_sub_epi32(_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(mask, codes)),
-                                         _mm512_set1_epi32(addend.zero));
+  const __m512i steps = _mm512_sub_epi32(
+      _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(mask, quantized)), _mm512_set1_epi32(addend.zero));
   return rescale(_mm512_slli_epi32(steps, kAddShift));
 }
 
-OCTAVO_AVX512 inline __m512i SumsAt(const portable::AddedCodes& source, int64_t at,
+OCTAVO_AVX512 inline __m512i SumsAt(const portable::AddedValues& source, int64_t at,
                                     __mmask16 mask) {
   return _mm512_add_epi32(Rescaled(source.a + at, mask, source.addends[0]),
                           Rescaled(source.b + at, mask, source.addends[1]));
@@ -80,7 +81,7 @@ OCTAVO_AVX512 void Requantize(CpuQueue& queue, const Call& call) {
   const __m512i zero = _mm512_set1_epi32(limits.zero), dead = _mm512_set1_epi32(limits.dead_sum);
   const __m512i low = _mm512_set1_epi32(limits.low - limits.zero),
                 high = _mm512_set1_epi32(limits.high - limits.zero);
-  uint8_t *codes = call.Out<uint8_t>(0), *bits = call.Out<uint8_t>(1);
+  uint8_t *quantized = call.Out<uint8_t>(0), *bits = call.Out<uint8_t>(1);
   auto *least = queue.Scratch<int32_t>(RoundUp(n, kWords)),
        *greatest = queue.Scratch<int32_t>(RoundUp(n, kWords));
   std::fill_n(least, RoundUp(n, kWords), INT32_MAX);
@@ -94,17 +95,18 @@ OCTAVO_AVX512 void Requantize(CpuQueue& queue, const Call& call) {
       __m512i min = _mm512_load_si512(least + c), max = _mm512_load_si512(greatest + c);
       __m128i passed = _mm_setzero_si128(), bit = _mm_set1_epi8(1);
       for (int64_t r = first; r < Min(rows, first + 8); ++r, bit = _mm_add_epi8(bit, bit)) {
-        const __m512i sums = _mm512_add_epi32(SumsAt(source, r * n + c, mask), offset),
-                      steps = rescale(sums);
+        const __m512i accumulators = _mm512_add_epi32(SumsAt(source, r * n + c, mask), offset),
+                      steps = rescale(accumulators);
         const __m512i kept = _mm512_min_epi32(_mm512_max_epi32(steps, low), high);
-        _mm_mask_storeu_epi8(codes + r * n + c, mask,
+        _mm_mask_storeu_epi8(quantized + r * n + c, mask,
                              _mm512_cvtepi32_epi8(_mm512_add_epi32(kept, zero)));
-        __builtin_prefetch(codes + r * n + c + kAhead, 1);
+        __builtin_prefetch(quantized + r * n + c + kAhead, 1);
         passed = _mm_mask_add_epi8(
-            passed, _mm512_mask_cmpgt_epi32_mask(_mm512_cmpeq_epi32_mask(kept, steps), sums, dead),
+            passed,
+            _mm512_mask_cmpgt_epi32_mask(_mm512_cmpeq_epi32_mask(kept, steps), accumulators, dead),
             passed, bit);
-        min = _mm512_min_epi32(min, sums);
-        max = _mm512_max_epi32(max, sums);
+        min = _mm512_min_epi32(min, accumulators);
+        max = _mm512_max_epi32(max, accumulators);
       }
       _mm_mask_storeu_epi8(bits + c, mask, passed);
       _mm512_store_si512(least + c, min);
@@ -124,7 +126,7 @@ OCTAVO_AVX512 void RequantizeGradient(CpuQueue& queue, const Call& call) {
                 width = RoundUp(n, 2 * kWords);
   const auto* dy = call.In<BFloat16>(0);
   const auto* bits = call.In<uint8_t>(1);
-  auto* dsums = call.Out<BFloat16>(0);
+  auto* daccumulators = call.Out<BFloat16>(0);
   // Of each 32 columns, the even ones and then the odd ones.
   auto *totals = queue.Scratch<float>(width), *chunk = queue.Scratch<float>(width);
   std::fill_n(totals, width, 0);
@@ -139,8 +141,8 @@ OCTAVO_AVX512 void RequantizeGradient(CpuQueue& queue, const Call& call) {
         const __m512i kept =
             _mm512_maskz_loadu_epi16(_mm256_test_epi8_mask(passed, bit), dy + r * n + c);
         __builtin_prefetch(dy + r * n + c + kAhead);
-        __builtin_prefetch(dsums + r * n + c + kAhead, 1);
-        _mm512_mask_storeu_epi16(dsums + r * n + c, mask, kept);
+        __builtin_prefetch(daccumulators + r * n + c + kAhead, 1);
+        _mm512_mask_storeu_epi16(daccumulators + r * n + c, mask, kept);
         even += _mm512_castsi512_ps(_mm512_slli_epi32(kept, 16));
         odd += _mm512_castsi512_ps(Odds(kept));
       }
@@ -173,13 +175,13 @@ class Pass final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> NewAvx512Requantization(const KernelSpec& spec) {
-  using portable::AddedCodes, portable::StoredSums;
+  using portable::AddedValues, portable::StoredAccumulators;
   if (spec.name == "requantize")
-    return std::make_unique<Pass>(spec, Requantize<StoredSums, RoundingTwice>);
+    return std::make_unique<Pass>(spec, Requantize<StoredAccumulators, RoundingTwice>);
   if (spec.name == "requantize:onnx")
-    return std::make_unique<Pass>(spec, Requantize<StoredSums, InFloat>);
-  if (spec.name == "add_sums+requantize")
-    return std::make_unique<Pass>(spec, Requantize<AddedCodes, RoundingTwice>);
+    return std::make_unique<Pass>(spec, Requantize<StoredAccumulators, InFloat>);
+  if (spec.name == "add_accumulators+requantize")
+    return std::make_unique<Pass>(spec, Requantize<AddedValues, RoundingTwice>);
   if (spec.name == "requantize_gradient" && spec.inputs[0].dtype == DType::kBFloat16)
     return std::make_unique<Pass>(spec, RequantizeGradient);
   return nullptr;

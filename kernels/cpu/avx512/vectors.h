@@ -30,8 +30,8 @@ OCTAVO_AVX512 inline uint32_t First(int64_t count) {
   return _bzhi_u32(~0U, static_cast<uint32_t>(Clamp<int64_t>(count, 0, 32)));
 }
 
-// Each word of `sums` gains the dot product of the four codes and weights in that word, or of the
-// two bf16 values. GCC copies the sums around the intrinsics, which halves their speed.
+// Each word of `sums` gains the dot product of the four quantized values and weights in that word,
+// or of the two bf16 values. GCC copies the sums around the intrinsics, which halves their speed.
 template <class T>
 OCTAVO_AVX512 inline void AddProducts(__m512i& sums, __m512i x, __m512i w) {
   if constexpr (sizeof(T) == 1) {
@@ -74,10 +74,10 @@ OCTAVO_AVX512 inline void StoreFloats(BFloat16* to, __mmask16 mask, __m512 x) {
 }
 
 // Stores what AddProducts has summed.
-OCTAVO_AVX512 inline void StoreSums(int32_t* to, __mmask16 mask, __m512i sums) {
+OCTAVO_AVX512 inline void StoreAccumulators(int32_t* to, __mmask16 mask, __m512i sums) {
   _mm512_mask_storeu_epi32(to, mask, sums);
 }
-OCTAVO_AVX512 inline void StoreSums(BFloat16* to, __mmask16 mask, __m512i sums) {
+OCTAVO_AVX512 inline void StoreAccumulators(BFloat16* to, __mmask16 mask, __m512i sums) {
   StoreFloats(to, mask, _mm512_castsi512_ps(sums));
 }
 

@@ -10,14 +10,14 @@
 namespace octavo {
 namespace {
 
-// The sum runs over pixels, so a word holds the values of two. For a stretch of pixels dy is paired
+// The sum runs over pixels, so a word holds the values of two. For a chunk of pixels dy is paired
 // up once, and x a strip at a time, which stays in the first cache while all filters pass over it.
 class WeightGradient final : public Kernel {
  public:
   explicit WeightGradient(const ConvShape& s)
       : s_(s),
         corners_(Lattice::OfCorners(s)),
-        stretch_(
+        chunk_(
             RoundUp(CeilDivide(corners_.size(), CeilDivide(corners_.size(), 2 * kMostPairs)), 2)) {
     const Runs runs = Runs::Under(s);
     for (int64_t run = 0; run < std::ssize(runs.starts); ++run) {
@@ -36,8 +36,8 @@ class WeightGradient final : public Kernel {
     int32_t* dy = queue.Scratch<int32_t>(RoundUp(s_.outputs, kWords) * kMostPairs);
     auto* marks = queue.Scratch<uint64_t>(RoundUp(s_.outputs, kFilters));
     int64_t corners[2 * kMostPairs + 1];
-    for (int64_t first = 0; first < corners_.size(); first += stretch_) {
-      const int64_t count = Min(stretch_, corners_.size() - first);
+    for (int64_t first = 0; first < corners_.size(); first += chunk_) {
+      const int64_t count = Min(chunk_, corners_.size() - first);
       corners_.List(first, count, corners);
       corners[count] = corners[0];  // It meets zeros.
       const int64_t pairs = CeilDivide(count, 2),
@@ -176,7 +176,7 @@ class WeightGradient final : public Kernel {
 
   ConvShape s_;
   Lattice corners_;
-  int64_t stretch_;  // Pixels.
+  int64_t chunk_;  // Pixels.
   std::vector<Piece> pieces_;
 };
 

@@ -311,7 +311,7 @@ Descriptor PlanOf(const Descriptor& config, const Hardware& hardware, const std:
 
 absl::StatusOr<Engine> BuildEngine(const Descriptor& config, const Hardware& hardware,
                                    const std::string& key) {
-  constexpr int64_t kMostWorkspace = int64_t{512} << 20;  // Each lane has its own.
+  constexpr int64_t kMostWorkspace = int64_t{512} << 20;  // Each stream has its own.
   const Descriptor plan = PlanOf(config, hardware, key);
   ASSIGN_OR_RETURN(
       const int64_t workspace,

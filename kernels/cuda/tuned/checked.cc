@@ -15,11 +15,12 @@ struct TunedKernel {
 const TunedKernel& TunedKernelNamed(const std::string& name) {
   namespace defined = gpu::definitions;
   static const std::map<std::string, TunedKernel> kKernels = {
-      {"tuned_conv_sums", {gpu::ConvSums, defined::ConvSums}},
+      {"tuned_conv_accumulators", {gpu::ConvAccumulators, defined::ConvAccumulators}},
       {"tuned_conv_requantize", {gpu::ConvRequantize, defined::ConvRequantize}},
       {"tuned_conv_input_gradient", {gpu::ConvInputGradient, defined::ConvInputGradient}},
       {"tuned_conv_weight_gradient", {gpu::ConvWeightGradient, defined::ConvWeightGradient}},
-      {"tuned_depthwise_sums", {gpu::DepthwiseSums, defined::DepthwiseSums}},
+      {"tuned_depthwise_accumulators",
+       {gpu::DepthwiseAccumulators, defined::DepthwiseAccumulators}},
       {"tuned_depthwise_requantize", {gpu::DepthwiseRequantize, defined::DepthwiseRequantize}},
       {"tuned_depthwise_input_gradient", {gpu::DepthwiseInputGradient, defined::ConvInputGradient}},
       {"tuned_depthwise_weight_gradient",
@@ -78,7 +79,7 @@ class Trial {
     return inputs;
   }
 
-  // They start as zeros, as sums and spans do in a step.
+  // They start as zeros, as sums and observed ranges do in a step.
   absl::StatusOr<std::vector<char*>> Outputs(CheckedKernels::Function function,
                                              std::vector<void*> operands) {
     std::vector<char*> outputs;

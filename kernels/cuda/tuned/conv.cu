@@ -44,10 +44,10 @@ struct ProductAxis {
 
 struct Product {
   Product(const Call& call, const Window& window, ProductAxis down, ProductAxis across,
-          const Grid* padding)
+          const QuantParams* padding)
       : source(call.In<char>(0)),
         filters(call.In<char>(1)),
-        grid(padding),
+        qparams(padding),
         y(down),
         x(across),
         find(y.positions(), x.positions()),
@@ -58,7 +58,7 @@ struct Product {
         filter_bytes(window.taps() * pixel_bytes) {}
 
   const char *source, *filters;
-  const Grid* grid;  // Padding is its zero point or, without one, zero.
+  const QuantParams* qparams;  // Padding is its zero point or, without one, zero.
   ProductAxis y, x;
   PixelFinder find;
   int rows, columns, pixel_bytes, filter_width, filter_bytes;
@@ -85,7 +85,7 @@ class StageLoader {
  public:
   OCTAVO_DEVICE StageLoader(const Product& p, const GatherAxis& y, const GatherAxis& x,
                             int first_row, int first_column)
-      : p_(p), y_(y), x_(x), padding_(p.grid != nullptr ? InEachByte(p.grid->zero) : 0) {
+      : p_(p), y_(y), x_(x), padding_(p.qparams != nullptr ? InEachByte(p.qparams->zero) : 0) {
     const int row = ThisThread() / kChunksInRow, chunk = ThisThread() % kChunksInRow;
     place_ = PlaceInStage(row, chunk);
     OCTAVO_UNROLL
@@ -271,14 +271,14 @@ void Convolve(CudaQueue& queue, const Product& p, const Epilogue& epilogue) {
 }
 
 Product ForwardProduct(const Call& call) {
-  const Window w = ConvShapeOf(ConvPass::kSums, call.spec).window;
-  return {call, w, ProductAxis::Forward(w.y), ProductAxis::Forward(w.x), call.In<Grid>(2)};
+  const Window w = ConvShapeOf(ConvPass::kAccumulators, call.spec).window;
+  return {call, w, ProductAxis::Forward(w.y), ProductAxis::Forward(w.x), call.In<QuantParams>(2)};
 }
 
 }  // namespace
 
-void ConvSums(CudaQueue& queue, const Call& call) {
-  Convolve<int32_t>(queue, ForwardProduct(call), StoreSums(call));
+void ConvAccumulators(CudaQueue& queue, const Call& call) {
+  Convolve<int32_t>(queue, ForwardProduct(call), StoreAccumulators(call));
 }
 
 void ConvRequantize(CudaQueue& queue, const Call& call) {

@@ -1,5 +1,5 @@
 // What each tuned kernel computes, an element at a time and in the portable kernels' arithmetic.
-// These only judge the tuned kernels, on the device itself.
+// These only check the tuned kernels, on the device itself.
 #include "kernels/cuda/launcher.h"
 #include "kernels/cuda/tuned/definitions.h"
 #include "kernels/cuda/tuned/operands.h"
@@ -14,7 +14,7 @@ struct DepthwiseSum {
   OCTAVO_DEVICE int32_t operator()(int64_t i) const {
     const Window& window = of.s.window;
     const int64_t n = of.s.inputs, c = i % n;
-    const auto zero = static_cast<int32_t>(of.grid->zero);
+    const auto zero = static_cast<int32_t>(of.qparams->zero);
     int32_t sum = 0;
     for (int tap = 0; tap < window.taps(); ++tap) sum += of.w[tap * n + c] * zero;
     window.ForEachUnder(window.OutputPixel(i / n), [&](int64_t pixel, int tap) {
@@ -22,7 +22,7 @@ struct DepthwiseSum {
     });
     return sum;
   }
-  portable::ConvSums of;
+  portable::ConvAccumulators of;
 };
 
 struct InputGradient {
@@ -70,10 +70,10 @@ struct StoredGradient {
   const T* dy;
 };
 
-OCTAVO_DEVICE void Observe(const Spans& spans, float value) {
-  uint32_t* span = spans.OfThisMicroBatch();
-  if (span == nullptr || value == 0) return;
-  uint32_t* end = span + (value > 0 ? 1 : 0);
+OCTAVO_DEVICE void Observe(const MinMaxSlots& observed, float value) {
+  uint32_t* seen = observed.OfThisMicroBatch();
+  if (seen == nullptr || value == 0) return;
+  uint32_t* end = seen + (value > 0 ? 1 : 0);
   if (BitCast<uint32_t>(value) > *end) AtomicMax(end, BitCast<uint32_t>(value));
 }
 
@@ -103,7 +103,7 @@ void Requantized(CudaQueue& queue, const Call& call) {
           const int32_t kept = Clamp(steps, limits.low - limits.zero, limits.high - limits.zero);
           to.y[i] = static_cast<uint8_t>(kept + limits.zero);
           if (kept == steps && sum > limits.dead_sum) passes |= 1 << bit;
-          Observe(to.spans, Clamp(Widen(sum) * table.unit(c), to.low, to.high));
+          Observe(to.observed, Clamp(Widen(sum) * table.unit(c), to.low, to.high));
         }
         if (to.mask != nullptr) to.mask[byte] = passes;
       });
@@ -125,23 +125,25 @@ void Gradient(CudaQueue& queue, const Call& call) {
       });
 }
 
-void ConvSums(CudaQueue& queue, const Call& call) { Sums<portable::ConvSums>(queue, call); }
-void DepthwiseSums(CudaQueue& queue, const Call& call) { Sums<DepthwiseSum>(queue, call); }
+void ConvAccumulators(CudaQueue& queue, const Call& call) {
+  Sums<portable::ConvAccumulators>(queue, call);
+}
+void DepthwiseAccumulators(CudaQueue& queue, const Call& call) { Sums<DepthwiseSum>(queue, call); }
 
 void ConvRequantize(CudaQueue& queue, const Call& call) {
-  Requantized<portable::ConvSums>(queue, call);
+  Requantized<portable::ConvAccumulators>(queue, call);
 }
 void DepthwiseRequantize(CudaQueue& queue, const Call& call) {
   Requantized<DepthwiseSum>(queue, call);
 }
 void Requantize(CudaQueue& queue, const Call& call) {
-  Requantized<portable::StoredSums>(queue, call);
+  Requantized<portable::StoredAccumulators>(queue, call);
 }
 void CenterRequantize(CudaQueue& queue, const Call& call) {
-  Requantized<portable::CenteredCodes>(queue, call);
+  Requantized<portable::CenteredValues>(queue, call);
 }
 void AddRequantize(CudaQueue& queue, const Call& call) {
-  Requantized<portable::AddedCodes>(queue, call);
+  Requantized<portable::AddedValues>(queue, call);
 }
 
 void ConvInputGradient(CudaQueue& queue, const Call& call) {
@@ -177,7 +179,7 @@ void ConvWeightGradient(CudaQueue& queue, const Call& call) {
                       column = across.Source(j, tap % across.kernel);
             bias_sum += Widen(*dy);
             if (!down.Inside(row) || !across.Inside(column)) continue;
-            sum += Widen(*dy) * Dequantize(x[(row * across.in + column) * s.inputs], *to.grid);
+            sum += Widen(*dy) * Dequantize(x[(row * across.in + column) * s.inputs], *to.qparams);
           }
         }
         AtomicAdd(to.weight_sums + weight, ToFixedPoint(sum));
@@ -190,8 +192,8 @@ void QuantizePixels(CudaQueue& queue, const Call& call) {
   const PixelOperands of(call);
   BlockLauncher(queue).Map(of.count, 1, [=] OCTAVO_DEVICE_LAMBDA(int64_t i, int64_t) {
     const float x = of.Normalized(of.pixels[i], static_cast<int>(i % of.period));
-    of.y[i] = static_cast<uint8_t>(of.Quantized(x, *of.grid));
-    Observe(of.spans, x);
+    of.y[i] = static_cast<uint8_t>(of.Quantized(x, *of.qparams));
+    Observe(of.observed, x);
   });
 }
 
@@ -202,7 +204,7 @@ void Unfold(CudaQueue& queue, const Call& call) {
         const int64_t at = pixel % of.width * of.stride - of.before + c;
         of.y[pixel * of.channels + c] = c < of.span && at >= 0 && at < of.line_bytes
                                             ? of.x[pixel / of.width * of.line_bytes + at]
-                                            : static_cast<uint8_t>(of.grid->zero);
+                                            : static_cast<uint8_t>(of.qparams->zero);
       });
 }
 

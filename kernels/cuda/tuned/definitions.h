@@ -5,9 +5,9 @@
 
 namespace octavo::gpu::definitions {
 
-void ConvSums(CudaQueue& queue, const Call& call);
+void ConvAccumulators(CudaQueue& queue, const Call& call);
 void ConvRequantize(CudaQueue& queue, const Call& call);
-void DepthwiseSums(CudaQueue& queue, const Call& call);
+void DepthwiseAccumulators(CudaQueue& queue, const Call& call);
 void DepthwiseRequantize(CudaQueue& queue, const Call& call);
 // These two take depthwise convolutions as well.
 void ConvInputGradient(CudaQueue& queue, const Call& call);

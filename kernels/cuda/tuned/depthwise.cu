@@ -17,7 +17,7 @@ struct DepthwiseKernel {
   OCTAVO_DEVICE void operator()() const {
     const Strips::Strip strip = strips.OfThisThread();
     const int height = kSize > 0 ? kSize : w.y.kernel, width = kSize > 0 ? kSize : w.x.kernel;
-    const uint32_t padding = InEachByte(grid->zero);
+    const uint32_t padding = InEachByte(qparams->zero);
     typename Epilogue::Writer writer = {epilogue, strip.channel};
     for (int y = strip.first_y; y < strip.end_y; ++y) {
       Channels<int32_t> sums = {};
@@ -45,7 +45,7 @@ struct DepthwiseKernel {
 
   const uint8_t* x;
   const int8_t* filters;
-  const Grid* grid;
+  const QuantParams* qparams;
   Window w;
   int channels;
   Strips strips;
@@ -54,13 +54,13 @@ struct DepthwiseKernel {
 
 template <class Epilogue>
 void Depthwise(CudaQueue& queue, const Call& call) {
-  const ConvShape s = ConvShapeOf(ConvPass::kSums, call.spec);
+  const ConvShape s = ConvShapeOf(ConvPass::kAccumulators, call.spec);
   const Strips strips(s.window.batch, s.window.y.out, s.window.x.out, s.inputs, kRowsInStrip);
   const auto launch = [&](auto size) {
     Launch(queue, strips.blocks(), 0,
            DepthwiseKernel<Epilogue, decltype(size)::value>{call.In<uint8_t>(0), call.In<int8_t>(1),
-                                                            call.In<Grid>(2), s.window, s.inputs,
-                                                            strips, Epilogue(call)});
+                                                            call.In<QuantParams>(2), s.window,
+                                                            s.inputs, strips, Epilogue(call)});
   };
   if (IsThreeByThree(s.window)) return launch(std::integral_constant<int, 3>());
   launch(std::integral_constant<int, 0>());
@@ -152,8 +152,8 @@ struct DepthwiseWeightGradientKernel {
     // A byte in the last place of this float adds to it exactly.
     constexpr float kCarrier = 0x1p23F;
     const Window& w = to.shape.window;
-    const uint32_t padding = InEachByte(to.grid->zero);
-    const float carried_zero = kCarrier + to.grid->zero;
+    const uint32_t padding = InEachByte(to.qparams->zero);
+    const float carried_zero = kCarrier + to.qparams->zero;
     int down[kTaps], across[kTaps];
     OCTAVO_UNROLL
     for (int t = 0; t < kTaps; ++t) {
@@ -188,7 +188,7 @@ struct DepthwiseWeightGradientKernel {
     const int taps = to.shape.window.taps(), tap = ThisBlock().y * kTaps + slot;
     if (channel >= to.filters) return;
     if (slot < kTaps && tap < taps)
-      to.Add(to.weight_sums + (channel * taps + tap), sum * to.grid->scale);
+      to.Add(to.weight_sums + (channel * taps + tap), sum * to.qparams->scale);
     if (slot == kTaps && ThisBlock().y == 0 && to.bias_sums != nullptr)
       to.Add(to.bias_sums + channel, sum);
   }
@@ -201,7 +201,9 @@ struct DepthwiseWeightGradientKernel {
 
 }  // namespace
 
-void DepthwiseSums(CudaQueue& queue, const Call& call) { Depthwise<StoreSums>(queue, call); }
+void DepthwiseAccumulators(CudaQueue& queue, const Call& call) {
+  Depthwise<StoreAccumulators>(queue, call);
+}
 
 void DepthwiseRequantize(CudaQueue& queue, const Call& call) {
   Depthwise<StoreRequantized>(queue, call);

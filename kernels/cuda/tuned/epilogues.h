@@ -14,34 +14,35 @@ namespace octavo::gpu {
 
 struct Nothing {};
 
-// Widens a micro-batch's span. Its ends lie on either side of zero, where floats of one sign are
-// ordered as their bits are, so the result does not depend on the order of the threads.
-class SpanWriter {
+// Widens a micro-batch's observed range. Its ends lie on either side of zero, where floats of one
+// sign are ordered as their bits are, so the result does not depend on the order of the threads.
+class MinMaxWriter {
  public:
-  OCTAVO_DEVICE explicit SpanWriter(const Spans& spans) : span_(spans.OfThisMicroBatch()) {
-    if (span_ == nullptr) return;
-    known_[0] = span_[0];
-    known_[1] = span_[1];
+  OCTAVO_DEVICE explicit MinMaxWriter(const MinMaxSlots& observed)
+      : observed_(observed.OfThisMicroBatch()) {
+    if (observed_ == nullptr) return;
+    known_[0] = observed_[0];
+    known_[1] = observed_[1];
   }
 
   // All threads of a warp call this. Few warps beat what was known when they began.
   OCTAVO_DEVICE void Widen(float least, float greatest) const {
-    if (span_ == nullptr) return;
+    if (observed_ == nullptr) return;
     const uint32_t low = WarpMax(BitCast<uint32_t>(Min(0.0F, least))),
                    high = WarpMax(BitCast<uint32_t>(Max(0.0F, greatest)));
     if (ThisThread() % kWarp != 0) return;
-    if (low > known_[0]) AtomicMax(span_, low);
-    if (high > known_[1]) AtomicMax(span_ + 1, high);
+    if (low > known_[0]) AtomicMax(observed_, low);
+    if (high > known_[1]) AtomicMax(observed_ + 1, high);
   }
 
  private:
-  uint32_t* span_;
+  uint32_t* observed_;
   uint32_t known_[2] = {};
 };
 
 // Stores int32 sums as they are, for any number of channels.
-struct StoreSums {
-  explicit StoreSums(const Call& call)
+struct StoreAccumulators {
+  explicit StoreAccumulators(const Call& call)
       : sums(call.Out<int32_t>(0)), channels(static_cast<int>(call.output(0).columns())) {}
 
   struct Writer {
@@ -56,7 +57,7 @@ struct StoreSums {
     }
     OCTAVO_DEVICE void Finish() const {}
 
-    const StoreSums& to;
+    const StoreAccumulators& to;
     int channel;
   };
 
@@ -77,7 +78,7 @@ struct StoreRequantized : Requantization {
           mantissas_(Packed<int32_t>::From(to.multipliers + channel)),
           exponents_(Packed<int32_t>::From(to.multipliers + to.channels + channel)),
           limits_(*to.limits),
-          span_(to.spans) {}
+          observed_(to.observed) {}
 
     OCTAVO_DEVICE Nothing Fetch(int /*row*/) const { return {}; }
 
@@ -94,7 +95,7 @@ struct StoreRequantized : Requantization {
         least = Min(least, Widen(least_[i]) * BitCast<float>(units[i]));
         greatest = Max(greatest, Widen(greatest_[i]) * BitCast<float>(units[i]));
       }
-      span_.Widen(Clamp(least, to_.low, to_.high), Clamp(greatest, to_.low, to_.high));
+      observed_.Widen(Clamp(least, to_.low, to_.high), Clamp(greatest, to_.low, to_.high));
     }
 
    private:
@@ -123,8 +124,8 @@ struct StoreRequantized : Requantization {
     int channel_;
     Packed<int32_t> offsets_, mantissas_, exponents_;
     portable::Limits limits_;
-    SpanWriter span_;
-    Channels<int32_t> least_ = {}, greatest_ = {};  // A span always holds zero.
+    MinMaxWriter observed_;
+    Channels<int32_t> least_ = {}, greatest_ = {};  // An observed range always holds zero.
   };
 };
 

@@ -20,9 +20,9 @@ T* OptionalOutput(const Call& call, size_t i) {
   return call.output(i).elements() > 0 ? call.Out<T>(i) : nullptr;
 }
 
-// ..., context -> ..., spans[micro-batches, 2]: the least and the greatest real value, and zero.
-struct Spans {
-  explicit Spans(const Call& call)
+// ..., context -> ..., observed[micro-batches, 2]: the least and the greatest real value, and zero.
+struct MinMaxSlots {
+  explicit MinMaxSlots(const Call& call)
       : context(InputFromEnd<int64_t>(call, 1)),
         bits(OptionalOutput<uint32_t>(call, call.spec.outputs.size() - 1)) {}
 
@@ -34,7 +34,7 @@ struct Spans {
   uint32_t* bits;
 };
 
-// ..., offsets, multipliers, limits, context -> y, mask, spans
+// ..., offsets, multipliers, limits, context -> y, mask, observed
 // Bit i % 8 of byte i / 8 of the mask says whether element i passes a gradient.
 struct Requantization {
   explicit Requantization(const Call& call)
@@ -43,7 +43,7 @@ struct Requantization {
         limits(InputFromEnd<portable::Limits>(call, 2)),
         y(call.Out<uint8_t>(0)),
         mask(OptionalOutput<uint8_t>(call, 1)),
-        spans(call),
+        observed(call),
         channels(static_cast<int>(call.output(0).columns())),
         low(call.attrs<ClampAttrs>().low),
         high(call.attrs<ClampAttrs>().high),
@@ -52,7 +52,7 @@ struct Requantization {
   const int32_t *offsets, *multipliers;
   const portable::Limits* limits;
   uint8_t *y, *mask;
-  Spans spans;
+  MinMaxSlots observed;
   int channels;
   float low, high;
   bool in_float;
@@ -76,7 +76,7 @@ struct GradientOperands {
   int channels;
 };
 
-// dy, x, grid -> fixed-point sums of the weights' gradient and of the bias's, faults
+// dy, x, qparams -> fixed-point sums of the weights' gradient and of the bias's, faults
 // Each of `parts` partial sums is rounded to fixed point and added on its own. Those additions are
 // exact, so blocks and streams may make them in any order.
 struct WeightGradientOperands {
@@ -84,7 +84,7 @@ struct WeightGradientOperands {
       : shape(ConvShapeOf(ConvPass::kWeightGradient, call.spec)),
         dy(call.In<BFloat16>(0)),
         x(call.In<uint8_t>(1)),
-        grid(call.In<Grid>(2)),
+        qparams(call.In<QuantParams>(2)),
         weight_sums(call.Out<int64_t>(0)),
         bias_sums(OptionalOutput<int64_t>(call, 1)),
         faults(call.Out<int64_t>(2) + call.attrs<AccumulateAttrs>().index),
@@ -101,18 +101,18 @@ struct WeightGradientOperands {
   ConvShape shape;  // Its channels include those that only align dy and x.
   const BFloat16* dy;
   const uint8_t* x;
-  const Grid* grid;
+  const QuantParams* qparams;
   int64_t *weight_sums, *bias_sums, *faults;
   int filters, weights_in_tap;
   float limit;
 };
 
-// x[N, H, W, C], grid -> y[N, H, W', C']. Pixel i of a line of y holds `span` bytes of x's line,
+// x[N, H, W, C], qparams -> y[N, H, W', C']. Pixel i of a line of y holds `span` bytes of x's line,
 // from i * stride - before on. All else is the zero point.
 struct UnfoldOperands {
   explicit UnfoldOperands(const Call& call)
       : x(call.In<uint8_t>(0)),
-        grid(call.In<Grid>(1)),
+        qparams(call.In<QuantParams>(1)),
         y(call.Out<uint8_t>(0)),
         span(call.attrs<UnfoldAttrs>().span),
         stride(call.attrs<UnfoldAttrs>().stride),
@@ -123,20 +123,21 @@ struct UnfoldOperands {
         channels(static_cast<int>(call.output(0).columns())) {}
 
   const uint8_t* x;
-  const Grid* grid;
+  const QuantParams* qparams;
   uint8_t* y;
   int span, stride, before, lines, line_bytes, width, channels;
 };
 
-// pixels, mean, deviation, grid, context -> y, spans. Mean and deviation repeat along the pixels.
+// pixels, mean, deviation, qparams, context -> y, observed. Mean and deviation repeat along the
+// pixels.
 struct PixelOperands {
   explicit PixelOperands(const Call& call)
       : pixels(call.In<uint8_t>(0)),
         mean(call.In<float>(1)),
         deviation(call.In<float>(2)),
-        grid(call.In<Grid>(3)),
+        qparams(call.In<QuantParams>(3)),
         y(call.Out<uint8_t>(0)),
-        spans(call),
+        observed(call),
         count(static_cast<int>(call.input(0).elements())),
         period(static_cast<int>(call.input(1).elements())),
         ties_to_even(call.attrs<RoundingAttrs>().onnx) {}
@@ -144,15 +145,15 @@ struct PixelOperands {
   OCTAVO_DEVICE float Normalized(uint32_t pixel, int phase) const {
     return (Widen(pixel) / 255 - mean[phase]) / deviation[phase];
   }
-  OCTAVO_DEVICE int32_t Quantized(float x, Grid on) const {
+  OCTAVO_DEVICE int32_t Quantized(float x, QuantParams on) const {
     return ties_to_even ? QuantizeTiesToEven(x, on) : Quantize(x, on);
   }
 
   const uint8_t* pixels;
   const float *mean, *deviation;
-  const Grid* grid;
+  const QuantParams* qparams;
   uint8_t* y;
-  Spans spans;
+  MinMaxSlots observed;
   int count, period;
   bool ties_to_even;
 };

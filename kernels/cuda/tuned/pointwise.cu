@@ -21,22 +21,22 @@ struct StoredValues {
   const T* values;
 };
 
-struct CenteredValues : portable::CenteredCodes {
+struct CenteredValues : portable::CenteredValues {
   using Sum = int32_t;
-  using CenteredCodes::CenteredCodes;
+  using portable::CenteredValues::CenteredValues;
 
-  OCTAVO_DEVICE Words<2> Fetch(int at) const { return Load<2>(codes + at); }
+  OCTAVO_DEVICE Words<2> Fetch(int at) const { return Load<2>(quantized + at); }
   OCTAVO_DEVICE void Unpack(Words<2> fetched, Channels<Sum>& sums) const {
-    const auto zero = static_cast<int32_t>(grid->zero);
+    const auto zero = static_cast<int32_t>(qparams->zero);
     OCTAVO_UNROLL
     for (int i = 0; i < kVectorChannels; ++i)
       sums[i] = static_cast<int32_t>(ByteOf(fetched, i)) - zero;
   }
 };
 
-struct AddedValues : portable::AddedCodes {
+struct AddedValues : portable::AddedValues {
   using Sum = int32_t;
-  using AddedCodes::AddedCodes;
+  using portable::AddedValues::AddedValues;
 
   OCTAVO_DEVICE Words<4> Fetch(int at) const {
     const Words<2> first = Load<2>(a + at), second = Load<2>(b + at);
@@ -101,24 +101,24 @@ struct QuantizePixelsKernel {
 
   OCTAVO_DEVICE void operator()() const {
     const int first = (ThisBlock().x * kThreads + ThisThread()) * kVectorBytes;
-    const SpanWriter span(of.spans);
+    const MinMaxWriter observed(of.observed);
     float least = 0, greatest = 0;
     if (first < of.count) {
       const Words<4> pixels = Load<4>(of.pixels + first);
-      const Grid grid = *of.grid;
+      const QuantParams qparams = *of.qparams;
       Words<4> quantized = {};
       int phase = period.Divide(first).remainder;
       OCTAVO_UNROLL
       for (int i = 0; i < kVectorBytes; ++i) {
         const float x = of.Normalized(ByteOf(pixels, i), phase);
-        quantized.word[i / 4] |= static_cast<uint32_t>(of.Quantized(x, grid)) << i % 4 * 8;
+        quantized.word[i / 4] |= static_cast<uint32_t>(of.Quantized(x, qparams)) << i % 4 * 8;
         least = Min(least, x);
         greatest = Max(greatest, x);
         phase = phase + 1 < of.period ? phase + 1 : 0;
       }
       Store(of.y + first, quantized);
     }
-    span.Widen(least, greatest);
+    observed.Widen(least, greatest);
   }
 
   PixelOperands of;
@@ -135,7 +135,7 @@ struct UnfoldKernel {
     if (at.image >= of.lines) return;
     const uint8_t* line = of.x + at.image * of.line_bytes;
     const int channel = at.x * kVectorBytes, first = at.y * of.stride - of.before + channel;
-    const auto zero = static_cast<uint32_t>(of.grid->zero);
+    const auto zero = static_cast<uint32_t>(of.qparams->zero);
     Words<4> bytes = {};
     OCTAVO_UNROLL
     for (int i = 0; i < kVectorBytes; ++i) {

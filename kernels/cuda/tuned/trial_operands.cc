@@ -56,7 +56,7 @@ Tensor TrialInput(const KernelSpec& spec, const std::string& name, const TensorT
   if (name == "mean") return Noise(type, random, 0, 1);
   if (name == "winners") return Noise(type, random, 0, 8);
   if (name == "offsets") return Noise(type, random, -20, 20);
-  if (name == "grid")
+  if (name == "qparams")
     return FloatVector({spec.name == "tuned_quantize_pixels" ? 0x1p-8F : 0x1p-20F, kTrialZero});
   if (name == "limits") {
     const portable::Limits limits = {kTrialZero, 40, 230, -(1 << SumBits(spec))};
@@ -66,8 +66,8 @@ Tensor TrialInput(const KernelSpec& spec, const std::string& name, const TensorT
     const Addend addends[] = {{kTrialZero, MultiplierOf(0.5)}, {140, MultiplierOf(0.17)}};
     return {type, addends};
   }
-  if (type.dtype == DType::kUint8) return Noise(type, random, 0, kMaxCode);
-  if (type.dtype == DType::kInt8) return Noise(type, random, -kMaxWeightCode, kMaxWeightCode);
+  if (type.dtype == DType::kUint8) return Noise(type, random, 0, kQuantMax);
+  if (type.dtype == DType::kInt8) return Noise(type, random, -kWeightQuantMax, kWeightQuantMax);
   if (type.dtype == DType::kInt32)
     return Noise(type, random, -(1 << kStoredSumBits), 1 << kStoredSumBits);
   return Noise(type, random, -2, 2);

@@ -8,12 +8,12 @@
 namespace octavo::gpu {
 
 // On tensor cores.
-void ConvSums(CudaQueue& queue, const Call& call);
+void ConvAccumulators(CudaQueue& queue, const Call& call);
 void ConvRequantize(CudaQueue& queue, const Call& call);
 void ConvInputGradient(CudaQueue& queue, const Call& call);
 void ConvWeightGradient(CudaQueue& queue, const Call& call);
 
-void DepthwiseSums(CudaQueue& queue, const Call& call);
+void DepthwiseAccumulators(CudaQueue& queue, const Call& call);
 void DepthwiseRequantize(CudaQueue& queue, const Call& call);
 void DepthwiseInputGradient(CudaQueue& queue, const Call& call);
 void DepthwiseWeightGradient(CudaQueue& queue, const Call& call);

@@ -44,8 +44,8 @@ struct WeightGradientKernel {
     const int stages = (end_pixel - first_pixel + kPixelsInStage - 1) / kPixelsInStage;
     const bool has_work = first_column + warp_column < columns,
                sums_bias = to.bias_sums != nullptr && first_column + warp_column == 0;
-    const float zero = to.grid->zero;
-    const uint32_t middle_less_zero = NarrowPair(kCodeOffset - zero, kCodeOffset - zero);
+    const float zero = to.qparams->zero;
+    const uint32_t middle_less_zero = NarrowPair(kUnsignedOffset - zero, kUnsignedOffset - zero);
     const Tap tap = TapOf(first_column + ThisThread() % (kColumns / kChunkBytes) * kChunkBytes);
     const auto start_loading = [&](int stage) {
       if (stage < stages) {
@@ -162,7 +162,7 @@ struct WeightGradientKernel {
               filter_size = to.shape.window.taps() * to.weights_in_tap;
     int64_t* first_sum = to.weight_sums + (column / to.shape.inputs * to.weights_in_tap + channel);
     const bool is_weight = column < columns && channel < to.weights_in_tap;
-    const float scale = to.grid->scale;
+    const float scale = to.qparams->scale;
     OCTAVO_UNROLL
     for (int i = 0; i < kDown; ++i) {
       OCTAVO_UNROLL

@@ -1,4 +1,4 @@
-"""Image files as people have them, judged by Pillow and torchvision."""
+"""Image files as people have them, compared with Pillow and torchvision."""
 
 import os
 import shutil

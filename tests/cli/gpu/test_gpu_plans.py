@@ -81,7 +81,7 @@ def test_each_pass_can_be_printed(job):
         "fuse epilogues",
         "share launches",
     ]
-    assert "tuned_conv_sums" in passes["tune kernels"]
+    assert "tuned_conv_accumulators" in passes["tune kernels"]
     assert "tuned_conv_requantize" in passes["fuse epilogues"]
     assert "tuned_" not in octavo("plan", job, "--print-passes").stdout
 

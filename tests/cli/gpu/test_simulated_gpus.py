@@ -184,8 +184,8 @@ def test_a_pin_is_a_wish_unless_soft_is_off(tmp_path, run):
 
 def test_a_job_that_cannot_fit_is_given_a_micro_batch_that_does(job):
     env, sets = simulated(memory=20), [*SHORT, "train.batch=512", "train.micro_batch=512"]
-    cure = report("plan", job, sets=sets, env=env, status=2)["error"]["message"].split("--set ")[1]
-    octavo("train", job, "--stop-at-step", 1, sets=[*sets, cure.rstrip(".")], env=env, status=75)
+    fix = report("plan", job, sets=sets, env=env, status=2)["error"]["message"].split("--set ")[1]
+    octavo("train", job, "--stop-at-step", 1, sets=[*sets, fix.rstrip(".")], env=env, status=75)
 
 
 def test_a_card_without_bf16_uses_fp32(job):

@@ -87,7 +87,8 @@ def test_low_bit_weights_use_their_codes_and_export_exactly(bits, job, run, tmp_
         sets=[f"quantization={{weight_bits: {bits}, layers: {{conv_1: {{weight_bits: 8}}}}}}"],
     )
     most = {
-        layer: np.abs(codes).max() for layer, codes in tflite_weights(run / "model.tflite").items()
+        layer: np.abs(quantized).max()
+        for layer, quantized in tflite_weights(run / "model.tflite").items()
     }
     assert most == dict.fromkeys(["conv_2", "dense_1", "dense_2"], 2 ** (bits - 1) - 1) | {
         "conv_1": 127

@@ -1,4 +1,4 @@
-"""The debugger finds a planted fault, and its advice cures it."""
+"""The debugger finds a planted fault, and its advice fixes it."""
 
 from html.parser import HTMLParser
 

@@ -88,16 +88,16 @@ def test_pycocotools_reports_our_scores(change, trained, tmp_path):
     ours = report("eval", trained, "-o", results, sets=sets)
     assert report("eval", trained, "-o", tmp_path / "ranks.json", sets=sets, ranks=3) == ours
     assert (tmp_path / "ranks.json").read_bytes() == results.read_bytes()
-    judge = COCOeval(COCO(truth), COCO(truth).loadRes(str(results)), "bbox")
-    judge.evaluate()
-    judge.accumulate()
-    judge.summarize()
+    reference = COCOeval(COCO(truth), COCO(truth).loadRes(str(results)), "bbox")
+    reference.evaluate()
+    reference.accumulate()
+    reference.summarize()
     assert 0.1 < ours["map"] < ours["map50"] < 0.9
-    assert [ours["map"], ours["map50"]] == pytest.approx(judge.stats[:2], abs=1e-9)
-    by_class = judge.eval["precision"][:, :, :, 0, -1].mean((0, 1))
+    assert [ours["map"], ours["map50"]] == pytest.approx(reference.stats[:2], abs=1e-9)
+    by_class = reference.eval["precision"][:, :, :, 0, -1].mean((0, 1))
     name_of = {category["id"]: category["name"] for category in coco["categories"]}
     theirs = {
-        name_of[i]: ap for i, ap in zip(judge.params.catIds, by_class, strict=True) if ap >= 0
+        name_of[i]: ap for i, ap in zip(reference.params.catIds, by_class, strict=True) if ap >= 0
     }
     assert {one["name"]: one["ap"] for one in ours["per_class"] if one["samples"]} == pytest.approx(
         theirs

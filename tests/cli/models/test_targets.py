@@ -117,10 +117,10 @@ def test_onnx_takes_integer_ends_and_any_batch(target, io, tmp_path, run):
     (source,), (sink,) = description["inputs"], description["outputs"]
     assert (description["target"], source["shape"], sink["dtype"]) == (target, [-1, 13], io)
     inputs = samples([13])
-    codes = quantize(
+    quantized = quantize(
         inputs, {"dtype": np.dtype(io), "quantization": (source["scale"], source["zero_point"])}
     )
-    outputs = run_onnx(run / "model.onnx", codes).astype(np.float32)
+    outputs = run_onnx(run / "model.onnx", quantized).astype(np.float32)
     assert_mostly_equal(
         predict(run, inputs, tmp_path), (outputs - sink["zero_point"]) * sink["scale"]
     )

@@ -55,7 +55,7 @@ def test_the_fast_exchange_is_close_to_the_exact_one(ranks, job, run, tmp_path):
 def test_a_profile_accounts_for_the_time_and_changes_no_bit(job, run, finished):
     stages = report("train", job, "--profile")["profile"]
     assert_same_run(run, finished)
-    assert ["conv_sums" in stage["ops"] for stage in stages] == [False, True]
+    assert ["conv_accumulators" in stage["ops"] for stage in stages] == [False, True]
     for stage in stages:
         assert sum(stage["phases"].values()) == pytest.approx(stage["seconds"], rel=0.02)
         assert all(stage["phases"][name] > 0 for name in ("forward", "backward", "checkpoint"))

@@ -39,7 +39,7 @@ def test_a_damaged_checkpoint_is_named_and_skipped(job, run, finished):
     assert metrics(run) == metrics(finished)
 
 
-def test_no_sound_checkpoint_is_an_error_not_a_fresh_start(job, run):
+def test_no_intact_checkpoint_is_an_error_not_a_fresh_start(job, run):
     octavo("train", job, "--stop-at-step", 2, status=75)
     damage(run / "checkpoints/step-00000002.safetensors")
     assert "Every checkpoint" in octavo("train", job, status=2).stderr

@@ -1,7 +1,7 @@
 // How far a student's outputs are from its teacher's.
 #pragma once
 
-#include "kernels/portable/summed_loss.h"
+#include "kernels/portable/losses/summed_loss.h"
 
 namespace octavo::portable {
 

@@ -1,50 +1,54 @@
-// Grids, and the integer arithmetic of LiteRT's reference kernels.
+// Quantization parameters (qparams: a scale and a zero point), and the integer arithmetic of
+// LiteRT's reference kernels.
 #pragma once
 
 #include "kernels/portable/numbers.h"
 
 namespace octavo {
 
-// Activations are stored as u8 codes: the int8 value that a runtime sees, plus this.
-inline constexpr int kCodeOffset = 128;
-inline constexpr int kMaxCode = 255;
-inline constexpr int kMaxWeightCode = 127;
+// Activations are stored as uint8: the int8 value that a runtime sees, plus this.
+inline constexpr int kUnsignedOffset = 128;
+inline constexpr int kQuantMax = 255;
+inline constexpr int kWeightQuantMax = 127;
 
 // Code q stands for scale * (q - zero). Stored as a float32 tensor of two values.
-struct Grid {
+struct QuantParams {
   float scale;
-  float zero;  // A whole number from 0 to kMaxCode.
+  float zero;  // A whole number from 0 to kQuantMax.
 };
 
 // A narrower range says only that its tensor was dead when it was seen.
 inline constexpr float kLeastRangeWidth = 1e-5F;
 
-// The grid that spans [low, high] and zero, and holds zero exactly. A dead range counts as [0, 1].
-OCTAVO_PORTABLE inline Grid GridOf(float low, float high) {
+// The qparams that cover [low, high] and zero, and hold zero exactly. A dead range counts as [0,
+// 1].
+OCTAVO_PORTABLE inline QuantParams QParamsOf(float low, float high) {
   low = Min(0.0F, low);
   const float width = Max(0.0F, high) - low;
-  if (width < kLeastRangeWidth) return {1.0F / kMaxCode, 0};
-  const float scale = width / kMaxCode;
-  return {scale, Clamp<float>(RoundHalfAway(-low / scale), 0, kMaxCode)};
+  if (width < kLeastRangeWidth) return {1.0F / kQuantMax, 0};
+  const float scale = width / kQuantMax;
+  return {scale, Clamp<float>(RoundHalfAway(-low / scale), 0, kQuantMax)};
 }
 
 // The same with zero in the middle, which is the zero point 0 of int8.
-OCTAVO_PORTABLE inline Grid SymmetricGridOf(float low, float high) {
+OCTAVO_PORTABLE inline QuantParams SymmetricQParamsOf(float low, float high) {
   const float reach = Max(-low, high);
-  return {(reach < kLeastRangeWidth ? 1.0F : reach) / (kMaxCode - kCodeOffset), kCodeOffset};
+  return {(reach < kLeastRangeWidth ? 1.0F : reach) / (kQuantMax - kUnsignedOffset),
+          kUnsignedOffset};
 }
 
-OCTAVO_PORTABLE inline int32_t Quantize(float x, Grid grid) {
-  return static_cast<int32_t>(Clamp<float>(RoundHalfAway(x / grid.scale) + grid.zero, 0, kMaxCode));
+OCTAVO_PORTABLE inline int32_t Quantize(float x, QuantParams qparams) {
+  return static_cast<int32_t>(
+      Clamp<float>(RoundHalfAway(x / qparams.scale) + qparams.zero, 0, kQuantMax));
 }
 
 // As ONNX's QuantizeLinear rounds.
-OCTAVO_PORTABLE inline int32_t QuantizeTiesToEven(float x, Grid grid) {
-  return static_cast<int32_t>(Clamp<float>(rintf(x / grid.scale) + grid.zero, 0, kMaxCode));
+OCTAVO_PORTABLE inline int32_t QuantizeTiesToEven(float x, QuantParams qparams) {
+  return static_cast<int32_t>(Clamp<float>(rintf(x / qparams.scale) + qparams.zero, 0, kQuantMax));
 }
 
-OCTAVO_PORTABLE inline float Dequantize(uint8_t code, Grid grid) {
-  return grid.scale * (Widen(code) - grid.zero);
+OCTAVO_PORTABLE inline float Dequantize(uint8_t quantized, QuantParams qparams) {
+  return qparams.scale * (Widen(quantized) - qparams.zero);
 }
 
 // The real factor mantissa * 2^(exponent - 31), in the form that integer runtimes use.
@@ -86,7 +90,7 @@ OCTAVO_PORTABLE inline int32_t RescaleInFloat(int32_t sum, Multiplier multiplier
       rintf(Clamp(Widen(sum) * BitCast<float>(multiplier.mantissa), -0x1p20F, 0x1p20F)));
 }
 
-// How each channel's sums reach the output grid: an int32 tensor [kRows, channels].
+// How each channel's accumulators reach the output's scale: an int32 tensor [kRows, channels].
 class MultiplierTable {
  public:
   static constexpr int kRows = 3;
@@ -116,8 +120,8 @@ struct Addend {
   int32_t zero;
   Multiplier multiplier;
 
-  OCTAVO_PORTABLE int32_t Rescale(uint8_t code) const {
-    return RescaleRoundingTwice((code - zero) * (1 << kAddShift), multiplier);
+  OCTAVO_PORTABLE int32_t Rescale(uint8_t quantized) const {
+    return RescaleRoundingTwice((quantized - zero) * (1 << kAddShift), multiplier);
   }
 };
 

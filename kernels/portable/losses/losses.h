@@ -24,7 +24,7 @@ void CrossEntropy(L& launch, const Call& call) {
   float *losses = call.Out<float>(0), *level = call.Out<float>(1);
   const SmoothedTarget target(call);
   launch.ReduceRows(
-      rows, n, Extremes<float>(),
+      rows, n, MinMax<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
         return Pair<float>{0, x[r * n + c]};
       },

@@ -1,7 +1,7 @@
 // The losses of a detector, once its anchors have been matched with objects.
 #pragma once
 
-#include "kernels/portable/summed_loss.h"
+#include "kernels/portable/losses/summed_loss.h"
 
 namespace octavo::portable {
 

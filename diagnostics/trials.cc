@@ -113,7 +113,9 @@ class TrialStep {
 
   // Folding scales each filter as a whole, and so changes none of its quantized values.
   Node WithRoundedWeights(Node node, const Place& place) {
-    if (DefOf(node).as_conv != nullptr) node = DefOf(node).as_conv(graph, node);
+    // A dense layer's weights are those of its convolution already.
+    if (DefOf(node).as_conv != nullptr && node.op != "dense")
+      node = DefOf(node).as_conv(graph, node);
     const TensorType type = graph.type(node.inputs[1]);
     const Values weights = QuantizeWeights(graph, model_, *place.fused, node.inputs[1],
                                            graph.Constant(Tensor(Floats(type.shape[0]))),
@@ -171,7 +173,7 @@ std::vector<Place> Places(const QuantizedModel& model) {
                    layer.form == FusedLayer::kInteger && layer.rule() == QuantRule::kWeighted,
                is_rounded = spec != nullptr && !spec->inherited;
     if (!has_weights && !is_rounded) continue;
-    std::string name = layer.name();
+    std::string name = model.NameOf(layer);
     while (!taken.insert(name).second) name += "." + layer.first().op;
     places.push_back({name, layer.name(), &layer, layer.output(), has_weights, is_rounded});
   }

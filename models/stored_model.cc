@@ -28,7 +28,8 @@ bool IsPossibleValue(const ModelGraph& model, ValueId id) {
 
 absl::Status CheckStoredNode(const ModelGraph& model, int index) {
   const Node& node = model.nodes()[index];
-  if (node.outputs.size() != 1 || model.value(node.outputs[0]).producer != index)
+  if (node.outputs.size() != 1 || model.value(node.outputs[0]).producer != index ||
+      model.value(node.outputs[0]).role != Role::kComputed)
     return BadInput("it does not have one output of its own.");
   if (node.inputs.empty() || model.value(node.inputs[0]).fixed())
     return BadInput("it reads no activation.");
@@ -43,9 +44,9 @@ absl::Status CheckStoredNode(const ModelGraph& model, int index) {
 
 absl::Status CheckStoredModel(const ModelGraph& model) {
   const auto is_computed = [&](ValueId id) { return model.value(id).producer >= 0; };
-  if (model.inputs().empty() || model.Find(kModelInput) != model.inputs()[0] ||
+  if (model.inputs().size() != 1 || model.Find(kModelInput) != model.inputs()[0] ||
       model.outputs().empty() || !std::ranges::all_of(model.outputs(), is_computed))
-    return BadInput("it has no input, or no output that a layer computes.");
+    return BadInput("it does not have one input, or has no output that a layer computes.");
   for (ValueId id = 0; id < std::ssize(model.values()); ++id) {
     if (!IsPossibleValue(model, id))
       return BadInput("value %d, of %s, is none that a model can have.", id,

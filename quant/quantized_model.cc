@@ -8,30 +8,6 @@ namespace {
 
 constexpr char kRangeSuffix[] = ".range";
 
-ModelGraph WithOpsDecomposed(const ModelGraph& model, const Target& target) {
-  ModelGraph result;
-  Values ids(model.values().size(), kNone);
-  const auto copy = [&](ValueId id) {
-    if (ids[id] == kNone) ids[id] = result.AddValue(model.value(id));
-    return ids[id];
-  };
-  for (const ValueId input : model.inputs()) copy(input);
-  for (Node node : model.nodes()) {
-    const ValueId output = node.outputs[0];
-    for (ValueId& id : node.inputs) id = copy(id);
-    const auto row = target.ops->find(node.op);
-    if (row != target.ops->end() && row->second.kind == OpSupport::kDecomposed) {
-      result.SetLayer(node.layer);
-      ids[output] = DefOf(node).decompose(result, node);
-    } else {
-      node.outputs = {copy(output)};
-      result.AddCopy(std::move(node));
-    }
-  }
-  for (const ValueId output : model.outputs()) result.AddOutput(ids[output]);
-  return result;
-}
-
 bool OnlyMovesValues(const FusedLayer& layer) {
   return layer.form == FusedLayer::kInteger && layer.rule() == QuantRule::kSameQParams;
 }
@@ -79,9 +55,9 @@ Values EarliestSharers(const ModelGraph& model, const std::vector<FusedLayer>& l
 }  // namespace
 
 QuantizedModel::QuantizedModel(const ModelGraph& model, Scheme scheme)
-    : scheme_(std::move(scheme)),
-      graph_(WithOpsDecomposed(model, scheme_.target)),
-      layers_(FuseLayers(graph_, scheme_)) {
+    : scheme_(std::move(scheme)) {
+  DecomposeOps(model);
+  layers_ = FuseLayers(graph_, scheme_);
   for (const FusedLayer& layer : layers_) {
     const bool is_float = layer.form == FusedLayer::kFloat;
     (is_float ? read_in_float_ : read_quantized_)
@@ -93,6 +69,40 @@ QuantizedModel::QuantizedModel(const ModelGraph& model, Scheme scheme)
     if (OnlyMovesValues(layer))
       (specs_[layer.output()] = specs_.at(layer.first().inputs[0])).inherited = true;
   }
+}
+
+void QuantizedModel::DecomposeOps(const ModelGraph& model) {
+  Values ids(model.values().size(), kNone);
+  const auto copy = [&](ValueId id) {
+    if (ids[id] == kNone) ids[id] = graph_.AddValue(model.value(id));
+    return ids[id];
+  };
+  for (const ValueId input : model.inputs()) copy(input);
+  for (Node node : model.nodes()) {
+    const ValueId output = node.outputs[0];
+    for (ValueId& id : node.inputs) id = copy(id);
+    const auto row = target().ops->find(node.op);
+    if (row != target().ops->end() && row->second.kind == OpSupport::kDecomposed) {
+      graph_.SetLayer(node.layer);
+      const auto first = static_cast<ValueId>(graph_.values().size());
+      ids[output] = DefOf(node).decompose(graph_, node);
+      for (ValueId inner = first; inner < ids[output]; ++inner) decomposed_ops_[inner] = node.op;
+    } else {
+      node.outputs = {copy(output)};
+      graph_.AddCopy(std::move(node));
+    }
+  }
+  for (const ValueId output : model.outputs()) graph_.AddOutput(ids[output]);
+}
+
+const std::string* QuantizedModel::DecomposedOp(ValueId id) const {
+  const auto entry = decomposed_ops_.find(id);
+  return entry == decomposed_ops_.end() ? nullptr : &entry->second;
+}
+
+std::string QuantizedModel::NameOf(const FusedLayer& layer) const {
+  return DecomposedOp(layer.output()) == nullptr ? layer.name()
+                                                 : layer.name() + ".inner." + layer.first().op;
 }
 
 // The values that are rounded where they are made, with their layers, or null for an input. The
@@ -123,7 +133,7 @@ void QuantizedModel::AssignRanges() {
   for (const auto& [id, layer] : rounded) {
     QuantSpec& spec = specs_[id];
     if (layer != nullptr && HasFixedParams(*layer) && sharers[earliest[id]] == 1) continue;
-    std::string& name = names[id] = layer != nullptr ? layer->name() : graph_.value(id).name;
+    std::string& name = names[id] = layer != nullptr ? NameOf(*layer) : graph_.value(id).name;
     // A layer's later ranges are told from its first by their ops.
     while (!taken.insert(name).second) name += "." + graph_.producer(id).op;
     spec.range = names.at(earliest[id]) + kRangeSuffix;

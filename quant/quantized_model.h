@@ -48,6 +48,11 @@ class QuantizedModel {
   // The name of the range that a value is rounded to where it is made; else null.
   const std::string* OwnRange(ValueId id) const;
 
+  // The op whose decomposition a value lies inside, or null. Its output is not inside.
+  const std::string* DecomposedOp(ValueId id) const;
+  // What its range is named after. A layer's own name always means its output, on any target.
+  std::string NameOf(const FusedLayer& layer) const;
+
   // Whether a float layer reads the value, whether another kind does, and whether a float one makes
   // it.
   bool IsReadInFloat(ValueId id) const { return read_in_float_.contains(id); }
@@ -55,11 +60,13 @@ class QuantizedModel {
   bool IsMadeInFloat(ValueId id) const { return made_in_float_.contains(id); }
 
  private:
+  void DecomposeOps(const ModelGraph& model);
   std::map<ValueId, const FusedLayer*> RoundedValues() const;
   void AssignRanges();
 
   Scheme scheme_;
   ModelGraph graph_;
+  std::map<ValueId, std::string> decomposed_ops_;  // By their inner values.
   std::vector<FusedLayer> layers_;
   std::map<ValueId, QuantSpec> specs_;
   std::map<std::string, Range> ranges_;

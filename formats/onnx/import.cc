@@ -93,6 +93,8 @@ class GraphImporter {
         "%s (%s): %s", Shown(node.has_name() ? node.name() : node.output(0), 200),
         Shown(node.op_type()),
         absl::IsUnimplemented(status) ? "octavo has no such op." : status.message()));
+    if (absl::IsUnimplemented(status) && node.op_type() == "Pow" && opset_ < 17)
+      problems_.back() += " If it is part of a layer norm, export with opset 17 or later.";
     return absl::OkStatus();
   }
 

@@ -152,13 +152,24 @@ absl::StatusOr<Activation> ImportLayerNorm(Importing& n) {
   ASSIGN_OR_RETURN(const Activation x, n.Operand(n.x(), one_axis && n.x().order.back() == axis
                                                             ? n.x().order
                                                             : PlainOrder(n.x().rank())));
-  const int64_t size = Elements(Shape(x.shape.begin() + axis, x.shape.end()));
+  const Shape normalized(x.shape.begin() + axis, x.shape.end());
+  const int64_t size = Elements(normalized);
+  std::vector<Tensor> values;
+  for (const Constant* given : {n.constant(1), n.constant(2)}) {
+    std::vector<float> each = given != nullptr ? given->Floats() : std::vector<float>{0};
+    if (each.size() == 1) {
+      each.resize(size, float{each[0]});
+    } else if (std::ssize(each) != size || given->shape.size() < normalized.size() ||
+               !std::equal(normalized.rbegin(), normalized.rend(), given->shape.rbegin())) {
+      return BadInput("its scale and bias must have the shape %s.", ToString(normalized));
+    }
+    values.push_back(FloatVector(each));
+  }
   const Shape sample = SampleShape(n.b.graph().shape(x.id));
   const ValueId rows = one_axis ? x.id : n.b.Op("reshape", {x.id}, ReshapeAttrs{{1, -1, size}});
   const ValueId y =
       n.b.OpWithTensors("layer_norm", rows, LayerNormAttrs{n.attributes.Float("epsilon", 1e-5F)});
-  n.Provide(y, {n.constant(1)->AsTensor(),
-                n.constant(2) != nullptr ? n.constant(2)->AsTensor() : Tensor(Floats(size))});
+  n.Provide(y, std::move(values));
   return n.Result(one_axis ? y : n.b.Op("reshape", {y}, ReshapeAttrs{sample}), x);
 }
 

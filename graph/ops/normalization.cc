@@ -58,6 +58,17 @@ Values ScaleFiltersGradient(const Backward& b) {
                          {b.GradientType(0), b.GradientType(1)});
 }
 
+absl::StatusOr<Shape> LayerNormShape(const Graph& g, const Node& node) {
+  const double epsilon = node.attrs<LayerNormAttrs>().epsilon;
+  if (!(epsilon >= 1e-30 && epsilon <= 1))
+    return BadInput("its epsilon is %g, but must be above 0 and at most 1.", epsilon);
+  if (g.type(node.inputs[0]).columns() == 1)
+    return BadInput(
+        "it normalizes a single channel, which leaves nothing of it. Put the values that belong "
+        "together on the last axis.");
+  return SameShape(g, node);
+}
+
 ValueId LowerLayerNorm(Lowering& to, const Node& node, const TensorType& output) {
   const Values standardized =
       to.graph.EmitAll("standardize_rows", {node.inputs[0]},
@@ -81,7 +92,8 @@ ValueId DecomposeLayerNorm(ModelGraph& model, const Node& node) {
   const auto filled = [&](const Shape& size, double value) {
     Tensor tensor({DType::kFloat32, size});
     std::ranges::fill(tensor.values<float>(), static_cast<float>(value));
-    return model.Constant(std::move(tensor));
+    return model.Constant(std::move(tensor),
+                          size.size() == 4 ? Layout::kChannelsLast : Layout::kPlain);
   };
   const auto scaled = [&](ValueId y, double factor, double shift) {
     const Shape size = {model.shape(y).back()};
@@ -117,12 +129,15 @@ void AddNormalizationOps(OpTable& table) {
                              .lower = LowerBatchNorm,
                              .quant = QuantRule::kAffine,
                              .affine = Frozen};
-  table.ops["layer_norm"] = {.fixed = {{.name = "weight", .initial = 1}, {"bias"}},
-                             .attributes = AttributeNames<LayerNormAttrs>(),
-                             .shape = SameShape,
-                             .lower = LowerLayerNorm,
-                             .quant = QuantRule::kMapped,
-                             .decompose = DecomposeLayerNorm};
+  table.ops["layer_norm"] = {
+      .fixed = {{.name = "weight", .initial = 1}, {"bias"}},
+      .attributes = AttributeNames<LayerNormAttrs>(),
+      .shape = LayerNormShape,
+      .lower = LowerLayerNorm,
+      .quant = QuantRule::kMapped,
+      .decompose = DecomposeLayerNorm,
+      // There, a step of the decomposition is a quarter of a standard deviation.
+      .most_integer_channels = 1024};
   table.gradients["standardize_rows"] = StandardizeRowsGradient;
   table.gradients["live_batch_norm"] = LiveGradient;
   table.gradients["frozen_batch_norm"] = FrozenGradient;

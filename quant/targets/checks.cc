@@ -18,9 +18,11 @@ std::string ProblemWith(const QuantizedModel& model, const FusedLayer& layer, co
   // A model with the op of a plug-in trains, and CheckExportable says that it has no export.
   if (DefOf(node).quant == QuantRule::kFloatOnly) return "";
   const auto row = target.ops->find(node.op);
-  if (row == target.ops->end()) return node.op + ". Use other layers, or another target";
-  const char* problem = row->second.limit != nullptr ? row->second.limit(model, node) : nullptr;
-  return problem != nullptr ? problem : "";
+  const OpSupport support = row != target.ops->end() ? row->second : OpSupport{OpSupport::kRefused};
+  if (const char* problem = support.limit != nullptr ? support.limit(model, node) : nullptr)
+    return problem;
+  return support.kind == OpSupport::kRefused ? node.op + ". Use other layers, or another target"
+                                             : "";
 }
 
 absl::Status CheckOps(const QuantizedModel& model) {
@@ -50,6 +52,18 @@ absl::Status CheckIntegerForm(const QuantizedModel& model, const FusedLayer& lay
         "model: layer %s is the op %s, which has no integer form. Leave it in float: --set "
         "'quantization.layers.\"%s\".float=true'",
         node.layer, node.op, node.layer);
+  }
+  if (const std::string* op = model.DecomposedOp(layer.output())) {
+    const int64_t most = Ops().ops.at(*op).most_integer_channels;
+    const int64_t given = model.graph().type(node.inputs[0]).columns();
+    if (given > most && model.DecomposedOp(node.inputs[0]) == nullptr) {
+      return BadInput(
+          "model: layer %s takes a %s over %s, and for %s its int8 form is too coarse past %s. "
+          "Use the target onnxruntime or tensorrt, or leave it in float: --set "
+          "'quantization.layers.\"%s\".float=true'",
+          node.layer, *op, Counted(given, "channel"), model.target().name, WithCommas(most),
+          node.layer);
+    }
   }
   const int64_t channels = model.graph().type(node.outputs[0]).columns();
   if (layer.form == FusedLayer::kInteger && channels > DefOf(node).most_integer_channels) {

@@ -62,7 +62,9 @@ def read_messages() -> Messages:
         its_rule = options.FromString(written.options.SerializeToString()).Extensions[rule]
         meaning, _, listed = " ".join(comment.split()).partition(" One of ")
         choices = [value.name.lower() for value in getattr(field.enum_type, "values", [])]
-        default = choices[0] if choices else field.default_value
+        default = field.default_value
+        if choices and default != []:
+            default = field.enum_type.values_by_number[default].name.lower()
         has_default = not (its_rule.no_default or its_rule.required or default in ("", [])) and (
             field.has_default_value or not field.containing_oneof
         )

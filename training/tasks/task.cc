@@ -50,8 +50,9 @@ absl::Status CheckEndsInVector(const ModelGraph& model, int64_t size, const std:
     return BadInput("model ends in an image of %s, not in a vector. End it with 'flatten'.",
                     ToString(shape));
   return BadInput(
-      "model ends in %s, with an output of %s, but %s. End it with 'dense: {units: %d}'.",
-      model.producer(output).layer, ToString(shape), because, size);
+      "model ends in %s, with an output of %s, but %s. End it with %s'dense: {units: %d}'.",
+      model.producer(output).layer, ToString(shape), because,
+      shape.size() > 1 ? "'flatten' and " : "", size);
 }
 
 }  // namespace octavo

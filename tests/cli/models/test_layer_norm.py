@@ -4,8 +4,9 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from harness import assert_near, octavo, predict
+from harness import assert_near, octavo, predict, report, write_job
 from litert import run_litert
+from safetensors.numpy import load_file
 from test_onnx import onnx_job
 from torch import nn
 
@@ -63,3 +64,37 @@ def test_the_integer_model_stays_near_the_float_one(target, tmp_path):
         name = session.get_inputs()[0].name
         exported = [session.run(None, {name: x.transpose(2, 0, 1)[None]})[0][0] for x in IMAGES]
         assert np.linalg.norm(exported - theirs) < 0.05 * np.linalg.norm(theirs)
+
+
+def table_job(folder, units):
+    layers = [{"dense": {"units": units}}, "layer_norm", {"dense": {"units": 3}}]
+    job = {
+        "data": {"train": {"synthetic": {"samples": 32}}},
+        "model": {"input": [6], "layers": layers},
+        "train": {"batch": 16, "stages": [{"mode": "qat", "steps": 0}]},
+    }
+    return write_job(folder, job)
+
+
+def test_its_own_range_is_that_of_its_output_on_every_target(tmp_path):
+    ranges = []
+    for target in ["tflite", "onnxruntime"]:
+        job = table_job(tmp_path, 16)
+        octavo("train", job, "--overwrite", sets=[f"target={target}"])
+        ranges.append(load_file(tmp_path / "run/final.safetensors")["layer_norm_1.range"])
+    np.testing.assert_allclose(*ranges, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("units", "setting", "refusal"),
+    [
+        (1, "target=tflite", "a single channel"),
+        (1024, "target=tflite", None),
+        (1025, "target=tflite", "too coarse past 1,024"),
+        (1025, "target=onnxruntime", None),
+        (1025, "quantization.layers.layer_norm_1.float=true", None),
+    ],
+)
+def test_widths_that_would_lose_the_values_are_refused(units, setting, refusal, tmp_path):
+    found = report("plan", table_job(tmp_path, units), sets=[setting], status=2 if refusal else 0)
+    assert refusal is None or refusal in found["error"]["message"]

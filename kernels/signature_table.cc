@@ -8,8 +8,8 @@ namespace {
 // The executor or a fusion deals with these, and no backend has them.
 Signatures WithoutKernels() {
   return {{"view to_host to_device", "Same x", "Same y[=]"},
-          {"center", "U8 x, F32 qparams[2]", "I32 sums[=]"},
-          {"add_accumulators", "U8 a, U8 b[=], I32 addends[6]", "I32 sums[=]"}};
+          {"center", "U8 x, F32 qparams[2]", "I32 accumulators[=]"},
+          {"add_accumulators", "U8 a, U8 b[=], I32 addends[6]", "I32 accumulators[=]"}};
 }
 
 // See cpu/anchor_ops.h.
@@ -30,10 +30,10 @@ Signatures Tuned() {
   const std::vector<std::string> window = AttributeNames<WindowAttrs>(),
                                  rounding = AttributeNames<ClampAttrs, RoundingAttrs>();
   return {
-      {"tuned_conv_accumulators tuned_depthwise_accumulators", conv, "I32 sums", window},
+      {"tuned_conv_accumulators tuned_depthwise_accumulators", conv, "I32 accumulators", window},
       {"tuned_conv_requantize tuned_depthwise_requantize", conv + ", " + requantization,
        requantized, AttributeNames<WindowAttrs, ClampAttrs, RoundingAttrs>()},
-      {"tuned_requantize", "I32 sums, " + requantization, requantized, rounding},
+      {"tuned_requantize", "I32 accumulators, " + requantization, requantized, rounding},
       {"tuned_center_requantize", "U8 x, F32 qparams[2], " + requantization, requantized, rounding},
       {"tuned_add_requantize", "U8 a, U8 b[=], I32 addends[6], " + requantization, requantized,
        rounding},

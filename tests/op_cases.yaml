@@ -169,13 +169,13 @@ five_axes:
   layers:
     - *mix
     - reshape: [2, 3, 2, -1]
+    - tanh
     - transpose: [channels, height, width]
     - dense: {units: 3}
     - mean: {axes: height}
     - mul: {from: [dense_1, mean_1]}
     - concat: {from: [dense_1, mul_1]}
     - slice: {begin: 1, size: 4}
-    - tanh
 sigmoid:
   input: [3, 3, 2]
   layers: [conv: {filters: 4, kernel: 1, batch_norm: true, activation: sigmoid}]

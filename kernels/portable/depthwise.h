@@ -82,7 +82,7 @@ template <class L>
 void AddDepthwiseKernels(KernelTable<L>& table) {
   AddDepthwiseKernelsFor<float>(table);
   AddDepthwiseKernelsFor<BFloat16>(table);
-  table.template Add<uint8_t>("depthwise_conv_sums", DepthwiseAccumulators<L>);
+  table.template Add<uint8_t>("depthwise_conv_accumulators", DepthwiseAccumulators<L>);
 }
 
 }  // namespace octavo::portable

@@ -12,7 +12,7 @@ void FuseAccumulatorsAndRequantization(StepGraph& step) {
   old.Run([&](const Node& node) {
     if (node.op != "tuned_requantize" || old.Readers(node.inputs[0]).size() > 1) return false;
     for (const std::string kind : {"tuned_conv", "tuned_depthwise"}) {
-      const Node* conv = old.Producer(node.inputs[0], kind + "_sums");
+      const Node* conv = old.Producer(node.inputs[0], kind + "_accumulators");
       if (conv == nullptr) continue;
       Values inputs = conv->inputs;
       inputs.insert(inputs.end(), node.inputs.begin() + 1, node.inputs.end());

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "base/text.h"
-#include "data/labels/classes.h"
 #include "data/images/image_file.h"
+#include "data/labels/classes.h"
 #include "data/moments.h"
 #include "data/subset.h"
 

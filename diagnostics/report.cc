@@ -36,7 +36,7 @@ Json LayerJson(const Diagnosis& diagnosis, const LayerFinding& layer) {
     json.update({{"range", {spread->Range().low, spread->Range().high}},
                  {"seen", {spread->seen.low, spread->seen.high}},
                  {"clipped", spread->ShareClipped()},
-                 {"codes_used", spread->ShareOfCodesUsed()},
+                 {"codes_used", spread->ShareOfValuesUsed()},
                  {"error_steps", ErrorInSteps(trial, *spread)}});
   }
   return json;
@@ -81,7 +81,7 @@ std::vector<std::vector<std::string>> RankingRows(const Diagnosis& diagnosis) {
                          : absl::StrFormat("%+.3g", change),
          spread ? absl::StrFormat("%.3g to %.3g", spread->Range().low, spread->Range().high) : "-",
          spread ? absl::StrFormat("%.2f%%", 100 * spread->ShareClipped()) : "-",
-         spread ? absl::StrFormat("%.0f%%", 100 * spread->ShareOfCodesUsed()) : "-",
+         spread ? absl::StrFormat("%.0f%%", 100 * spread->ShareOfValuesUsed()) : "-",
          spread ? absl::StrFormat("%.2f", ErrorInSteps(trial, *spread)) : "-",
          Decibels(trial.alone), Decibels(trial.accumulated)});
   }

@@ -209,7 +209,7 @@ std::pair<int, double> Spread::LargestChannel() const {
           widths.empty() ? 1 : reach(*largest) / widths[(widths.size() - 1) / 2]};
 }
 
-double Spread::ShareOfCodesUsed() const {
+double Spread::ShareOfValuesUsed() const {
   return Ratio(std::ranges::count(used, true), std::ssize(used));
 }
 

@@ -50,7 +50,7 @@ struct Spread {
             Range().high + (kMargin + 0.5F) * qparams.scale};
   }
   double ShareClipped() const;
-  double ShareOfCodesUsed() const;
+  double ShareOfValuesUsed() const;
   // The channel that reaches furthest from zero, and how many times the width of a usual one that
   // is.
   std::pair<int, double> LargestChannel() const;

@@ -1,4 +1,4 @@
-// The settings of ops and kernels. Code reads and writes them only as the structs of
+// The settings of ops and kernels. Code reads and writes them only as structs, most of which are in
 // kernels/attribute_types.h, so a misspelt name does not compile.
 #pragma once
 

@@ -40,11 +40,10 @@ absl::Status CheckTrainedFor(const Path& file, const Workload& workload) {
   const std::string extension = file.extension();
   const Path checkpoint = workload.job.PlaceOf("");
   if (!workload.manifest().quantized() && extension == ".tflite") {
-    if (!workload.finished()) {
+    if (workload.manifest().progress().has_current()) {
       return BadInput(
           "The checkpoint is from the middle of a float stage, so it can be exported only as "
-          ".onnx. "
-          "For int8, let its run finish.");
+          ".onnx. For int8, let its run finish.");
     }
     return BadInput(
         "The checkpoint holds a float model, which can be exported only as .onnx. For int8, add a "

@@ -5,8 +5,8 @@
 #include <memory>
 #include <optional>
 
-#include "worker/executor.h"
 #include "training/steps.h"
+#include "worker/executor.h"
 
 namespace octavo {
 

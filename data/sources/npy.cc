@@ -5,8 +5,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "data/labels/classes.h"
 #include "data/dataset.h"
+#include "data/labels/classes.h"
 #include "data/sources/npy_file.h"
 #include "data/sources/npz.h"
 #include "data/time_order.h"

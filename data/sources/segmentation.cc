@@ -5,9 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "data/sources/image_files.h"
 #include "data/images/image_file.h"
 #include "data/labels/mask_classes.h"
+#include "data/sources/image_files.h"
 
 namespace octavo {
 namespace {

@@ -1,5 +1,5 @@
 // Batch norm, with a micro-batch's own statistics or as a fixed factor and shift per channel, and
-// layer norm.
+// layer norm. The names and defaults of LayerNormAttrs are part of the checkpoint format.
 #pragma once
 
 #include "kernels/portable/launch.h"

@@ -11,7 +11,7 @@ inline constexpr int kUnsignedOffset = 128;
 inline constexpr int kQuantMax = 255;
 inline constexpr int kWeightQuantMax = 127;
 
-// Code q stands for scale * (q - zero). Stored as a float32 tensor of two values.
+// A quantized value q stands for scale * (q - zero). Stored as a float32 tensor of two values.
 struct QuantParams {
   float scale;
   float zero;  // A whole number from 0 to kQuantMax.
@@ -20,8 +20,8 @@ struct QuantParams {
 // A narrower range says only that its tensor was dead when it was seen.
 inline constexpr float kLeastRangeWidth = 1e-5F;
 
-// The qparams that cover [low, high] and zero, and hold zero exactly. A dead range counts as [0,
-// 1].
+// The qparams that cover [low, high] and zero, and hold zero exactly. A dead range counts as
+// [0, 1].
 OCTAVO_PORTABLE inline QuantParams QParamsOf(float low, float high) {
   low = Min(0.0F, low);
   const float width = Max(0.0F, high) - low;

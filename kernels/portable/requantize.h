@@ -106,9 +106,9 @@ void QuantizedLimits(L& launch, const Call& call) {
   });
 }
 
-// (Source's inputs), offsets[C], MultiplierTable, Limits -> quantized values, in-range bits,
-// min_max[2 * C] The bit of row r and column c is bit r % 8 of byte [r / 8, c]. The min and max are
-// real values, after the activation function and before saturation.
+// (Source's inputs), offsets[C], MultiplierTable, Limits -> y, in-range bits, min_max[2 * C]
+// The bit of row r and column c is bit r % 8 of byte [r / 8, c]. The min and max are real values,
+// after the activation function and before saturation.
 template <class Source, Rounding kRounding, class L>
 void Requantize(L& launch, const Call& call) {
   const int64_t n = call.output(0).columns();

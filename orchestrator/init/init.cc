@@ -1,9 +1,9 @@
 #include "orchestrator/init/init.h"
 
 #include "base/text.h"
-#include "data/labels/classes.h"
 #include "data/holdout.h"
 #include "data/images/image_file.h"
+#include "data/labels/classes.h"
 #include "data/subset.h"
 #include "data/tables/cells.h"
 #include "data/tables/table_file.h"

@@ -5,7 +5,7 @@
 // It takes its settings from variables SIM_<NAME>:
 //   GPUS, CAPABILITY, MEMORY (MiB), DRIVER, CUDNN_CUDA, NCCL     What the machine has.
 //   IGNORE_WAITS                     Streams do not wait for events.
-//   NO_SCRATCH                       Memory runs out once a step has cleared its allreduce.
+//   NO_SCRATCH                       Memory runs out once a step has cleared its allreduce buffer.
 //   WRONG_PLANS                      So many of the two engines for each problem are wrong.
 //   HANG_AT, FAIL_AT                 The NCCL call of rank 1, from 1, that hangs or fails.
 //   SEED                             Decides the order of warps.

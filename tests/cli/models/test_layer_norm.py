@@ -56,7 +56,11 @@ def test_the_integer_model_stays_near_the_float_one(target, tmp_path):
     network = Network(*NETWORKS["tokens"]).eval()
     torch.onnx.export(network, (torch.zeros(1, 1, 9, 10),), tmp_path / "m.onnx", dynamo=False)
     theirs = network(torch.tensor(IMAGES.transpose(0, 3, 1, 2))).detach().numpy()
-    octavo("train", onnx_job(tmp_path), sets=[f"target={target}"])
+    np.save(tmp_path / "x.npy", np.tile(IMAGES, (4, 1, 1, 1)))
+    np.save(tmp_path / "y.npy", np.tile(np.arange(8) % 3, 4))
+    arrays = f"data={{train: {{npy: {{inputs: {tmp_path}/x.npy, labels: {tmp_path}/y.npy}}}}}}"
+    unscaled, calibrated = "data.normalize={mean: 0, std: 1}", "train.stages=[{mode: ptq}]"
+    octavo("train", onnx_job(tmp_path), sets=[arrays, unscaled, calibrated, f"target={target}"])
     ours = predict(tmp_path / "run", IMAGES, tmp_path)
     assert np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(theirs)
     if target == "onnxruntime":

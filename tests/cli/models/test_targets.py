@@ -26,6 +26,8 @@ OFF_CHIP = {
     "hard_swish": "relu6",
     "leaky_relu": "Use prelu",
     "softmax": "on the host",
+    "three_axes": "avg_pool",
+    "five_axes": "Reshape it to fewer",
 }
 # So is a batch norm behind a layer. In other ops a value at a tie may round the other way.
 EXACT_IN_ONNX = {

@@ -15,7 +15,8 @@ enum class RandomUse : uint64_t {
   kSynthetic,
   kAugment,
   kHoldout,
-  kReplacement
+  kReplacement,
+  kProbe
 };
 
 class Random {

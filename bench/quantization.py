@@ -1,4 +1,4 @@
-"""Measures pruning, low-bit weights and the agreement of ONNX Runtime, on Fashion-MNIST."""
+"""Measures pruning, clustering, few bits and the agreement of ONNX Runtime, on Fashion-MNIST."""
 
 import gzip
 import importlib
@@ -54,9 +54,18 @@ def bits(folder: Path) -> None:
             folder / str(count),
             model__weights=start,
             quantization__weight_bits=count,
+            export__max_loss=100,
             train__stages=[{"mode": "ptq"}, QAT],
         )
         print("{} bits: ptq {:.2%}, qat {:.2%}".format(count, *metric_by_stage(summary)))
+
+
+def clustering(folder: Path) -> None:
+    summary = octavo("train", MAIN, "-o", folder, train__stages__1__cluster=16)
+    layers = rules.tflite_weights(folder / "model.tflite").values()
+    most = max(len(set(row)) for rows in layers for row in rows)
+    print("16 centroids: float {:.2%}, int8 {:.2%}".format(*metric_by_stage(summary)))
+    print(f"An exported channel has at most {most} distinct weights")
 
 
 def agreement(folder: Path) -> None:
@@ -92,4 +101,4 @@ def agreement(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, pruning, bits, agreement)
+    run_parts(__doc__, pruning, bits, clustering, agreement)

@@ -14,6 +14,8 @@ namespace octavo {
 struct Flags {
   std::string path;  // JOB, CHECKPOINT, DATA or RUN.
   std::string input, output, label, encoding;
+  std::string target, normalize, run;
+  int64_t tune = 0;
   JobChanges changes;
   std::optional<int64_t> stop_at_step;
   int threads = 0, ranks = 1, top = 1, samples = 64;
@@ -33,6 +35,7 @@ struct Report {
 
 // Every rank runs these.
 absl::StatusOr<Report> TrainCommand(const Flags& flags, Communicator& communicator);
+absl::StatusOr<Report> QuantizeCommand(const Flags& flags, Communicator& communicator);
 absl::StatusOr<Report> EvalCommand(const Flags& flags, Communicator& communicator);
 absl::StatusOr<Report> PredictCommand(const Flags& flags, Communicator& communicator);
 absl::StatusOr<Report> DoctorCommand(const Flags& flags, Communicator& communicator);

@@ -6,7 +6,7 @@
 #include "formats/json.h"
 #include "formats/scores.h"
 #include "orchestrator/inputs.h"
-#include "quant/quantized_model.h"
+#include "quant/widths.h"
 
 namespace octavo {
 namespace {
@@ -57,8 +57,10 @@ absl::StatusOr<Report> InspectCommand(const Flags& flags) {
   AddTensors(workload, report);
   absl::StrAppendFormat(
       &report.text, "\n%s: %s model at step %d, %s. All checksums match.\n", workload.spec().name(),
-      manifest.quantized() ? "an int8" : "a float", manifest.progress().step(),
-      manifest.classes().empty()
+      manifest.quantized() ? "an " + WidthsText(workload.quantized_model) : "a float",
+      manifest.progress().step(),
+      !workload.task->has_labels() ? "without labels"
+      : manifest.classes().empty()
           ? "for a regression"
           : "with the classes " + Listed({manifest.classes().begin(), manifest.classes().end()}));
   if (manifest.tuned_kernels_failed())
@@ -68,6 +70,10 @@ absl::StatusOr<Report> InspectCommand(const Flags& flags) {
     absl::StrAppend(&report.text, "Finished: ", ModeName(stage.mode()), ", ",
                     Counted(stage.steps(), "step"),
                     stage.has_validation() ? ", " + ScoreText(stage.validation()) : "", "\n");
+  }
+  if (manifest.comparison().has_loss()) {
+    report.json["comparison"] = ToJson(manifest.comparison());
+    report.text += ComparisonText(manifest.comparison()) + "\n";
   }
   return report;
 }

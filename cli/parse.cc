@@ -35,8 +35,8 @@ class Parser {
                     "Checkpoint and stop after this step of the job")
         ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
     train.add_flag("--profile", flags_.profile, "Report the time in each phase and each op");
+    AddQuantize();
     AddLaunching();
-
     CLI::App& plan = Computing(Add("plan", "Check a job and its data, and show what would run",
                                    "JOB", OnLeader(PlanCommand)));
     plan.add_option("--ranks", flags_.ranks, "The number of ranks to plan for")
@@ -129,14 +129,49 @@ class Parser {
                                     : "A checkpoint or a run folder")
         ->required()
         ->check(NotEmpty);
-    app.add_option("--set", flags_.changes.assignments,
-                   "Replace a key of the job, such as train.stages.0.steps=20")
-        ->type_name("KEY=VALUE")
-        ->allow_extra_args(false);
+    WithSet(app);
     app.add_option("--job", flags_.changes.data_job, "Take the data from this job file")
         ->type_name("FILE")
         ->check(NotEmpty);
     return app;
+  }
+
+  void WithSet(CLI::App& app) {
+    app.add_option("--set", flags_.changes.assignments,
+                   "Replace a key of the job, such as train.stages.0.steps=20")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+  }
+
+  void AddQuantize() {
+    CLI::App& app = Add("quantize", "Make an integer model from a float one, with no job file",
+                        QuantizeCommand);
+    app.add_option("MODEL", flags_.path, "An ONNX file, a checkpoint or a run folder")
+        ->required()
+        ->check(NotEmpty);
+    app.add_option("DATA", flags_.input,
+                   "A folder of images, a CSV or a NumPy file, or anything that init takes")
+        ->required()
+        ->check(NotEmpty);
+    Output(app, "A .tflite or .onnx file, as the target takes; a .json is written beside it")
+        .required();
+    app.add_option("--target", flags_.target,
+                   "The runtime; by default tflite, or onnxruntime for a .onnx file")
+        ->check(CLI::IsMember({"tflite", "edgetpu", "onnxruntime", "tensorrt"}));
+    app.add_option(
+           "--normalize", flags_.normalize,
+           "The model's scale of pixels: imagenet, unit, signed, bytes, or '{mean: M, std: S}'")
+        ->type_name("SCALE");
+    app.add_option("--tune", flags_.tune, "Then take so many QAT steps, taught by the float model")
+        ->type_name("STEPS")
+        ->check(CLI::Range(int64_t{0}, int64_t{1'000'000'000}).description(""));
+    app.add_option("--run", flags_.run,
+                   "The run folder; by default runs/ and the name of the output")
+        ->type_name("DIR")
+        ->check(NotEmpty);
+    app.add_flag("--overwrite", flags_.overwrite,
+                 "Start afresh, and remove the folder's earlier run");
+    WithSet(Computing(app));
   }
 
   CLI::App& IntoRunFolder(CLI::App& app) {
@@ -232,7 +267,8 @@ double TimeoutOfCommandLine(int argc, const char* const* argv) {
   parser.Parse(argc, argv);
   const Flags& flags = parser.flags();
   const double otherwise = pb::Launch().timeout_seconds();
-  // A pipe can be read only once.
+  // The operand of `quantize` is no job. A pipe can be read only once.
+  if (parser.app().got_subcommand("quantize")) return otherwise;
   if (!IsFolder(flags.path) && !InputFile::Open(flags.path).ok()) return otherwise;
   const absl::StatusOr<JobInput> input = ReadJobInput(flags.path, flags.changes, flags.output);
   return input.ok() ? input->job.spec.launch().timeout_seconds() : otherwise;

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "formats/class_scores.h"
 #include "formats/scores.h"
+#include "orchestrator/quantize.h"
 #include "orchestrator/run/run_folder.h"
 #include "training/stage_mode.h"
 
@@ -29,7 +30,7 @@ std::string ClosingTable(const TrainResult& result) {
     const bool is_float = !ModeOf(stage.mode()).quantized();
     const int64_t bytes = is_float ? result.float_bytes : result.exported.bytes;
     rows.push_back({absl::StrCat(rows.size() - 1, " ", ModeName(stage.mode())),
-                    is_float ? "float32" : "int8", WithCommas(stage.steps()),
+                    is_float ? "float32" : result.widths, WithCommas(stage.steps()),
                     stage.has_samples_per_second()
                         ? WithCommas(std::llround(stage.samples_per_second()))
                         : "-",
@@ -37,6 +38,7 @@ std::string ClosingTable(const TrainResult& result) {
                     bytes > 0 ? ByteSize(bytes) : "-"});
   }
   return Table(rows) + WeakestClassText(result.progress.finished().rbegin()->validation()) +
+         (result.comparison.has_loss() ? ComparisonText(result.comparison) + "\n" : "") +
          (result.model.empty()
               ? "The run is in " + result.folder.string() +
                     (!ModeOf(result.progress.finished().rbegin()->mode()).quantized()
@@ -45,18 +47,12 @@ std::string ClosingTable(const TrainResult& result) {
               : "The model is " + result.model.string() + ".\n" + AsLines(result.exported.notes));
 }
 
-}  // namespace
-
-absl::StatusOr<Report> TrainCommand(const Flags& flags, Communicator& communicator) {
+StopRules StopOnSignals(const Flags& flags) {
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) std::signal(signal, RequestStop);
-  const TrainRequest request = {.job = flags.path,
-                                .changes = flags.changes,
-                                .output = flags.output,
-                                .overwrite = flags.overwrite,
-                                .threads = flags.threads,
-                                .stop = {flags.stop_at_step, [] { return stop_requested.load(); }},
-                                .profile = flags.profile};
-  ASSIGN_OR_RETURN(const TrainResult result, Train(request, communicator));
+  return {flags.stop_at_step, [] { return stop_requested.load(); }};
+}
+
+Report ReportOfRun(const TrainResult& result, const Communicator& communicator) {
   if (!communicator.leads()) return Report{.exit_code = result.finished ? 0 : kStopped};
   const std::string text =
       result.finished
@@ -71,6 +67,45 @@ absl::StatusOr<Report> TrainCommand(const Flags& flags, Communicator& communicat
     report.text += ProfileText(profile);
   }
   report.text += text;
+  return report;
+}
+
+}  // namespace
+
+absl::StatusOr<Report> TrainCommand(const Flags& flags, Communicator& communicator) {
+  const TrainRequest request = {.job = flags.path,
+                                .changes = flags.changes,
+                                .output = flags.output,
+                                .overwrite = flags.overwrite,
+                                .threads = flags.threads,
+                                .stop = StopOnSignals(flags),
+                                .profile = flags.profile};
+  ASSIGN_OR_RETURN(const TrainResult result, Train(request, communicator));
+  return ReportOfRun(result, communicator);
+}
+
+absl::StatusOr<Report> QuantizeCommand(const Flags& flags, Communicator& communicator) {
+  const QuantizeRequest request = {
+      .model = flags.path,
+      .data = flags.input,
+      .file = flags.output,
+      .run = flags.run,
+      .target = flags.target,
+      .normalize = flags.normalize,
+      .tuning_steps = flags.tune,
+      .changes = flags.changes,
+      .overwrite = flags.overwrite,
+      .threads = flags.threads,
+      // Calibration has no checkpoint to write, so without tuning a signal just ends it.
+      .stop = flags.tune > 0 ? StopOnSignals(flags) : StopRules()};
+  ASSIGN_OR_RETURN(const TrainResult result, Quantize(request, communicator));
+  Report report = ReportOfRun(result, communicator);
+  if (communicator.leads() && !result.finished)
+    report.text += absl::StrFormat("Then: octavo export %s -o %s\n", ShellQuoted(result.folder),
+                                   ShellQuoted(flags.output));
+  if (communicator.leads())
+    report.json.update({{"run", result.folder.string()},
+                        {"output", result.finished ? Json(flags.output) : Json()}});
   return report;
 }
 

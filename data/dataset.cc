@@ -105,6 +105,7 @@ absl::Status DataContext::Blame(const std::string& part, const absl::Status& sta
 
 absl::StatusOr<DatasetPtr> OpenDataset(const pb::Source& spec, const DataContext& context) {
   ASSIGN_OR_RETURN(DatasetPtr dataset, OpenWhole(spec, context));
+  if (!context.labelled) dataset = WithoutLabels(std::move(dataset));
   return spec.has_limit() ? Limited(std::move(dataset), spec.limit()) : dataset;
 }
 

@@ -134,7 +134,8 @@ struct DataContext {
   // a new model.
   pb::Preprocessing known;
   bool regression = false;
-  bool skip = false;  // Whether broken samples are left for their readers to find.
+  bool labelled = true;  // If not, any labels are left aside, and images may lie at any depth.
+  bool skip = false;     // Whether broken samples are left for their readers to find.
   std::optional<pb::Data::Holdout> holdout;  // If the data is to be split.
   DataVersion version = DataVersion::kLatest;
   // Those made so far, here or by the leader.

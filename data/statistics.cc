@@ -187,7 +187,8 @@ absl::StatusOr<pb::Preprocessing> LearnPreprocessing(const DatasetPtr& training,
   RETURN_IF_ERROR(LearnInputs(training, pipeline, Standardizes(stated), learned));
   if (pipeline.per_pixel) RETURN_IF_ERROR(LearnMaskValues(training->facts(), pipeline, learned));
   if (pipeline.boxes) RETURN_IF_ERROR(LearnCategoryIds(training->facts(), pipeline, learned));
-  if (pipeline.classes.empty()) RETURN_IF_ERROR(LearnLabels(*training, pipeline.key, learned));
+  if (pipeline.labelled && pipeline.classes.empty())
+    RETURN_IF_ERROR(LearnLabels(*training, pipeline.key, learned));
   return learned;
 }
 

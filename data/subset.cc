@@ -43,6 +43,30 @@ class Subset final : public Dataset {
   std::function<int64_t(int64_t)> pick_;
 };
 
+class UnlabelledSet final : public Dataset {
+ public:
+  explicit UnlabelledSet(DatasetPtr whole)
+      : Dataset(Stripped(whole->facts())), whole_(std::move(whole)) {}
+
+  double Label(int64_t /*i*/) const override { return 0; }
+  std::string Name(int64_t i) const override { return whole_->Name(i); }
+  uint64_t Identity(int64_t i) const override { return whole_->Identity(i); }
+  uint64_t SplitKey(int64_t i) const override { return whole_->SplitKey(i); }
+  absl::Status Read(int64_t i, char* values) const override { return whole_->Read(i, values); }
+  absl::Status CheckFile(int64_t i) const override { return whole_->CheckFile(i); }
+  Path File(int64_t i) const override { return whole_->File(i); }
+
+ private:
+  static Facts Stripped(Facts facts) {
+    facts.classes = facts.category_ids = {};
+    facts.mask_values = facts.mask_colours = {};
+    facts.class_counts = {};
+    return facts;
+  }
+
+  DatasetPtr whole_;
+};
+
 }  // namespace
 
 // One sample from each of `limit` equal stretches. It is drawn, since a fixed stride could fall in
@@ -62,6 +86,10 @@ DatasetPtr Picked(DatasetPtr whole, std::vector<int64_t> picks, const std::strin
   if (size == 0) return nullptr;
   return std::make_shared<Subset>(std::move(whole), size, how,
                                   [picks = std::move(picks)](int64_t i) { return picks[i]; });
+}
+
+DatasetPtr WithoutLabels(DatasetPtr whole) {
+  return std::make_shared<UnlabelledSet>(std::move(whole));
 }
 
 }  // namespace octavo

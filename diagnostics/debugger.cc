@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "data/tables/columns.h"
 #include "formats/json.h"
 #include "formats/scores.h"
 #include "graph/passes/lower.h"
+#include "training/training_job.h"
 
 namespace octavo {
 namespace {
@@ -56,7 +59,8 @@ std::tuple<int, double, double> Guilt(const Diagnosis& diagnosis, const LayerFin
                      trial.spread->ShareClipped() < kFewClipped;
   if (gains) return {-1, 0, trial.output.noise};
   // Features of unlike sizes upset the layers after them too.
-  if (harms && layer.name == kModelInput && trial.spread->LargestChannel().second > kUneven)
+  if (harms && layer.name == kModelInput && trial.spread &&
+      trial.spread->LargestChannel().second > kUneven)
     return {2, damage, trial.output.noise};
   return {harms ? 1 : 0, damage, trial.output.noise};
 }
@@ -74,11 +78,14 @@ class Examination {
   absl::Status Run() {
     ASSIGN_OR_RETURN(const TrialResult without_weights,
                      runner_.Run({.place = &place_, .weights = false}));
-    if (!finding_.alone.spread || Helps(without_weights)) return BlameWeights();
+    if (place_.has_weights && (!finding_.alone.spread || Helps(without_weights)))
+      return BlameWeights();
+    if (!finding_.alone.spread)
+      return LeaveInFloat("Even 16 bits do not hold its outputs.", AroundOutput(model_, place_));
     const Spread& spread = *finding_.alone.spread;
     const std::string* range = model_.OwnRange(place_.output);
     if (range == nullptr)
-      return LeaveInFloat("The target fixes its output's scale, which is too coarse.",
+      return GiveMoreBits("The target fixes its output's scale, which is too coarse.",
                           AroundOutput(model_, place_));
     const auto [channel, times] = spread.LargestChannel();
     const std::vector<std::string> columns = FeatureNames(recipe_.manifest.preprocessing());
@@ -107,7 +114,7 @@ class Examination {
       return Conclude("Rare large values stretch its range.",
                       {LayerKey(place_.layer, absl::StrCat("calibration.percentile=", kPercent)),
                        LayerKey(place_.layer, "ranges=fixed")});
-    return LeaveInFloat(
+    return GiveMoreBits(
         times > kUneven ? uneven : "Its outputs need finer steps than one int8 scale gives.",
         AroundOutput(model_, place_));
   }
@@ -136,6 +143,7 @@ class Examination {
 
   absl::Status BlameClipping(const Spread& spread, const pb::Quantization::Settings& settings) {
     std::vector<std::string> advice;
+    if (!settings.range().empty()) advice.push_back(LayerKey(place_.layer, "range=null"));
     if (Clips(settings.calibration()))
       advice.push_back(LayerKey(place_.layer, "calibration=min_max"));
     if (settings.ranges() == pb::Quantization::LEARNED)
@@ -144,6 +152,21 @@ class Examination {
     return Conclude(absl::StrFormat("Its range is too narrow: values go from %.3g to %.3g.",
                                     spread.seen.low, spread.seen.high),
                     advice);
+  }
+
+  // 16 bits keep the model in integers, where the target and the ops have them.
+  absl::Status GiveMoreBits(const std::string& cause, std::vector<std::string> layers) {
+    const auto stays_narrow = [&](const FusedLayer& layer) {
+      return std::ranges::count(layers, layer.name()) > 0 &&
+             !RunsInInt16(model_.graph(), layer.first());
+    };
+    // The weights that read an uneven input are as uneven, and stay in 8 bits.
+    if (!model_.target().mixes_widths || place_.fused == nullptr ||
+        std::ranges::any_of(model_.layers(), stays_narrow))
+      return LeaveInFloat(cause, layers);
+
+    for (std::string& layer : layers) layer = LayerKey(layer, "activation_bits=16");
+    return Conclude(cause, layers);
   }
 
   absl::Status LeaveInFloat(const std::string& cause, const std::vector<std::string>& layers) {
@@ -172,38 +195,137 @@ class Examination {
   LayerFinding& finding_;
 };
 
+// Changes to the whole model, from the cheapest on, that its job does not have and its target
+// allows.
+std::vector<Remedy> GlobalRemedies(const QuantizedModel& model) {
+  const Scheme& scheme = model.scheme();
+  std::vector<Remedy> remedies;
+  Remedy methods = {"Better calibration"};
+  const pb::Calibration& calibration = scheme.job.calibration();
+  if (calibration.has_min_max() || Clips(calibration))
+    methods.advice.emplace_back("quantization.calibration=auto");
+  if (scheme.choices.factors().empty()) methods.advice.emplace_back("quantization.equalize=true");
+  if (!scheme.choices.corrects_biases())
+    methods.advice.emplace_back("quantization.bias_correction=true");
+  if (!methods.advice.empty()) remedies.push_back(methods);
+  if (scheme.job.weight_bits() < 8)
+    remedies.push_back({"8-bit weights", {"quantization.weight_bits=8"}});
+  return remedies;
+}
+
+class Investigation {
+ public:
+  Investigation(const TrialRunner& runner, const Recalibration& recalibration)
+      : runner_(runner), model_(runner.recipe().quantized_model), recalibration_(recalibration) {}
+
+  absl::StatusOr<Diagnosis> Run() && {
+    Log("Running the float model and the integer one on %s.", Counted(runner_.samples(), "sample"));
+    ASSIGN_OR_RETURN(diagnosis_.in_float, runner_.Run({}));
+    if (!std::isfinite(diagnosis_.in_float.output.signal))
+      return NotRetryable(
+          "The float model's outputs are not finite, so quantization is not the cause. Check the "
+          "data and the weights.");
+    ASSIGN_OR_RETURN(diagnosis_.in_integers, runner_.Run({.whole = true}));
+    for (const Remedy& remedy : GlobalRemedies(model_)) {
+      if (IsHarmed()) RETURN_IF_ERROR(Try(remedy));
+    }
+    RETURN_IF_ERROR(RankLayers());
+    Remedy local = {"Changes to single layers"};
+    for (const LayerFinding& layer : diagnosis_.layers) {
+      std::ranges::copy_if(
+          layer.advice, std::back_inserter(local.advice), [&](const std::string& flag) {
+            return flag.starts_with("quantization.") && std::ranges::count(local.advice, flag) == 0;
+          });
+    }
+    if (IsHarmed() && !local.advice.empty()) RETURN_IF_ERROR(Try(local));
+    // That is slow on the device, so noise alone does not call for it.
+    if (Damage(diagnosis_, Best()) > 0 && model_.target().mixes_widths &&
+        model_.scheme().job.activation_bits() == 8)
+      RETURN_IF_ERROR(Try({"16-bit activations throughout", {"quantization.activation_bits=16"}}));
+    return std::move(diagnosis_);
+  }
+
+ private:
+  const TrialResult& Best() const {
+    return diagnosis_.remedies.empty() ? diagnosis_.in_integers : diagnosis_.remedies.back().result;
+  }
+
+  bool IsHarmed() const {
+    constexpr double kNoisyDecibels = 15;
+    return Damage(diagnosis_, Best()) > 0 || Best().output.Decibels() < kNoisyDecibels;
+  }
+
+  absl::Status Try(Remedy remedy) {
+    constexpr double kClearGain = 0.7;
+    Log("Trying: %s.", absl::AsciiStrToLower(remedy.name));
+    if (!diagnosis_.remedies.empty())
+      remedy.advice.insert(remedy.advice.begin(), diagnosis_.remedies.back().advice.begin(),
+                           diagnosis_.remedies.back().advice.end());
+    ASSIGN_OR_RETURN(remedy.result, recalibration_.try_flags(remedy.advice));
+    if (remedy.result.output.noise < kClearGain * Best().output.noise)
+      diagnosis_.remedies.push_back(std::move(remedy));
+    return absl::OkStatus();
+  }
+
+  // Of a large model, only the places with the most predicted noise are run on their own.
+  absl::StatusOr<std::vector<Place>> PlacesToTry(int64_t affordable) {
+    std::vector<Place> places = Places(model_);
+    if (std::ssize(places) <= affordable) return places;
+    Log("Predicting the noise of %s.", Counted(std::ssize(places), "layer"));
+    ASSIGN_OR_RETURN(const auto noise, recalibration_.predict_noise());
+    std::ranges::stable_sort(places, std::greater(),
+                             [&](const Place& place) { return noise.at(place.name); });
+    for (const Place& place : std::span(places).subspan(affordable))
+      diagnosis_.other_layers.push_back({place.name, place.layer, noise.at(place.name)});
+    places.resize(affordable);
+    return places;
+  }
+
+  absl::Status RankLayers() {
+    constexpr double kMultiplyAdds = 2e11;
+    constexpr int64_t kFewestTrials = 5, kMostSuspects = 5;
+    const int64_t affordable = SamplesWithin(runner_.recipe().model,
+                                             kMultiplyAdds / static_cast<double>(runner_.samples()),
+                                             kFewestTrials, INT32_MAX);
+    ASSIGN_OR_RETURN(const std::vector<Place> places, PlacesToTry(affordable));
+    std::vector<LayerFinding>& layers = diagnosis_.layers;
+    Log("Quantizing each of %s on its own.", Counted(std::ssize(places), "layer"));
+    for (const Place& place : places) {
+      if (LogIsTerminal())
+        ShowTransientLine(
+            absl::StrFormat("  %d of %d: %s", layers.size() + 1, places.size(), Shown(place.name)));
+      ASSIGN_OR_RETURN(TrialResult alone, runner_.Run({&place}));
+      layers.push_back({place.name, place.layer, std::move(alone)});
+    }
+    std::ranges::stable_sort(layers, std::greater(),
+                             [&](const LayerFinding& layer) { return Guilt(diagnosis_, layer); });
+    // Weights that have learned to be rounded may do worse in float, which is then no standard.
+    const Diagnosis reversed = {diagnosis_.in_integers};
+    if (Damage(reversed, diagnosis_.in_float) > 0 && !layers.empty() &&
+        Damage(diagnosis_, layers[0].alone) == 0)
+      return absl::OkStatus();
+    // An examination takes up to three trials.
+    const int64_t suspects =
+        std::min({std::ssize(layers), kMostSuspects, CeilDivide(affordable, 3)});
+    for (LayerFinding& layer : std::span(layers).first(suspects)) {
+      if (std::get<0>(Guilt(diagnosis_, layer)) <= 0) break;
+      Log("Examining %s.", Shown(layer.name));
+      RETURN_IF_ERROR(
+          Examination(runner_, *std::ranges::find(places, layer.name, &Place::name), layer).Run());
+    }
+    return absl::OkStatus();
+  }
+
+  const TrialRunner& runner_;
+  const QuantizedModel& model_;
+  const Recalibration& recalibration_;
+  Diagnosis diagnosis_;
+};
+
 }  // namespace
 
-absl::StatusOr<Diagnosis> Diagnose(const TrialRunner& runner) {
-  constexpr size_t kMostSuspects = 5;
-
-  Diagnosis diagnosis;
-  ASSIGN_OR_RETURN(diagnosis.in_float, runner.Run({}));
-  if (!std::isfinite(diagnosis.in_float.output.signal))
-    return NotRetryable(
-        "The float model's outputs are not finite, so quantization is not the cause. Check the "
-        "data and the weights.");
-  ASSIGN_OR_RETURN(diagnosis.in_integers, runner.Run({.whole = true}));
-  const std::vector<Place> places = Places(runner.recipe().quantized_model);
-  std::vector<LayerFinding>& layers = diagnosis.layers;
-  for (const Place& place : places) {
-    ASSIGN_OR_RETURN(TrialResult alone, runner.Run({&place}));
-    layers.push_back({place.name, place.layer, std::move(alone)});
-  }
-  std::ranges::stable_sort(layers, std::greater(),
-                           [&](const LayerFinding& layer) { return Guilt(diagnosis, layer); });
-  // Weights that have learned to be rounded may do worse in float, which is then no standard.
-  const Diagnosis reversed = {diagnosis.in_integers};
-  if (Damage(reversed, diagnosis.in_float) > 0 && !layers.empty() &&
-      Damage(diagnosis, layers[0].alone) == 0)
-    return diagnosis;
-  for (size_t i = 0;
-       i < std::min(layers.size(), kMostSuspects) && std::get<0>(Guilt(diagnosis, layers[i])) > 0;
-       ++i)
-    RETURN_IF_ERROR(
-        Examination(runner, *std::ranges::find(places, layers[i].name, &Place::name), layers[i])
-            .Run());
-  return diagnosis;
+absl::StatusOr<Diagnosis> Diagnose(const TrialRunner& runner, const Recalibration& recalibration) {
+  return Investigation(runner, recalibration).Run();
 }
 
 }  // namespace octavo

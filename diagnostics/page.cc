@@ -112,12 +112,19 @@ std::string DiagnosisPage(const std::string& name, const Diagnosis& diagnosis,
   std::string html = absl::StrCat(kHead, "<title>", title, "</title><h1>", title, "</h1>\n");
   for (const std::string& line : Verdict(diagnosis))
     absl::StrAppend(&html, "<p>", Escaped(line), "</p>\n");
+  if (!diagnosis.remedies.empty())
+    absl::StrAppend(
+        &html,
+        "<h2>Advice</h2><p>Run the job again with these flags, which were checked together.<code>",
+        Escaped(AdviceFlags(diagnosis.remedies.back().advice)), "</code></p>\n");
+  for (const std::string& line : RemedyLines(diagnosis))
+    absl::StrAppend(&html, "<p>", Escaped(line), "</p>\n");
   if (!diagnosis.layers.empty() && !diagnosis.layers[0].advice.empty())
-    html += "<h2>Suspects</h2><p>Train the job again with the first one's flags.</p>\n";
+    html += "<h2>Suspects</h2><p>Each has the flags that would mend it alone.</p>\n";
   for (const LayerFinding& layer : diagnosis.layers) {
     if (!layer.advice.empty())
       absl::StrAppend(&html, "<p><b>", Escaped(layer.name), "</b>: ", Escaped(layer.cause),
-                      "<code>", Escaped(AdviceFlags(layer)), "</code></p>\n");
+                      "<code>", Escaped(AdviceFlags(layer.advice)), "</code></p>\n");
   }
   html += "<h2>With only one layer quantized, worst first</h2>\n" + Ranking(diagnosis);
   if (!curves.empty()) html += "<h2>Training</h2>\n";

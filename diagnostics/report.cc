@@ -51,6 +51,18 @@ Json ToJson(const Diagnosis& diagnosis) {
                {"layers", Json::array()}};
   for (const LayerFinding& layer : diagnosis.layers)
     json["layers"].push_back(LayerJson(diagnosis, layer));
+  json["advice"] =
+      diagnosis.remedies.empty() ? std::vector<std::string>() : diagnosis.remedies.back().advice;
+  json["remedies"] = json["other_layers"] = Json::array();
+  for (const Remedy& remedy : diagnosis.remedies)
+    json["remedies"].push_back({{"name", remedy.name},
+                                {"advice", remedy.advice},
+                                {"integer", ToJson(remedy.result.score)},
+                                {"snr_output", remedy.result.output.Decibels()}});
+  for (const EstimatedLayer& layer : diagnosis.other_layers)
+    json["other_layers"].push_back({{"name", layer.name},
+                                    {"layer", layer.layer},
+                                    {"snr_output", -10 * std::log10(layer.noise)}});
   return json;
 }
 
@@ -88,23 +100,40 @@ std::vector<std::vector<std::string>> RankingRows(const Diagnosis& diagnosis) {
   return rows;
 }
 
-std::string AdviceFlags(const LayerFinding& layer) {
+std::string AdviceFlags(const std::vector<std::string>& advice) {
   std::vector<std::string> words;
-  for (const std::string& assignment : layer.advice)
-    words.insert(words.end(), {"--set", assignment});
+  for (const std::string& assignment : advice) words.insert(words.end(), {"--set", assignment});
   return ShellCommand(words);
 }
 
+std::vector<std::string> RemedyLines(const Diagnosis& diagnosis) {
+  std::vector<std::string> lines;
+  for (const Remedy& remedy : diagnosis.remedies)
+    lines.push_back(absl::StrFormat("%s%s: %s, at %.1f dB.", remedy.name,
+                                    lines.empty() ? "" : " as well", ScoreText(remedy.result.score),
+                                    remedy.result.output.Decibels()));
+  return lines;
+}
+
 std::string DiagnosisText(const Diagnosis& diagnosis) {
-  std::string text = AsLines(Verdict(diagnosis)) +
-                     "\nWith only one layer quantized, worst first:\n" +
-                     Table(RankingRows(diagnosis));
+  std::string text = AsLines(Verdict(diagnosis));
+  if (!diagnosis.remedies.empty())
+    absl::StrAppend(&text, "\nRun the job again with these flags, which were checked together:\n  ",
+                    AdviceFlags(diagnosis.remedies.back().advice), "\n",
+                    AsLines(RemedyLines(diagnosis)));
   if (!diagnosis.layers.empty() && !diagnosis.layers[0].advice.empty())
-    text += "\nSuspects. Train the job again with the first one's flags:\n";
+    text += "\nSuspects, each with the flags that would mend it alone:\n";
   for (const LayerFinding& layer : diagnosis.layers) {
     if (!layer.advice.empty())
-      absl::StrAppend(&text, layer.name, ": ", layer.cause, "\n  ", AdviceFlags(layer), "\n");
+      absl::StrAppend(&text, layer.name, ": ", layer.cause, "\n  ", AdviceFlags(layer.advice),
+                      "\n");
   }
+  absl::StrAppend(&text, "\nWith only one layer quantized, worst first:\n",
+                  Table(RankingRows(diagnosis)));
+  if (!diagnosis.other_layers.empty())
+    absl::StrAppend(&text, "Less noise is predicted for ",
+                    Counted(std::ssize(diagnosis.other_layers), "other layer"),
+                    ", which --json lists.\n");
   return text;
 }
 

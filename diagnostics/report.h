@@ -17,7 +17,9 @@ std::vector<std::string> Verdict(const Diagnosis& diagnosis);
 // With a heading.
 std::vector<std::vector<std::string>> RankingRows(const Diagnosis& diagnosis);
 // As they are typed in a shell.
-std::string AdviceFlags(const LayerFinding& layer);
+std::string AdviceFlags(const std::vector<std::string>& advice);
+// What each remedy has gained, a line each.
+std::vector<std::string> RemedyLines(const Diagnosis& diagnosis);
 
 std::string DiagnosisText(const Diagnosis& diagnosis);
 

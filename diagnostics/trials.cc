@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "graph/passes/lower.h"
+#include "quant/channel_factors.h"
 #include "quant/lowering.h"
 
 namespace octavo {
@@ -45,7 +46,9 @@ class TrialStep {
     outputs = trial.whole              ? lowered_.outputs
               : trial.place != nullptr ? WithPlaceQuantized(*trial.place)
                                        : exact_outputs;
-    scored = recipe.task.Scored(graph, outputs);
+    scored = recipe.task.has_labels() ? recipe.task.Scored(graph, outputs) : outputs;
+    if (!recipe.task.has_labels())
+      scored.insert(scored.end(), exact_outputs.begin(), exact_outputs.end());
     for (const Values& ids :
          {exact_outputs, outputs, scored, Values{exact, alone, quantized, qparams}}) {
       for (const ValueId id : ids) {
@@ -67,7 +70,9 @@ class TrialStep {
     std::set<ValueId> changed;
     const auto reach = [&](ValueId id, ValueId y) {
       if (id == place.output) {
-        y = alone = place.is_rounded && trial_.rounding ? Rounded(y, place) : y;
+        alone = DivideByFactors(model_, graph, id, y);
+        if (place.is_rounded && trial_.rounding) alone = Rounded(alone, place);
+        y = MultiplyByFactors(model_, graph, id, alone);
         changed.insert(id);
       }
       map.Set(id, y);
@@ -77,18 +82,19 @@ class TrialStep {
     for (const Node& node : model.nodes()) {
       const ValueId output = node.outputs[0];
       const bool weighs =
-          place.has_weights && output == place.fused->first().outputs[0] && trial_.weights;
+          place.has_weights && output == place.fused->BeforeActivation() && trial_.weights;
       if (weighs ||
           std::ranges::any_of(node.inputs, [&](ValueId id) { return changed.contains(id); }))
         changed.insert(output);
       graph.SetLayer(node.layer);
-      reach(output, !changed.contains(output)
-                        ? exact_[output]
-                        : Lower(to, weighs ? WithRoundedWeights(map.Translate(node), place)
-                                           : map.Translate(node)));
+      const ValueId y = changed.contains(output) ? Lower(to, map.Translate(node)) : exact_[output];
+      reach(output, weighs
+                        ? graph.Emit("add", {y, ErrorOfWeights(map, *place.fused, graph.type(y))},
+                                     graph.type(y))
+                        : y);
     }
-    exact = exact_[place.output];
-    if (place.is_rounded) {
+    exact = DivideByFactors(model_, graph, place.output, exact_[place.output]);
+    if (place.is_rounded && model_.SpecOf(place.output)->storage == DType::kUint8) {
       quantized = lowered_.quantized.at(place.output);
       qparams = graph.value(quantized).qparams;
     }
@@ -105,23 +111,33 @@ class TrialStep {
                          {graph.Constant(FloatVector({trial_.range->low, trial_.range->high}))},
                          Floats(2))
             : graph.value(lowered_.quantized.at(place.output)).qparams;
+    const DType storage = model_.SpecOf(place.output)->storage;
     return graph.Emit(
         "dequantize",
-        {graph.Emit(target.quantize_kernel(), {x, on}, graph.type(x).As(DType::kUint8)), on},
+        {graph.Emit(storage == DType::kInt16 ? "quantize:int16" : target.quantize_kernel(), {x, on},
+                    graph.type(x).As(storage)),
+         on},
         graph.type(x));
   }
 
-  // Folding scales each filter as a whole, and so changes none of its quantized values.
-  Node WithRoundedWeights(Node node, const Place& place) {
-    // A dense layer's weights are those of its convolution already.
-    if (DefOf(node).as_conv != nullptr && node.op != "dense")
-      node = DefOf(node).as_conv(graph, node);
-    const TensorType type = graph.type(node.inputs[1]);
-    const Values weights = QuantizeWeights(graph, model_, *place.fused, node.inputs[1],
-                                           graph.Constant(Tensor(Floats(type.shape[0]))),
-                                           graph.Constant(FloatVector({1, 0})));
-    node.inputs[1] = graph.Emit("dequantize_weights", {weights[0], weights[1]}, type);
-    return node;
+  // What the rounding of a layer's weights adds to its values before the activation.
+  ValueId ErrorOfWeights(const ValueMap& map, const FusedLayer& layer, const TensorType& output) {
+    Node conv = map.Translate(layer.first());
+    conv.inputs[0] = DivideByFactors(model_, graph, layer.first().inputs[0], conv.inputs[0]);
+    if (DefOf(conv).as_conv != nullptr) conv = DefOf(conv).as_conv(graph, conv);
+    const LoweredModel::Weights& weights = lowered_.weights.at(layer.output());
+    const TensorType type = graph.type(weights.unrounded);
+    const ValueId rounded =
+                      graph.Emit("dequantize_weights", {weights.quantized, weights.scales}, type),
+                  negated =
+                      graph.Emit("scale_filters",
+                                 {weights.unrounded,
+                                  graph.Constant(FloatVector(std::vector(type.shape[0], -1.0F)))},
+                                 type);
+    const ValueId error =
+        graph.Emit("conv", {conv.inputs[0], graph.Emit("add", {rounded, negated}, type)}, output,
+                   conv.attributes);
+    return MultiplyByFactors(model_, graph, layer.output(), error);
   }
 
   const Trial& trial_;
@@ -213,12 +229,13 @@ double Spread::ShareOfValuesUsed() const {
   return Ratio(std::ranges::count(used, true), std::ssize(used));
 }
 
-TrialRunner::TrialRunner(const StepRecipe& recipe, const SourcePtr& source, int64_t samples,
-                         int threads, Launch launch)
-    : recipe_(recipe),
-      source_(std::make_shared<EvenlySpread>(source, samples)),
-      threads_(threads),
-      launch_(std::move(launch)) {
+SourcePtr EvenSpreadOf(const SourcePtr& source, int64_t count) {
+  return std::make_shared<EvenlySpread>(source, count);
+}
+
+TrialRunner::TrialRunner(const StepRecipe& recipe, const SourcePtr& source, int threads,
+                         Launch launch)
+    : recipe_(recipe), source_(source), threads_(threads), launch_(std::move(launch)) {
   constexpr int64_t kValuesAtOnce = 1 << 20, kMostSamples = 32;
   int64_t values = 0;
   for (const Value& value : recipe.model.values())

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "graph/ops/op.h"
-#include "quant/algorithms/calibration.h"
+#include "quant/algorithms/histograms.h"
 #include "quant/quantized_model.h"
 #include "training/steps.h"
 #include "worker/executor.h"
@@ -78,17 +78,20 @@ struct TrialResult {
   std::optional<Spread> spread;
 };
 
+// At most so many of a source's samples.
+SourcePtr EvenSpreadOf(const SourcePtr& source, int64_t count);
+
 // Runs trials one after the other on the same samples, a few at a time.
 class TrialRunner {
  public:
   using Launch = std::function<absl::StatusOr<std::unique_ptr<Executor>>(int micro_batches,
                                                                          const StepGraph& step)>;
 
-  // It takes an even spread of at most so many samples, and the tensors that the worker has.
-  TrialRunner(const StepRecipe& recipe, const SourcePtr& source, int64_t samples, int threads,
-              Launch launch);
+  // It takes the tensors that the worker has.
+  TrialRunner(const StepRecipe& recipe, const SourcePtr& source, int threads, Launch launch);
 
   const StepRecipe& recipe() const { return recipe_; }
+  int64_t samples() const { return source_->size(); }
   absl::StatusOr<TrialResult> Run(const Trial& trial) const;
 
  private:

@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "base/layout.h"
+#include "base/text.h"
 #include "formats/json.h"
 #include "formats/weights/safetensors.h"
 
@@ -167,6 +168,13 @@ absl::StatusOr<Checkpoint> ReadCheckpoint(const Path& path) {
 absl::StatusOr<pb::Manifest> ReadManifest(const Path& path) {
   ASSIGN_OR_RETURN(OpenFile open, Open(path));
   return std::move(open.manifest);
+}
+
+void TakeAverages(TensorMap& tensors) {
+  for (const std::string& name : Keys(tensors)) {
+    if (name.starts_with(kAveragePrefix))
+      tensors[name.substr(kAveragePrefix.size())] = std::move(tensors.extract(name).mapped());
+  }
 }
 
 }  // namespace octavo

@@ -2,6 +2,7 @@
 
 #include "base/boxes.h"
 #include "base/mask_values.h"
+#include "formats/checkpoint.h"
 #include "models/anchors.h"
 #include "quant/targets/target.h"
 
@@ -17,9 +18,10 @@ Json ToJson(const std::vector<Port>& ports) {
     list.push_back({{"name", port.name},
                     {"shape", port.type.shape},
                     {"layout", port.layout},
-                    {"dtype", real                              ? "float32"
-                              : port.type.dtype == DType::kInt8 ? "int8"
-                                                                : "uint8"},
+                    {"dtype", real                               ? "float32"
+                              : port.type.dtype == DType::kInt16 ? "int16"
+                              : port.type.dtype == DType::kInt8  ? "int8"
+                                                                 : "uint8"},
                     {"scale", real ? Json() : Json(port.scale)},
                     {"zero_point", real ? Json() : Json(port.zero_point)}});
   }
@@ -28,7 +30,7 @@ Json ToJson(const std::vector<Port>& ports) {
 
 Json DescribeDetection(const pb::Manifest& manifest, const ModelGraph& model,
                        const std::vector<Port>& outputs) {
-  const pb::Loss::Detection& loss = manifest.job().train().loss().detection();
+  const pb::Loss::Detection& loss = OutputLoss(manifest).detection();
   Json json = {{"offset_scales", kOffsetScales},
                {"max_log_ratio", kMostLogRatio},
                {"min_score", loss.min_score()},

@@ -4,6 +4,7 @@
 #include "formats/description.h"
 #include "formats/onnx/export.h"
 #include "formats/read_back.h"
+#include "formats/scores.h"
 #include "formats/tflite/export.h"
 #include "graph/ops/op.h"
 #include "models/model.h"
@@ -13,6 +14,24 @@
 
 namespace octavo {
 namespace {
+
+absl::Status CheckLoss(const pb::Manifest& manifest) {
+  const pb::FloatComparison& comparison = manifest.comparison();
+  const double limit = manifest.job().export_().max_loss();
+  if (!comparison.has_loss() || comparison.loss() - comparison.chance() <= limit)
+    return absl::OkStatus();
+  const bool has_trained =
+      std::ranges::any_of(manifest.progress().finished(),
+                          [](const pb::StageResult& stage) { return stage.steps() > 0; });
+  return NotRetryable(
+      "%s That is past export.max_loss of %g, so no model is written. The checkpoints are kept, "
+      "and octavo debug on the run finds "
+      "where the accuracy goes.%s To export it as it is: octavo export RUN -o FILE --set "
+      "export.max_loss=100",
+      ComparisonText(comparison), limit,
+      has_trained ? " If a stage has made it worse, lower its learning_rate or give it keep_best."
+                  : "");
+}
 
 absl::StatusOr<Exported> ExportFloat(const Checkpoint& checkpoint, const ModelGraph& model,
                                      const Path& path) {
@@ -25,11 +44,12 @@ absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const Model
                                        const Path& path, std::vector<std::string>& notes) {
   const pb::JobSpec& job = checkpoint.manifest.job();
   const pb::Export& settings = job.export_();
-  ASSIGN_OR_RETURN(const Target target, FindTarget(job.target()));
+  ASSIGN_OR_RETURN(const Scheme scheme, SchemeOf(checkpoint.manifest));
+  const Target& target = scheme.target;
   if (path.extension() != target.extension())
     return BadInput("%s: a model for the target %s is a %s file. Name it so.", path.string(),
                     target.name, target.extension());
-  const QuantizedModel model(float_model, {target, job.quantization()});
+  const QuantizedModel model(float_model, scheme);
   RETURN_IF_ERROR(CheckTargetRules(model, settings));
   notes = TargetNotes(model, settings);
   if (target.edge_tpu)
@@ -37,6 +57,12 @@ absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const Model
   ASSIGN_OR_RETURN(const FrozenModel frozen, Freeze(model, checkpoint.tensors));
   ASSIGN_OR_RETURN(Exported exported, (target.qdq ? ExportQdq : ExportTflite)(
                                           frozen, IoType(settings, target), settings.batch()));
+  if (const pb::Quantization& asked = job.quantization();
+      asked.has_search() && std::ssize(exported.bytes) > asked.search().max_bytes())
+    return NotRetryable(
+        "Training has grown the export to %s bytes, past quantization.search.max_bytes. Run the "
+        "job again with a lower limit, or with a ptq stage at its end.",
+        WithCommas(std::ssize(exported.bytes)));
   std::set<std::string> float_layers;
   for (const FusedLayer& layer : model.layers()) {
     if (layer.form == FusedLayer::kFloat) float_layers.insert(layer.name());
@@ -62,6 +88,7 @@ absl::Status CheckExportable(const ModelGraph& model, const pb::JobSpec& job) {
 absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Path& path) {
   ASSIGN_OR_RETURN(const ModelGraph model, ModelFromProto(checkpoint.manifest.graph()));
   RETURN_IF_ERROR(CheckExportable(model, checkpoint.manifest.job()));
+  RETURN_IF_ERROR(CheckLoss(checkpoint.manifest));
   RETURN_IF_ERROR(CheckDescriptionIsFree(path));
   std::vector<std::string> notes;
   ASSIGN_OR_RETURN(const Exported exported, checkpoint.manifest.quantized()

@@ -8,6 +8,15 @@
 
 namespace octavo {
 
+namespace {
+
+std::string MetricText(const pb::Score::Metric& metric) {
+  return IsShare(metric) ? absl::StrFormat("%s %.2f%%", metric.name(), 100 * metric.value())
+                         : absl::StrFormat("%s %.5g", metric.name(), metric.value());
+}
+
+}  // namespace
+
 pb::Score::OfClass& AddClass(const std::string& name, int64_t samples, pb::Score& score) {
   pb::Score::OfClass& added = *score.add_per_class();
   added.set_name(name);
@@ -58,11 +67,24 @@ Json ToJson(const pb::Score& score) {
 }
 
 Json ToJson(const pb::StageResult& stage) {
-  return {{"mode", ModeName(stage.mode())},
-          {"steps", stage.steps()},
-          {"samples_per_second",
-           stage.has_samples_per_second() ? Json(stage.samples_per_second()) : Json()},
-          {"validation", stage.has_validation() ? ToJson(stage.validation()) : Json()}};
+  Json json = {{"mode", ModeName(stage.mode())},
+               {"steps", stage.steps()},
+               {"samples_per_second",
+                stage.has_samples_per_second() ? Json(stage.samples_per_second()) : Json()},
+               {"validation", stage.has_validation() ? ToJson(stage.validation()) : Json()}};
+  for (const pb::MethodResult& method : stage.methods())
+    json["methods"].push_back({{"name", method.name()},
+                               {"snr_output", Decibels(method.score())},
+                               {"score", ToJson(method.score())},
+                               {"kept", method.kept()}});
+  return json;
+}
+
+Json ToJson(const pb::FloatComparison& comparison) {
+  return {{"float", comparison.has_float_score() ? ToJson(comparison.float_score()) : Json()},
+          {"integer", ToJson(comparison.integer_score())},
+          {"loss", comparison.loss()},
+          {"chance", comparison.chance()}};
 }
 
 pb::Score ScoreFromJson(const Json& json) {
@@ -93,12 +115,22 @@ std::string ModeName(pb::Stage::Mode mode) {
 
 std::string ScoreText(const pb::Score& score) {
   std::string text = absl::StrFormat("loss %.4f", score.loss());
-  for (const pb::Score::Metric& metric : score.metrics()) {
-    text += IsShare(metric) ? absl::StrFormat(", %s %.2f%%", metric.name(), 100 * metric.value())
-                            : absl::StrFormat(", %s %.5g", metric.name(), metric.value());
-  }
+  for (const pb::Score::Metric& metric : score.metrics()) text += ", " + MetricText(metric);
   if (score.skipped() > 0) text += ", " + WithCommas(score.skipped()) + " skipped";
   return text;
+}
+
+std::string ComparisonText(const pb::FloatComparison& comparison) {
+  const auto first_metric = [](const pb::Score& score) {
+    return score.metrics().empty() ? "no score" : MetricText(score.metrics(0));
+  };
+  const pb::Score& score = comparison.integer_score();
+  return absl::StrFormat("On %s the integer model has %s%s: a loss of %.3f.",
+                         Counted(score.samples(), "sample"), first_metric(score),
+                         comparison.has_float_score() ? ", and the best float model " +
+                                                            first_metric(comparison.float_score())
+                                                      : " with the float model",
+                         std::max(0.0, comparison.loss()));
 }
 
 }  // namespace octavo

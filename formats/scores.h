@@ -39,6 +39,7 @@ pb::Score Abridged(pb::Score score);
 // Without its classes.
 Json ToJson(const pb::Score& score);
 Json ToJson(const pb::StageResult& stage);
+Json ToJson(const pb::FloatComparison& comparison);
 // What is no number counts as NaN.
 pb::Score ScoreFromJson(const Json& json);
 // The loss and the metrics, by name.
@@ -52,5 +53,11 @@ inline bool IsShare(const pb::Score::Metric& metric) { return metric.name() != "
 
 // "loss 0.2071, accuracy 92.51%".
 std::string ScoreText(const pb::Score& score);
+
+// A sentence on what the integer model loses, for a comparison that has a loss.
+std::string ComparisonText(const pb::FloatComparison& comparison);
+
+// Of a score that compares two models' outputs, whose loss is the noise as a share of the signal.
+inline double Decibels(const pb::Score& agreement) { return -10 * std::log10(agreement.loss()); }
 
 }  // namespace octavo

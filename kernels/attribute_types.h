@@ -74,7 +74,14 @@ struct RowAttrs {
 struct WeightQuantizationAttrs {
   int bits = 8;
   bool per_tensor = false;  // Whether all filters get the largest scale.
-  OCTAVO_ATTRIBUTES(bits, per_tensor)
+  int bias_bits = 29;       // The quantized bias stays under this power of two.
+  OCTAVO_ATTRIBUTES(bits, per_tensor, bias_bits)
+};
+
+// Of the kernels that serve both widths of activations, and cannot tell which from their operands.
+struct WidthAttrs {
+  int activation_bits = 8;
+  OCTAVO_ATTRIBUTES(activation_bits)
 };
 
 // The number of values that are averaged.
@@ -83,7 +90,24 @@ struct CountAttrs {
   OCTAVO_ATTRIBUTES(count)
 };
 
-// Of the kernels that move ranges. Each says what its factor is.
+// The share of the way that an end of a range moves in a step, towards zero and away from it.
+struct MoveRangeAttrs {
+  float inwards = 0, outwards = 0;
+  OCTAVO_ATTRIBUTES(inwards, outwards)
+};
+
+struct ClusterAttrs {
+  bool filters_last = false;  // Whether the last axis of the weights counts the filters.
+  OCTAVO_ATTRIBUTES(filters_last)
+};
+
+struct SignAttrs {
+  float size = 1;
+  int stream = 0;
+  OCTAVO_ATTRIBUTES(size, stream)
+};
+
+// Of the kernels that learn ranges. Each says what its factor is.
 struct RangeAttrs {
   float factor = 0;
   OCTAVO_ATTRIBUTES(factor)

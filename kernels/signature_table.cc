@@ -8,7 +8,7 @@ namespace {
 // The executor or a fusion deals with these, and no backend has them.
 Signatures WithoutKernels() {
   return {{"view to_host to_device", "Same x", "Same y[=]"},
-          {"center", "U8 x, F32 qparams[2]", "I32 accumulators[=]"},
+
           {"add_accumulators", "U8 a, U8 b[=], I32 addends[6]", "I32 accumulators[=]"}};
 }
 
@@ -64,6 +64,7 @@ Signatures SignatureTable() {
                             portable::DistillationSignatures,
                             portable::FilterLayoutSignatures,
                             portable::IntegerActivationSignatures,
+                            portable::Int16Signatures,
                             portable::LossSignatures,
                             portable::PointwiseSignatures,
                             portable::PoolingSignatures,
@@ -71,6 +72,7 @@ Signatures SignatureTable() {
                             portable::RangeSignatures,
                             portable::RearrangeSignatures,
                             portable::RequantizeSignatures,
+                            portable::SensitivitySignatures,
                             portable::StridedSignatures,
                             portable::TaskLossSignatures,
                             portable::UpdateSignatures}) {

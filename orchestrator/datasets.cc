@@ -6,6 +6,7 @@
 #include "data/input_checks.h"
 #include "data/labels/classes.h"
 #include "data/statistics.h"
+#include "data/subset.h"
 #include "data/tables/column_survey.h"
 #include "formats/description.h"
 #include "models/model.h"
@@ -121,12 +122,14 @@ absl::Status Learn(Workload& w, const ModelSource& model) {
   RETURN_IF_ERROR(CheckNormalize(w.spec().data().normalize(), context.input.back()));
   RETURN_IF_ERROR(OpenTrainingSet(w, context));
   std::vector<std::string> classes;
-  if (!context.regression) {
+  if (!context.regression && context.labelled) {
     ASSIGN_OR_RETURN(classes, ClassesFor(w, model));
   }
   w.manifest().mutable_classes()->Add(classes.begin(), classes.end());
   Pipeline pipeline = PipelineFor(w, kTrainKey);
-  ASSIGN_OR_RETURN(pipeline.per_pixel, HasMasks(w));
+  if (context.labelled) {
+    ASSIGN_OR_RETURN(pipeline.per_pixel, HasMasks(w));
+  }
   ASSIGN_OR_RETURN(*w.manifest().mutable_preprocessing(),
                    LearnPreprocessing(w.train.set, pipeline));
   if (!w.spec().train().has_class_weights()) return absl::OkStatus();
@@ -159,6 +162,7 @@ DataContext ContextFor(const Workload& w, const std::string& key) {
           .classes = regression ? NumberedClasses(10) : Strings(w.manifest().classes()),
           .known = w.manifest().preprocessing(),
           .regression = regression,
+          .labelled = w.task->has_labels(),
           .skip = data.on_error() == pb::Data::SKIP,
           .holdout =
               key == kTrainKey && data.has_holdout() ? std::optional(data.holdout()) : std::nullopt,
@@ -173,7 +177,7 @@ Pipeline PipelineFor(const Workload& w, const std::string& key) {
                        .preprocessing = w.manifest().preprocessing(),
                        .classes = Strings(w.manifest().classes()),
                        .classes_listed = !w.spec().model().classes().names().empty(),
-                       .labelled = !key.empty(),
+                       .labelled = !key.empty() && w.task->has_labels(),
                        .per_pixel = w.task->labels() == LabelKind::kMask,
                        .boxes = w.task->labels() == LabelKind::kBoxes,
                        .seed = static_cast<uint64_t>(w.spec().seed()),
@@ -186,14 +190,13 @@ Pipeline PipelineFor(const Workload& w, const std::string& key) {
 
 absl::Status Connect(OpenData& data, const Pipeline& pipeline) {
   const bool pixels = data.set->facts().pixels();
+  const std::string name = pipeline.key.empty() ? "The input" : pipeline.key;
   if (pipeline.preprocessing.has_pixels() && pixels != pipeline.preprocessing.pixels()) {
     return BadInput("%s holds %s, but the model is trained on %s. Give it the same kind of data.",
-                    pipeline.labelled ? pipeline.key : "The input", pixels ? "pixels" : "numbers",
+                    name, pixels ? "pixels" : "numbers",
                     pixels ? "numbers" : "pixels (images, or arrays of uint8)");
   }
-  if (pipeline.key != kTrainKey)
-    RETURN_IF_ERROR(
-        CheckSameScale(data.set, pipeline, pipeline.labelled ? pipeline.key : "The input"));
+  if (pipeline.key != kTrainKey) RETURN_IF_ERROR(CheckSameScale(data.set, pipeline, name));
   ASSIGN_OR_RETURN(data.source, NewSource(data.set, pipeline));
   return absl::OkStatus();
 }
@@ -245,6 +248,18 @@ absl::Status OpenValidationData(Workload& w) {
   RETURN_IF_ERROR(
       Located(w, w.spec().data().has_holdout() ? kTrainKey : kValidationKey, OpenValidationSet(w)));
   return w.job.Locate(Connect(w.validation, PipelineFor(w, kValidationKey)));
+}
+
+absl::Status OpenProbe(Workload& w) {
+  constexpr double kMultiplyAdds = 1e10;
+  constexpr int64_t kFewest = 128, kMost = 2048;
+  if (w.probe.source != nullptr) return absl::OkStatus();
+  w.probe.set = Limited((w.task->has_labels() ? w.train : w.validation).set,
+                        SamplesWithin(w.model, kMultiplyAdds, kFewest, kMost));
+  Pipeline pipeline = PipelineFor(w, kTrainKey);
+  pipeline.data.clear_augment();
+  pipeline.budget = nullptr;
+  return w.job.Locate(Connect(w.probe, pipeline));
 }
 
 }  // namespace octavo

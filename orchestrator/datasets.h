@@ -14,6 +14,8 @@ absl::Status LearnFromData(Workload& workload, const ModelSource& model);
 // These do nothing if the data is open already, or if the job has none.
 absl::Status OpenTrainingData(Workload& workload);
 absl::Status OpenValidationData(Workload& workload);
+// After both: see TrainingJob::probe.
+absl::Status OpenProbe(Workload& workload);
 
 // For a job at its start: refuses preprocessing that would destroy its inputs.
 absl::Status CheckPreprocessing(Workload& workload);

@@ -14,6 +14,8 @@ namespace {
 
 absl::StatusOr<OpenData> OpenSamples(const InferenceRequest& request, Workload& workload) {
   if (!request.input.empty()) return OpenInput(workload, request.input, request.raw);
+  if (!request.output.empty() && !workload.task->has_labels())
+    return BadInput("The job has no labels to write beside its answers. Use octavo predict.");
   RETURN_IF_ERROR(OpenValidationData(workload));
   if (workload.validation.source != nullptr) return workload.validation;
   return BadInput("The job has no data.validation to score. Give it with --job or --set.");
@@ -82,7 +84,11 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request,
     evaluation.sink = [&](int64_t index, const SampleOutputs& outputs) {
       return predictions->Add(index, outputs);
     };
-  ASSIGN_OR_RETURN(const auto executor, LaunchInference(*coordinator, workload, *samples.source));
+  ASSIGN_OR_RETURN(const auto executor,
+                   evaluation.task == nullptr
+                       ? LaunchInference(*coordinator, workload, *samples.source)
+                       : LaunchScoring(*coordinator, workload, *samples.source, *workload.task,
+                                       workload.manifest().quantized()));
   ASSIGN_OR_RETURN(pb::Score score, Evaluate(*executor, samples.source, evaluation));
   RETURN_IF_ERROR(
       communicator.Agree(predictions != nullptr ? predictions->Commit() : absl::OkStatus()));

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "orchestrator/preflight/resume.h"
 #include "orchestrator/retarget.h"
+#include "training/calibration/calibration.h"
 
 namespace octavo {
 namespace {
@@ -22,6 +23,18 @@ absl::StatusOr<FoundCheckpoint> FindCheckpoint(const Path& path) {
   }
   return BadInput("%s holds no checkpoint. Name a run folder or a .safetensors file.",
                   path.string());
+}
+
+// A run of the first release has recorded that release's default, which its job file does not
+// state.
+void KeepRecordedRates(const pb::Manifest& recorded, Job& job) {
+  const auto& stages = recorded.job().train().stages();
+  for (int i = 0; recorded.data_version() == static_cast<int>(DataVersion::kFirst) &&
+                  i < std::min(stages.size(), job.spec.train().stages_size());
+       ++i) {
+    if (!job.States(absl::StrCat("train.stages.", i, ".learning_rate")))
+      job.spec.mutable_train()->mutable_stages(i)->set_learning_rate(stages[i].learning_rate());
+  }
 }
 
 }  // namespace
@@ -63,7 +76,12 @@ absl::StatusOr<Workload> BeginWorkload(JobInput input, std::optional<FoundCheckp
   if (!spec.has_name())
     spec.set_name(from ? from->checkpoint.manifest.job().name() : input.default_name);
   if (!from) return NewWorkload(std::move(input.job));
+  KeepRecordedRates(from->checkpoint.manifest, input.job);
   RETURN_IF_ERROR(CheckResumable(input.job, from->checkpoint.manifest, from->path));
+  // A run that has yet to calibrate takes today's rules if its job asks for them.
+  if (!from->checkpoint.manifest.quantized() &&
+      (AsksForMethods(spec.quantization()) || spec.quantization().calibration().has_auto_()))
+    from->checkpoint.manifest.set_calibration_version(kLatestCalibration);
   return ContinuedWorkload(std::move(input.job), std::move(from->checkpoint));
 }
 
@@ -82,6 +100,7 @@ absl::StatusOr<Workload> ReadCheckpointInput(const Path& path, const JobChanges&
   if (job.spec.train().has_micro_batch())
     found.checkpoint.manifest.set_micro_batch(job.spec.train().micro_batch());
   std::vector<Path> recorded = InputFiles(stored);
+  TakeAverages(found.checkpoint.tensors);
   ASSIGN_OR_RETURN(Workload workload,
                    ContinuedWorkload(std::move(job), std::move(found.checkpoint)));
   workload.recorded_inputs = std::move(recorded);

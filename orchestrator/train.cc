@@ -14,7 +14,8 @@ absl::Status OpenSameData(Workload& workload) {
         "data.train is not the same here as on rank 0. Copy it to every host, or use a shared "
         "folder.");
   }
-  return OpenValidationData(workload);
+  RETURN_IF_ERROR(OpenValidationData(workload));
+  return OpenProbe(workload);
 }
 
 }  // namespace

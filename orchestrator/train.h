@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
+
 #include "formats/export.h"
 #include "formats/json.h"
+#include "orchestrator/job/job.h"
 #include "orchestrator/job/load.h"
 #include "training/loop.h"
 
@@ -15,12 +18,18 @@ struct TrainRequest {
   int threads = 0;
   StopRules stop;
   bool profile = false;
+  // For the leader: a job that a command has made, in place of `job` and `changes`, and a file that
+  // gets the export too.
+  std::optional<Job> made_job;
+  Path model_file;
 };
 
 // Only the leader's is complete.
 struct TrainResult {
   bool finished = false;
   pb::Progress progress;
+  pb::FloatComparison comparison;
+  std::string widths;  // Of the integer model, such as "int8".
   Json summary;
   Path folder;
   Path model;  // Empty if none was exported.

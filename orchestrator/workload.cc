@@ -6,6 +6,7 @@
 #include "orchestrator/datasets.h"
 #include "orchestrator/model/conventions.h"
 #include "quant/quantized_model.h"
+#include "training/calibration/calibration.h"
 
 namespace octavo {
 namespace {
@@ -33,35 +34,52 @@ Workload WithoutModel(Job job, Checkpoint checkpoint) {
 absl::StatusOr<Workload> WithModel(Workload workload) {
   ASSIGN_OR_RETURN(workload.model, ModelFromProto(workload.manifest().graph()));
   RETURN_IF_ERROR(CheckTensors(workload.model, workload.checkpoint.tensors));
-  ASSIGN_OR_RETURN(const Target target, FindTarget(workload.spec().target()));
-  workload.quantized_model =
-      QuantizedModel(workload.model, {target, workload.spec().quantization()});
+  ASSIGN_OR_RETURN(Scheme scheme, SchemeOf(workload.manifest()));
+  workload.quantized_model = QuantizedModel(workload.model, std::move(scheme));
   workload.task = NewTask(workload.manifest());
   RETURN_IF_ERROR(workload.job.Locate(workload.task->CheckModel(workload.model)));
   return workload;
 }
 
-// Of an earlier run's tensors beside the model's, those stay that this job has a use for.
-void SettleOtherTensors(Workload& w, const pb::Manifest* earlier) {
-  TensorMap own = w.task->InitialTensors(w.model, w.spec().seed());
-  std::set<std::string> ranges;
-  const QuantizedModel before(
-      w.model,
-      {w.target(), earlier != nullptr ? earlier->job().quantization() : pb::Quantization()});
+// The names of what an earlier run's calibration has made, as far as this job can go on from it.
+std::set<std::string> UsableCalibration(Workload& w, const pb::Manifest& earlier,
+                                        bool has_new_layers) {
+  std::set<std::string> names;
+  const bool is_same =
+      !has_new_layers && earlier.job().target() == w.spec().target() &&
+      earlier.job().quantization().SerializeAsString() ==
+          w.spec().quantization().SerializeAsString() &&
+      earlier.graph().SerializeAsString() == w.manifest().graph().SerializeAsString();
+  if (is_same) {
+    w.SetQuantizationChoices(earlier.choices());
+    std::ranges::copy_if(Keys(w.checkpoint.tensors), std::inserter(names, names.end()),
+                         IsQuantizationState);
+  }
+  if (is_same || earlier.has_choices() || AsksForMethods(w.spec().quantization())) return names;
+  const QuantizedModel before(w.model, {w.target(), earlier.job().quantization()});
   for (const auto& [name, range] : w.quantized_model.ranges()) {
     const pb::Calibration& wanted = range.settings.calibration();
     const auto old = before.ranges().find(name);
-    if (wanted.kind_case() == pb::Calibration::KIND_NOT_SET ||
-        (old != before.ranges().end() &&
-         wanted.SerializeAsString() == old->second.settings.calibration().SerializeAsString()))
-      ranges.insert(name);
+    if (range.settings.range().empty() &&
+        (wanted.kind_case() == pb::Calibration::KIND_NOT_SET ||
+         (old != before.ranges().end() &&
+          wanted.SerializeAsString() == old->second.settings.calibration().SerializeAsString())))
+      names.insert(name);
   }
+  return names;
+}
+
+// Of an earlier run's tensors beside the model's, those stay that this job has a use for.
+void SettleOtherTensors(Workload& w, const pb::Manifest* earlier, bool has_new_layers) {
+  TensorMap own = w.task->InitialTensors(w.model, w.spec().seed());
+  const std::set<std::string> calibrated =
+      earlier != nullptr ? UsableCalibration(w, *earlier, has_new_layers) : std::set<std::string>();
   const bool same_classes =
       earlier != nullptr && std::ranges::equal(earlier->classes(), w.manifest().classes());
   std::erase_if(w.checkpoint.tensors, [&](const auto& entry) {
     const bool of_task =
         same_classes && own.contains(entry.first) && own[entry.first].type() == entry.second.type();
-    return w.model.Find(entry.first) == kNone && !ranges.contains(entry.first) && !of_task;
+    return w.model.Find(entry.first) == kNone && !calibrated.contains(entry.first) && !of_task;
   });
   w.checkpoint.tensors.merge(own);
 }
@@ -79,9 +97,11 @@ absl::StatusOr<Workload> NewWorkload(Job job) {
   w.model = source->draft();
   w.task = NewTask(w.spec());
   w.manifest().set_data_version(static_cast<int>(DataVersion::kLatest));
+  w.manifest().set_calibration_version(kLatestCalibration);
   RETURN_IF_ERROR(LearnFromData(w, *source));
   RETURN_IF_ERROR(w.job.Locate(KeepInputConventions(w, *source)));
   if (source->GivesSigmoids(w.manifest())) w.manifest().set_sigmoid_outputs(true);
+  if (!w.task->has_labels()) KeepMeaningOfOutputs(w, *source);
   w.task = NewTask(w.manifest());
   absl::StatusOr<ModelSource::Start> start = source->Make(w.manifest());
   RETURN_IF_ERROR(w.job.Locate(start.status()));
@@ -94,7 +114,7 @@ absl::StatusOr<Workload> NewWorkload(Job job) {
     w.manifest().add_plugins(Path(plugin).filename());
   w.manifest().mutable_progress()->set_step(0);
   ASSIGN_OR_RETURN(w, WithModel(std::move(w)));
-  SettleOtherTensors(w, source->earlier());
+  SettleOtherTensors(w, source->earlier(), !start->untrained_layers.empty());
   return w;
 }
 

@@ -61,11 +61,16 @@ absl::StatusOr<FrozenModel> Freeze(const QuantizedModel& model, const TensorMap&
   ASSIGN_OR_RETURN(std::vector<Tensor> constants, EvaluateConstants(step, tensors));
 
   FrozenModel frozen = {model, tensors};
-  for (const auto& [id, quantized] : lowered.quantized)
-    frozen.qparams[id] = constants[step.value(quantized).qparams].values<QuantParams>()[0];
+  for (const auto* forms : {&lowered.quantized, &lowered.converted}) {
+    for (const auto& [id, quantized] : *forms)
+      frozen.qparams[{id, step.type(quantized).dtype}] =
+          constants[step.value(quantized).qparams].values<QuantParams>()[0];
+  }
   for (const auto& [id, weights] : lowered.weights) {
-    frozen.weights[id] = {std::move(constants[weights.quantized]), constants[weights.scales],
-                          weights.bias == kNone ? Tensor() : constants[weights.bias]};
+    frozen.weights[id] = {
+        std::move(constants[weights.quantized]), constants[weights.scales],
+        weights.bias == kNone ? Tensor() : constants[weights.bias],
+        weights.unrounded == kNone ? Tensor() : std::move(constants[weights.unrounded])};
   }
   for (const auto& [id, affine] : affines) {
     frozen.affines[id].shift = constants[affine.shift];

@@ -11,7 +11,9 @@ namespace octavo {
 struct QuantizedWeights {
   Tensor values;  // int8.
   Tensor scales;  // One for each filter.
-  Tensor bias;    // int32, in steps of the input's scale times the filter's.
+  Tensor bias;    // In steps of the input's scale times the filter's: int32, or int64 for 16-bit
+                  // activations.
+  Tensor unrounded;
 };
 
 // y = x * factor + shift, for each channel. A plain bias has no factor.
@@ -28,14 +30,18 @@ struct FrozenModel {
     return value.persistent() ? tensors.at(value.name) : value.data;
   }
 
+  // Of a value that has a QuantSpec: as it is made, or in a width in which it is read.
+  QuantParams QParamsOf(ValueId id) const { return QParamsOf(id, model.SpecOf(id)->storage); }
+  QuantParams QParamsOf(ValueId id, DType storage) const { return qparams.at({id, storage}); }
+
   const QuantizedModel& model;
   const TensorMap& tensors;
-  std::map<ValueId, QuantParams> qparams;       // For each value that has a QuantSpec.
+  std::map<std::pair<ValueId, DType>, QuantParams> qparams;
   std::map<ValueId, QuantizedWeights> weights;  // By the output of their layer.
   std::map<ValueId, AffineValues> affines;  // By the output of an affine op that stays in float.
 };
 
-// `tensors` holds the model's parameters, statistics and ranges.
+// `tensors` holds the model's parameters, statistics and quantization state.
 absl::StatusOr<FrozenModel> Freeze(const QuantizedModel& model, const TensorMap& tensors);
 
 }  // namespace octavo

@@ -19,6 +19,12 @@ FusedLayer::Form FormOnTarget(const OpDef& op, const Target& target) {
 
 }  // namespace
 
+std::vector<std::string> FusedLayer::names() const {
+  std::vector<std::string> all(ops.size());
+  std::ranges::transform(ops, all.begin(), &Node::layer);
+  return all;
+}
+
 std::vector<int> ReaderCounts(const ModelGraph& model) {
   std::vector<int> readers(model.values().size());
   for (ValueId id : model.outputs()) ++readers[id];
@@ -38,14 +44,21 @@ std::vector<FusedLayer> FuseLayers(const ModelGraph& model, const Scheme& scheme
     const bool folds = !settings.float_() && readers[x] == 1 && open.contains(x) &&
                        FoldsInto(node, model.producer(x));
     if (!folds) {
-      layers.push_back(
-          {.form =
-               settings.float_() ? FusedLayer::kFloat : FormOnTarget(DefOf(node), scheme.target),
-           .weight_bits = DefOf(node).quant == QuantRule::kWeighted ? settings.weight_bits() : 8});
+      layers.push_back({.form = settings.float_() ? FusedLayer::kFloat
+                                                  : FormOnTarget(DefOf(node), scheme.target),
+                        .weight_bits = DefOf(node).quant == QuantRule::kWeighted
+                                           ? scheme.WeightBits(node.layer)
+                                           : 8});
     }
     const size_t index = folds ? open[x] : layers.size() - 1;
     layers[index].ops.push_back(node);
     if (!settings.float_()) open[node.outputs[0]] = index;
+  }
+  for (FusedLayer& layer : layers) {
+    layer.storage = layer.form == FusedLayer::kFloat ? DType::kFloat32
+                    : RunsInInt16(model, layer.first())
+                        ? StorageFor(scheme.ActivationBits(layer.names()))
+                        : DType::kUint8;
   }
   return layers;
 }

@@ -6,16 +6,33 @@
 #include "graph/passes/lower.h"
 #include "kernels/portable/quantization.h"
 #include "quant/algorithms/observers.h"
+#include "quant/channel_factors.h"
 
 namespace octavo {
 namespace {
+
+// Its first two results are the quantized weights and their scales.
+Values QuantizeWeights(StepGraph& step, const QuantizedModel& model, const FusedLayer& layer,
+                       ValueId weights, ValueId bias, ValueId input_qparams,
+                       ValueId rounding_offsets) {
+  std::vector<TensorType> outputs = {step.type(weights).As(DType::kInt8), step.type(bias)};
+  if (layer.weight_bits < 8)
+    outputs.push_back(Floats(step.shape(weights)[0] * portable::kScaleTrials));
+  const bool per_tensor = model.target().symmetric && layer.first().op == "conv_transpose";
+  Values inputs = {weights, bias, input_qparams};
+  if (rounding_offsets != kNone) inputs.push_back(rounding_offsets);
+  WeightQuantizationAttrs attrs = {layer.weight_bits, per_tensor};
+  if (layer.storage == DType::kInt16) attrs.bias_bits += 8;
+  return step.EmitAll("quantize_weights", inputs, outputs, attrs);
+}
 
 // What the kernel `requantize` gives, apart from the mask for its gradient.
 struct Requantized {
   ValueId quantized, min_max;
 };
 
-// Parameters named `id` are values of the model, and the others are values of the step.
+// Parameters named `id` are values of the model, and the others are values of the step. Those are
+// divided by equalization's factors, except what Real gives.
 class QuantizedLowering {
  public:
   QuantizedLowering(const QuantizedModel& model, StepGraph& step, QuantizedUse use)
@@ -26,31 +43,49 @@ class QuantizedLowering {
         map_(model.graph(), step),
         observers_(step) {}
 
-  LoweredModel Run(const Values& inputs) {
-    const Values own_inputs = model_.graph().inputs();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      g_.SetLayer(model_.graph().LayerOf(own_inputs[i]));
-      SetReal(own_inputs[i], inputs[i]);
+  LoweredModel RunModel(const Values& inputs, MoveRangeAttrs range_motion) && {
+    AddLayers({model_.layers(), model_.graph().inputs()}, inputs);
+    for (const ValueId id : model_.graph().outputs()) {
+      const bool is_converted = model_.SpecOf(id) != nullptr && !model_.IsMadeInFloat(id) &&
+                                model_.SpecOf(id)->storage != model_.PortStorage(id);
+      lowered_.outputs.push_back(is_converted ? Dequantize(Quantized(id, model_.PortStorage(id)))
+                                              : Real(id));
     }
-    for (const FusedLayer& layer : model_.layers()) {
-      g_.SetLayer(layer.name());
-      Add(layer);
-    }
-    for (ValueId id : model_.graph().outputs()) lowered_.outputs.push_back(Real(id));
-    observers_.MoveRanges();
+    observers_.MoveRanges(range_motion);
+    return std::move(lowered_);
+  }
+
+  LoweredModel RunBlock(const Block& block, const Values& inputs) && {
+    AddLayers(block, inputs);
+    for (const ValueId id : block.outputs) lowered_.outputs.push_back(Real(id));
     return std::move(lowered_);
   }
 
  private:
-  bool training() const { return use_ != QuantizedUse::kInference; }
+  bool has_gradients() const { return use_ != QuantizedUse::kInference; }
+  bool has_dropout() const { return has_gradients() && use_ != QuantizedUse::kLearningRounding; }
+
+  void AddLayers(const Block& block, const Values& inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const ValueId id = block.inputs[i];
+      g_.SetLayer(model_.graph().LayerOf(id));
+      SetReal(id, DivideByFactors(model_, g_, id, inputs[i]));
+    }
+    for (const FusedLayer& layer : block.layers) {
+      g_.SetLayer(layer.name());
+      Add(layer);
+    }
+  }
 
   void Add(const FusedLayer& layer) {
     const ValueId id = layer.output();
-    if (layer.form == FusedLayer::kFloat) return SetReal(id, InFloat(layer));
+    if (layer.form == FusedLayer::kFloat ||
+        (layer.form == FusedLayer::kDequantized && model_.SpecOf(id) == nullptr))
+      return SetReal(id, InFloat(layer));
     if (layer.form == FusedLayer::kDequantized) return QuantizeReal(id, InFloat(layer));
     switch (layer.rule()) {
       case QuantRule::kSameQParams:
-        return SetQuantized(id, Moved(layer.first()));
+        return SetQuantized(id, Moved(layer));
       case QuantRule::kMapped:
         return SetQuantized(id, Mapped(layer));
       case QuantRule::kWeighted:
@@ -72,9 +107,11 @@ class QuantizedLowering {
   }
 
   void QuantizeReal(ValueId id, ValueId x) {
-    const ValueId qparams = QParamsOf(id),
-                  quantized = g_.Emit(target_.quantize_kernel(), {x, qparams},
-                                      g_.type(x).As(model_.SpecOf(id)->storage));
+    const DType storage = model_.SpecOf(id)->storage;
+    const ValueId qparams = QParamsOf(id, storage),
+                  quantized = g_.Emit(
+                      storage == DType::kInt16 ? "quantize:int16" : target_.quantize_kernel(),
+                      {x, qparams}, g_.type(x).As(storage));
     g_.SetQParams(quantized, qparams);
     SetQuantized(
         id, RangeIs(pb::Quantization::LEARNED, id) ? StraightThrough(x, quantized, id) : quantized);
@@ -99,39 +136,70 @@ class QuantizedLowering {
     return tied;
   }
 
-  // A value as a float layer reads it. If it was made as float32, it is not rounded.
-  ValueId Real(ValueId id) { return reals_.contains(id) ? reals_[id] : Dequantized(id); }
+  // A value in the model's own units. If it was made as float32, it is not rounded.
+  ValueId Real(ValueId id) {
+    return MultiplyByFactors(model_, g_, id, reals_.contains(id) ? reals_[id] : Dequantized(id));
+  }
 
   // What a value's quantized form stands for, or the value itself if it has none.
   ValueId Dequantized(ValueId id) {
-    const ValueId x = map_[id];
-    if (model_.SpecOf(id) == nullptr) return x == kNone ? reals_.at(id) : x;
-    if (!dequantized_.contains(id))
-      dequantized_[id] =
-          g_.Emit("dequantize", {x, g_.value(x).qparams}, g_.type(x).As(DType::kFloat32));
-    return dequantized_[id];
+    if (model_.SpecOf(id) != nullptr) return Dequantize(map_[id]);
+    return map_[id] == kNone ? reals_.at(id) : map_[id];
   }
 
+  ValueId Dequantize(ValueId x) {
+    if (!dequantized_.contains(x))
+      dequantized_[x] =
+          g_.Emit("dequantize", {x, g_.value(x).qparams}, g_.type(x).As(DType::kFloat32));
+    return dequantized_[x];
+  }
+
+  // A value in that width, or as it is if it is no quantized activation.
+  ValueId Quantized(ValueId id, DType storage) {
+    if (model_.SpecOf(id) == nullptr || model_.SpecOf(id)->storage == storage) return map_[id];
+    if (!lowered_.converted.contains(id))
+      lowered_.converted[id] = Rescaled(map_[id], QParamsOf(id, storage), storage);
+    return lowered_.converted[id];
+  }
+
+  // The layer's first op, on inputs of the layer's width.
+  Node FirstOp(const FusedLayer& layer) {
+    Node node = layer.first();
+    for (ValueId& id : node.inputs) id = Quantized(id, layer.storage);
+    return node;
+  }
+
+  // An affine op cannot pass factors on, so it works in the model's own units.
   ValueId InFloat(const FusedLayer& layer) {
-    Lowering to = {.graph = g_, .dropout = training()};
+    const bool is_affine = layer.rule() == QuantRule::kAffine;
+    const auto read = [&](ValueId id) {
+      if (layer.form == FusedLayer::kFloat) return Real(id);
+      return is_affine ? MultiplyByFactors(model_, g_, id, Dequantized(id)) : Dequantized(id);
+    };
+    Lowering to = {.graph = g_, .dropout = has_dropout()};
     ValueId y = kNone;
     for (Node node : layer.ops) {
-      for (size_t i = 0; i < node.inputs.size(); ++i) {
-        node.inputs[i] = i == 0 && y != kNone               ? y
-                         : layer.form == FusedLayer::kFloat ? Real(node.inputs[i])
-                                                            : Dequantized(node.inputs[i]);
-      }
+      for (size_t i = 0; i < node.inputs.size(); ++i)
+        node.inputs[i] = i == 0 && y != kNone ? y : read(node.inputs[i]);
       y = Lower(to, node);
     }
-    return y;
+    return is_affine ? DivideByFactors(model_, g_, layer.output(), y) : y;
   }
 
-  // The scale and zero point that a value's range gives.
-  ValueId QParamsOf(ValueId id) {
-    const std::string& range = model_.SpecOf(id)->range;
-    if (!qparams_.contains(range))
-      qparams_[range] = g_.Emit(target_.qparams_kernel(), {RangeState(g_, range)}, Floats(2));
-    return qparams_[range];
+  // The scale and zero point that a value's range gives in that width.
+  ValueId QParamsOf(ValueId id, DType storage) {
+    const QuantSpec& spec = *model_.SpecOf(id);
+    if (spec.range.empty()) return Prescribed(spec.fixed, storage);
+    const auto [entry, is_new] = qparams_.try_emplace({spec.range, storage});
+    if (is_new)
+      entry->second = g_.Emit(storage == DType::kInt16 ? "int16_qparams" : target_.qparams_kernel(),
+                              {RangeState(g_, spec.range)}, Floats(2));
+    return entry->second;
+  }
+
+  ValueId Prescribed(QuantParams of_8_bits, DType storage) {
+    const QuantParams qparams = storage == DType::kInt16 ? kInt16UnitQParams : of_8_bits;
+    return g_.Constant(Tensor(Floats(2), &qparams));
   }
 
   ValueId Filled(DType dtype, Shape shape, float value = 0) {
@@ -147,16 +215,16 @@ class QuantizedLowering {
     return DropoutGain(node.inputs[0]) / (1 - node.attrs<DropoutAttrs>().rate);
   }
 
-  ValueId Moved(const Node& op) {
-    Node node = map_.Translate(op);
+  ValueId Moved(const FusedLayer& layer) {
+    Node node = FirstOp(layer);
     // The inputs' scales differ only where dropout has raised some. The largest holds all values.
     const auto gain = [&](ValueId x) { return DropoutGain(g_.value(x).qparams); };
     const ValueId qparams = g_.value(std::ranges::max(node.inputs, {}, gain)).qparams;
     for (ValueId& x : node.inputs) {
-      if (g_.value(x).qparams != qparams) x = Requantize(Centered(x, qparams), qparams).quantized;
+      if (g_.value(x).qparams != qparams) x = Rescaled(x, qparams, layer.storage);
     }
     const auto first_new = static_cast<ValueId>(g_.values().size());
-    Lowering to = {.graph = g_, .dropout = training()};
+    Lowering to = {.graph = g_, .dropout = has_dropout()};
     const ValueId y = Lower(to, node);
     for (ValueId made = first_new; made < std::ssize(g_.values()); ++made) {
       if (g_.type(made).dtype == g_.type(y).dtype && g_.value(made).qparams == kNone)
@@ -167,19 +235,19 @@ class QuantizedLowering {
 
   ValueId Mapped(const FusedLayer& layer) {
     const OpDef& op = DefOf(layer.first());
-    const ValueId id = layer.output(),
-                  qparams = op.fixed_qparams ? g_.Constant(Tensor(Floats(2), &*op.fixed_qparams))
-                                             : QParamsOf(id);
-    auto [y, weights, scale] = op.integer(g_, map_.Translate(layer.first()), qparams);
+    const ValueId id = layer.output(), qparams = op.fixed_qparams
+                                                     ? Prescribed(*op.fixed_qparams, layer.storage)
+                                                     : QParamsOf(id, layer.storage);
+    auto [y, weights, scale] = op.integer(g_, FirstOp(layer), qparams);
     g_.SetQParams(y, qparams);
     if (weights != kNone) lowered_.weights[id] = {weights, scale};
-    if (training()) {
+    if (has_gradients()) {
       const ValueId real = InFloat(layer);
       y = StraightThrough(real, y, op.fixed_qparams ? kNone : id);
       if (RangeIs(pb::Quantization::MOVING, id)) observers_.Watch(*model_.OwnRange(id), real);
     }
     if (!op.fixed_qparams || model_.OwnRange(id) == nullptr) return y;
-    return Requantize(Centered(y, QParamsOf(id)), QParamsOf(id)).quantized;
+    return Rescaled(y, QParamsOf(id, layer.storage), layer.storage);
   }
 
   // Lets the range of `id` follow its values. `real` emits those as they are before rounding.
@@ -191,27 +259,30 @@ class QuantizedLowering {
   }
 
   ValueId Accumulated(const FusedLayer& layer) {
-    const Node first = map_.Translate(layer.first());
-    const ValueId qparams = QParamsOf(layer.output());
+    const Node first = FirstOp(layer);
+    const ValueId qparams = QParamsOf(layer.output(), layer.storage);
     const Accumulators accumulators =
         layer.rule() == QuantRule::kClamp
-            ? Centered(first.inputs[0], qparams, layer.activation())
+            ? Centered(first.inputs[0], qparams)
             : DefOf(first).accumulators(g_, first, OutputShape(g_, first), qparams);
-    return Observed(layer.output(), Requantize(accumulators, qparams, layer.activation()),
+    return Observed(layer.output(),
+                    Requantize(accumulators, qparams, layer.storage, layer.activation()),
                     [&] { return InFloat(layer); });
   }
 
+  ValueId Rescaled(ValueId x, ValueId qparams, DType storage) {
+    return Requantize(Centered(x, qparams), qparams, storage).quantized;
+  }
+
   // The accumulators of a layer that only rescales its input.
-  Accumulators Centered(ValueId x, ValueId output_qparams, const ClampAttrs& clamp = {}) {
+  Accumulators Centered(ValueId x, ValueId output_qparams) {
     const ValueId qparams = g_.value(x).qparams;
     return {g_.Emit("center", {x, qparams}, g_.type(x).As(DType::kInt32)),
-            g_.Emit("rescale_multipliers", {qparams, output_qparams}, MultipliersFor(g_.shape(x)),
-                    clamp)};
+            g_.Emit("rescale_multipliers", {qparams, output_qparams}, MultipliersFor(g_.shape(x)))};
   }
 
   // An affine op on its own is a depthwise 1x1 convolution.
-  Node AsConvolution(const Node& first) {
-    Node node = map_.Translate(first);
+  Node AsConvolution(Node node) {
     if (DefOf(node).as_conv != nullptr) return DefOf(node).as_conv(g_, node);
     if (DefOf(node).quant == QuantRule::kWeighted) return node;
     const int64_t channels = g_.type(node.inputs[0]).columns();
@@ -234,46 +305,84 @@ class QuantizedLowering {
     return bias == kNone ? Filled(DType::kFloat32, {g_.shape(w)[0]}) : bias;
   }
 
+  // The layer's folded, corrected and equalized weights and bias, quantized. It returns the offsets
+  // that its accumulators need.
+  ValueId AddWeights(const FusedLayer& layer, ValueId w, ValueId input_qparams) {
+    const pb::QuantizationChoices& choices = model_.scheme().choices;
+    const std::optional<std::string> name = model_.WeightsOf(layer);
+    ValueId bias = Fold(layer, w), rounding = kNone;
+    if (name && choices.corrects_biases())
+      bias =
+          g_.Emit("add", {bias, g_.Named(Role::kState, BiasCorrectionName(*name), g_.type(bias))},
+                  g_.type(bias));
+    if (name && choices.learns_rounding())
+      rounding = g_.Named(use_ == QuantizedUse::kLearningRounding ? Role::kParameter : Role::kState,
+                          RoundingName(*name), g_.type(w));
+    w = EqualizeWeights(model_, g_, layer, w);
+    bias = EqualizeBias(model_, g_, layer, bias);
+    const Values weights = QuantizeWeights(g_, model_, layer, w, bias, input_qparams, rounding);
+    const bool is_wide = layer.storage == DType::kInt16;
+    const TensorType per_channel = g_.type(bias).As(is_wide ? DType::kInt64 : DType::kInt32);
+    const Values biases =
+        g_.EmitAll(is_wide ? "quantize_bias:int16" : "quantize_bias",
+                   {bias, weights[0], weights[1], input_qparams}, {per_channel, per_channel});
+    lowered_.weights[layer.output()] = {weights[0], weights[1], biases[1], w};
+    return biases[0];
+  }
+
+  ValueId Products(const Node& conv, ValueId weights, const Shape& shape) {
+    const ValueId x = conv.inputs[0];
+    const auto of_bytes = [&](ValueId bytes, ValueId qparams) {
+      return g_.Emit("conv_accumulators", {bytes, weights, qparams}, {DType::kInt32, shape},
+                     conv.attributes);
+    };
+    if (g_.type(x).dtype == DType::kUint8) return of_bytes(x, g_.value(x).qparams);
+    const TensorType half = g_.type(x).As(DType::kUint8);
+    const Values bytes = g_.EmitAll("split_bytes", {x}, {half, half});
+    return g_.Emit("join_accumulators",
+                   {of_bytes(bytes[0], g_.Constant(FloatVector({1, kUnsignedOffset}))),
+                    of_bytes(bytes[1], g_.Constant(FloatVector({1, 0})))},
+                   {DType::kInt64, shape});
+  }
+
   void Convolve(const FusedLayer& layer) {
-    const Shape shape = OutputShape(g_, map_.Translate(layer.first()));
-    const Node conv = AsConvolution(layer.first());
-    const ValueId id = layer.output(), x = conv.inputs[0], input_qparams = g_.value(x).qparams;
+    const Node first = FirstOp(layer), conv = AsConvolution(first);
+    const Shape shape = OutputShape(g_, first);
+    const ValueId id = layer.output(), input_qparams = g_.value(conv.inputs[0]).qparams;
     const bool is_rounded = model_.SpecOf(id) != nullptr;
-    const ValueId qparams = is_rounded ? QParamsOf(id) : input_qparams;
-    ValueId w = conv.inputs[1];
-    const ValueId bias = Fold(layer, w);
-    const Values weights = QuantizeWeights(g_, model_, layer, w, bias, input_qparams);
-    const TensorType per_channel = {DType::kInt32, {shape.back()}};
-    const Values biases = g_.EmitAll("quantize_bias", {bias, weights[0], weights[1], input_qparams},
-                                     {per_channel, per_channel});
-    lowered_.weights[id] = {weights[0], weights[1], biases[1]};
+    const ValueId qparams = is_rounded ? QParamsOf(id, layer.storage) : input_qparams;
+    const ValueId offsets = AddWeights(layer, conv.inputs[1], input_qparams);
+    const LoweredModel::Weights& weights = lowered_.weights[id];
     const Accumulators accumulators = {
-        g_.Emit("conv_accumulators", {x, weights[0], input_qparams}, {DType::kInt32, shape},
-                conv.attributes),
-        g_.Emit(target_.multipliers_kernel(), {input_qparams, weights[1], qparams},
+        Products(conv, weights.quantized, shape),
+        g_.Emit(target_.multipliers_kernel(), {input_qparams, weights.scales, qparams},
                 MultipliersFor(shape))};
+    const ValueId sums = lowered_.accumulated[id] = g_.Emit(
+        "scale_accumulators", {accumulators.accumulators, offsets, accumulators.multipliers},
+        {DType::kFloat32, shape});
     const auto real = [&] {
-      const ValueId y = g_.Emit("scale_accumulators",
-                                {accumulators.accumulators, biases[0], accumulators.multipliers},
-                                {DType::kFloat32, shape});
-      return layer.has_activation() ? g_.Emit("clamp", {y}, g_.type(y), layer.activation()) : y;
+      return layer.has_activation() ? g_.Emit("clamp", {sums}, g_.type(sums), layer.activation())
+                                    : sums;
     };
     if (!is_rounded) return SetReal(id, real());
     SetQuantized(id, Observed(id,
-                              Requantize(accumulators, qparams, layer.activation(), biases[0],
-                                         target_.requantize_kernel()),
+                              Requantize(accumulators, qparams, layer.storage, layer.activation(),
+                                         offsets, target_.requantize_kernel()),
                               real));
   }
 
-  Requantized Requantize(Accumulators accumulators, ValueId qparams, const ClampAttrs& clamp = {},
-                         ValueId offsets = kNone, const char* kernel = "requantize") {
+  Requantized Requantize(Accumulators accumulators, ValueId qparams, DType storage,
+                         const ClampAttrs& clamp = {}, ValueId offsets = kNone,
+                         const char* kernel = "requantize") {
     const TensorType type = g_.type(accumulators.accumulators);
     if (offsets == kNone) offsets = Filled(DType::kInt32, {type.columns()});
-    const ValueId limits = g_.Emit("quantized_limits", {qparams}, {DType::kInt32, {4}}, clamp);
+    const ValueId limits = g_.Emit("quantized_limits", {qparams}, {DType::kInt32, {4}},
+                                   Attributes(clamp).With(WidthOf(storage)));
     const TensorType mask = {DType::kUint8, {CeilDivide(type.rows(), 8), type.columns()}};
     const Values outputs =
-        g_.EmitAll(kernel, {accumulators.accumulators, offsets, accumulators.multipliers, limits},
-                   {type.As(DType::kUint8), mask, Floats(2 * type.columns())}, clamp);
+        g_.EmitAll(storage == DType::kInt16 ? "requantize:int16" : kernel,
+                   {accumulators.accumulators, offsets, accumulators.multipliers, limits},
+                   {type.As(storage), mask, Floats(2 * type.columns())}, clamp);
     g_.SetQParams(outputs[0], qparams);
     return {outputs[0], outputs[2]};
   }
@@ -282,8 +391,8 @@ class QuantizedLowering {
   const Target& target_;
   StepGraph& g_;
   QuantizedUse use_;
-  std::map<std::string, ValueId> qparams_;  // By range.
-  ValueMap map_;                            // To quantized activations, and to fixed values.
+  std::map<std::pair<std::string, DType>, ValueId> qparams_;  // By range and width.
+  ValueMap map_;  // To quantized activations, and to fixed values.
   std::map<ValueId, ValueId> reals_, dequantized_;
   LoweredModel lowered_;
   Observers observers_;
@@ -291,19 +400,14 @@ class QuantizedLowering {
 
 }  // namespace
 
-Values QuantizeWeights(StepGraph& step, const QuantizedModel& model, const FusedLayer& layer,
-                       ValueId weights, ValueId bias, ValueId input_qparams) {
-  std::vector<TensorType> outputs = {step.type(weights).As(DType::kInt8), step.type(bias)};
-  if (layer.weight_bits < 8)
-    outputs.push_back(Floats(step.shape(weights)[0] * portable::kScaleTrials));
-  const bool per_tensor = model.target().symmetric && layer.first().op == "conv_transpose";
-  return step.EmitAll("quantize_weights", {weights, bias, input_qparams}, outputs,
-                      WeightQuantizationAttrs{layer.weight_bits, per_tensor});
+LoweredModel LowerQuantized(const QuantizedModel& model, StepGraph& step, const Values& inputs,
+                            QuantizedUse use, MoveRangeAttrs range_motion) {
+  return QuantizedLowering(model, step, use).RunModel(inputs, range_motion);
 }
 
-LoweredModel LowerQuantized(const QuantizedModel& model, StepGraph& step, const Values& inputs,
-                            QuantizedUse use) {
-  return QuantizedLowering(model, step, use).Run(inputs);
+LoweredModel LowerQuantizedBlock(const QuantizedModel& model, const Block& block, StepGraph& step,
+                                 const Values& inputs, QuantizedUse use) {
+  return QuantizedLowering(model, step, use).RunBlock(block, inputs);
 }
 
 void FuseRequantization(StepGraph& step) {
@@ -311,7 +415,9 @@ void FuseRequantization(StepGraph& step) {
     Node node = step.nodes()[index];
     if (node.op != "requantize" || step.value(node.inputs[0]).producer < 0) continue;
     const Node& source = step.producer(node.inputs[0]);
-    if (source.op != "center" && source.op != "add_accumulators") continue;
+    if ((source.op != "center" && source.op != "add_accumulators") ||
+        step.type(source.inputs[0]).dtype != DType::kUint8)
+      continue;
     node.op = source.op + "+" + node.op;
     node.inputs.erase(node.inputs.begin());
     node.inputs.insert(node.inputs.begin(), source.inputs.begin(), source.inputs.end());

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "quant/factor_groups.h"
+#include "quant/gates.h"
+
 namespace octavo {
 namespace {
-
-constexpr char kRangeSuffix[] = ".range";
-
-bool OnlyMovesValues(const FusedLayer& layer) {
-  return layer.form == FusedLayer::kInteger && layer.rule() == QuantRule::kSameQParams;
-}
 
 bool HasFixedParams(const FusedLayer& layer) {
   return layer.form == FusedLayer::kInteger && DefOf(layer.first()).fixed_qparams;
@@ -43,7 +40,7 @@ Values EarliestSharers(const ModelGraph& model, const std::vector<FusedLayer>& l
     return id;
   };
   for (const FusedLayer& layer : layers) {
-    for (const ValueId input : OnlyMovesValues(layer) ? layer.first().inputs : Values()) {
+    for (const ValueId input : layer.only_moves_values() ? layer.first().inputs : Values()) {
       const ValueId a = root(input), b = root(layer.output());
       parent[std::max(a, b)] = std::min(a, b);
     }
@@ -63,11 +60,19 @@ QuantizedModel::QuantizedModel(const ModelGraph& model, Scheme scheme)
     (is_float ? read_in_float_ : read_quantized_)
         .insert(layer.first().inputs.begin(), layer.first().inputs.end());
     if (is_float) made_in_float_.insert(layer.output());
+    makers_[layer.output()] = &layer - layers_.data();
   }
   AssignRanges();
   for (const FusedLayer& layer : layers_) {
-    if (OnlyMovesValues(layer))
-      (specs_[layer.output()] = specs_.at(layer.first().inputs[0])).inherited = true;
+    if (!layer.only_moves_values()) continue;
+    QuantSpec& spec = specs_[layer.output()] = specs_.at(layer.first().inputs[0]);
+    spec.storage = layer.storage;
+    spec.inherited = true;
+  }
+  SettleRanges();
+  for (const FactorGroup& group : FactorGroups(*this)) {
+    if (!IsChosen(scheme_.choices.factors(), group.name)) continue;
+    for (const ValueId id : group.values) factors_[id] = group.name;
   }
 }
 
@@ -77,20 +82,29 @@ void QuantizedModel::DecomposeOps(const ModelGraph& model) {
     if (ids[id] == kNone) ids[id] = graph_.AddValue(model.value(id));
     return ids[id];
   };
-  for (const ValueId input : model.inputs()) copy(input);
+  for (const ValueId input : model.inputs()) origins_[copy(input)] = {input, 0};
   for (Node node : model.nodes()) {
     const ValueId output = node.outputs[0];
+    // LiteRT has no hard swish of 16 bits.
+    const bool splits =
+        (IsChosen(scheme_.choices.split_gates(), node.layer) && IsGate(model, node)) ||
+        (node.op == "hard_swish" && scheme_.ActivationBits({node.layer}) == 16);
     for (ValueId& id : node.inputs) id = copy(id);
     const auto row = target().ops->find(node.op);
-    if (row != target().ops->end() && row->second.kind == OpSupport::kDecomposed) {
+    if (splits || (row != target().ops->end() && row->second.kind == OpSupport::kDecomposed)) {
       graph_.SetLayer(node.layer);
       const auto first = static_cast<ValueId>(graph_.values().size());
-      ids[output] = DefOf(node).decompose(graph_, node);
-      for (ValueId inner = first; inner < ids[output]; ++inner) decomposed_ops_[inner] = node.op;
+      ids[output] = (splits ? SplitGate : DefOf(node).decompose)(graph_, node);
+      for (ValueId inner = first; inner < ids[output]; ++inner) {
+        decomposed_ops_[inner] = node.op;
+        origins_[inner] = {output, inner - first + 1};
+      }
+      if (splits) split_gates_.push_back(ids[output]);
     } else {
       node.outputs = {copy(output)};
       graph_.AddCopy(std::move(node));
     }
+    origins_[ids[output]] = {output, 0};
   }
   for (const ValueId output : model.outputs()) graph_.AddOutput(ids[output]);
 }
@@ -112,12 +126,18 @@ std::map<ValueId, const FusedLayer*> QuantizedModel::RoundedValues() const {
   for (const ValueId input : graph_.inputs()) rounded[input] = nullptr;
   for (const FusedLayer& layer : layers_) {
     if (layer.form == FusedLayer::kFloat ? IsReadQuantized(layer.output())
-                                         : !OnlyMovesValues(layer))
+                                         : !layer.only_moves_values())
       rounded[layer.output()] = &layer;
   }
   for (const ValueId branch :
        target().symmetric ? ResidualBranches(graph_, layers_) : std::set<ValueId>())
     rounded.erase(branch);
+  // ONNX computes a gate on real values in any case, so nothing inside it needs rounding.
+  for (const ValueId output : target().qdq ? split_gates_ : Values()) {
+    const Node& last = graph_.producer(output);
+    rounded.erase(last.inputs.back());
+    if (last.op == "sigmoid" && ReadersOf(output).size() == 1) rounded.erase(output);
+  }
   return rounded;
 }
 
@@ -132,11 +152,21 @@ void QuantizedModel::AssignRanges() {
   std::map<std::string, std::vector<std::string>> covered_layers;  // By range.
   for (const auto& [id, layer] : rounded) {
     QuantSpec& spec = specs_[id];
-    if (layer != nullptr && HasFixedParams(*layer) && sharers[earliest[id]] == 1) continue;
+    spec.storage = layer != nullptr ? layer->storage : PortStorage(id);
+    if (spec.storage == DType::kFloat32) {
+      const std::vector<const FusedLayer*> readers = ReadersOf(id);
+      spec.storage = std::ranges::count(readers, DType::kInt16, &FusedLayer::storage) > 0
+                         ? DType::kInt16
+                         : DType::kUint8;
+    }
+    if (layer != nullptr && HasFixedParams(*layer) && sharers[earliest[id]] == 1) {
+      spec.fixed = DefOf(layer->first()).fixed_qparams.value_or(QuantParams());
+      continue;
+    }
     std::string& name = names[id] = layer != nullptr ? NameOf(*layer) : graph_.value(id).name;
     // A layer's later ranges are told from its first by their ops.
     while (!taken.insert(name).second) name += "." + graph_.producer(id).op;
-    spec.range = names.at(earliest[id]) + kRangeSuffix;
+    spec.range = names.at(earliest[id]) + std::string(kRangeSuffix);
     ranges_[spec.range].values.push_back(id);
     if (layer == nullptr) {
       covered_layers[spec.range].push_back(name);
@@ -145,6 +175,34 @@ void QuantizedModel::AssignRanges() {
     }
   }
   for (auto& [name, range] : ranges_) range.settings = scheme_.SettingsFor(covered_layers.at(name));
+}
+
+void QuantizedModel::SettleRanges() {
+  const auto stored_in = [&](ValueId id, DType storage) {
+    const QuantSpec* spec = SpecOf(id);
+    if (storage == DType::kUint8 && spec != nullptr && !spec->range.empty())
+      ranges_.at(spec->range).only_int16 = false;
+  };
+  std::map<std::string, ValueId> last_of_layer;
+  for (const FusedLayer& layer : layers_) {
+    for (const ValueId id : layer.first().inputs) stored_in(id, layer.storage);
+    for (const Node& node : layer.ops) last_of_layer[node.layer] = layer.output();
+  }
+  for (const auto& [id, spec] : specs_) stored_in(id, spec.storage);
+  for (const ValueId id : graph_.outputs()) stored_in(id, PortStorage(id));
+  for (auto& [name, range] : ranges_) {
+    pb::Quantization::Settings& settings = range.settings;
+    // A stated range is that of a layer's output, and not that of what its activation reads.
+    const auto is_output = [&](ValueId id) {
+      return MakerOf(id) == nullptr || last_of_layer.at(graph_.LayerOf(id)) == id;
+    };
+    if (std::ranges::none_of(range.values, is_output)) settings.clear_range();
+    // A moving range would drift back to the min and max.
+    const bool is_narrowed = Clips(settings.calibration()) || !settings.range().empty() ||
+                             IsChosen(scheme_.choices.narrowed_ranges(), name);
+    if (!settings.has_ranges())
+      settings.set_ranges(is_narrowed ? pb::Quantization::FIXED : pb::Quantization::MOVING);
+  }
 }
 
 const QuantSpec* QuantizedModel::SpecOf(ValueId id) const {
@@ -157,12 +215,44 @@ const std::string* QuantizedModel::OwnRange(ValueId id) const {
   return spec == nullptr || spec->inherited || spec->range.empty() ? nullptr : &spec->range;
 }
 
-bool IsRangeName(const std::string& tensor) {
-  return tensor.ends_with(kRangeSuffix) && !IsRunState(tensor);
+const std::string* QuantizedModel::FactorsOf(ValueId id) const {
+  const auto entry = factors_.find(id);
+  return entry == factors_.end() ? nullptr : &entry->second;
 }
 
-ValueId RangeState(StepGraph& step, const std::string& name) {
-  return step.Named(Role::kState, name, {DType::kFloat32, {2}});
+DType QuantizedModel::PortStorage(ValueId id) const {
+  const FusedLayer* maker = MakerOf(id);
+  if (maker == nullptr)
+    return StorageFor(scheme_.SettingsFor({graph_.LayerOf(id)}).activation_bits());
+
+  return maker->storage == DType::kInt16
+             ? StorageFor(scheme_.SettingsFor(maker->names()).activation_bits())
+             : maker->storage;
+}
+
+const FusedLayer* QuantizedModel::MakerOf(ValueId id) const {
+  const auto entry = makers_.find(id);
+  return entry == makers_.end() ? nullptr : &layers_[entry->second];
+}
+
+ValueId QuantizedModel::SourceOf(ValueId id) const {
+  while (MakerOf(id) != nullptr && MakerOf(id)->only_moves_values())
+    id = MakerOf(id)->first().inputs[0];
+  return id;
+}
+
+std::vector<const FusedLayer*> QuantizedModel::ReadersOf(ValueId id) const {
+  std::vector<const FusedLayer*> readers;
+  for (const FusedLayer& layer : layers_) {
+    if (std::ranges::count(layer.first().inputs, id) > 0) readers.push_back(&layer);
+  }
+  return readers;
+}
+
+std::optional<std::string> QuantizedModel::WeightsOf(const FusedLayer& layer) const {
+  if (!layer.has_quantized_weights()) return std::nullopt;
+  const Value& weights = graph_.value(layer.first().inputs[1]);
+  return weights.persistent() ? std::optional(weights.name) : std::nullopt;
 }
 
 }  // namespace octavo

@@ -9,25 +9,32 @@
 #include <vector>
 
 #include "quant/fused_layers.h"
+#include "quant/state.h"
 
 namespace octavo {
 
 // How an activation is quantized. Its scale and zero point follow from the state of its range.
 struct QuantSpec {
+  // As it is made. A layer of the other width reads a copy that is rounded to the same range.
   DType storage = DType::kUint8;
-  int32_t min = 0, max = kQuantMax;
   // Tensors that must have the same scale and zero point share a range. It is empty where the
-  // runtime prescribes them: see OpDef::fixed_qparams.
+  // runtime prescribes them, and `fixed` then has those of 8 bits.
   std::string range;
+  QuantParams fixed = {};
   // Whether its layer only moves values, which so keep the scale and zero point of its inputs.
   bool inherited = false;
 };
 
 // The state that holds the least and the greatest real value of some tensors.
 struct Range {
-  Values values;  // That are rounded to it.
-  pb::Quantization::Settings settings;
+  Values values;                        // That are rounded to it.
+  pb::Quantization::Settings settings;  // `ranges` is always set.
+  bool only_int16 = true;               // Whether none of its values is ever stored in 8 bits.
 };
+
+// Names an activation alike under every scheme: the model's value, and 0 or the place inside its
+// op's decomposition.
+using Origin = std::pair<ValueId, int>;
 
 class QuantizedModel {
  public:
@@ -47,6 +54,19 @@ class QuantizedModel {
   const QuantSpec* SpecOf(ValueId id) const;
   // The name of the range that a value is rounded to where it is made; else null.
   const std::string* OwnRange(ValueId id) const;
+  // The name of the factors by which a value's channels are stored divided; else null.
+  const std::string* FactorsOf(ValueId id) const;
+  // Of an input or an output. It is 16 bits only where the job itself says so.
+  DType PortStorage(ValueId id) const;
+
+  // The layer whose output a value is; null for an input.
+  const FusedLayer* MakerOf(ValueId id) const;
+  // The value itself, or the first of those that layers have only moved into it.
+  ValueId SourceOf(ValueId id) const;
+  std::vector<const FusedLayer*> ReadersOf(ValueId id) const;
+  // The name of a layer's quantized weights, unless it has none or they are constants.
+  std::optional<std::string> WeightsOf(const FusedLayer& layer) const;
+  Origin OriginOf(ValueId id) const { return origins_.at(id); }
 
   // The op whose decomposition a value lies inside, or null. Its output is not inside.
   const std::string* DecomposedOp(ValueId id) const;
@@ -63,6 +83,7 @@ class QuantizedModel {
   void DecomposeOps(const ModelGraph& model);
   std::map<ValueId, const FusedLayer*> RoundedValues() const;
   void AssignRanges();
+  void SettleRanges();
 
   Scheme scheme_;
   ModelGraph graph_;
@@ -70,12 +91,11 @@ class QuantizedModel {
   std::vector<FusedLayer> layers_;
   std::map<ValueId, QuantSpec> specs_;
   std::map<std::string, Range> ranges_;
+  std::map<ValueId, Origin> origins_;
+  std::map<ValueId, size_t> makers_;
+  std::map<ValueId, std::string> factors_;
+  Values split_gates_;  // The outputs of the ops that were split.
   std::set<ValueId> read_in_float_, read_quantized_, made_in_float_;
 };
-
-bool IsRangeName(const std::string& tensor);
-
-// The range of that name, in a step.
-ValueId RangeState(StepGraph& step, const std::string& name);
 
 }  // namespace octavo

@@ -5,13 +5,31 @@
 
 namespace octavo {
 
+namespace {
+
+absl::Status LoadUnder(Session& session, const std::string& prefix, TensorMap&& tensors) {
+  TensorMap renamed;
+  for (auto& [name, tensor] : tensors) renamed[prefix + name] = std::move(tensor);
+  return session.communicator().Agree(session.state().Load(renamed));
+}
+
+// The model's tensors as they are now or, if the job keeps those, as they were at first.
+absl::StatusOr<TensorMap> FloatWeights(Session& session, const TrainingJob& job) {
+  const std::string prefix = job.manifest().keeps_reference() ? kReferencePrefix : "";
+  ASSIGN_OR_RETURN(TensorMap stored, session.state().Save([&](const std::string& name) {
+    return name.starts_with(prefix) && job.model.Find(name.substr(prefix.size())) != kNone;
+  }));
+  TensorMap tensors;
+  for (auto& [name, tensor] : stored) tensors[name.substr(prefix.size())] = std::move(tensor);
+  return tensors;
+}
+
+}  // namespace
+
 absl::Status LoadTeacher(Session& session, TrainingJob& job, int stage) {
-  State& state = session.state();
-  TensorMap tensors, renamed;
+  TensorMap tensors;
   if (!job.spec().train().stages(stage).distill().has_teacher()) {
-    ASSIGN_OR_RETURN(tensors, state.Save([&](const std::string& name) {
-      return job.model.Find(name) != kNone;
-    }));
+    ASSIGN_OR_RETURN(tensors, FloatWeights(session, job));
   } else {
     if (session.communicator().leads()) {
       tensors = std::exchange(job.teachers.at(stage).tensors, {});
@@ -20,23 +38,34 @@ absl::Status LoadTeacher(Session& session, TrainingJob& job, int stage) {
     }
     RETURN_IF_ERROR(session.Share(tensors));
   }
-  for (auto& [name, tensor] : tensors) renamed[kTeacherPrefix + name] = std::move(tensor);
-  return session.communicator().Agree(state.Load(renamed));
+  return LoadUnder(session, kTeacherPrefix, std::move(tensors));
+}
+
+absl::Status KeepReference(Session& session, TrainingJob& job) {
+  ASSIGN_OR_RETURN(TensorMap tensors, FloatWeights(session, job));
+  job.manifest().set_keeps_reference(true);
+  return LoadUnder(session, kReferencePrefix, std::move(tensors));
+}
+
+Values LowerCopy(const ModelGraph& model, const std::string& prefix, StepGraph& step,
+                 const Values& inputs, DType precision) {
+  ModelGraph copy;
+  for (Value value : model.values()) {
+    if (value.persistent() && !prefix.empty())
+      value = {value.type, Role::kState, prefix + value.name};
+    copy.AddValue(std::move(value));
+  }
+  for (Node node : model.nodes()) {
+    node.layer = step.layer();
+    copy.AddCopy(std::move(node));
+  }
+  for (const ValueId id : model.outputs()) copy.AddOutput(id);
+  return LowerFloat(copy, {step}, inputs, precision);
 }
 
 ValueId DistillationLoss(StepGraph& step, const StepRecipe& recipe, const Values& inputs,
                          const Values& outputs, DType precision) {
-  ModelGraph teacher;
-  for (Value value : recipe.teacher->values()) {
-    if (value.persistent()) value = {value.type, Role::kState, kTeacherPrefix + value.name};
-    teacher.AddValue(std::move(value));
-  }
-  for (Node node : recipe.teacher->nodes()) {
-    node.layer = step.layer();
-    teacher.AddCopy(std::move(node));
-  }
-  for (const ValueId id : recipe.teacher->outputs()) teacher.AddOutput(id);
-  const Values taught = LowerFloat(teacher, {step}, inputs, precision);
+  const Values taught = LowerCopy(*recipe.teacher, kTeacherPrefix, step, inputs, precision);
   return recipe.task.DistanceFromTeacher(step, outputs, taught, recipe.distill);
 }
 

@@ -6,7 +6,10 @@
 #include "base/text.h"
 #include "formats/scores.h"
 #include "quant/algorithms/pruning.h"
+#include "training/averaging.h"
+#include "training/calibration/calibration.h"
 #include "training/distillation.h"
+#include "training/evaluation/comparison.h"
 #include "training/optimizer.h"
 #include "training/reporting/checkpoints.h"
 #include "training/stage_mode.h"
@@ -47,10 +50,23 @@ absl::Status Stage::Begin() {
 absl::Status Stage::PrepareState() {
   progress_.mutable_current()->set_first_step(progress_.step());
   if (NeedsFreshOptimizer()) session_.state().EraseIf(IsOptimizerState);
+  RETURN_IF_ERROR(ScoreFloatModel(session_, job_, spec_));
   job_.manifest().set_quantized(ModeOf(spec_).quantized());
+  if (!job_.task->has_labels() && (steps_ > 0 || spec_.has_prune() || spec_.has_cluster()))
+    RETURN_IF_ERROR(KeepReference(session_, job_));
   if (Distills(spec_)) RETURN_IF_ERROR(LoadTeacher(session_, job_, index_));
   RETURN_IF_ERROR(PruneIfDue());
-  return ModeOf(spec_).PrepareRanges(session_, job_, steps_);
+  if (spec_.has_cluster()) {
+    RETURN_IF_ERROR(Cluster());
+    ForgetCalibration(session_, job_);
+  }
+  RETURN_IF_ERROR(ModeOf(spec_).PrepareRanges(session_, job_, steps_));
+  if (Averages()) RETURN_IF_ERROR(RestartAverages(session_.state()));
+  // Such a stage only refines a model, so it must not end with a worse one than it was given.
+  const bool only_distills =
+      Distills(spec_) && spec_.distill().weight() == 1 && !job_.calibrates_plainly();
+  return only_distills && spec_.has_keep_best() && steps_ > 0 ? validator_.Validate().status()
+                                                              : absl::OkStatus();
 }
 
 // Float gradients pass through live batch norm and QAT's do not, so their moments differ. A layer
@@ -109,9 +125,11 @@ absl::StatusOr<Stage::StepResult> Stage::TakeStep() {
 
 Trainer::Step Stage::StepAfter(int64_t steps) const {
   const int64_t step = progress_.current().first_step() + steps + 1;
-  return {LearningRate(spec_, steps, steps_),
-          {options_.stop.requested(),
-           options_.recorder != nullptr && options_.recorder->CheckpointIsDue(step)}};
+  return {
+      LearningRate(spec_, steps, steps_),
+      {options_.stop.requested(),
+       options_.recorder != nullptr && options_.recorder->CheckpointIsDue(step)},
+      Averages() ? std::optional(AverageShare(job_.spec().train().ema(), steps)) : std::nullopt};
 }
 
 bool Stage::PausesAfter(int64_t steps) const {
@@ -139,6 +157,19 @@ absl::Status Stage::PruneIfDue() {
     PruneSmallest(pair.at(name), pair.at(mask), learning.contains(name) ? *sparsity : 0,
                   spec_.prune().keep_zeros() && done() == 0);
     RETURN_IF_ERROR(session_.state().Load(pair));
+  }
+  // The new zeros must leave their clusters, and their averages.
+  RETURN_IF_ERROR(Cluster());
+  return Averages() ? RestartAverages(session_.state()) : absl::OkStatus();
+}
+
+absl::Status Stage::Cluster() {
+  for (const auto& [name, how] : job_.ClusteredBy(index_)) {
+    ASSIGN_OR_RETURN(TensorMap tensors,
+                     session_.state().Save(
+                         [wanted = name](const std::string& other) { return other == wanted; }));
+    tensors[ClustersName(name)] = ClusterWeights(tensors.at(name), how);
+    RETURN_IF_ERROR(session_.state().Load(tensors));
   }
   return absl::OkStatus();
 }
@@ -189,6 +220,8 @@ absl::Status Stage::End() {
   }
   ASSIGN_OR_RETURN(const std::optional<pb::Score> score, validator_.Conclude());
   if (score) *result.mutable_validation() = *score;
+  *result.mutable_methods() = current.methods();
+  if (job_.manifest().quantized()) RETURN_IF_ERROR(CompareWithFloat(session_, job_, score));
   session_.state().EraseIf(IsTeacherState);
   *progress_.add_finished() = result;
   progress_.clear_current();

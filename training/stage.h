@@ -57,6 +57,8 @@ class Stage {
   int64_t done() const { return progress_.step() - progress_.current().first_step(); }
   absl::Status PrepareState();
   bool NeedsFreshOptimizer() const;
+  bool Averages() const { return steps_ > 0 && job_.spec().train().has_ema(); }
+  absl::Status Cluster();
   // Replaces the trainer by one for the rest of the stage.
   absl::Status StartTrainer();
   // These two take the number of the stage's steps that are done.

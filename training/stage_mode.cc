@@ -1,6 +1,6 @@
 #include "training/stage_mode.h"
 
-#include "training/calibration.h"
+#include "training/calibration/calibration.h"
 
 namespace octavo {
 namespace {
@@ -9,9 +9,8 @@ class FloatMode final : public StageMode {
  public:
   bool quantized() const override { return false; }
   // The ranges of an earlier stage would no longer fit the weights.
-  absl::Status PrepareRanges(Session& session, const TrainingJob& /*job*/,
-                             int64_t steps) const override {
-    if (steps > 0) session.state().EraseIf(IsRangeName);
+  absl::Status PrepareRanges(Session& session, TrainingJob& job, int64_t steps) const override {
+    if (steps > 0) ForgetCalibration(session, job);
     return absl::OkStatus();
   }
 };
@@ -20,19 +19,21 @@ class PtqMode final : public StageMode {
  public:
   bool quantized() const override { return true; }
   bool takes_steps() const override { return false; }
-  absl::Status PrepareRanges(Session& session, const TrainingJob& job,
-                             int64_t /*steps*/) const override {
-    session.state().EraseIf(IsRangeName);
-    return CalibrateRanges(session, job);
+  absl::Status PrepareRanges(Session& session, TrainingJob& job, int64_t /*steps*/) const override {
+    ForgetCalibration(session, job);
+    return Calibrate(session, job, {});
   }
 };
 
 class QatMode final : public StageMode {
  public:
   bool quantized() const override { return true; }
-  absl::Status PrepareRanges(Session& session, const TrainingJob& job,
-                             int64_t /*steps*/) const override {
-    return CalibrateRanges(session, job);
+  absl::Status PrepareRanges(Session& session, TrainingJob& job, int64_t /*steps*/) const override {
+    // Random weights say nothing of what the ranges will need, and training recovers much by
+    // itself.
+    return Calibrate(
+        session, job,
+        {.searches = job.HasTrainedWeights(), .learns_rounding = false, .widens = false});
   }
 };
 

@@ -19,8 +19,7 @@ class StageMode {
   bool trains_quantized() const { return takes_steps() && quantized(); }
 
   // Brings the ranges in the state to where a stage of so many steps begins.
-  virtual absl::Status PrepareRanges(Session& session, const TrainingJob& job,
-                                     int64_t steps) const = 0;
+  virtual absl::Status PrepareRanges(Session& session, TrainingJob& job, int64_t steps) const = 0;
 };
 
 const StageMode& ModeOf(pb::Stage::Mode mode);

@@ -4,10 +4,10 @@
 #include "graph/passes/differentiate.h"
 #include "graph/passes/lower.h"
 #include "graph/passes/verify.h"
-#include "quant/algorithms/calibration.h"
 #include "quant/algorithms/observers.h"
 #include "quant/algorithms/pruning.h"
 #include "quant/lowering.h"
+#include "training/averaging.h"
 #include "training/distillation.h"
 #include "training/optimizer.h"
 #include "worker/executor.h"
@@ -28,14 +28,19 @@ void AddSignals(StepGraph& g) {
   g.AddOutput(g.Named(Role::kAllreduced, kSignals, {DType::kInt64, {kSignalCount}}));
 }
 
-// Every backend has these fused kernels, and none has their parts.
-void FuseAndEliminateDeadCode(StepGraph& g) {
-  FuseRequantization(g);
-  g.EliminateDeadCode();
-  AfterPass("fuse requantization", g);
+Values LowerForInference(StepGraph& g, const StepRecipe& recipe, const Values& inputs) {
+  return recipe.quantized
+             ? LowerQuantized(recipe.quantized_model, g, inputs, QuantizedUse::kInference).outputs
+             : LowerFloat(recipe.model, {g}, inputs, DType::kFloat32);
 }
 
 }  // namespace
+
+void FuseAndEliminateDeadCode(StepGraph& step) {
+  FuseRequantization(step);
+  step.EliminateDeadCode();
+  AfterPass("fuse requantization", step);
+}
 
 // Pixels stay bytes until they are on the device.
 Values AddInputs(StepGraph& step, const StepRecipe& recipe) {
@@ -71,14 +76,17 @@ StepGraph TrainingStep(const StepRecipe& recipe, DType precision) {
       recipe.quantized
           ? LowerQuantized(recipe.quantized_model, g, inputs,
                            recipe.ranges_frozen ? QuantizedUse::kTrainingWithFrozenRanges
-                                                : QuantizedUse::kTraining)
+                                                : QuantizedUse::kTraining,
+                           recipe.range_motion)
                 .outputs
           : LowerFloat(recipe.model, live, inputs, precision);
   g.SetLayer("loss");
   ValueId losses = recipe.task.Loss(g, outputs, recipe.label);
-  if (recipe.teacher != nullptr)
-    losses = MixLosses(g, losses, DistillationLoss(g, recipe, inputs, outputs, precision),
-                       recipe.distill.weight());
+  if (recipe.teacher != nullptr) {
+    const ValueId distance = DistillationLoss(g, recipe, inputs, outputs, precision);
+    losses = recipe.task.has_labels() ? MixLosses(g, losses, distance, recipe.distill.weight())
+                                      : distance;
+  }
   g.AddOutput(g.Gather(losses, kLosses));
   AddSignals(g);
   AfterPass("lower", g);
@@ -89,8 +97,10 @@ StepGraph TrainingStep(const StepRecipe& recipe, DType precision) {
   std::erase_if(learning, [&](ValueId id) { return kept.contains(g.value(id).name); });
   AddUpdates(g, Differentiate(g, losses, seed, learning, precision), recipe.manifest.job().train());
   if (recipe.manifest.job().train().exchange() == pb::Train::FAST) g.AllowFastAllreduce();
+  KeepClustered(g, recipe.clustered);
   KeepPruned(g, recipe.pruned);
-  UpdateLearnedRanges(g, recipe.quantized_model.target());
+  UpdateLearnedRanges(g, recipe.quantized_model);
+  if (recipe.manifest.job().train().has_ema()) MoveAverages(g);
   AfterPass("differentiate", g);
   FuseAndEliminateDeadCode(g);
   return g;
@@ -98,11 +108,7 @@ StepGraph TrainingStep(const StepRecipe& recipe, DType precision) {
 
 StepGraph InferenceStep(const StepRecipe& recipe) {
   StepGraph g(recipe.micro_batches);
-  const Values inputs = AddInputs(g, recipe);
-  const Values outputs =
-      recipe.quantized
-          ? LowerQuantized(recipe.quantized_model, g, inputs, QuantizedUse::kInference).outputs
-          : LowerFloat(recipe.model, {g}, inputs, DType::kFloat32);
+  const Values outputs = LowerForInference(g, recipe, AddInputs(g, recipe));
   g.SetLayer("loss");
   for (const ValueId output : recipe.task.Scored(g, outputs)) g.AddOutput(output);
   AfterPass("lower", g);
@@ -121,19 +127,24 @@ StepGraph StatisticsStep(const StepRecipe& recipe, const std::set<std::string>& 
   return g;
 }
 
-StepGraph CalibrationStep(const StepRecipe& recipe) {
+StepGraph ComparisonStep(const StepRecipe& recipe) {
   StepGraph g(recipe.micro_batches);
-  Calibrate(recipe.quantized_model, g, AddInputs(g, recipe));
-  AddSignals(g);
-  g.EliminateDeadCode();
+  const Values inputs = AddInputs(g, recipe);
+  for (const ValueId output : LowerForInference(g, recipe, inputs)) g.AddOutput(output);
+  g.SetLayer("loss");
+  const char* prefix = recipe.manifest.keeps_reference() ? kReferencePrefix : "";
+  for (const ValueId output : LowerCopy(recipe.model, prefix, g, inputs, DType::kFloat32))
+    g.AddOutput(output);
   AfterPass("lower", g);
+  FuseAndEliminateDeadCode(g);
   return g;
 }
 
-StepGraph HistogramStep(const StepRecipe& recipe, const std::set<std::string>& ranges) {
+StepGraph ObservingStep(const StepRecipe& recipe,
+                        const std::function<ValueId(StepGraph&, const Values& inputs)>& emit) {
   StepGraph g(recipe.micro_batches);
   AddSignals(g);
-  g.AddOutput(Histograms(recipe.quantized_model, ranges, g, AddInputs(g, recipe)));
+  g.AddOutput(emit(g, AddInputs(g, recipe)));
   g.EliminateDeadCode();
   AfterPass("lower", g);
   return g;

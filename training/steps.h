@@ -7,6 +7,7 @@
 #include "graph/ir/model_graph.h"
 #include "graph/ir/step_graph.h"
 #include "proto/job.pb.h"
+#include "quant/algorithms/clustering.h"
 #include "quant/quantized_model.h"
 #include "training/tasks/task.h"
 
@@ -26,6 +27,8 @@ struct StepRecipe {
   pb::Distill distill;
   bool ranges_frozen = false;
   Shape label;  // Of one sample, as the source gives it.
+  Clusterings clustered;
+  MoveRangeAttrs range_motion = {0.01F, 0.01F};
 };
 
 // An output of every step but InferenceStep: int64 counts that each rank adds to.
@@ -48,13 +51,15 @@ StepGraph TrainingStep(const StepRecipe& recipe, DType precision);
 // Its outputs are those of Task::Scored.
 StepGraph InferenceStep(const StepRecipe& recipe);
 
+// Its outputs are the model's, and then those of the float model that it is compared with.
+StepGraph ComparisonStep(const StepRecipe& recipe);
+// Its last output is what `emit` makes of the model's inputs.
+StepGraph ObservingStep(const StepRecipe& recipe,
+                        const std::function<ValueId(StepGraph&, const Values& inputs)>& emit);
 // Records the statistics of the batch norms whose counts of updates are named in `unset`.
 StepGraph StatisticsStep(const StepRecipe& recipe, const std::set<std::string>& unset);
 
-// Widens the ranges to hold the float model's values.
-StepGraph CalibrationStep(const StepRecipe& recipe);
-
-// Its last output is that of Histograms.
-StepGraph HistogramStep(const StepRecipe& recipe, const std::set<std::string>& ranges);
+// The last pass over any step. Every backend has the fused kernels, and none has their parts.
+void FuseAndEliminateDeadCode(StepGraph& step);
 
 }  // namespace octavo

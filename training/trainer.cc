@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "base/stopwatch.h"
+#include "training/averaging.h"
 #include "training/optimizer.h"
 
 namespace octavo {
@@ -37,8 +38,9 @@ Trainer::Trainer(std::unique_ptr<Executor> executor, SourcePtr source, uint64_t 
               HeldBatches(executor_->worker().gpu != nullptr)) {}
 
 absl::Status Trainer::Start(const Step& step) {
-  return Start({{kLearningRate, FloatVector({static_cast<float>(step.learning_rate)})}},
-               step.requests);
+  TensorMap settings = {{kLearningRate, FloatVector({Widen(step.learning_rate)})}};
+  if (step.average_share) settings[kAverageShare] = FloatVector({Widen(*step.average_share)});
+  return Start(std::move(settings), step.requests);
 }
 
 // A rank with a broken sample takes the step all the same, since that is how the others hear of it.

@@ -23,6 +23,7 @@ class Trainer {
   struct Step {
     double learning_rate;
     Requests requests;
+    std::optional<double> average_share;  // Under train.ema.
   };
   struct Result {
     double loss;

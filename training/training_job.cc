@@ -21,6 +21,12 @@ void OpenData::AddNotices(std::vector<std::string>& warnings) const {
   });
 }
 
+void TrainingJob::SetQuantizationChoices(pb::QuantizationChoices choices) {
+  manifest().clear_choices();
+  if (choices.ByteSizeLong() > 0) *manifest().mutable_choices() = choices;
+  quantized_model = QuantizedModel(model, {target(), spec().quantization(), std::move(choices)});
+}
+
 StepRecipe TrainingJob::Recipe(bool quantized) const {
   const int micro_batch = manifest().micro_batch();
   const TensorType samples = train.source != nullptr
@@ -44,6 +50,18 @@ StepRecipe TrainingJob::StageRecipe(int index) const {
   if (Distills(stages[index]))
     recipe.teacher = teachers.contains(index) ? &teachers.at(index).model : &model;
   recipe.distill = stages[index].distill();
+  recipe.clustered = ClusteredBy(index);
+  const std::set<std::string> learning = WeightsToPrune(model, {}, recipe.frozen);
+  std::erase_if(recipe.clustered,
+                [&](const auto& entry) { return !learning.contains(entry.first); });
+  // A range grows at once, and loses at most a tenth of a value that comes once in an epoch.
+  // A regression's never shrinks.
+  if (!calibrates_plainly())
+    recipe.range_motion = {
+        .inwards = OutputLoss(manifest()).has_mse()
+                       ? 0
+                       : Widen(std::min(0.01, 0.1 * Ratio(spec().train().batch(), train.size()))),
+        .outwards = 1};
   return recipe;
 }
 
@@ -82,6 +100,24 @@ std::set<std::string> TrainingJob::Frozen(const pb::Stage& stage) const {
       layers.insert(node.layer);
   }
   return layers;
+}
+
+Clusterings TrainingJob::ClusteredBy(int stage) const {
+  Clusterings all;
+  for (int i = std::min(stage, spec().train().stages_size() - 1); i >= 0; --i) {
+    const pb::Stage& earlier = spec().train().stages(i);
+    if (earlier.has_cluster())
+      all.merge(WeightsToCluster(model, earlier.cluster(), Frozen(earlier)));
+  }
+  return all;
+}
+
+int64_t SamplesWithin(const ModelGraph& model, double multiply_adds, int64_t fewest, int64_t most) {
+  constexpr int64_t kMultiplyAddsPerValue = 16;
+  int64_t each = Total(Layers(model)).multiply_adds;
+  for (const Value& value : model.values())
+    each += value.fixed() ? 0 : kMultiplyAddsPerValue * value.type.elements();
+  return std::clamp(static_cast<int64_t>(multiply_adds / static_cast<double>(each)), fewest, most);
 }
 
 DType PrecisionOf(const pb::Manifest& manifest) {

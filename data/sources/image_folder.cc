@@ -125,6 +125,10 @@ absl::StatusOr<pb::Index> ScanLabelledImages(const pb::Source::ImageFolder& spec
 
 absl::StatusOr<DatasetPtr> OpenImageFolder(const pb::Source::ImageFolder& spec,
                                            const DataContext& context) {
+  if (!context.labelled && !spec.has_labels()) {
+    absl::StatusOr<DatasetPtr> images = OpenImages(spec.path(), context);
+    return images.ok() ? images : context.Blame("image_folder", images.status());
+  }
   const absl::StatusOr<IndexPtr> index = context.Index([&] {
     return spec.has_labels() ? ScanLabelledImages(spec, context)
                              : ScanClassFolders(spec.path(), context);

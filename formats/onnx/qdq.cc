@@ -43,7 +43,7 @@ class QdqWriter {
   }
 
  private:
-  QuantParams QParamsOf(ValueId id) const { return frozen_.qparams.at(id); }
+  QuantParams QParamsOf(ValueId id) const { return frozen_.QParamsOf(id); }
 
   Port PortOf(const std::string& name, ValueId id, DType dtype) const {
     Port port = {name, graph_.type(id).As(dtype)};
@@ -106,12 +106,30 @@ class QdqWriter {
     out_.AddOutput(name, PortOf("output", id, dtype), graph_.layout(id));
   }
 
+  // `x` times the factors of `id`, or divided by them, if it has any.
+  std::string WithFactors(const std::string& x, ValueId id, bool divides) {
+    const std::string* name = model_.FactorsOf(id);
+    if (name == nullptr) return x;
+    const std::span<const float> own = frozen_.tensors.at(*name).values<float>();
+    const int64_t channels = graph_.type(id).columns();
+    Tensor factors({DType::kFloat32, graph_.IsImage(id) ? Shape{channels, 1, 1} : Shape{channels}});
+    for (int64_t c = 0; c < channels; ++c)
+      factors.values<float>()[c] = divides ? 1 / own[c % own.size()] : own[c % own.size()];
+    return out_.Node("Mul", {x, out_.Constant("factors", factors)}).output();
+  }
+
+  // An affine op cannot pass factors on, so it works in the model's own units.
   void InFloat(const FusedLayer& layer) {
-    const bool is_float = layer.form == FusedLayer::kFloat;
+    const bool is_float = layer.form == FusedLayer::kFloat,
+               is_affine = layer.rule() == QuantRule::kAffine;
+    const auto read = [&](ValueId id) {
+      if (is_float) return Real(id);
+      return is_affine ? WithFactors(Dequantized(id), id, /*divides=*/false) : Dequantized(id);
+    };
     for (const Node& node : layer.ops) {
       const ValueId x = node.inputs[0], y = node.outputs[0];
-      reals_[y] = WriteFloatOp(out_, graph_, frozen_.tensors, node,
-                               [&](ValueId id) { return is_float ? Real(id) : Dequantized(id); });
+      reals_[y] = WriteFloatOp(out_, graph_, frozen_.tensors, node, read);
+      if (is_affine) reals_[y] = WithFactors(reals_[y], y, /*divides=*/true);
       // ONNX Runtime would quantize a float layer that stands right between two roundings.
       if (DefOf(node).quant == QuantRule::kWeighted && !target_.symmetric)
         reals_[y] = out_.Node("Sum", {reals_[y]}).output();
@@ -185,9 +203,8 @@ class QdqWriter {
     // ONNX Runtime fuses a layer only with a QuantizeLinear right behind it. Most often that
     // saturates where the activation would clamp.
     if (!target_.symmetric) {
-      const QuantSpec& spec = *model_.SpecOf(y);
-      if (Quantize(layer.activation().low, QParamsOf(y)) == spec.min &&
-          Quantize(layer.activation().high, QParamsOf(y)) == spec.max)
+      if (Quantize(layer.activation().low, QParamsOf(y)) == 0 &&
+          Quantize(layer.activation().high, QParamsOf(y)) == kQuantMax)
         return;
       reals_[y] = Rounded(reals_[y], y);
     }

@@ -1,9 +1,14 @@
 #include <algorithm>
 
 #include "formats/tflite/layers.h"
+#include "quant/widths.h"
 
 namespace octavo {
 namespace {
+
+bool PacksWeights(const TfliteLayer& l) {
+  return !l.is_float() && l.layer.weight_bits <= 4 && CanPackWeights(l.frozen.model, l.layer);
+}
 
 // The tensors of a layer's weights, given in the operator's layout with the filters along `axis`,
 // and of its bias.
@@ -14,10 +19,14 @@ std::pair<int, int> WriteWeights(const TfliteLayer& l, const Tensor& weights, in
   const QuantizedWeights& quantized = l.frozen.weights.at(l.output().id);
   const std::span<const float> scales = quantized.scales.values<float>();
   std::vector<float> bias_scales;
-  for (float scale : scales) bias_scales.push_back(l.frozen.qparams.at(l.input().id).scale * scale);
-  return {l.file().AddTensor(
-              {t.Name("weight"), weights.type(), {scales.begin(), scales.end()}, 0, axis},
-              weights.bytes()),
+  for (float scale : scales) bias_scales.push_back(l.QParamsOf(l.input()).scale * scale);
+  return {l.file().AddTensor({t.Name("weight"),
+                              weights.type(),
+                              {scales.begin(), scales.end()},
+                              0,
+                              axis,
+                              PacksWeights(l)},
+                             weights.bytes()),
           l.file().AddTensor({t.Name("bias"), quantized.bias.type(), bias_scales},
                              quantized.bias.bytes())};
 }
@@ -30,7 +39,7 @@ int UndoTranspose(const TfliteLayer& l, const Node& transpose, Tensor& weights) 
   weights = Tensor(
       weights.type(),
       Transposed(filters, InverseOrder(transpose.attrs<TransposeAttrs>().WithBatch())).data());
-  return l.tensors.Get({transpose.inputs[0], l.is_float()},
+  return l.tensors.Get({transpose.inputs[0], l.layer.storage},
                        {transposed[0], 1, 1, weights.shape()[3]});
 }
 
@@ -71,15 +80,16 @@ void WriteConvolution(const TfliteLayer& l) {
   const auto [w, bias] =
       WriteWeights(l, depthwise ? Transposed(weights, {3, 1, 2, 0}) : weights, depthwise ? 3 : 0);
   const int y = l.tensors.Define(l.output(), AsImages(l.output_shape()));
+  const int version = PacksWeights(l) ? 7 : !depthwise && attrs.groups > 1 ? 6 : 3;
   if (depthwise) {
     l.file().AddOperator(
-        tflite::kDepthwiseConv, {x, w, bias}, y,
+        tflite::kDepthwiseConv.From(version), {x, w, bias}, y,
         tflite::CreateDepthwiseConv2DOptions(l.file().builder(), padding, across.stride,
                                              down.stride, outputs / attrs.groups,
                                              l.FusedActivation(), across.dilation, down.dilation));
   } else {
     l.file().AddOperator(
-        tflite::kConv.From(attrs.groups > 1 ? 6 : 3), {x, w, bias}, y,
+        tflite::kConv.From(version), {x, w, bias}, y,
         tflite::CreateConv2DOptions(l.file().builder(), padding, across.stride, down.stride,
                                     l.FusedActivation(), across.dilation, down.dilation));
   }

@@ -1,4 +1,5 @@
-// Walks a model's fused layers, and converts its values where float and integer parts meet.
+// Walks a model's fused layers, and converts its values where float and integer parts meet, or
+// where the widths change.
 #include "formats/tflite/export.h"
 
 #include "base/text.h"
@@ -36,37 +37,47 @@ class TfliteExporter {
 
   void AddInput(ValueId id) {
     tensors_.SetLayer(model_.graph().LayerOf(id));
-    const TfliteValue value = {id, model_.IsReadInFloat(id)};
+    const TfliteValue quantized = {id, model_.PortStorage(id)},
+                      value =
+                          model_.IsReadInFloat(id) ? TfliteValue{id, DType::kFloat32} : quantized;
     const int x = tensors_.Bind(value, tensors_.NewLike(value, tensors_.ShapeOf(id), "", io_));
     inputs_.push_back(x);
     exported_.inputs.push_back(PortOf(x, id));
-    if (value.is_float ? model_.IsReadQuantized(id) : io_ != DType::kInt8)
-      file_.AddOperator(tflite::kQuantize, {x}, tensors_.Define({id, /*is_float=*/false}));
+    if (model_.IsReadQuantized(id) && !IsStoredForm(x))
+      file_.AddOperator(tflite::kQuantize, {x}, tensors_.Define(quantized));
   }
 
-  // Writes `value` from the other form that it has.
+  bool IsStoredForm(int tensor) const {
+    const DType dtype = file_.tensor(tensor).type.dtype;
+    return dtype == DType::kInt8 || dtype == DType::kInt16;
+  }
+
+  // Writes `value` from the form in which it is quantized, or that from its float form.
   void Convert(TfliteValue value) {
-    const int x = tensors_.Get({value.id, !value.is_float});
-    file_.AddOperator(value.is_float ? tflite::kDequantize : tflite::kQuantize, {x},
+    const DType own = model_.SpecOf(value.id)->storage;
+    const int x = tensors_.Get({value.id, value.storage == own ? DType::kFloat32 : own});
+    file_.AddOperator(value.is_float() ? tflite::kDequantize : tflite::kQuantize, {x},
                       tensors_.Define(value));
   }
 
   void AddLayer(const FusedLayer& layer) {
     tensors_.SetLayer(layer.name());
-    const bool is_float = layer.form == FusedLayer::kFloat;
     for (const ValueId id : layer.first().inputs) {
-      if (!model_.graph().value(id).fixed() && !tensors_.Has({id, is_float}))
-        Convert({id, is_float});
+      if (!model_.graph().value(id).fixed() && !tensors_.Has({id, layer.storage}))
+        Convert({id, layer.storage});
     }
     WriteLayer({frozen_, layer, tensors_, status_});
-    if (is_float && model_.SpecOf(layer.output()) != nullptr)
-      Convert({layer.output(), /*is_float=*/false});
+    const QuantSpec* spec = model_.SpecOf(layer.output());
+    if (layer.form == FusedLayer::kFloat && spec != nullptr)
+      Convert({layer.output(), spec->storage});
   }
 
   void AddOutput(ValueId id) {
-    const TfliteValue value = {id, model_.IsMadeInFloat(id)};
+    const TfliteValue value = {id, model_.PortStorage(id)};
+    if (!tensors_.Has(value)) Convert(value);
     int y = tensors_.Get(value);
-    if (!value.is_float && io_ != DType::kInt8) {
+    if (io_ == DType::kFloat32 ? !value.is_float()
+                               : io_ == DType::kUint8 && value.storage == DType::kUint8) {
       const int x = std::exchange(y, tensors_.NewLike(value, tensors_.ShapeOf(id), "output", io_));
       file_.AddOperator(io_ == DType::kUint8 ? tflite::kQuantize : tflite::kDequantize, {x}, y);
     }

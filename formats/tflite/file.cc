@@ -3,11 +3,20 @@
 namespace octavo {
 namespace {
 
-tflite::TensorType TypeCode(DType dtype) {
-  return dtype == DType::kInt8    ? tflite::TensorType::INT8
-         : dtype == DType::kUint8 ? tflite::TensorType::UINT8
-         : dtype == DType::kInt32 ? tflite::TensorType::INT32
-                                  : tflite::TensorType::FLOAT32;
+tflite::TensorType TypeCode(const TfliteTensor& tensor) {
+  using Type = tflite::TensorType;
+  static const std::map<DType, Type> kCodes = {
+      {DType::kInt8, Type::INT8},   {DType::kUint8, Type::UINT8}, {DType::kInt16, Type::INT16},
+      {DType::kInt32, Type::INT32}, {DType::kInt64, Type::INT64}, {DType::kFloat32, Type::FLOAT32}};
+  return tensor.packed ? Type::INT4 : kCodes.at(tensor.type.dtype);
+}
+
+// The first of each two values goes into the low half of the byte.
+std::string PackedNibbles(std::string_view values) {
+  std::string packed((values.size() + 1) / 2, '\0');
+  for (size_t i = 0; i < values.size(); ++i)
+    packed[i / 2] = static_cast<char>(packed[i / 2] | (values[i] & 0xF) << (i % 2 * 4));
+  return packed;
 }
 
 }  // namespace
@@ -16,6 +25,8 @@ tflite::TensorType TypeCode(DType dtype) {
 TfliteFile::TfliteFile() { buffers_.push_back(tflite::CreateBuffer(builder_)); }
 
 int TfliteFile::AddTensor(TfliteTensor tensor, std::string_view data) {
+  const std::string packed = tensor.packed ? PackedNibbles(data) : "";
+  if (tensor.packed) data = packed;
   const auto buffer = static_cast<uint32_t>(data.empty() ? 0 : buffers_.size());
   if (!data.empty()) {
     builder_.ForceVectorAlignment(data.size(), 1, 16);
@@ -30,8 +41,8 @@ int TfliteFile::AddTensor(TfliteTensor tensor, std::string_view data) {
                                                               &zero_points, tensor.axis);
   }
   const std::vector<int32_t> shape(tensor.type.shape.begin(), tensor.type.shape.end());
-  tensors_.push_back(tflite::CreateTensorDirect(builder_, &shape, TypeCode(tensor.type.dtype),
-                                                buffer, tensor.name.c_str(), quantization));
+  tensors_.push_back(tflite::CreateTensorDirect(builder_, &shape, TypeCode(tensor), buffer,
+                                                tensor.name.c_str(), quantization));
   described_.push_back(std::move(tensor));
   return static_cast<int>(tensors_.size()) - 1;
 }

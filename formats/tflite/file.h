@@ -1,6 +1,7 @@
 // Assembles a .tflite FlatBuffer from tensors and operators.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
@@ -11,23 +12,27 @@
 
 namespace octavo {
 
-// A builtin operator's code, and the lowest version of it that takes our tensors.
+// A builtin operator's code, and the lowest versions of it that take our tensors.
 struct TfliteOp {
   int code, version;
-  TfliteOp From(int later_version) const { return {code, later_version}; }
+  int int16_version = 1;
+  TfliteOp From(int later_version) const {
+    return {code, std::max(version, later_version), int16_version};
+  }
   auto operator<=>(const TfliteOp&) const = default;
 };
 
 namespace tflite {
-inline constexpr TfliteOp kAdd = {0, 2}, kAveragePool = {1, 2}, kConcatenation = {2, 2},
-                          kConv = {3, 3}, kDepthwiseConv = {4, 3}, kDequantize = {6, 2},
-                          kL2Normalization = {11, 2}, kLogistic = {14, 2}, kMaxPool = {17, 2},
-                          kMul = {18, 2}, kRelu = {19, 2}, kRelu6 = {21, 2}, kReshape = {22, 1},
-                          kResizeBilinear = {23, 2}, kSoftmax = {25, 2}, kTanh = {28, 2},
-                          kPad = {34, 2}, kTranspose = {39, 2}, kMean = {40, 2}, kPrelu = {54, 1},
-                          kMaximum = {55, 2}, kMinimum = {57, 2}, kPadV2 = {60, 2},
-                          kSlice = {65, 2}, kTransposeConv = {67, 3}, kResizeNearest = {97, 2},
-                          kLeakyRelu = {98, 1}, kQuantize = {114, 1}, kHardSwish = {117, 1};
+inline constexpr TfliteOp kAdd = {0, 2, 4}, kAveragePool = {1, 2, 3}, kConcatenation = {2, 2, 3},
+                          kConv = {3, 3, 4}, kDepthwiseConv = {4, 3, 5}, kDequantize = {6, 2, 3},
+                          kL2Normalization = {11, 2}, kLogistic = {14, 2, 3}, kMaxPool = {17, 2, 3},
+                          kMul = {18, 2, 4}, kRelu = {19, 2, 3}, kRelu6 = {21, 2, 3},
+                          kReshape = {22, 1}, kResizeBilinear = {23, 2}, kSoftmax = {25, 2},
+                          kTanh = {28, 2, 3}, kPad = {34, 2, 3}, kTranspose = {39, 2, 5},
+                          kMean = {40, 2, 3}, kPrelu = {54, 1}, kMaximum = {55, 2, 4},
+                          kMinimum = {57, 2, 4}, kPadV2 = {60, 2, 3}, kSlice = {65, 2, 4},
+                          kTransposeConv = {67, 3}, kResizeNearest = {97, 2, 4},
+                          kLeakyRelu = {98, 1, 2}, kQuantize = {114, 1, 2}, kHardSwish = {117, 1};
 }  // namespace tflite
 
 struct TfliteTensor {
@@ -36,6 +41,7 @@ struct TfliteTensor {
   std::vector<float> scales;  // None, one, or one for each index along `axis`.
   int zero_point = 0;
   int axis = 0;
+  bool packed = false;  // Whether its int8 values fit in 4 bits, and are written two to a byte.
 };
 
 class TfliteFile {
@@ -52,6 +58,9 @@ class TfliteFile {
   template <class Options = void>
   void AddOperator(TfliteOp op, const std::vector<int32_t>& inputs, int32_t output,
                    flatbuffers::Offset<Options> options = 0) {
+    const auto is_int16 = [&](int32_t index) { return tensor(index).type.dtype == DType::kInt16; };
+    op = {op.code,
+          is_int16(output) || is_int16(inputs[0]) ? op.From(op.int16_version).version : op.version};
     const uint32_t code = codes_.emplace(op, codes_.size()).first->second;
     const std::vector<int32_t> outputs = {output};
     operators_.push_back(tflite::CreateOperatorDirect(

@@ -12,9 +12,7 @@ void RefuseAsDead(const TfliteLayer& l) {
                    l.layer.name()));
 }
 
-double ScaleOf(const TfliteLayer& l, TfliteValue value) {
-  return l.frozen.qparams.at(value.id).scale;
-}
+double ScaleOf(const TfliteLayer& l, TfliteValue value) { return l.QParamsOf(value).scale; }
 
 // Most operators take at most four axes. To one that works along the last, the others are all
 // alike.
@@ -67,7 +65,11 @@ void WriteAddOrMul(const TfliteLayer& l) {
   bool amplifies = false;
   if (!l.is_float()) {
     const double a = ScaleOf(l, l.input(0)), b = ScaleOf(l, l.input(1)),
-                 accumulator = multiplies ? a * b : 2 * std::max(a, b) / (1 << kAddShift);
+                 accumulator = multiplies
+                                   ? a * b
+                                   : 2 * std::max(a, b) /
+                                         (1 << (l.layer.storage == DType::kInt16 ? kInt16AddShift
+                                                                                 : kAddShift));
     amplifies = MultiplierOf(accumulator / ScaleOf(l, l.output())).exponent > 0;
   }
   const int y = l.tensors.Define(l.output());
@@ -76,8 +78,10 @@ void WriteAddOrMul(const TfliteLayer& l) {
                          tflite::CreateMulOptions(l.file().builder(), l.FusedActivation()));
   } else {
     if (amplifies) RefuseAsDead(l);
-    l.file().AddOperator(tflite::kAdd, inputs, y,
-                         tflite::CreateAddOptions(l.file().builder(), l.FusedActivation()));
+    l.file().AddOperator(
+        tflite::kAdd, inputs, y,
+        tflite::CreateAddOptions(l.file().builder(), l.FusedActivation(),
+                                 /*pot_scale_int16=*/l.layer.storage != DType::kInt16));
   }
   l.Activate(/*has_fused=*/true);
 }
@@ -172,9 +176,11 @@ void WriteFunction(const TfliteLayer& l) {
   const Shape shape = AtMostFourAxes(l.input_shape());
   const std::optional<QuantParams>& fixed = DefOf(l.op()).fixed_qparams;
   const bool rescales = !l.is_float() && fixed && l.frozen.model.OwnRange(l.output().id) != nullptr;
-  const int x = l.tensors.Get(l.input(), shape), y = rescales
-                                                         ? l.tensors.NewQuantized(*fixed, shape)
-                                                         : l.tensors.Define(l.output(), shape);
+  const int x = l.tensors.Get(l.input(), shape),
+            y = !rescales ? l.tensors.Define(l.output(), shape)
+                : l.layer.storage == DType::kInt16
+                    ? l.tensors.NewQuantized(kInt16UnitQParams, shape, "", DType::kInt16)
+                    : l.tensors.NewQuantized(*fixed, shape);
   WriteFunctionOperator(l, x, y);
   if (rescales) WriteRescale(l, y);
 }
@@ -214,11 +220,12 @@ tflite::ActivationFunctionType TfliteLayer::FusedActivation() const {
 void TfliteLayer::Activate(bool has_fused) const {
   const ClampAttrs clamp = layer.activation();
   if (is_float() || (has_fused && clamp.IsReluOrRelu6())) return;
-  const QuantSpec& spec = *frozen.model.SpecOf(layer.output());
-  for (const auto& [op, bound, saturated] : {std::tuple(tflite::kMaximum, clamp.low, spec.min),
-                                             {tflite::kMinimum, clamp.high, spec.max}}) {
-    const int32_t limit = Quantize(bound, frozen.qparams.at(layer.output()));
-    if (limit == saturated) continue;
+  const int bits = WidthOf(layer.storage).activation_bits;
+  const StoredRange stored(bits);
+  for (const auto& [op, bound, saturated] : {std::tuple(tflite::kMaximum, clamp.low, stored.least),
+                                             {tflite::kMinimum, clamp.high, stored.greatest}}) {
+    const int32_t limit = Quantize(bound, QParamsOf(output()), bits);
+    if (Widen(limit) == saturated) continue;
     const int x = tensors.Get(output());
     const std::vector<int32_t> inputs = {x, tensors.ScalarLike(x, limit, "limit")};
     file().AddOperator(op, inputs, tensors.Define(output()));

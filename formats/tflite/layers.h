@@ -9,11 +9,14 @@ namespace octavo {
 struct TfliteLayer {
   bool is_float() const { return layer.form == FusedLayer::kFloat; }
   const Node& op() const { return layer.first(); }
-  TfliteValue input(size_t i = 0) const { return {op().inputs[i], is_float()}; }
-  TfliteValue output() const { return {layer.output(), is_float()}; }
+  TfliteValue input(size_t i = 0) const { return {op().inputs[i], layer.storage}; }
+  TfliteValue output() const { return {layer.output(), layer.storage}; }
   Shape input_shape(size_t i = 0) const { return tensors.ShapeOf(op().inputs[i]); }
   Shape output_shape() const { return tensors.ShapeOf(layer.output()); }
   TfliteFile& file() const { return tensors.file(); }
+  QuantParams QParamsOf(TfliteValue value) const {
+    return frozen.QParamsOf(value.id, value.storage);
+  }
 
   // The layer's activation, for an operator that can fuse it, or NONE if it is of another kind.
   tflite::ActivationFunctionType FusedActivation() const;

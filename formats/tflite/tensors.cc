@@ -14,9 +14,10 @@ std::string TfliteTensors::Name(const std::string& part) {
 
 int TfliteTensors::NewLike(TfliteValue value, const Shape& shape, const std::string& part,
                            DType dtype) {
-  if (value.is_float || dtype == DType::kFloat32)
+  if (value.is_float() || dtype == DType::kFloat32)
     return file_.AddTensor({Name(part), {DType::kFloat32, shape}});
-  return NewQuantized(frozen_.qparams.at(value.id), shape, part, dtype);
+  return NewQuantized(frozen_.QParamsOf(value.id, value.storage), shape, part,
+                      value.storage == DType::kInt16 ? DType::kInt16 : dtype);
 }
 
 int TfliteTensors::NewQuantized(QuantParams qparams, const Shape& shape, const std::string& part,
@@ -28,8 +29,11 @@ int TfliteTensors::NewQuantized(QuantParams qparams, const Shape& shape, const s
 
 int TfliteTensors::ScalarLike(int like, int quantized, const std::string& part) {
   const TfliteTensor other = file_.tensor(like);
-  return file_.AddTensor({Name(part), {DType::kInt8, {1}}, other.scales, other.zero_point},
-                         std::string(1, static_cast<char>(quantized - kUnsignedOffset)));
+  const TensorType type = {other.type.dtype, {1}};
+  const auto value =
+      static_cast<int16_t>(quantized - (type.dtype == DType::kInt8 ? kUnsignedOffset : 0));
+  return file_.AddTensor({Name(part), type, other.scales, other.zero_point},
+                         Tensor(type, &value).bytes());
 }
 
 int TfliteTensors::Ints(const std::string& part, const Shape& shape, const Shape& values) {
@@ -58,7 +62,7 @@ const Node* TfliteTensors::TransposeOf(TfliteValue value) const {
 void TfliteTensors::WriteTranspose(TfliteValue value) {
   const Node& node = *transposes_.at(value);
   const std::vector<int> order = node.attrs<TransposeAttrs>().WithBatch();
-  const std::vector<int32_t> inputs = {Get({node.inputs[0], value.is_float}),
+  const std::vector<int32_t> inputs = {Get({node.inputs[0], value.storage}),
                                        Ints("order", {order.begin(), order.end()})};
   file_.AddOperator(tflite::kTranspose.From(order.size() > 4 ? 4 : 2), inputs, Define(value));
 }
@@ -70,8 +74,9 @@ int TfliteTensors::Padded(TfliteValue value, const std::array<int, 4>& pads, boo
   std::vector<int32_t> inputs = {x,
                                  Ints("padding", {4, 2}, {0, 0, top, bottom, left, right, 0, 0})};
   if (lowest && file_.tensor(x).zero_point != INT8_MIN)
-    inputs.push_back(value.is_float ? Floats("lowest", FloatVector({-FLT_MAX}))
-                                    : ScalarLike(x, 0, "lowest"));
+    inputs.push_back(value.is_float()
+                         ? Floats("lowest", FloatVector({-FLT_MAX}))
+                         : ScalarLike(x, value.storage == DType::kInt16 ? INT16_MIN : 0, "lowest"));
   shape[1] += top + bottom;
   shape[2] += left + right;
   const int y = NewLike(value, shape, "padded");

@@ -9,11 +9,13 @@
 
 namespace octavo {
 
-// A value of the model in one of its two forms. It has both where a float layer meets an integer
-// one.
+// A value of the model in one of its forms. It has several where a float layer meets an integer
+// one, or where the widths change.
 struct TfliteValue {
+  bool is_float() const { return storage == DType::kFloat32; }
+
   ValueId id;
-  bool is_float;
+  DType storage;  // As in FusedLayer.
   auto operator<=>(const TfliteValue&) const = default;
 };
 
@@ -31,12 +33,14 @@ class TfliteTensors {
     return Batched(batch_, SampleShape(frozen_.model.graph().shape(id)));
   }
 
-  // A new activation with the scale and zero point of `value`, if that is not a float one.
+  // A new activation with the scale and zero point of `value`, if that is not a float one. `dtype`
+  // is for one of 8 bits.
   int NewLike(TfliteValue value, const Shape& shape, const std::string& part = "",
               DType dtype = DType::kInt8);
   int NewQuantized(QuantParams qparams, const Shape& shape, const std::string& part = "",
                    DType dtype = DType::kInt8);
-  // A constant of one quantized value, with the scale and zero point of the tensor `like`.
+  // A constant of one stored value, with the type, the scale and the zero point of the tensor
+  // `like`.
   int ScalarLike(int like, int quantized, const std::string& part);
   int Floats(const std::string& part, const Tensor& values) {
     return file_.AddTensor({Name(part), values.type()}, values.bytes());

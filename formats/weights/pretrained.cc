@@ -7,6 +7,7 @@
 #include "kernels/portable/numbers.h"
 #include "models/model.h"
 #include "models/stored_model.h"
+#include "quant/state.h"
 
 namespace octavo {
 namespace {
@@ -54,9 +55,14 @@ absl::StatusOr<Pretrained> ReadWeights(const Path& path) {
   if (IsCheckpoint(contents->metadata)) {
     ASSIGN_OR_RETURN(Checkpoint checkpoint, ReadCheckpoint(path));
     ASSIGN_OR_RETURN(pretrained.graph, ModelFromProto(checkpoint.manifest.graph()));
+    TakeAverages(checkpoint.tensors);
     pretrained.tensors = std::move(checkpoint.tensors);
+    *checkpoint.manifest.mutable_job()->mutable_train()->mutable_loss() =
+        pb::Loss(OutputLoss(checkpoint.manifest));
     pretrained.manifest = std::move(checkpoint.manifest);
-    std::erase_if(pretrained.tensors, [](const auto& entry) { return IsRunState(entry.first); });
+    std::erase_if(pretrained.tensors, [](const auto& entry) {
+      return IsRunState(entry.first) && !IsQuantizationState(entry.first);
+    });
     return pretrained;
   }
   const size_t prefix = WrapperPrefix(*contents);

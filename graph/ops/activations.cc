@@ -16,8 +16,30 @@ Values ActivationGradient(const Backward& b) {
   return {b.graph.Emit(b.node.op + "_gradient", {b.dy[0], b.node.inputs[0]}, b.GradientType(0))};
 }
 
+// LiteRT's table of 2^16 * sigmoid(i / 24). Each entry is raised by half of what interpolation
+// loses beside it, and the last is the greatest value.
+Tensor SigmoidTable() {
+  const auto at = [](int i) { return 65536 / (1 + std::exp(-i / 24.0)); };
+  Tensor table({DType::kInt32, {256}});
+  for (int i = 0; int32_t & entry : table.values<int32_t>()) {
+    entry = static_cast<int32_t>(std::lround(at(i) + (2 * at(i) - at(i - 1) - at(i + 1)) / 16));
+    ++i;
+  }
+  table.values<int32_t>().back() = UINT16_MAX;
+  return table;
+}
+
+IntegerResult ByInt16Table(StepGraph& g, const Node& node) {
+  const ValueId x = node.inputs[0];
+  const ValueId multiplier =
+      g.Emit(node.op == "tanh" ? "int16_tanh_multiplier" : "int16_sigmoid_multiplier",
+             {g.value(x).qparams}, {DType::kInt32, {2}});
+  return {g.Emit(node.op, {x, multiplier, g.Constant(SigmoidTable())}, g.type(x))};
+}
+
 IntegerResult ByTable(StepGraph& g, const Node& node, ValueId output_qparams) {
   const ValueId x = node.inputs[0];
+  if (g.type(x).dtype == DType::kInt16) return ByInt16Table(g, node);
   const ValueId table = g.Emit(node.op + "_table", {g.value(x).qparams, output_qparams},
                                {DType::kUint8, {kQuantMax + 1}});
   return {g.Emit(node.op, {x, table}, g.type(x))};
@@ -98,11 +120,13 @@ void AddActivationOps(OpTable& table) {
                              .shape = SameShape,
                              .lower = LowerLeakyRelu,
                              .quant = kMapped,
-                             .integer = IntegerLeakyRelu};
+                             .integer = IntegerLeakyRelu,
+                             .passes_factors = true};
   table.ops["prelu"] = {.fixed = {{.name = "weight", .initial = 0.25F}},
                         .shape = SameShape,
                         .quant = kMapped,
-                        .integer = IntegerPrelu};
+                        .integer = IntegerPrelu,
+                        .passes_factors = true};
   table.gradients["prelu"] = PreluGradient;
   // With more channels, LiteRT's int32 sums of exponentials and of squares can overflow.
   for (const auto& [name, qparams, most] :

@@ -47,7 +47,7 @@ Accumulators AddAccumulators(StepGraph& g, const Node& node, const Shape& output
   const Values in = BothBroadcast(g, node, output);
   const Values factors =
       g.EmitAll("add_multipliers", {g.value(in[0]).qparams, g.value(in[1]).qparams, output_qparams},
-                {MultipliersFor(output), {DType::kInt32, {2, 3}}});
+                {MultipliersFor(output), {DType::kInt32, {2, 3}}}, WidthOf(g.type(in[0]).dtype));
   return {g.Emit("add_accumulators", {in[0], in[1], factors[1]}, {DType::kInt32, output}),
           factors[0]};
 }
@@ -80,7 +80,8 @@ void AddBinaryOps(OpTable& table) {
                       .shape = BinaryShape,
                       .lower = LowerBinary,
                       .quant = QuantRule::kAccumulated,
-                      .accumulators = AddAccumulators};
+                      .accumulators = AddAccumulators,
+                      .passes_factors = true};
   table.ops["mul"] = {.activations = 2,
                       .shape = BinaryShape,
                       .lower = LowerBinary,

@@ -59,7 +59,10 @@ Values ConvGradient(const Backward& b) {
 Values ConvAccumulatorsGradient(const Backward& b) {
   const Values& in = b.node.inputs;
   const ValueId scales = b.graph.producer(in[1]).outputs[1];
-  const ValueId x = b.graph.Emit("dequantize", {in[0], in[2]}, b.GradientType(0));
+  const Node& source = b.graph.producer(in[0]);
+  const ValueId whole = source.op == "split_bytes" ? source.inputs[0] : in[0];
+  const ValueId x =
+      b.graph.Emit("dequantize", {whole, b.graph.value(whole).qparams}, b.GradientType(0));
   return ConvGradients(b, x,
                        b.graph.Emit("dequantize_weights", {in[1], scales}, b.GradientType(1)));
 }

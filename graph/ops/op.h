@@ -48,6 +48,9 @@ enum class QuantRule {
 // The inputs of batch_norm, and up to kFactor those of affine.
 enum BatchNormInput { kFactor = 1, kShift, kRunningMean, kRunningVariance, kUpdates };
 
+// Of a quantized activation that is stored in that type.
+inline WidthAttrs WidthOf(DType storage) { return {storage == DType::kInt16 ? 16 : 8}; }
+
 // The type of the table that rescales accumulators of that shape.
 TensorType MultipliersFor(const Shape& output);
 
@@ -95,6 +98,8 @@ struct OpDef {
   int64_t most_integer_channels = kMaxElements;
   bool averages = false;  // It keeps its scale and zero point, but rounds.
   bool gives_probabilities = false;
+  // Whether multiplying a channel of its inputs by a positive factor does just that to its output.
+  bool passes_factors = false;
 };
 
 // One kernel's turn in the backward pass. The gradient of integers is that of the real values they

@@ -54,6 +54,7 @@ void AddPointwiseOps(OpTable& table) {
                           .shape = SameShape,
                           .lower = LowerDropout,
                           .quant = QuantRule::kSameQParams};
+  table.ops["dropout"].passes_factors = true;
   table.gradients["bias"] = BiasGradient;
   table.gradients["clamp"] = ClampGradient;
 

@@ -135,6 +135,8 @@ void AddPoolingOps(OpTable& table) {
                        .lower = LowerMean,
                        .quant = QuantRule::kAccumulated,
                        .accumulators = AxesMeanAccumulators};
+  for (const char* op : {"max_pool", "avg_pool", "global_max_pool", "global_avg_pool"})
+    table.ops[op].passes_factors = true;
   table.gradients["max_pool"] = MaxPoolGradient;
   table.gradients["avg_pool"] = table.gradients["pixel_accumulators"] = AveragePoolGradient;
 }

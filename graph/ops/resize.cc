@@ -96,6 +96,8 @@ void AddResizeOps(OpTable& table) {
                       .shape = PadShape,
                       .lower = LowerPad,
                       .quant = QuantRule::kSameQParams};
+  for (const char* op : {"resize_nearest", "resize_bilinear", "pad"})
+    table.ops[op].passes_factors = true;
 }
 
 }  // namespace octavo

@@ -39,7 +39,9 @@ std::map<ValueId, ValueId> Differentiate(StepGraph& graph, ValueId output, Value
     const Node node = graph.nodes()[index];
     Backward backward = {graph, node, {}, integer_gradients};
     for (ValueId id : node.outputs) backward.dy.push_back(gradients[id]);
-    if (std::ranges::count(backward.dy, kNone) == std::ssize(backward.dy)) continue;
+    if (std::ranges::count(backward.dy, kNone) == std::ssize(backward.dy) ||
+        std::ranges::none_of(node.inputs, [&](ValueId id) { return matters[id]; }))
+      continue;
     graph.SetLayer(node.layer);
     const Values parts = Ops().gradients.at(Family(node.op))(backward);
     for (size_t i = 0; i < parts.size(); ++i) add_to(node.inputs[i], parts[i]);

@@ -5,8 +5,19 @@
 
 namespace octavo::portable {
 
+// exp(x) to two units in the last place, in operations that vectorize. NaN passes.
+OCTAVO_PORTABLE inline float Exponential(float x) {
+  constexpr float kLog2E = 1.44269504F, kLn2High = 0.693359375F, kLn2Low = -2.12194440e-4F;
+  x = Min(Max(x, -87.0F), 87.0F);
+  const float twos = rintf(Clamp(x * kLog2E, -126.0F, 126.0F));
+  const float r = x - twos * kLn2High - twos * kLn2Low;
+  const float tail = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040)));
+  const float series = 1 + r * (1 + r * (0.5F + r * (1.0F / 6 + r * tail)));
+  return series * BitCast<float>((static_cast<int32_t>(twos) + 127) << 23);
+}
+
 struct Sigmoid {
-  OCTAVO_PORTABLE static float Of(float x) { return 1 / (1 + expf(-x)); }
+  OCTAVO_PORTABLE static float Of(float x) { return 1 / (1 + Exponential(-x)); }
   OCTAVO_PORTABLE static float Slope(float x) { return Of(x) * (1 - Of(x)); }
 };
 

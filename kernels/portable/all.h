@@ -2,6 +2,7 @@
 
 #include "kernels/portable/activations.h"
 #include "kernels/portable/convolution.h"
+#include "kernels/portable/int16.h"
 #include "kernels/portable/integer_activations.h"
 #include "kernels/portable/losses/detection.h"
 #include "kernels/portable/losses/distillation.h"
@@ -14,6 +15,7 @@
 #include "kernels/portable/ranges.h"
 #include "kernels/portable/rearrange.h"
 #include "kernels/portable/requantize.h"
+#include "kernels/portable/sensitivity.h"
 #include "kernels/portable/strided.h"
 #include "kernels/portable/update.h"
 
@@ -29,6 +31,7 @@ KernelTable<L> AllKernels() {
   AddDetectionKernels(table);
   AddDistillationKernels(table);
   AddIntegerActivationKernels(table);
+  AddInt16Kernels(table);
   AddLossKernels(table);
   AddPointwiseKernels(table);
   AddPoolingKernels(table);
@@ -36,6 +39,7 @@ KernelTable<L> AllKernels() {
   AddRangeKernels(table);
   AddRearrangeKernels(table);
   AddRequantizeKernels(table);
+  AddSensitivityKernels(table);
   AddStridedKernels(table);
   AddTaskLossKernels(table);
   AddUpdateKernels(table);

@@ -6,10 +6,20 @@
 
 namespace octavo::portable {
 
-OCTAVO_PORTABLE inline uint8_t QuantizedAt(int32_t steps, QuantParams qparams) {
-  return static_cast<uint8_t>(Clamp(
-      Clamp(steps, -kQuantMax, kQuantMax) + static_cast<int32_t>(qparams.zero), 0, kQuantMax));
+template <class T = uint8_t>
+OCTAVO_PORTABLE T QuantizedAt(int32_t steps, QuantParams qparams) {
+  if constexpr (std::is_same_v<T, int16_t>) {
+    return static_cast<int16_t>(Clamp(steps, INT16_MIN, INT16_MAX));
+  } else {
+    return static_cast<uint8_t>(Clamp(
+        Clamp(steps, -kQuantMax, kQuantMax) + static_cast<int32_t>(qparams.zero), 0, kQuantMax));
+  }
 }
+
+// LiteRT fills its table with the C library's function, whose last bit decides ties.
+struct LibrarySigmoid {
+  OCTAVO_PORTABLE static float Of(float x) { return 1 / (1 + expf(-x)); }
+};
 
 // input qparams, output qparams -> the quantized output for each quantized input
 template <class F, class L>
@@ -49,19 +59,19 @@ void SlopeMultipliers(L& launch, const Call& call) {
 
 // quantized values, input qparams, output qparams, quantized slopes[C], two Multipliers ->
 // quantized values
-template <class L>
+template <class T, class L>
 void QuantizedPrelu(L& launch, const Call& call) {
-  const uint8_t* x = call.In<uint8_t>(0);
+  const T* x = call.In<T>(0);
   const QuantParams *from = call.In<QuantParams>(1), *to = call.In<QuantParams>(2);
   const int8_t* slopes = call.In<int8_t>(3);
   const Multiplier* sides = call.In<Multiplier>(4);
-  uint8_t* y = call.Out<uint8_t>(0);
+  T* y = call.Out<T>(0);
   const int64_t n = call.input(0).columns();
   launch.Map(call.input(0).rows(), n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     const int32_t steps = x[r * n + c] - static_cast<int32_t>(from->zero);
-    y[r * n + c] = QuantizedAt(RescaleRoundingTwice(Max(steps, 0), sides[0]) +
-                                   RescaleRoundingTwice(Min(steps, 0) * slopes[c], sides[1]),
-                               *to);
+    y[r * n + c] = QuantizedAt<T>(RescaleRoundingTwice(Max(steps, 0), sides[0]) +
+                                      RescaleRoundingTwice(Min(steps, 0) * slopes[c], sides[1]),
+                                  *to);
   });
 }
 
@@ -117,36 +127,38 @@ template <class L>
 void StraightThrough(L& launch, const Call& call) {
   const uint8_t* quantized = call.In<uint8_t>(2);
   uint8_t* y = call.Out<uint8_t>(0);
-  launch.Map(1, call.input(0).elements(),
+  launch.Map(1, call.output(0).bytes(),
              [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = quantized[i]; });
 }
 
 template <class L>
 void AddIntegerActivationKernels(KernelTable<L>& table) {
-  table.template Add<float>("sigmoid_table", Tabulate<Sigmoid, L>);
+  table.template Add<float>("sigmoid_table", Tabulate<LibrarySigmoid, L>);
   table.template Add<float>("tanh_table", Tabulate<Tanh, L>);
   table.template Add<float>("hard_swish_table", Tabulate<HardSwish, L>);
   for (const char* name : {"sigmoid", "tanh", "hard_swish"})
     table.template Add<uint8_t>(name, LookUp<L>);
   table.template Add<float>("slope_multipliers", SlopeMultipliers<L>);
-  table.template Add<uint8_t>("prelu", QuantizedPrelu<L>);
+  table.template Add<uint8_t>("prelu", QuantizedPrelu<uint8_t, L>);
+  table.template Add<int16_t>("prelu", QuantizedPrelu<int16_t, L>);
   table.template Add<uint8_t>("softmax", QuantizedSoftmax<L>);
   table.template Add<uint8_t>("l2_normalize", QuantizedL2Normalize<L>);
   table.template Add<float>("straight_through", StraightThrough<L>);
 }
 
 inline Signatures IntegerActivationSignatures() {
-  return {{"sigmoid tanh hard_swish", "U8 x, U8 table[256]", "U8 y[=]"},
-          {"sigmoid_table tanh_table hard_swish_table",
-           "F32 input_qparams[2], F32 output_qparams[2]", "U8 table[256]"},
-          {"prelu",
-           "U8 x, F32 input_qparams[2], F32 output_qparams[2], I8 slopes[C], I32 multipliers[4]",
-           "U8 y[=]"},
-          {"slope_multipliers", "F32 input_qparams[2], F32 output_qparams[2], F32 scale[1]",
-           "I32 multipliers[4]"},
-          {"softmax l2_normalize", "U8 x, F32 qparams[2]", "U8 y[=]"},
-          {"straight_through", "F32 x, F32 qparams[2], U8 quantized[=], F32 scale_change[1]?",
-           "U8 y[=]"}};
+  return {
+      {"sigmoid tanh hard_swish", "U8 x, U8 table[256]", "U8 y[=]"},
+      {"sigmoid_table tanh_table hard_swish_table", "F32 input_qparams[2], F32 output_qparams[2]",
+       "U8 table[256]"},
+      {"prelu",
+       "U8|I16 x, F32 input_qparams[2], F32 output_qparams[2], I8 slopes[C], I32 multipliers[4]",
+       "Same y[=]"},
+      {"slope_multipliers", "F32 input_qparams[2], F32 output_qparams[2], F32 scale[1]",
+       "I32 multipliers[4]"},
+      {"softmax l2_normalize", "U8 x, F32 qparams[2]", "U8 y[=]"},
+      {"straight_through", "F32 x, F32 qparams[2], U8|I16 quantized[=], F32 scale_change[1]?",
+       "U8|I16 y[=]"}};
 }
 
 }  // namespace octavo::portable

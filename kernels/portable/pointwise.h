@@ -73,9 +73,9 @@ void Multiply(L& launch, const Call& call) {
 
 // quantized values of a, quantized values of b, their qparams -> the int32 products of their steps
 // from zero
-template <class L>
+template <class T, class L>
 void QuantizedMultiply(L& launch, const Call& call) {
-  const uint8_t *a = call.In<uint8_t>(0), *b = call.In<uint8_t>(1);
+  const T *a = call.In<T>(0), *b = call.In<T>(1);
   const QuantParams *of_a = call.In<QuantParams>(2), *of_b = call.In<QuantParams>(3);
   int32_t* y = call.Out<int32_t>(0);
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
@@ -179,15 +179,15 @@ void Dropout(L& launch, const Call& call) {
 
 // quantized values, context, qparams -> quantized values. The gain is in the output's qparams: see
 // DropoutQParams.
-template <class L>
+template <class T, class L>
 void QuantizedDropout(L& launch, const Call& call) {
-  const uint8_t* x = call.In<uint8_t>(0);
+  const T* x = call.In<T>(0);
   const QuantParams* qparams = call.In<QuantParams>(2);
-  uint8_t* y = call.Out<uint8_t>(0);
+  T* y = call.Out<T>(0);
   const DropoutMask mask(call);
   const int64_t samples = call.input(0).shape[0], n = call.input(0).elements() / samples;
   launch.Map(samples, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-    y[r * n + c] = mask.Keeps(r, c) ? x[r * n + c] : static_cast<uint8_t>(qparams->zero);
+    y[r * n + c] = mask.Keeps(r, c) ? x[r * n + c] : static_cast<T>(qparams->zero);
   });
 }
 
@@ -214,6 +214,14 @@ void AddPointwiseKernelsFor(KernelTable<L>& table) {
   table.template Add<T>("dropout", Dropout<T, L>);
 }
 
+template <class T, class L>
+void AddQuantizedPointwiseKernelsFor(KernelTable<L>& table) {
+  table.template Add<T>("mul_accumulators", QuantizedMultiply<T, L>);
+  table.template Add<T>("concat", Concat<T, L>);
+  table.template Add<T>("slice", Slice<T, L>);
+  table.template Add<T>("dropout", QuantizedDropout<T, L>);
+}
+
 template <class L>
 void AddPointwiseKernels(KernelTable<L>& table) {
   AddPointwiseKernelsFor<float>(table);
@@ -221,30 +229,28 @@ void AddPointwiseKernels(KernelTable<L>& table) {
   table.template Add<float>("cast", Cast<float, BFloat16, L>);
   table.template Add<BFloat16>("cast", Cast<BFloat16, float, L>);
   table.template Add<uint8_t>("normalize", Normalize<L>);
-  table.template Add<uint8_t>("mul_accumulators", QuantizedMultiply<L>);
-  table.template Add<uint8_t>("concat", Concat<uint8_t, L>);
-  table.template Add<uint8_t>("slice", Slice<uint8_t, L>);
-  table.template Add<uint8_t>("dropout", QuantizedDropout<L>);
+  AddQuantizedPointwiseKernelsFor<uint8_t>(table);
+  AddQuantizedPointwiseKernelsFor<int16_t>(table);
   table.template Add<float>("dropout_qparams", DropoutQParams<L>);
 }
 
 inline Signatures PointwiseSignatures() {
-  return {
-      {"cast", "Float x", "Float y[=]"},
-      {"normalize", "U8 pixels, F32 mean, F32 deviation", "F32 y[=]"},
-      {"clamp", "Float x", "Same y[=]", AttributeNames<ClampAttrs>()},
-      {"clamp_gradient", "Float dy, Same y[=]", "Same dx[=]", AttributeNames<ClampAttrs>()},
-      {"add mul", "Float a, Same b[=]", "Same y[=]"},
-      {"mul_accumulators", "U8 a, U8 b[=], F32 qparams_of_a[2], F32 qparams_of_b[2]",
-       "I32 accumulators[=]"},
-      {"bias", "Float x, F32 bias[C]", "Same y[=]"},
-      {"column_sums", "Float x", "F32 totals"},
-      {"concat", "Float|U8 x...", "Same y"},
-      {"slice", "Float|U8 x", "Same y", AttributeNames<ColumnAttrs>()},
-      {"slice_gradient", "Float dy", "Same dx", AttributeNames<ColumnAttrs>()},
-      {"dropout", "Float x, I64 context", "Same y[=]", AttributeNames<DropoutAttrs>()},
-      {"dropout", "U8 x, I64 context, F32 qparams[2]", "U8 y[=]", AttributeNames<DropoutAttrs>()},
-      {"dropout_qparams", "F32 qparams[2]", "F32 widened[2]", AttributeNames<DropoutAttrs>()}};
+  return {{"cast", "Float x", "Float y[=]"},
+          {"normalize", "U8 pixels, F32 mean, F32 deviation", "F32 y[=]"},
+          {"clamp", "Float x", "Same y[=]", AttributeNames<ClampAttrs>()},
+          {"clamp_gradient", "Float dy, Same y[=]", "Same dx[=]", AttributeNames<ClampAttrs>()},
+          {"add mul", "Float a, Same b[=]", "Same y[=]"},
+          {"mul_accumulators", "U8|I16 a, Same b[=], F32 qparams_of_a[2], F32 qparams_of_b[2]",
+           "I32 accumulators[=]"},
+          {"bias", "Float x, F32 bias[C]", "Same y[=]"},
+          {"column_sums", "Float x", "F32 totals"},
+          {"concat", "Float|U8|I16 x...", "Same y"},
+          {"slice", "Float|U8|I16 x", "Same y", AttributeNames<ColumnAttrs>()},
+          {"slice_gradient", "Float dy", "Same dx", AttributeNames<ColumnAttrs>()},
+          {"dropout", "Float x, I64 context", "Same y[=]", AttributeNames<DropoutAttrs>()},
+          {"dropout", "U8|I16 x, I64 context, F32 qparams[2]", "Same y[=]",
+           AttributeNames<DropoutAttrs>()},
+          {"dropout_qparams", "F32 qparams[2]", "F32 widened[2]", AttributeNames<DropoutAttrs>()}};
 }
 
 }  // namespace octavo::portable

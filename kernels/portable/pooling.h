@@ -61,21 +61,22 @@ void AveragePool(L& launch, const Call& call) {
 
 // quantized values -> quantized values. As in LiteRT, ties go away from the int8 value 0, not from
 // the real zero.
-template <class L>
+template <class T, class L>
 void QuantizedAveragePool(L& launch, const Call& call) {
-  const uint8_t* x = call.In<uint8_t>(0);
-  uint8_t* y = call.Out<uint8_t>(0);
+  constexpr int kOffset = std::is_same_v<T, uint8_t> ? kUnsignedOffset : 0;
+  const T* x = call.In<T>(0);
+  T* y = call.Out<T>(0);
   const int64_t n = call.input(0).columns();
   const Window window = WindowOf(call.input(0).shape, call.attrs<WindowAttrs>());
   launch.ReduceWindows(
       window, n, Sum<int32_t>(),
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, int) {
-        return Pair<int32_t>{x[pixel * n + c] - kUnsignedOffset};
+        return Pair<int32_t>{x[pixel * n + c] - kOffset};
       },
       [=] OCTAVO_PORTABLE(int64_t pixel, int64_t c, Pair<int32_t> total) {
         const int count = window.Covered(window.OutputPixel(pixel));
         const int32_t rounded = total.first + (total.first > 0 ? count / 2 : -(count / 2));
-        y[pixel * n + c] = static_cast<uint8_t>(rounded / count + kUnsignedOffset);
+        y[pixel * n + c] = static_cast<T>(rounded / count + kOffset);
       });
 }
 
@@ -98,9 +99,9 @@ void AveragePoolGradient(L& launch, const Call& call) {
 }
 
 // quantized values, qparams -> the sum of their steps from the zero point over each image.
-template <class L>
+template <class T, class L>
 void PixelAccumulators(L& launch, const Call& call) {
-  const uint8_t* x = call.In<uint8_t>(0);
+  const T* x = call.In<T>(0);
   const QuantParams* qparams = call.In<QuantParams>(1);
   int32_t* accumulators = call.Out<int32_t>(0);
   const int64_t n = call.input(0).columns();
@@ -124,22 +125,28 @@ void AddPoolingKernelsFor(KernelTable<L>& table) {
   table.template Add<T>("avg_pool_gradient", AveragePoolGradient<T, L>);
 }
 
+template <class T, class L>
+void AddQuantizedPoolingKernelsFor(KernelTable<L>& table) {
+  table.template Add<T>("max_pool", MaxPool<T, L>);
+  table.template Add<T>("avg_pool", QuantizedAveragePool<T, L>);
+  table.template Add<T>("pixel_accumulators", PixelAccumulators<T, L>);
+}
+
 template <class L>
 void AddPoolingKernels(KernelTable<L>& table) {
   AddPoolingKernelsFor<float>(table);
   AddPoolingKernelsFor<BFloat16>(table);
-  table.template Add<uint8_t>("max_pool", MaxPool<uint8_t, L>);
-  table.template Add<uint8_t>("avg_pool", QuantizedAveragePool<L>);
-  table.template Add<uint8_t>("pixel_accumulators", PixelAccumulators<L>);
+  AddQuantizedPoolingKernelsFor<uint8_t>(table);
+  AddQuantizedPoolingKernelsFor<int16_t>(table);
 }
 
 inline Signatures PoolingSignatures() {
   return {
-      {"max_pool", "Float|U8 x", "Same y, I16 winners", AttributeNames<WindowAttrs>()},
+      {"max_pool", "Float|U8|I16 x", "Same y, I16 winners", AttributeNames<WindowAttrs>()},
       {"max_pool_gradient", "Float dy, I16 winners[=]", "Same dx", AttributeNames<WindowAttrs>()},
-      {"avg_pool", "Float|U8 x", "Same y", AttributeNames<WindowAttrs>()},
+      {"avg_pool", "Float|U8|I16 x", "Same y", AttributeNames<WindowAttrs>()},
       {"avg_pool_gradient", "Float dy", "Same dx", AttributeNames<WindowAttrs>()},
-      {"pixel_accumulators", "U8 x, F32 qparams[2]", "I32 accumulators"}};
+      {"pixel_accumulators", "U8|I16 x, F32 qparams[2]", "I32 accumulators"}};
 }
 
 }  // namespace octavo::portable

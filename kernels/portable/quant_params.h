@@ -6,16 +6,28 @@
 
 namespace octavo {
 
-// Activations are stored as uint8: the int8 value that a runtime sees, plus this.
+// Activations of 8 bits are stored as uint8: the int8 value that a runtime sees, plus this. Those
+// of 16 bits are stored as int16, and their zero point is 0.
 inline constexpr int kUnsignedOffset = 128;
 inline constexpr int kQuantMax = 255;
 inline constexpr int kWeightQuantMax = 127;
+
+// The least and the greatest stored value of an activation of so many bits.
+struct StoredRange {
+  OCTAVO_PORTABLE explicit StoredRange(int bits)
+      : least(bits == 16 ? INT16_MIN : 0), greatest(bits == 16 ? INT16_MAX : kQuantMax) {}
+
+  float least, greatest;
+};
 
 // A quantized value q stands for scale * (q - zero). Stored as a float32 tensor of two values.
 struct QuantParams {
   float scale;
   float zero;  // A whole number from 0 to kQuantMax.
 };
+
+// Of a 16-bit value from -1 to 1, such as a sigmoid's.
+inline constexpr QuantParams kInt16UnitQParams = {0x1p-15F, 0};
 
 // A narrower range says only that its tensor was dead when it was seen.
 inline constexpr float kLeastRangeWidth = 1e-5F;
@@ -37,9 +49,15 @@ OCTAVO_PORTABLE inline QuantParams SymmetricQParamsOf(float low, float high) {
           kUnsignedOffset};
 }
 
-OCTAVO_PORTABLE inline int32_t Quantize(float x, QuantParams qparams) {
+OCTAVO_PORTABLE inline QuantParams Int16QParamsOf(float low, float high) {
+  const float reach = Max(-low, high);
+  return {(reach < kLeastRangeWidth ? 1.0F : reach) / INT16_MAX, 0};
+}
+
+OCTAVO_PORTABLE inline int32_t Quantize(float x, QuantParams qparams, int bits = 8) {
+  const StoredRange stored(bits);
   return static_cast<int32_t>(
-      Clamp<float>(RoundHalfAway(x / qparams.scale) + qparams.zero, 0, kQuantMax));
+      Clamp(RoundHalfAway(x / qparams.scale) + qparams.zero, stored.least, stored.greatest));
 }
 
 // As ONNX's QuantizeLinear rounds.
@@ -47,7 +65,7 @@ OCTAVO_PORTABLE inline int32_t QuantizeTiesToEven(float x, QuantParams qparams) 
   return static_cast<int32_t>(Clamp<float>(rintf(x / qparams.scale) + qparams.zero, 0, kQuantMax));
 }
 
-OCTAVO_PORTABLE inline float Dequantize(uint8_t quantized, QuantParams qparams) {
+OCTAVO_PORTABLE inline float Dequantize(int32_t quantized, QuantParams qparams) {
   return qparams.scale * (Widen(quantized) - qparams.zero);
 }
 
@@ -84,6 +102,15 @@ OCTAVO_PORTABLE inline int32_t RescaleRoundingTwice(int32_t sum, Multiplier mult
   return high < 0 ? -size : size;
 }
 
+// Scales the 64-bit sum of a convolution of 16-bit activations as LiteRT does: by 15 bits of the
+// mantissa, with one rounding.
+OCTAVO_PORTABLE inline int32_t RescaleRoundingOnce(int64_t sum, Multiplier multiplier) {
+  const int64_t mantissa =
+      Min<int64_t>((int64_t{multiplier.mantissa} + (1 << 15)) >> 16, INT16_MAX);
+  const int shift = Max(15 - multiplier.exponent, 1);
+  return static_cast<int32_t>((sum * mantissa + (int64_t{1} << (shift - 1))) >> shift);
+}
+
 // Scales a sum as ONNX Runtime does, by the float32 factor whose bits the mantissa holds.
 OCTAVO_PORTABLE inline int32_t RescaleInFloat(int32_t sum, Multiplier multiplier) {
   return static_cast<int32_t>(
@@ -114,6 +141,7 @@ class MultiplierTable {
 
 // LiteRT's ADD first brings both inputs to a common scale, with this many fraction bits.
 inline constexpr int kAddShift = 20;
+inline constexpr int kInt16AddShift = 15;
 
 // One input of an integer addition. Stored as an int32 tensor of three values.
 struct Addend {
@@ -122,6 +150,9 @@ struct Addend {
 
   OCTAVO_PORTABLE int32_t Rescale(uint8_t quantized) const {
     return RescaleRoundingTwice((quantized - zero) * (1 << kAddShift), multiplier);
+  }
+  OCTAVO_PORTABLE int32_t Rescale(int16_t quantized) const {
+    return RescaleRoundingTwice(quantized * (1 << kInt16AddShift), multiplier);
   }
 };
 

@@ -20,9 +20,13 @@ void ChooseQParams(L& launch, const Call& call) {
 inline constexpr int kScaleTrials = 16;
 inline constexpr float kScaleTrialStep = 0.05F;
 
-// weights[O, ...], bias[O], input qparams -> quantized weights, scales[O], and under 8 `bits`
-// working space [O, kScaleTrials]. With the attribute `per_tensor`, all filters get the largest
-// scale. A scale is never so small that the quantized bias would pass 2^29, or that it is zero.
+// A learned offset turns a weight's rounding up or down, and moves it no further. So zeros stay.
+inline constexpr float kMostRoundingOffset = 0.499F;
+
+// weights[O, ...], bias[O], input qparams, (an offset for each weight, in steps) -> quantized
+// weights, scales[O], and under 8 `bits` working space [O, kScaleTrials]. With the attribute
+// `per_tensor`, all filters get the largest scale. A scale is never so small that the quantized
+// bias would pass 2^`bias_bits`, or that it is zero.
 template <class L>
 void QuantizeWeights(L& launch, const Call& call) {
   const float *w = call.In<float>(0), *bias = call.In<float>(1);
@@ -31,11 +35,12 @@ void QuantizeWeights(L& launch, const Call& call) {
   float* scales = call.Out<float>(1);
   const int64_t filters = call.input(0).shape[0], n = call.input(0).elements() / filters;
   const float most = Widen((1 << (call.attrs<WeightQuantizationAttrs>().bits - 1)) - 1);
+  const float most_bias = std::ldexp(1.0F, call.attrs<WeightQuantizationAttrs>().bias_bits);
   const auto round = [=] OCTAVO_PORTABLE(float weight, float scale) {
     return Clamp(RoundHalfAway(weight / scale), -most, most);
   };
   const auto floored = [=] OCTAVO_PORTABLE(int64_t r, float scale) {
-    return Max(Max(1e-9F, fabsf(bias[r]) / (input->scale * 0x1p29F)), scale);
+    return Max(Max(1e-9F, fabsf(bias[r]) / (input->scale * most_bias)), scale);
   };
   launch.ReduceRows(
       filters, n, MinMax<float>(),
@@ -71,9 +76,41 @@ void QuantizeWeights(L& launch, const Call& call) {
       for (int64_t r = 0; r < filters; ++r) scales[r] = scales[0];
     });
   }
+  if (call.spec.inputs.size() > 3) {
+    const float* offsets = call.In<float>(3);
+    return launch.Map(filters, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+      const float offset = Clamp(offsets[r * n + c], -kMostRoundingOffset, kMostRoundingOffset);
+      quantized[r * n + c] =
+          static_cast<int8_t>(round(w[r * n + c] + offset * scales[r], scales[r]));
+    });
+  }
   launch.Map(filters, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     quantized[r * n + c] = static_cast<int8_t>(round(w[r * n + c], scales[r]));
   });
+}
+
+// weights[O, ..., C / groups], a factor for each of the C inputs, one for each of the O filters ->
+// weights
+template <class L>
+void ScaleChannels(L& launch, const Call& call) {
+  const float *w = call.In<float>(0), *of_inputs = call.In<float>(1),
+              *of_filters = call.In<float>(2);
+  float* scaled = call.Out<float>(0);
+  const int64_t n = call.input(0).columns(), rows = call.input(0).rows(),
+                taps = rows / call.input(2).elements(),
+                group_rows = rows / (call.input(1).elements() / n);
+  launch.Map(rows, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    scaled[r * n + c] = w[r * n + c] * of_inputs[r / group_rows * n + c] * of_filters[r / taps];
+  });
+}
+
+// x -> 1 / x
+template <class L>
+void Reciprocals(L& launch, const Call& call) {
+  const float* x = call.In<float>(0);
+  float* y = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(),
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = 1 / x[i]; });
 }
 
 // quantized weights, scales -> weights
@@ -151,17 +188,14 @@ void MulMultipliers(L& launch, const Call& call) {
   });
 }
 
-// input qparams, output qparams -> MultiplierTable, for a clamp by the attributes `low` and `high`.
+// input qparams, output qparams -> MultiplierTable
 template <class L>
 void RescaleMultipliers(L& launch, const Call& call) {
-  const bool relu = call.attrs<ClampAttrs>().IsReluOrRelu6();
   const QuantParams *x = call.In<QuantParams>(0), *y = call.In<QuantParams>(1);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
-    MultiplierTable::Write(table, n, c,
-                           MultiplierOf(relu ? x->scale / y->scale : double{x->scale} / y->scale),
-                           x->scale);
+    MultiplierTable::Write(table, n, c, MultiplierOf(double{x->scale} / y->scale), x->scale);
   });
 }
 
@@ -189,9 +223,10 @@ void AddMultipliers(L& launch, const Call& call) {
                     *y = call.In<QuantParams>(2);
   int32_t* table = call.Out<int32_t>(0);
   Addend* addends = call.Out<Addend>(1);
+  const int shift = call.attrs<WidthAttrs>().activation_bits == 16 ? kInt16AddShift : kAddShift;
   const int64_t n = call.output(0).columns();
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
-    const double common = 2.0 * Max(a->scale, b->scale), unit = common / (1 << kAddShift);
+    const double common = 2.0 * Max(a->scale, b->scale), unit = common / (1 << shift);
     MultiplierTable::Write(table, n, c, MultiplierOf(unit / y->scale), static_cast<float>(unit));
     if (c > 0) return;
     addends[0] = {static_cast<int32_t>(a->zero), MultiplierOf(a->scale / common)};
@@ -204,6 +239,8 @@ void AddQuantizationKernels(KernelTable<L>& table) {
   table.template Add<float>("asymmetric_qparams", ChooseQParams<false, L>);
   table.template Add<float>("symmetric_qparams", ChooseQParams<true, L>);
   table.template Add<float>("quantize_weights", QuantizeWeights<L>);
+  table.template Add<float>("scale_channels", ScaleChannels<L>);
+  table.template Add<float>("reciprocal", Reciprocals<L>);
   table.template Add<int8_t>("dequantize_weights", DequantizeWeights<L>);
   table.template Add<float>("quantize_bias", QuantizeBias<L>);
   table.template Add<float>("float_multipliers", FloatMultipliers<L>);
@@ -217,21 +254,22 @@ void AddQuantizationKernels(KernelTable<L>& table) {
 inline Signatures QuantizationSignatures() {
   return {
       {"asymmetric_qparams symmetric_qparams", "F32 range[2]", "F32 qparams[2]"},
-      {"quantize_weights", "F32 weights, F32 bias[N], F32 qparams[2]",
+      {"quantize_weights", "F32 weights, F32 bias[N], F32 qparams[2], F32 offsets[=]?",
        "I8 quantized[=], F32 scales[N], F32 errors?", AttributeNames<WeightQuantizationAttrs>()},
+      {"scale_channels", "F32 weights, F32 of_inputs, F32 of_filters[N]", "F32 scaled[=]"},
+      {"reciprocal", "F32 x", "F32 y[=]"},
       {"dequantize_weights", "I8 quantized, F32 scales[N]", "F32 weights[=]"},
       {"quantize_bias", "F32 bias, I8 weights, F32 scales[=], F32 qparams[2]",
        "I32 offsets[=], I32 quantized[=]"},
       {"float_multipliers weighted_multipliers",
        "F32 input_qparams[2], F32 scales, F32 output_qparams[2]", "I32 multipliers"},
-      {"rescale_multipliers", "F32 input_qparams[2], F32 output_qparams[2]", "I32 multipliers",
-       AttributeNames<ClampAttrs>()},
+      {"rescale_multipliers", "F32 input_qparams[2], F32 output_qparams[2]", "I32 multipliers"},
       {"mean_multipliers", "F32 input_qparams[2], F32 output_qparams[2]", "I32 multipliers",
        AttributeNames<CountAttrs>()},
       {"mul_multipliers", "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]",
        "I32 multipliers"},
       {"add_multipliers", "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]",
-       "I32 multipliers, I32 addends[6]"}};
+       "I32 multipliers, I32 addends[6]", AttributeNames<WidthAttrs>()}};
 }
 
 }  // namespace octavo::portable

@@ -39,30 +39,23 @@ void OverallMinMax(L& launch, const Call& call) {
       });
 }
 
-// observed range -> range, in place. The range grows to hold the observed range.
-template <class L>
-void WidenRange(L& launch, const Call& call) {
-  const float* seen = call.In<float>(0);
-  float* range = call.Out<float>(0);
-  launch.Once([=] OCTAVO_PORTABLE() {
-    range[0] = Min(range[0], seen[0]);
-    range[1] = Max(range[1], seen[1]);
-  });
-}
-
-// observed range -> range, in place. The range moves by the share `factor` towards the observed
-// range. A dead tensor keeps its range, and one that comes alive takes its first observed range
-// whole.
+// observed range -> range, in place. Each end moves towards the observed one. A dead tensor keeps
+// its range, and one that comes alive takes its first observed range whole.
 template <class L>
 void MoveRange(L& launch, const Call& call) {
   const float* seen = call.In<float>(0);
   float* range = call.Out<float>(0);
-  const float momentum = call.attrs<RangeAttrs>().factor;
+  const float inwards = call.attrs<MoveRangeAttrs>().inwards,
+              outwards = call.attrs<MoveRangeAttrs>().outwards;
   launch.Once([=] OCTAVO_PORTABLE() {
     if (seen[1] - seen[0] < kLeastRangeWidth) return;
-    const float share = range[1] - range[0] < kLeastRangeWidth ? 1.0F : momentum;
-    range[0] += (seen[0] - range[0]) * share;
-    range[1] += (seen[1] - range[1]) * share;
+    const bool was_dead = range[1] - range[0] < kLeastRangeWidth;
+    for (int end = 0; end < 2; ++end) {
+      const float share = was_dead                               ? 1.0F
+                          : fabsf(seen[end]) > fabsf(range[end]) ? outwards
+                                                                 : inwards;
+      range[end] += (seen[end] - range[end]) * share;
+    }
   });
 }
 
@@ -98,11 +91,13 @@ void ScaleGradient(L& launch, const Call& call) {
   float* parts = call.Out<float>(0);
   const int64_t n = call.output(0).elements();
   const float factor = call.attrs<RangeAttrs>().factor;
+  const StoredRange stored(call.attrs<WidthAttrs>().activation_bits);
   launch.ReduceColumns(
       call.input(0).elements() / n, n, Sum<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
         const float steps = x[r * n + c] / qparams->scale, rounded = RoundHalfAway(steps);
-        const float kept = Clamp(rounded, -qparams->zero, kQuantMax - qparams->zero);
+        const float kept =
+            Clamp(rounded, stored.least - qparams->zero, stored.greatest - qparams->zero);
         return Pair<float>{Widen(dy[r * n + c]) * (kept == rounded ? rounded - steps : kept)};
       },
       [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) { parts[c] = total.first * factor; });
@@ -127,7 +122,7 @@ template <class L>
 void AddRangeKernels(KernelTable<L>& table) {
   table.template Add<float>("column_min_max", ColumnMinMax<L>);
   table.template Add<float>("min_max", OverallMinMax<L>);
-  table.template Add<float>("widen_range", WidenRange<L>);
+
   table.template Add<float>("move_range", MoveRange<L>);
   table.template Add<float>("histogram", Histogram<L>);
   table.template Add<float>("scale_gradient", ScaleGradient<float, L>);
@@ -137,10 +132,10 @@ void AddRangeKernels(KernelTable<L>& table) {
 
 inline Signatures RangeSignatures() {
   return {{"column_min_max min_max", "F32 x", "F32 min_max"},
-          {"widen_range move_range", "F32 seen[2]", "F32 range[2]", AttributeNames<RangeAttrs>()},
+          {"move_range", "F32 seen[2]", "F32 range[2]", AttributeNames<MoveRangeAttrs>()},
           {"histogram", "F32 x, F32 range[2]", "F32 counts"},
           {"scale_gradient", "Float dy, F32 x[=], F32 qparams[2]", "F32 parts",
-           AttributeNames<RangeAttrs>()},
+           AttributeNames<RangeAttrs, WidthAttrs>()},
           {"stretch_range", "F32 qparams[2]", "F32 range[2], F32 change[1]",
            AttributeNames<RangeAttrs>()}};
 }

@@ -87,11 +87,12 @@ void AddRearrangeKernels(KernelTable<L>& table) {
   AddRearrangeKernelsFor<float>(table);
   AddRearrangeKernelsFor<BFloat16>(table);
   AddRearrangeKernelsFor<uint8_t>(table);
+  table.template Add<int16_t>("pick_rows", PickRows<int16_t, L>);
   table.template Add<float>("turn_filters", TurnFilters<L>);
 }
 
 inline Signatures RearrangeSignatures() {
-  return {{"pick_rows", "Float|U8 x, I32 sources, F32 qparams[2]?", "Same y",
+  return {{"pick_rows", "Float|U8|I16 x, I32 sources, F32 qparams[2]?", "Same y",
            AttributeNames<RowAttrs>()},
           {"mix_rows", "Float|U8 x, I32 starts, I32 sources, F32 weights, F32 qparams[2]?",
            "Same y", AttributeNames<RowAttrs>()},

@@ -29,16 +29,17 @@ void QuantizeGradient(L& launch, const Call& call) {
   const float* x = call.In<float>(1);
   const QuantParams* qparams = call.In<QuantParams>(2);
   float* dx = call.Out<float>(0);
+  const StoredRange stored(call.attrs<WidthAttrs>().activation_bits);
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
     const float steps = RoundHalfAway(x[i] / qparams->scale) + qparams->zero,
                 gradient = Widen(dy[i]);
-    dx[i] = steps >= 0 && steps <= kQuantMax ? gradient : 0.0F;
+    dx[i] = steps >= stored.least && steps <= stored.greatest ? gradient : 0.0F;
   });
 }
 
-template <class T, class L>
+template <class Stored, class T, class L>
 void DequantizeTo(L& launch, const Call& call) {
-  const uint8_t* quantized = call.In<uint8_t>(0);
+  const Stored* quantized = call.In<Stored>(0);
   const QuantParams* qparams = call.In<QuantParams>(1);
   T* y = call.Out<T>(0);
   launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
@@ -47,10 +48,10 @@ void DequantizeTo(L& launch, const Call& call) {
 }
 
 // quantized values, qparams -> y
-template <class L>
+template <class Stored, class L>
 void DequantizeValues(L& launch, const Call& call) {
-  if (call.output(0).dtype == DType::kFloat32) return DequantizeTo<float>(launch, call);
-  DequantizeTo<BFloat16>(launch, call);
+  if (call.output(0).dtype == DType::kFloat32) return DequantizeTo<Stored, float>(launch, call);
+  DequantizeTo<Stored, BFloat16>(launch, call);
 }
 
 // Sources of int32 accumulators. Each takes the first kInputs inputs of a call.
@@ -100,9 +101,10 @@ void QuantizedLimits(L& launch, const Call& call) {
   const QuantParams* qparams = call.In<QuantParams>(0);
   Limits* limits = call.Out<Limits>(0);
   const float low = call.attrs<ClampAttrs>().low, high = call.attrs<ClampAttrs>().high;
+  const int bits = call.attrs<WidthAttrs>().activation_bits;
   launch.Once([=] OCTAVO_PORTABLE() {
-    *limits = {static_cast<int32_t>(qparams->zero), Quantize(low, *qparams),
-               Quantize(high, *qparams), low == 0 ? 0 : INT32_MIN};
+    *limits = {static_cast<int32_t>(qparams->zero), Quantize(low, *qparams, bits),
+               Quantize(high, *qparams, bits), low == 0 ? 0 : INT32_MIN};
   });
 }
 
@@ -181,7 +183,8 @@ void AddRequantizeKernels(KernelTable<L>& table) {
   table.template Add<float>("quantize:onnx", QuantizeValues<Rounding::kOnnx, L>);
   table.template Add<float>("quantize_gradient", QuantizeGradient<float, L>);
   table.template Add<BFloat16>("quantize_gradient", QuantizeGradient<BFloat16, L>);
-  table.template Add<uint8_t>("dequantize", DequantizeValues<L>);
+  table.template Add<uint8_t>("dequantize", DequantizeValues<uint8_t, L>);
+  table.template Add<int16_t>("dequantize", DequantizeValues<int16_t, L>);
   table.template Add<float>("quantized_limits", QuantizedLimits<L>);
   table.template Add<int32_t>("requantize", Requantize<StoredAccumulators, Rounding::kLiteRt, L>);
   table.template Add<int32_t>("requantize:onnx",
@@ -196,10 +199,12 @@ void AddRequantizeKernels(KernelTable<L>& table) {
 }
 
 inline Signatures RequantizeSignatures() {
-  return {{"quantized_limits", "F32 qparams[2]", "I32 limits[4]", AttributeNames<ClampAttrs>()},
+  return {{"quantized_limits", "F32 qparams[2]", "I32 limits[4]",
+           AttributeNames<ClampAttrs, WidthAttrs>()},
           {"quantize quantize:onnx", "F32 x, F32 qparams[2]", "U8 y[=]"},
-          {"quantize_gradient", "Float dy, F32 x[=], F32 qparams[2]", "F32 dx[=]"},
-          {"dequantize", "U8 x, F32 qparams[2]", "Float y[=]"},
+          {"quantize_gradient", "Float dy, F32 x[=], F32 qparams[2]", "F32 dx[=]",
+           AttributeNames<WidthAttrs>()},
+          {"dequantize", "U8|I16 x, F32 qparams[2]", "Float y[=]"},
           {"requantize requantize:onnx",
            "I32 accumulators, I32 offsets, I32 multipliers, I32 limits[4]",
            "U8 y[=], U8 mask, F32 min_max", AttributeNames<ClampAttrs>()},

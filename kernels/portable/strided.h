@@ -92,13 +92,14 @@ void AddStridedKernels(KernelTable<L>& table) {
   AddStridedKernelsFor<float>(table);
   AddStridedKernelsFor<BFloat16>(table);
   AddStridedKernelsFor<uint8_t>(table);
+  AddStridedKernelsFor<int16_t>(table);
   table.template Add<float>("broadcast_gradient", BroadcastGradient<float, L>);
   table.template Add<BFloat16>("broadcast_gradient", BroadcastGradient<BFloat16, L>);
 }
 
 inline Signatures StridedSignatures() {
-  return {{"transpose", "Float|U8 x", "Same y[=]", AttributeNames<TransposeAttrs>()},
-          {"broadcast", "Float|U8 x", "Same y"},
+  return {{"transpose", "Float|U8|I16 x", "Same y[=]", AttributeNames<TransposeAttrs>()},
+          {"broadcast", "Float|U8|I16 x", "Same y"},
           {"broadcast_gradient", "Float dy", "Same dx"}};
 }
 

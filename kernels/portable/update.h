@@ -142,9 +142,47 @@ void KeepPruned(L& launch, const Call& call) {
   });
 }
 
+// the cluster of each weight -> weights, in place; centroids[filters, clusters], as working space.
+// Each weight becomes the mean of its cluster in its filter.
+template <class L>
+void KeepClustered(L& launch, const Call& call) {
+  const uint8_t* clusters = call.In<uint8_t>(0);
+  float *w = call.Out<float>(0), *centroids = call.Out<float>(1);
+  const int64_t filters = call.output(1).rows(), count = call.output(1).columns(),
+                n = call.input(0).elements() / filters;
+  const bool filters_last = call.attrs<ClusterAttrs>().filters_last;
+  const int64_t filter_step = filters_last ? 1 : n, weight_step = filters_last ? filters : 1;
+  launch.ReduceRows(
+      filters * count, n, TwoSums(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        const int64_t i = r / count * filter_step + c * weight_step;
+        const float member = clusters[i] == r % count ? 1.0F : 0.0F;
+        return Pair<float>{w[i] * member, member};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) {
+        centroids[r] = total.first / Max(total.second, 1.0F);
+      });
+  launch.Map(filters, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+    const int64_t i = r * filter_step + c * weight_step;
+    w[i] = centroids[r * count + Min<int64_t>(clusters[i], count - 1)];
+  });
+}
+
+// x, the share of the way to it -> its average, in place.
+template <class L>
+void MoveAverage(L& launch, const Call& call) {
+  const float *x = call.In<float>(0), *share = call.In<float>(1);
+  float* average = call.Out<float>(0);
+  launch.Map(1, call.input(0).elements(), [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+    average[i] += (x[i] - average[i]) * *share;
+  });
+}
+
 template <class L>
 void AddUpdateKernels(KernelTable<L>& table) {
   table.template Add<uint8_t>("keep_pruned", KeepPruned<L>);
+  table.template Add<uint8_t>("keep_clustered", KeepClustered<L>);
+  table.template Add<float>("move_average", MoveAverage<L>);
   table.template Add<float>("accumulate", Accumulate<L>);
   table.template Add<int64_t>("collect", Collect<L>);
   table.template Add<int64_t>("pack_sums", PackSums<L>);
@@ -169,6 +207,9 @@ inline Signatures UpdateSignatures() {
       {"adam_corrections", "F32 betas[2]", "F32 corrections[2]"},
       {"adam", "F32 gradient, F32 rate[1], F32 clip[1], F32 corrections[2]",
        "F32 weights[=], F32 mean[=], F32 square[=]", AttributeNames<AdamAttrs>()},
+      {"move_average", "F32 x, F32 share[1]", "F32 average[=]"},
+      {"keep_clustered", "U8 clusters", "F32 weights[=], F32 centroids",
+       AttributeNames<ClusterAttrs>()},
       {"keep_pruned", "U8 pruned", "F32 weights[=]"}};
 }
 

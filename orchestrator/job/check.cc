@@ -70,6 +70,68 @@ void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
   }
 }
 
+void CheckLabels(Job& job) {
+  const pb::JobSpec& spec = job.spec;
+  if (!job.Trusts("train.loss")) return;
+  if (!spec.train().loss().has_none()) {
+    for (const auto& [key, source] : {std::pair("data.train", &spec.data().train()),
+                                      {"data.validation", &spec.data().validation()}}) {
+      if (source->has_csv() && !source->csv().has_label())
+        job.Complain(JoinKey(key, "csv.label"), "is missing. Add it, or set train.loss to none.");
+      if (source->has_npy() && !source->npy().has_labels())
+        job.Complain(JoinKey(key, "npy.labels"), "is missing. Add it, or set train.loss to none.");
+    }
+    return;
+  }
+  if (spec.has_model() && !spec.model().has_onnx() && !spec.model().has_weights())
+    job.Complain("train.loss",
+                 "is none, which needs a trained model. Name model.onnx or model.weights.");
+  if (spec.train().has_class_weights())
+    job.Complain("train.class_weights", "is set, but the loss none has no labels. Remove it.");
+  for (int i = 0; i < spec.train().stages_size(); ++i) {
+    if (!spec.train().stages(i).distill().enabled())
+      job.Complain(absl::StrCat("train.stages.", i, ".distill"),
+                   "is off, but without labels only a teacher can train. Remove it.");
+  }
+}
+
+template <class Settings>
+void CheckActivationBits(Job& job, const Settings& settings, const std::string& key) {
+  const absl::StatusOr<Target> target = FindTarget(job.spec.target());
+  if (settings.activation_bits() != 8 && settings.activation_bits() != 16) {
+    job.Complain(key + ".activation_bits", "is %d, but must be 8 or 16.",
+                 settings.activation_bits());
+  } else if (settings.activation_bits() == 16 && target.ok() && !target->mixes_widths) {
+    job.Complain(key + ".activation_bits",
+                 "is 16, which %s does not run in integers. Remove it, or use the target tflite.",
+                 target->name);
+  }
+}
+
+void CheckQuantization(Job& job) {
+  const pb::Quantization& quantization = job.spec.quantization();
+  CheckActivationBits(job, quantization, "quantization");
+  if (const absl::StatusOr<Target> target = FindTarget(job.spec.target());
+      quantization.has_search() && target.ok() && !target->mixes_widths)
+    job.Complain("quantization.search",
+                 "is set, but %s keeps each weight in a byte. Remove it, or use the target tflite.",
+                 target->name);
+  for (const pb::Quantization::Layers& entry : quantization.layers()) {
+    const pb::Quantization::Settings& settings = entry.value();
+    const std::string key = "quantization.layers." + entry.key();
+    CheckActivationBits(job, settings, key);
+    if (entry.key() == kModelInput && (settings.float_() || settings.has_weight_bits()))
+      job.Complain(key,
+                   "has no weights, and is never in float. Name the layer that reads the input.");
+    if (!settings.range().empty() &&
+        (settings.range_size() != 2 || settings.range(0) >= settings.range(1)))
+      job.Complain(key + ".range", "must be [low, high], with low under high.");
+    if (settings.calibration().has_samples())
+      job.Complain(key + ".calibration.samples",
+                   "is for the whole model. Move it to quantization.calibration.");
+  }
+}
+
 void CheckHoldout(Job& job) {
   const pb::Data& data = job.spec.data();
   if (data.holdout().by().has_column() && job.Trusts("data.train") && !data.train().has_csv() &&
@@ -106,7 +168,7 @@ void CheckLaunch(Job& job) {
 
 void CheckDetection(Job& job) {
   const pb::JobSpec& spec = job.spec;
-  if (!job.Trusts("train.loss")) return;
+  if (!job.Trusts("train.loss") || spec.train().loss().has_none()) return;
   if (NewTask(spec)->labels() != LabelKind::kBoxes) {
     if (spec.data().train().has_coco())
       job.Complain("train.loss", "does not suit the boxes of data.train. Set it to detection.");
@@ -194,11 +256,8 @@ void CheckJob(Job& job) {
     job.Complain(CheckNormalize(spec.data().normalize(), *spec.model().input().rbegin()));
   CheckClassNames(job);
   CheckDetection(job);
-  for (const pb::Quantization::Layers& entry : spec.quantization().layers()) {
-    if (entry.key() == kModelInput && (entry.value().float_() || entry.value().has_weight_bits()))
-      job.Complain("quantization.layers.input",
-                   "takes only calibration and ranges. Name the layer that reads the input.");
-  }
+  CheckLabels(job);
+  CheckQuantization(job);
   for (int i = 0; i < spec.plugins_size(); ++i)
     job.Complain(At(absl::StrCat("plugins.", i), LoadPlugin(spec.plugins(i))));
 }

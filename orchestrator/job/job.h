@@ -20,6 +20,8 @@ class Job {
   void SetPlace(const std::string& key, const std::string& place);
   // That of the key, or else of the nearest key above it.
   std::string PlaceOf(std::string key) const;
+  // Whether a file or a flag has given that very key.
+  bool States(const std::string& key) const { return places_.contains(key); }
   // Puts the place before an error whose message begins with a key.
   absl::Status Locate(const absl::Status& status) const;
 

@@ -69,4 +69,12 @@ absl::StatusOr<Job> LoadStoredJob(const pb::JobSpec& stored, const Path& checkpo
   return Complete(std::move(job), changes, /*has_graph=*/true);
 }
 
+absl::StatusOr<Job> CompleteJob(const pb::JobSpec& spec, const std::string& place,
+                                const JobChanges& changes) {
+  Job job;
+  job.spec = spec;
+  job.SetPlace("", place);
+  return Complete(std::move(job), changes, /*has_graph=*/false);
+}
+
 }  // namespace octavo

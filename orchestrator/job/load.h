@@ -19,4 +19,8 @@ absl::StatusOr<Job> LoadJob(const Path& file, const JobChanges& changes);
 absl::StatusOr<Job> LoadStoredJob(const pb::JobSpec& stored, const Path& checkpoint,
                                   const JobChanges& changes);
 
+// Of a job that a command has made. `place` stands for its file in messages.
+absl::StatusOr<Job> CompleteJob(const pb::JobSpec& spec, const std::string& place,
+                                const JobChanges& changes);
+
 }  // namespace octavo

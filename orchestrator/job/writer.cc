@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "base/text.h"
 #include "orchestrator/job/job.h"
+#include "orchestrator/job/learning_rates.h"
 #include "orchestrator/job/scalars.h"
 
 namespace octavo {
@@ -69,6 +70,9 @@ void FillDefaults(pb::JobSpec& job) {
         *job.mutable_quantization()->mutable_layers(i)->mutable_value();
     if (settings.ByteSizeLong() == 0) settings.set_float_(false);
   }
+  if (job.quantization().has_calibration() &&
+      job.quantization().calibration().kind_case() == pb::Calibration::KIND_NOT_SET)
+    job.mutable_quantization()->mutable_calibration()->mutable_auto_();
   if (job.has_train()) {
     pb::Train& train = *job.mutable_train();
     if (train.loss().kind_case() == pb::Loss::KIND_NOT_SET)
@@ -83,7 +87,17 @@ void FillDefaults(pb::JobSpec& job) {
       if (stage.schedule().kind_case() == pb::Schedule::KIND_NOT_SET)
         stage.mutable_schedule()->mutable_constant();
       if (stage.keep_best().has_enabled() && !stage.keep_best().enabled()) stage.clear_keep_best();
+      if (train.loss().has_none() && (stage.steps() > 0 || stage.epochs() > 0))
+        stage.mutable_distill()->set_weight(1);
     }
+    for (int i = 0; i < train.stages_size(); ++i) {
+      if (!train.stages(i).has_learning_rate())
+        train.mutable_stages(i)->set_learning_rate(DefaultLearningRate(job, i));
+    }
+    // Agreement is measured on samples that calibration has not seen.
+    if (train.loss().has_none() && job.has_data() &&
+        job.data().scored_case() == pb::Data::SCORED_NOT_SET)
+      job.mutable_data()->mutable_holdout()->set_fraction(0.2);
   }
   ForEachMessage(job, "", [](google::protobuf::Message& message, const std::string&) {
     for (const Field* field : FieldsOf(message)) {

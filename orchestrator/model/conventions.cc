@@ -155,7 +155,7 @@ absl::Status CheckOutsideModel(const Workload& w, const ModelConfig& config) {
   if (learned.pixels() && Standardizes(w.spec().data().normalize()) && !StatesScale(config, w))
     return AskForPixelScale("is standardize",
                             " This data has " + ScaleText(learned.mean(), learned.std()) + ".");
-  return w.task->embeds() ? absl::OkStatus() : CheckClassOrder(w, config);
+  return w.task->embeds() || !w.task->has_labels() ? absl::OkStatus() : CheckClassOrder(w, config);
 }
 
 // A last activation could not reach standardized labels, half of which are negative.
@@ -202,6 +202,39 @@ absl::Status KeepOutputConventions(Workload& w, const ModelSource& model,
       "job, so its export would be useless. Add a float or qat stage with 'epochs', or keep the "
       "model's own classes and anchors.",
       Listed({start.untrained_layers.begin(), start.untrained_layers.end()}));
+}
+
+void KeepMeaningOfOutputs(Workload& workload, const ModelSource& model) {
+  pb::Manifest& manifest = workload.manifest();
+  const pb::Manifest* earlier = workload.spec().model().has_cut() ? nullptr : model.earlier();
+  if (earlier == nullptr) {
+    const ModelGraph& draft = model.draft();
+    const ValueId output = draft.outputs()[0];
+    if (draft.outputs().size() > 1 || draft.shape(output).size() > 2 ||
+        DefOf(draft.producer(output)).gives_probabilities)
+      return;
+    if (draft.type(output).columns() == 1)
+      return void(manifest.mutable_original_loss()->mutable_mse());
+    std::vector<std::string> classes = model.StatedClasses();
+    if (!workload.spec().model().has_classes() &&
+        (classes.empty() || classes.size() == model.config().classes.size()))
+      classes = model.config().classes;
+    manifest.mutable_classes()->Add(classes.begin(), classes.end());
+    manifest.mutable_original_loss()->mutable_cross_entropy();
+    return;
+  }
+  *manifest.mutable_original_loss() = earlier->job().train().loss();
+  *manifest.mutable_classes() = earlier->classes();
+  if (earlier->sigmoid_outputs()) manifest.set_sigmoid_outputs(true);
+  const pb::Preprocessing& own = earlier->preprocessing();
+  pb::Preprocessing& kept = *manifest.mutable_preprocessing();
+  *kept.mutable_mask_values() = own.mask_values();
+  *kept.mutable_mask_colours() = own.mask_colours();
+  *kept.mutable_category_ids() = own.category_ids();
+  if (!own.has_label_mean()) return;
+  kept.set_label_mean(own.label_mean());
+  kept.set_label_std(own.label_std());
+  kept.set_loss_unit(own.loss_unit());
 }
 
 }  // namespace octavo

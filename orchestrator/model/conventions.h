@@ -16,4 +16,8 @@ absl::Status KeepInputConventions(Workload& workload, const ModelSource& model);
 absl::Status KeepOutputConventions(Workload& workload, const ModelSource& model,
                                    const ModelSource::Start& start);
 
+// For a job without labels, whose data cannot say what the model's outputs mean. A checkpoint does,
+// and another model's vector is taken for logits.
+void KeepMeaningOfOutputs(Workload& workload, const ModelSource& model);
+
 }  // namespace octavo

@@ -80,7 +80,7 @@ std::set<std::string> LayersFrom(const ModelGraph& model, std::set<std::string> 
 void TakeRunsOwn(TensorMap& given, const std::set<std::string>& stale, TensorMap& into) {
   std::erase_if(given, [&](const auto& entry) {
     const std::string& name = entry.first;
-    if (!IsRangeName(name) && !name.starts_with("arcface.")) return false;
+    if (!IsQuantizationState(name) && !name.starts_with("arcface.")) return false;
     if (std::ranges::none_of(
             stale, [&](const std::string& layer) { return name.starts_with(layer + "."); }))
       into.insert(entry);
@@ -198,14 +198,19 @@ std::vector<std::string> ModelSource::StatedClasses() const {
 absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& new_head) const {
   int64_t outputs = NewTask(manifest)->HeadOutputs();
   const ModelGraph* before = weights_.graph ? &*weights_.graph : Imported();
-  // An embedding may have any size, and two classes one logit or two.
-  const bool kept_embedding =
-      task_->embeds() && (earlier() == nullptr || NewTask(earlier()->job())->embeds());
-  if (before != nullptr && (kept_embedding || (HasBinaryLoss(manifest) &&
-                                               OutputsOf(*before) == manifest.classes_size())))
+  // An embedding may have any size, and two classes one logit or two. Without labels no head is
+  // new.
+  const bool keeps_head =
+      !task_->has_labels() ||
+      (task_->embeds() && (earlier() == nullptr || NewTask(earlier()->job())->embeds()));
+  if (before != nullptr &&
+      (keeps_head || (HasBinaryLoss(manifest) && OutputsOf(*before) == manifest.classes_size())))
     outputs = OutputsOf(*before);
-  new_head = earlier() != nullptr && !kept_embedding &&
+  new_head = earlier() != nullptr && !keeps_head &&
              !std::ranges::equal(earlier()->classes(), manifest.classes());
+  if (outputs == 0 && job_.model().has_zoo() && !job_.model().has_cut())
+    return BadInput(
+        "model.classes is missing, and without labels the data cannot tell it. Add it.");
   ASSIGN_OR_RETURN(NewModel model, BuildModel(job_.model(), outputs, Imported()));
   if (Imported() == nullptr || job_.model().has_cut()) return model;
   new_head |= outputs != OutputsOf(model.graph);

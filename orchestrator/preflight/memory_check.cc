@@ -23,7 +23,9 @@ std::vector<MemoryNeed> NeedsAt(int micro_batch, const Workload& w, const pb::Cl
   for (int stage = w.manifest().progress().finished_size(); stage < w.spec().train().stages_size();
        ++stage) {
     StepRecipe recipe = w.StageRecipe(stage);
-    if (!seen.emplace(recipe.quantized, recipe.frozen, recipe.pruned.size(), recipe.teacher).second)
+    if (!seen.emplace(recipe.quantized, recipe.frozen,
+                      recipe.pruned.size() + recipe.clustered.size(), recipe.teacher)
+             .second)
       continue;
     recipe.micro_batch = micro_batch;
     recipe.micro_batches = w.spec().train().batch() / micro_batch;

@@ -147,6 +147,15 @@ void SettlePrecision(Workload& w, const pb::Cluster& cluster, Warnings& warnings
   w.manifest().set_precision(now);
 }
 
+// Calibration estimates the statistics of a batch norm that has seen no data.
+bool HasUnsetBatchNorm(const Workload& w) {
+  return std::ranges::any_of(w.model.nodes(), [&](const Node& node) {
+    return node.op == "batch_norm" &&
+           w.checkpoint.tensors.at(w.model.value(node.inputs[kUpdates]).name)
+                   .values<int64_t>()[0] == 0;
+  });
+}
+
 absl::Status CheckBatchNormValues(const Workload& w, const ModelGraph& trained,
                                   Warnings& warnings) {
   constexpr int64_t kFewest = 4, kEnough = 16;
@@ -180,7 +189,7 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
   ASSIGN_OR_RETURN(result.places, CheckPlaces(w, rules, warnings));
 
   const auto& stages = w.spec().train().stages();
-  bool takes_statistics = w.manifest().progress().step() == 0;
+  bool takes_statistics = HasUnsetBatchNorm(w);
   for (int i = w.manifest().progress().finished_size(); i < stages.size(); ++i) {
     takes_statistics |= ModeOf(stages[i]).updates_batch_norm() && w.StepsOf(stages[i]) > 0;
   }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "models/model.h"
+#include "quant/algorithms/clustering.h"
 #include "quant/algorithms/pruning.h"
 
 namespace octavo {
@@ -30,6 +31,16 @@ absl::Status CheckPruning(const Workload& w, std::vector<std::string>& warnings)
     RETURN_IF_ERROR(
         CheckPatterns(key + ".layers", {prune.layers().begin(), prune.layers().end()}, w.model));
     if (WeightsToPrune(w.model, prune, w.Frozen(stages[i])).empty())
+      return BadInput("%s covers no conv or dense layer that learns. Name one, or freeze fewer.",
+                      key);
+  }
+  for (int i = 0; i < stages.size(); ++i) {
+    if (!stages[i].has_cluster()) continue;
+    const pb::Clustering& cluster = stages[i].cluster();
+    const std::string key = absl::StrCat("train.stages.", i, ".cluster");
+    RETURN_IF_ERROR(CheckPatterns(key + ".layers",
+                                  {cluster.layers().begin(), cluster.layers().end()}, w.model));
+    if (WeightsToCluster(w.model, cluster, w.Frozen(stages[i])).empty())
       return BadInput("%s covers no conv or dense layer that learns. Name one, or freeze fewer.",
                       key);
   }

@@ -11,24 +11,11 @@
 #include "orchestrator/launch/run_status.h"
 #include "orchestrator/preflight/resume.h"
 #include "placement/cluster.h"
+#include "quant/widths.h"
 #include "training/trainer.h"
 
 namespace octavo {
 namespace {
-
-void WarnOfLostAccuracy(const pb::Progress& progress) {
-  constexpr double kLargeLoss = 0.05, kLargeRise = 1.5;
-  const pb::Score& last = progress.finished().rbegin()->validation();
-  for (const pb::StageResult& stage : progress.finished()) {
-    if (last.metrics().empty() || stage.validation().metrics().empty()) continue;
-    const double before = stage.validation().metrics(0).value(), now = last.metrics(0).value();
-    if (IsShare(last.metrics(0)) ? before - now < kLargeLoss : now <= before * kLargeRise) continue;
-    return Warn(
-        "The exported model scores well under an earlier %s stage, which had %s. octavo debug "
-        "finds the layer; after qat, also try a lower learning_rate.",
-        ModeName(stage.mode()), ScoreText(stage.validation()));
-  }
-}
 
 absl::Status CheckGpusAreUsed(const pb::JobSpec& job, const pb::Cluster& cluster) {
   if (OnGpus(cluster) || job.placement().device() == pb::Placement::CPU ||
@@ -43,7 +30,9 @@ absl::Status CheckGpusAreUsed(const pb::JobSpec& job, const pb::Cluster& cluster
 }  // namespace
 
 absl::StatusOr<pb::JobSpec> Leader::ReadJob() {
-  ASSIGN_OR_RETURN(input_, ReadJobInput(request_.job, request_.changes, request_.output));
+  ASSIGN_OR_RETURN(input_, request_.made_job
+                               ? JobInput{*request_.made_job}
+                               : ReadJobInput(request_.job, request_.changes, request_.output));
   return input_.job.spec;
 }
 
@@ -135,7 +124,10 @@ absl::Status Leader::Start(Workload& workload) {
 }
 
 absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status outcome) {
-  TrainResult result = {.progress = workload.manifest().progress(), .folder = folder_.path()};
+  TrainResult result = {.progress = workload.manifest().progress(),
+                        .comparison = workload.manifest().comparison(),
+                        .widths = WidthsText(workload.quantized_model),
+                        .folder = folder_.path()};
   if (IsDivergence(outcome)) {
     outcome = NotRetryable("%s %s", outcome.message(), HowToRetry(workload));
   }
@@ -150,6 +142,7 @@ absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status o
                     {"stages", Json::array()}};
   for (const pb::StageResult& stage : result.progress.finished())
     result.summary["stages"].push_back(ToJson(stage));
+  if (result.comparison.has_loss()) result.summary["comparison"] = ToJson(result.comparison);
   if (result.progress.skipped() > 0) {
     result.summary["skipped"] = result.progress.skipped();
     Warn("Training drew a broken sample %s, and took another.",
@@ -246,7 +239,9 @@ absl::Status Leader::WriteResults(const Workload& workload, TrainResult& result)
     return absl::OkStatus();
   result.model = folder_.model();
   ASSIGN_OR_RETURN(result.exported, ExportModel(workload.checkpoint, result.model));
-  WarnOfLostAccuracy(result.progress);
+  if (request_.model_file.empty()) return absl::OkStatus();
+  result.model = request_.model_file;
+  ASSIGN_OR_RETURN(result.exported, ExportModel(workload.checkpoint, result.model));
   return absl::OkStatus();
 }
 

@@ -123,7 +123,8 @@ bool TunedConvolutions::WeightGradient(const Node& node) {
   const Node *dequantizer = old_.Producer(node.inputs[1], "dequantize"),
              *accumulate = old_.SoleReader(node.outputs[0], "accumulate");
   if (step_.type(node.inputs[0]).dtype != DType::kBFloat16 || dequantizer == nullptr ||
-      accumulate == nullptr || !HasTunedForm(shape))
+      step_.type(dequantizer->inputs[0]).dtype != DType::kUint8 || accumulate == nullptr ||
+      !HasTunedForm(shape))
     return false;
   const ValueId qparams = dequantizer->inputs[1];
   const auto [x, window] = AlignInput(dequantizer->inputs[0], qparams, shape);

@@ -20,7 +20,7 @@ void Observers::WatchMinMax(const std::string& range, ValueId min_max) {
   observed_[range].push_back(step_.Gather(step_.Emit("min_max", {min_max}, Floats(2))));
 }
 
-void Observers::Update(const std::string& kernel, RangeAttrs attrs) {
+void Observers::MoveRanges(MoveRangeAttrs motion) {
   for (const auto& [range, observed] : observed_) {
     step_.SetLayer(range);
     TensorType joined = step_.type(observed[0]);
@@ -28,7 +28,7 @@ void Observers::Update(const std::string& kernel, RangeAttrs attrs) {
     const ValueId seen =
         observed.size() == 1 ? observed[0] : step_.Emit("concat", observed, joined);
     const ValueId overall = step_.Emit("min_max", {seen}, Floats(2));
-    step_.EmitInto(kernel, {overall}, {RangeState(step_, range)}, attrs);
+    step_.EmitInto("move_range", {overall}, {RangeState(step_, range)}, motion);
   }
 }
 
@@ -36,13 +36,17 @@ ValueId ScaleChange(StepGraph& step, const std::string& range) {
   return step.Named(Role::kParameter, kChangePrefix + range, Floats(1));
 }
 
-void UpdateLearnedRanges(StepGraph& step, const Target& target) {
+void UpdateLearnedRanges(StepGraph& step, const QuantizedModel& model) {
   constexpr float kMostChange = 0.01F;
   for (const ValueId change : step.WithRole(Role::kParameter)) {
     const std::string name = step.value(change).name;
     if (!name.starts_with(kChangePrefix)) continue;
-    const ValueId range = RangeState(step, name.substr(std::strlen(kChangePrefix)));
-    step.EmitInto("stretch_range", {step.Emit(target.qparams_kernel(), {range}, Floats(2))},
+    const std::string range_name = name.substr(std::strlen(kChangePrefix));
+    const ValueId range = RangeState(step, range_name);
+    const bool is_wide = model.ranges().at(range_name).only_int16;
+    step.EmitInto("stretch_range",
+                  {step.Emit(is_wide ? "int16_qparams" : model.target().qparams_kernel(), {range},
+                             Floats(2))},
                   {range, change}, RangeAttrs{kMostChange});
   }
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "graph/passes/lower.h"
+#include "quant/quantized_model.h"
 #include "quant/targets/target.h"
 
 namespace octavo {
@@ -18,14 +19,10 @@ class Observers {
   // The same, for a few values that stand for many.
   void WatchMinMax(const std::string& range, ValueId min_max);
 
-  // After the step, each range grows to hold all that was seen.
-  void WidenRanges() { Update("widen_range", {}); }
-  // After the step, each range moves a little towards what was seen.
-  void MoveRanges() { Update("move_range", {.factor = 0.01F}); }
+  // After the step, each range moves towards what was seen.
+  void MoveRanges(MoveRangeAttrs motion);
 
  private:
-  void Update(const std::string& kernel, RangeAttrs attrs);
-
   StepGraph& step_;
   std::map<std::string, Values> observed_;  // Per range: one for each micro-batch of each tensor.
 };
@@ -35,6 +32,6 @@ class Observers {
 ValueId ScaleChange(StepGraph& step, const std::string& range);
 
 // After the optimizer's updates: each such range takes its change.
-void UpdateLearnedRanges(StepGraph& step, const Target& target);
+void UpdateLearnedRanges(StepGraph& step, const QuantizedModel& model);
 
 }  // namespace octavo

@@ -134,6 +134,17 @@ std::vector<std::string> TargetNotes(const QuantizedModel& model, const pb::Expo
   if (std::ranges::any_of(model.graph().outputs(),
                           [&](ValueId id) { return model.IsMadeInFloat(id); }))
     notes.emplace_back("The export's output is float32, since a float layer makes it.");
+  for (const auto& [name, ports] :
+       {std::pair("input", model.graph().inputs()), {"output", model.graph().outputs()}}) {
+    if (std::ranges::any_of(ports,
+                            [&](ValueId id) { return model.PortStorage(id) == DType::kInt16; }))
+      notes.push_back(
+          absl::StrFormat("The export's %s is int16, since the job gives it 16 bits.", name));
+  }
+  if (!model.scheme().choices.int16_layers().empty())
+    notes.emplace_back(
+        "Some layers have 16 bits, which LiteRT's default interpreter runs slowly. For a faster "
+        "and less exact model: --set quantization.activation_bits=8");
   return notes;
 }
 

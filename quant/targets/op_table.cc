@@ -8,9 +8,41 @@
 namespace octavo {
 namespace {
 
-TargetOps TableOf(std::initializer_list<const char*> supported, TargetOps others = {}) {
-  for (const char* op : supported) others.emplace(op, OpSupport());
-  return others;
+// The ops that all targets have, with a target's own rows, which come first.
+TargetOps TableOf(TargetOps own) {
+  for (const char* op : {"add",
+                         "affine",
+                         "avg_pool",
+                         "batch_norm",
+                         "bias",
+                         "clamp",
+                         "concat",
+                         "conv",
+                         "conv_transpose",
+                         "dense",
+                         "dropout",
+                         "flatten",
+                         "global_avg_pool",
+                         "global_max_pool",
+                         "hard_swish",
+                         "l2_normalize",
+                         "layer_norm",
+                         "leaky_relu",
+                         "max_pool",
+                         "mean",
+                         "mul",
+                         "pad",
+                         "prelu",
+                         "reshape",
+                         "resize_bilinear",
+                         "resize_nearest",
+                         "sigmoid",
+                         "slice",
+                         "softmax",
+                         "tanh",
+                         "transpose"})
+    own.emplace(op, OpSupport());
+  return own;
 }
 
 // Whether a value's range will begin at zero, so that padding with zeros never wins a maximum.
@@ -21,8 +53,7 @@ bool IsNeverNegative(const QuantizedModel& model, ValueId id) {
     const Node& producer = graph.producer(value);
     return producer.attrs<ClampAttrs>().low >= 0 || DefOf(producer).gives_probabilities;
   };
-  while (model.SpecOf(id) != nullptr && model.SpecOf(id)->inherited)
-    id = graph.producer(id).inputs[0];
+  id = model.SourceOf(id);
   const std::string* range = model.OwnRange(id);
   return range == nullptr ? starts_at_zero(id)
                           : std::ranges::all_of(model.ranges().at(*range).values, starts_at_zero);
@@ -59,66 +90,12 @@ const char* EdgeTpuSoftmaxLimit(const QuantizedModel& model, const Node& node) {
 }  // namespace
 
 const TargetOps& LiteRtOps() {
-  static const TargetOps kOps = TableOf({"add",
-                                         "affine",
-                                         "avg_pool",
-                                         "batch_norm",
-                                         "bias",
-                                         "clamp",
-                                         "concat",
-                                         "conv",
-                                         "conv_transpose",
-                                         "dense",
-                                         "dropout",
-                                         "flatten",
-                                         "global_avg_pool",
-                                         "global_max_pool",
-                                         "hard_swish",
-                                         "l2_normalize",
-                                         "leaky_relu",
-                                         "max_pool",
-                                         "mean",
-                                         "mul",
-                                         "pad",
-                                         "prelu",
-                                         "reshape",
-                                         "resize_bilinear",
-                                         "resize_nearest",
-                                         "sigmoid",
-                                         "slice",
-                                         "softmax",
-                                         "tanh",
-                                         "transpose"},
-                                        {{"layer_norm", {OpSupport::kDecomposed}}});
+  static const TargetOps kOps = TableOf({{"layer_norm", {OpSupport::kDecomposed}}});
   return kOps;
 }
 
 const TargetOps& EdgeTpuOps() {
   static const TargetOps kOps = TableOf(
-      {"add",
-       "affine",
-       "avg_pool",
-       "batch_norm",
-       "bias",
-       "clamp",
-       "concat",
-       "conv_transpose",
-       "dense",
-       "dropout",
-       "flatten",
-       "global_avg_pool",
-       "global_max_pool",
-       "l2_normalize",
-       "mul",
-       "pad",
-       "prelu",
-       "reshape",
-       "resize_bilinear",
-       "resize_nearest",
-       "sigmoid",
-       "slice",
-       "tanh",
-       "transpose"},
       {{"conv", {.limit = EdgeTpuConvLimit}},
        {"max_pool", {.limit = EdgeTpuMaxPoolLimit}},
        {"mean", {.limit = EdgeTpuMeanLimit}},
@@ -133,38 +110,18 @@ const TargetOps& EdgeTpuOps() {
 }
 
 const TargetOps& OnnxOps() {
-  static const TargetOps kOps = TableOf({"add",
-                                         "affine",
-                                         "avg_pool",
-                                         "batch_norm",
-                                         "bias",
-                                         "clamp",
-                                         "concat",
-                                         "conv",
-                                         "conv_transpose",
-                                         "dense",
-                                         "dropout",
-                                         "flatten",
-                                         "global_avg_pool",
-                                         "global_max_pool",
-                                         "hard_swish",
-                                         "l2_normalize",
-                                         "layer_norm",
-                                         "leaky_relu",
-                                         "max_pool",
-                                         "mean",
-                                         "mul",
-                                         "pad",
-                                         "prelu",
-                                         "reshape",
-                                         "resize_bilinear",
-                                         "resize_nearest",
-                                         "sigmoid",
-                                         "slice",
-                                         "softmax",
-                                         "tanh",
-                                         "transpose"});
+  static const TargetOps kOps = TableOf({});
   return kOps;
+}
+
+bool RunsInInt16(const ModelGraph& model, const Node& node) {
+  static const std::set<std::string> kOnlyInt8 = {"l2_normalize", "prelu", "resize_bilinear",
+                                                  "softmax"};
+  // A mean sums in int32.
+  const bool may_overflow =
+      (node.op == "mean" || node.op == "global_avg_pool") &&
+      model.type(node.inputs[0]).elements() / model.type(node.outputs[0]).elements() > UINT16_MAX;
+  return !kOnlyInt8.contains(node.op) && !may_overflow;
 }
 
 }  // namespace octavo

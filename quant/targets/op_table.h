@@ -5,6 +5,7 @@
 #include <string>
 
 #include "graph/ir/graph.h"
+#include "graph/ir/model_graph.h"
 
 namespace octavo {
 
@@ -28,5 +29,8 @@ using TargetOps = std::map<std::string, OpSupport>;
 const TargetOps& LiteRtOps();
 const TargetOps& EdgeTpuOps();
 const TargetOps& OnnxOps();
+
+// Whether LiteRT runs a node on 16-bit activations with the arithmetic of our kernels.
+bool RunsInInt16(const ModelGraph& model, const Node& node);
 
 }  // namespace octavo

@@ -7,9 +7,13 @@ namespace octavo {
 absl::StatusOr<Target> FindTarget(const std::string& name) {
   const Target targets[] = {
       {.name = "tflite"},
-      {.name = "edgetpu", .ops = &EdgeTpuOps(), .edge_tpu = true},
-      {.name = "onnxruntime", .ops = &OnnxOps(), .qdq = true},
-      {.name = "tensorrt", .ops = &OnnxOps(), .qdq = true, .symmetric = true}};
+      {.name = "edgetpu", .ops = &EdgeTpuOps(), .edge_tpu = true, .mixes_widths = false},
+      {.name = "onnxruntime", .ops = &OnnxOps(), .qdq = true, .mixes_widths = false},
+      {.name = "tensorrt",
+       .ops = &OnnxOps(),
+       .qdq = true,
+       .symmetric = true,
+       .mixes_widths = false}};
   std::vector<std::string> names;
   for (const Target& target : targets) {
     if (target.name == name) return target;

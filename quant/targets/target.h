@@ -18,6 +18,8 @@ struct Target {
   // rounding of a convolution's output before a residual addition.
   bool symmetric = false;
   bool edge_tpu = false;
+  // Whether it runs 16-bit activations, and reads weights of 4 bits that are packed two in a byte.
+  bool mixes_widths = true;
 
   const char* extension() const { return qdq ? ".onnx" : ".tflite"; }
   const char* qparams_kernel() const {

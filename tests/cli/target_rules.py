@@ -49,9 +49,18 @@ def tflite_operators(path):
         yield OPERATORS[code.builtinCode], code.version, op.builtinOptions, tensors
 
 
+def unpacked(tensor):
+    """A filter in each row."""
+    values = tensor.data.view(np.int8)
+    if tensor.type == schema.TensorType.INT4:
+        values = np.stack([values << 4 >> 4, values >> 4], 1).ravel()[: np.prod(tensor.shape)]
+    axis = tensor.quantization.quantizedDimension
+    return np.moveaxis(values.reshape(tensor.shape), axis, 0).reshape(tensor.shape[axis], -1)
+
+
 def tflite_weights(path):
     return {
-        tensors[1].name.decode().split("/")[0]: tensors[1].data.view(np.int8)
+        tensors[1].name.decode().split("/")[0]: unpacked(tensors[1])
         for name, _, _, tensors in tflite_operators(path)
         if "CONV" in name
     }

@@ -166,7 +166,10 @@ std::vector<Scheme> OtherSchemes() {
   pb::Quantization learned;
   learned.set_ranges(pb::Quantization::LEARNED);
   learned.set_weight_bits(7);
+  pb::Quantization wide;
+  wide.set_activation_bits(16);
   return {{Must(FindTarget("tflite")), learned},
+          {Must(FindTarget("tflite")), wide},
           {Must(FindTarget("onnxruntime"))},
           {Must(FindTarget("tensorrt")), learned}};
 }

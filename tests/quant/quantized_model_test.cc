@@ -73,7 +73,7 @@ TEST(DegenerateModelTest, ScalesAreFiniteAndBiasesKeepTheirValues) {
     const auto bias = weights.bias.values<int32_t>();
     for (size_t c = 0; c < bias.size(); ++c) {
       const float step =
-          frozen.qparams.at(layer.first().inputs[0]).scale * weights.scales.values<float>()[c];
+          frozen.QParamsOf(layer.first().inputs[0]).scale * weights.scales.values<float>()[c];
       EXPECT_TRUE(std::isnormal(step) && step > 0) << layer.name();
       EXPECT_LT(std::abs(bias[c]), 1 << 30) << layer.name();
       EXPECT_NEAR(Widen(bias[c]) * step, real[c], step + 1e-6 * std::abs(real[c])) << layer.name();

@@ -11,7 +11,7 @@
 #include "placement/cluster.h"
 #include "placement/memory_plan.h"
 #include "placement/this_rank.h"
-#include "quant/algorithms/calibration.h"
+#include "quant/algorithms/range_search.h"
 #include "quant/lowering.h"
 #include "quant/quantized_model.h"
 #include "support/testing.h"
@@ -116,11 +116,16 @@ Pass ModelRunner::Run(const TensorMap& tensors) {
 TensorMap ModelRunner::Calibrated(const TensorMap& tensors) {
   Must(worker_.state.Load(tensors));
   StepGraph g(kMicroBatches);
-  Calibrate(quantized_, g, AddSamples(g));
+  Statistics statistics(quantized_);
+  g.AddOutput(statistics.EmitMinMax(g, AddSamples(g)));
   const std::unique_ptr<Executor> executor = Launch(g);
   executor->Prepare({});
   Must(executor->Run(batch_, 0));
-  return Must(worker_.state.Save());
+  statistics.AddMinMax(executor->Output(g.outputs()[0]).values<float>());
+  TensorMap calibrated =
+      ChooseRanges({quantized_, statistics, tensors}, RangeSearch::kMinMax).ranges;
+  calibrated.merge(Must(worker_.state.Save()));
+  return calibrated;
 }
 
 }  // namespace octavo

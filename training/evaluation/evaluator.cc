@@ -89,18 +89,33 @@ std::vector<float> CountRows(const Executor& executor, const Batch& batch, const
   return packed;
 }
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<Executor>> LaunchInference(Session& session, const TrainingJob& job,
-                                                          const Source& source) {
+StepRecipe RecipeFor(Session& session, const TrainingJob& job, const Source& source,
+                     bool quantized) {
   constexpr int64_t kMicroBatchesPerThread = 8;
-  StepRecipe recipe = job.Recipe(job.manifest().quantized());
+  StepRecipe recipe = job.Recipe(quantized);
   recipe.samples = source.facts().sample;
   const int64_t threads =
       OnGpus(session.cluster()) ? session.communicator().size() : TotalThreads(session.cluster());
   recipe.micro_batches = static_cast<int>(
       std::min(kMicroBatchesPerThread * threads, CeilDivide(source.size(), recipe.micro_batch)));
+  return recipe;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Executor>> LaunchInference(Session& session, const TrainingJob& job,
+                                                          const Source& source) {
+  const StepRecipe recipe = RecipeFor(session, job, source, job.manifest().quantized());
   return session.Launch(recipe.micro_batches, [&] { return InferenceStep(recipe); });
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> LaunchScoring(Session& session, const TrainingJob& job,
+                                                        const Source& source, const Task& task,
+                                                        bool quantized) {
+  const StepRecipe recipe = RecipeFor(session, job, source, quantized);
+  return session.Launch(recipe.micro_batches, [&] {
+    return task.has_labels() ? InferenceStep(recipe) : ComparisonStep(recipe);
+  });
 }
 
 absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
@@ -138,6 +153,12 @@ absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
   if (accumulator[kSampleCount] > 0) return evaluation.task->Score(accumulator);
   return communicator.Agree(
       BadInput("Every sample to score was skipped. Fix them, or name other data."));
+}
+
+absl::StatusOr<pb::Score> ScoreOnce(Session& session, const TrainingJob& job,
+                                    const SourcePtr& source, const Task& task, bool quantized) {
+  ASSIGN_OR_RETURN(const auto executor, LaunchScoring(session, job, *source, task, quantized));
+  return Evaluate(*executor, source, {.task = &task});
 }
 
 }  // namespace octavo

@@ -19,10 +19,20 @@ struct Evaluation {
 absl::StatusOr<std::unique_ptr<Executor>> LaunchInference(Session& session, const TrainingJob& job,
                                                           const Source& source);
 
+// The same to score the integer or the float model by `task`, which without labels takes a
+// ComparisonStep.
+absl::StatusOr<std::unique_ptr<Executor>> LaunchScoring(Session& session, const TrainingJob& job,
+                                                        const Source& source, const Task& task,
+                                                        bool quantized);
+
 // Runs an InferenceStep once on each sample of `source`, over all ranks, with the weights that the
 // worker has now. Every rank gets the score, or the same error. Without a task, the score holds
 // only the counts of samples.
 absl::StatusOr<pb::Score> Evaluate(Executor& executor, const SourcePtr& source,
                                    const Evaluation& evaluation);
+
+// Launches and evaluates.
+absl::StatusOr<pb::Score> ScoreOnce(Session& session, const TrainingJob& job,
+                                    const SourcePtr& source, const Task& task, bool quantized);
 
 }  // namespace octavo

@@ -4,7 +4,10 @@
 
 #include "formats/scores.h"
 #include "quant/algorithms/pruning.h"
+#include "training/averaging.h"
+#include "training/calibration/ranges.h"
 #include "training/distillation.h"
+#include "training/evaluation/comparison.h"
 #include "training/evaluation/evaluator.h"
 #include "training/optimizer.h"
 #include "training/trainer.h"
@@ -21,8 +24,17 @@ bool Validator::IsDueAfter(int64_t done) const {
 }
 
 absl::StatusOr<pb::Score> Validator::Validate() {
+  RETURN_IF_ERROR(SwapAverages(session_.state()));
+  ASSIGN_OR_RETURN(pb::Score score, ScoreState());
+  RETURN_IF_ERROR(SwapAverages(session_.state()));
+  return score;
+}
+
+absl::StatusOr<pb::Score> Validator::ScoreState() {
+  if (job_.manifest().quantized()) RETURN_IF_ERROR(ApplyRangeFloors(session_, job_));
   if (inference_ == nullptr) {
-    ASSIGN_OR_RETURN(inference_, LaunchInference(session_, job_, *job_.validation.source));
+    ASSIGN_OR_RETURN(inference_, LaunchScoring(session_, job_, *job_.validation.source, *job_.task,
+                                               job_.manifest().quantized()));
   }
   ASSIGN_OR_RETURN(pb::Score score,
                    Evaluate(*inference_, job_.validation.source, {.task = job_.task.get()}));
@@ -39,6 +51,7 @@ absl::StatusOr<pb::Score> Validator::Validate() {
                  "the validation outputs of layer " + last + " are huge or not finite"));
   }
   last_score_ = score;
+  if (!job_.manifest().quantized()) NoteFloatScore(job_, score);
   RETURN_IF_ERROR(FollowBest(score));
   return score;
 }
@@ -59,7 +72,8 @@ absl::Status Validator::FollowBest(const pb::Score& score) {
   current.set_validations_without_gain(0);
   if (stage_.has_keep_best()) {
     ASSIGN_OR_RETURN(best_, session_.state().Save([](const std::string& name) {
-      return !IsOptimizerState(name) && !IsTeacherState(name);
+      return !IsOptimizerState(name) && !IsTeacherState(name) && !IsAverage(name) &&
+             !name.starts_with(kReferencePrefix);
     }));
   }
   return absl::OkStatus();
@@ -71,7 +85,10 @@ bool Validator::IsOutOfPatience() const {
 }
 
 absl::StatusOr<std::optional<pb::Score>> Validator::Conclude() {
+  RETURN_IF_ERROR(AdoptAverages(session_.state()));
   RETURN_IF_ERROR(session_.state().Load(std::exchange(best_, {})));
+  if (!last_score_ && job_.manifest().quantized())
+    RETURN_IF_ERROR(ApplyRangeFloors(session_, job_));
   if (last_score_ && stage_.has_keep_best()) return job_.manifest().progress().current().best();
   return last_score_;
 }

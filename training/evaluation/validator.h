@@ -21,11 +21,12 @@ class Validator {
 
   // Under keep_best, the model that has scored best in this stage.
   const TensorMap& best() const { return best_; }
-  // Puts that model, if there is one, into the state. Returns the score of the stage, if it has
-  // one.
+  // Puts that model into the state, or else the averages, if there are any. Returns the score of
+  // the stage, if it has one.
   absl::StatusOr<std::optional<pb::Score>> Conclude();
 
  private:
+  absl::StatusOr<pb::Score> ScoreState();
   absl::Status FollowBest(const pb::Score& score);
 
   Session& session_;

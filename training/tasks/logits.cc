@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "formats/checkpoint.h"
 #include "graph/ops/losses.h"
 #include "training/tasks/task.h"
 
@@ -26,6 +27,13 @@ double LogSumExp(std::span<const float> logits) {
 int32_t BestClass(std::span<const float> logits) {
   return static_cast<int32_t>(
       logits.size() == 1 ? logits[0] > 0 : std::ranges::max_element(logits) - logits.begin());
+}
+
+bool IgnoresCommonShift(const pb::Manifest& manifest) {
+  constexpr int64_t kManyClasses = 10;
+  if (manifest.graph().outputs_size() != 1) return false;
+  const auto& shape = manifest.graph().values(manifest.graph().outputs(0)).shape();
+  return OutputLoss(manifest).has_cross_entropy() && *shape.rbegin() >= kManyClasses;
 }
 
 ClassLoss::ClassLoss(const pb::Manifest& manifest)

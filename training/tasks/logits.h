@@ -11,6 +11,10 @@ namespace octavo {
 
 int32_t BestClass(std::span<const float> logits);
 
+// Whether the outputs go into a softmax, so that a shift of all of them is no error. An imported
+// model's outputs are only taken for logits, so this is not assumed of a few.
+bool IgnoresCommonShift(const pb::Manifest& manifest);
+
 // The loss of a job whose logits stand for classes.
 class ClassLoss {
  public:

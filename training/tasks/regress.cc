@@ -44,6 +44,15 @@ class Regress final : public Task {
     return score;
   }
 
+  // The loss is the squared error over the labels' variance, so a constant guess has 1.
+  std::optional<Shortfall> ShortfallOf(const pb::Score& score, const pb::Score& best,
+                                       int /*classes*/) const override {
+    constexpr double kHuge = 99;
+    if (!(best.loss() < 1)) return std::nullopt;
+    return Shortfall{std::min(kHuge, std::sqrt(score.loss()) - std::sqrt(best.loss())),
+                     std::sqrt(2 * best.loss() / static_cast<double>(score.samples()))};
+  }
+
   std::vector<std::string> Columns(int /*top*/) const override { return {"value"}; }
   std::vector<std::string> Predict(const SampleOutputs& outputs, int /*top*/) const override {
     return {absl::StrFormat("%.9g", outputs[0][0] * deviation_ + mean_)};

@@ -14,6 +14,20 @@ ValueId Task::DistanceFromTeacher(StepGraph& step, const Values& outputs, const 
   return mean;
 }
 
+// Chance is two standard errors of a share. A sample of many pixels or boxes says more than one of
+// a single class, and is taken for four.
+std::optional<Shortfall> Task::ShortfallOf(const pb::Score& score, const pb::Score& best,
+                                           int classes) const {
+  const double now = score.metrics(0).value(), before = best.metrics(0).value();
+  const double trials =
+      static_cast<double>(score.samples()) * (labels() == LabelKind::kClass ? 1 : 4);
+  const auto spread = [&](double share) { return 2 * std::sqrt(share * (1 - share) / trials); };
+  const double guess = labels() == LabelKind::kBoxes ? 0 : 1.0 / classes;
+  if (!(before > guess + std::min(spread(guess), (1 - guess) / 2))) return std::nullopt;
+  const double drop = std::isfinite(now) ? before - now : before;
+  return Shortfall{drop, spread(before - drop / 2)};
+}
+
 absl::StatusOr<std::unique_ptr<Predictions>> Task::BeginAnswers(
     const Path& path, const Predictor& predictor, const Dataset& samples,
     const PredictionOptions& options) const {
@@ -22,6 +36,7 @@ absl::StatusOr<std::unique_ptr<Predictions>> Task::BeginAnswers(
 
 std::unique_ptr<Task> NewTask(const pb::Manifest& manifest) {
   const pb::Loss& loss = manifest.job().train().loss();
+  if (loss.has_none()) return NewAgreement(manifest);
   if (loss.has_detection()) return NewDetect(manifest);
   if (!manifest.preprocessing().mask_values().empty()) return NewSegment(manifest);
   return loss.has_mse() ? NewRegress(manifest) : NewClassify(manifest);

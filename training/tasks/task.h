@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "base/files.h"
@@ -21,7 +22,13 @@ struct PredictionOptions;
 struct Predictor;
 
 // What a sample is labelled with.
-enum class LabelKind { kClass, kValue, kMask, kBoxes };
+enum class LabelKind { kClass, kValue, kMask, kBoxes, kNone };
+
+// What one score loses against another, in the terms of `export.max_loss`.
+struct Shortfall {
+  double size;
+  double chance;  // How much of it the choice of samples may explain.
+};
 
 // A task can be made before its job has a model, to say which one it needs.
 class Task {
@@ -29,6 +36,8 @@ class Task {
   virtual ~Task() = default;
 
   virtual LabelKind labels() const = 0;
+  // Without labels, Count gets the model's outputs and then those of the float model.
+  bool has_labels() const { return labels() != LabelKind::kNone; }
   // How many channels the output of a model has, where octavo adds the head.
   virtual int64_t HeadOutputs() const = 0;
   virtual int64_t OutputsPerClass() const { return 1; }
@@ -63,6 +72,10 @@ class Task {
   virtual void Count(const SampleOutputs& outputs, const char* label,
                      MetricAccumulator& accumulator) const = 0;
   virtual pb::Score Score(const MetricAccumulator& accumulator) const = 0;
+  // By default the drop in the first metric. Nothing if `best` is no better than a guess among so
+  // many classes.
+  virtual std::optional<Shortfall> ShortfallOf(const pb::Score& score, const pb::Score& best,
+                                               int classes) const;
 
   // A table of predictions with the `top` best answers: its columns, and a sample's cells. None if
   // its answers make no table.
@@ -90,6 +103,8 @@ std::unique_ptr<Task> NewClassify(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewDetect(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewRegress(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewSegment(const pb::Manifest& manifest);
+// Scores by the agreement with the float model, whatever the manifest's loss.
+std::unique_ptr<Task> NewAgreement(const pb::Manifest& manifest);
 
 // For tasks: refuses a model with several outputs.
 absl::Status CheckHasOneOutput(const ModelGraph& model);

@@ -94,7 +94,8 @@ std::unique_ptr<Kernel> NewAvx512Pooling(const KernelSpec& spec) {
     return std::make_unique<MaxPoolGradient>(
         WindowOf(spec.outputs[0].shape, spec.attributes.As<WindowAttrs>()), first.columns());
   }
-  if (spec.name != "max_pool" || first.dtype == DType::kFloat32) return nullptr;
+  if (spec.name != "max_pool" || first.dtype == DType::kFloat32 || first.dtype == DType::kInt16)
+    return nullptr;
   const Window window = WindowOf(first.shape, spec.attributes.As<WindowAttrs>());
   if (first.dtype == DType::kUint8)
     return std::make_unique<MaxPool<uint8_t>>(window, first.columns());

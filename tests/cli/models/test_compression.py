@@ -40,7 +40,7 @@ def test_pruning_is_gradual_takes_the_smallest_and_holds_to_the_export(job, run,
         "{mode: float, steps: 20, prune: 0.6, freeze: conv_1, keep_best: true, validate_every: 1}",
         "{mode: qat, steps: 6, learning_rate: 0.01}",
     ]
-    sets = [f"train.stages=[{', '.join(stages)}]"]
+    sets = [f"train.stages=[{', '.join(stages)}]", "export.max_loss=100"]
     octavo("train", job, "--stop-at-step", 6, sets=sets, status=75)
     early = zeros(load_file(run / "checkpoints/step-00000006.safetensors"))
     assert early["dense_1"].float().mean() == pytest.approx(0.6 * (1 - 0.8**3), abs=1e-4)
@@ -97,6 +97,21 @@ def test_low_bit_weights_use_their_codes_and_export_exactly(bits, job, run, tmp_
         predict(run, INPUTS, tmp_path).tobytes()
         == run_litert(run / "model.tflite", INPUTS).tobytes()
     )
+
+
+@pytest.mark.parametrize("clustered_stage", [0, 1])
+def test_clusters_and_their_zeros_last_to_the_export(clustered_stage, finished, job, run, tmp_path):
+    cluster = f"train.stages.{clustered_stage}.cluster={{centroids: 6, layers: [conv_2, dense_*]}}"
+    trained = f"model.weights={finished}/final.safetensors"
+    octavo("train", job, sets=[trained, "train.stages.0.prune=0.3", cluster])
+    exported = tflite_weights(run / "model.tflite")
+    distinct = {layer: max(len(set(row)) for row in rows) for layer, rows in exported.items()}
+    assert distinct.pop("conv_1") > 6 and set(distinct.values()) <= {5, 6}
+    assert all((rows == 0).mean() >= 0.3 for rows in exported.values())
+    before, after = (load_file(run / f"checkpoints/stage-{i}.safetensors") for i in range(2))
+    assert not before["dense_2.weight"].equal(after["dense_2.weight"])
+    assert summary(run)["stages"][1]["validation"]["accuracy"] > 0.7
+    assert np.array_equal(predict(run, INPUTS, tmp_path), run_litert(run / "model.tflite", INPUTS))
 
 
 def test_calibration_finds_percentiles_and_the_least_squared_error(tmp_path, run):
@@ -182,7 +197,8 @@ def one_step(folder, stage, **keys):
 @pytest.mark.parametrize("target", ["tflite", "onnxruntime"])
 @pytest.mark.parametrize("ranges", ["fixed", "learned"])
 def test_straight_through_and_lsq_gradients_match_pytorch(ranges, target, tmp_path):
-    settings = {"ranges": ranges, "calibration": {"percentile": 95}}
+    settings = {"ranges": ranges, "calibration": {"percentile": 95}, "activation_bits": 8}
+    settings |= {"equalize": False, "bias_correction": False, "rounding": "nearest"}
     start, x, labels, ours = one_step(
         tmp_path, {"mode": "qat"}, quantization=settings, target=target
     )

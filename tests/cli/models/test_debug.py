@@ -21,6 +21,15 @@ def table(tmp_path):
     job = {
         "data": {"train": {"npy": {"inputs": "x.npy", "labels": "y.npy"}}, "holdout": 0.25},
         "model": {"input": [52], "layers": layers},
+        # Calibration's own methods would mend most of the faults.
+        "quantization": {
+            "calibration": "min_max",
+            "equalize": False,
+            "bias_correction": False,
+            "rounding": "nearest",
+            "activation_bits": 8,
+        },
+        "export": {"max_loss": 100},
         "train": {
             "batch": 64,
             "stages": [{"mode": "float", "epochs": 8, "learning_rate": 3e-3}, {"mode": "ptq"}],

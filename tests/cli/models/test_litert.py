@@ -26,10 +26,11 @@ ZOO = [
 CASES = yaml.safe_load((ROOT / "tests/op_cases.yaml").read_text())
 
 
-def train(folder, model, rate=0.02, batch=16, before=()):
+def train(folder, model, rate=0.02, batch=16, before=(), quantization=None):
     job = {
         "data": {"train": {"synthetic": {"samples": 64}}, "normalize": {"mean": 0.45, "std": 0.05}},
         "model": model,
+        "quantization": quantization or {},
         "train": {
             "batch": batch,
             "stages": [*before, {"mode": "qat", "steps": 3, "learning_rate": rate}],
@@ -44,10 +45,12 @@ def samples(shape, count=64):
     return np.random.default_rng(1).normal(1, 5, (count, *shape)).astype(np.float32)
 
 
+@pytest.mark.parametrize("bits", [8, 16])
 @pytest.mark.parametrize("name", [name for name in CASES if not name.startswith("float_")])
-def test_every_op_gives_the_same_bytes(name, tmp_path):
+def test_every_op_gives_the_same_bytes(name, bits, tmp_path):
     case = CASES[name]
-    run = train(tmp_path, case | {"layers": [*case["layers"], "flatten"]})
+    model = case | {"layers": [*case["layers"], "flatten"]}
+    run = train(tmp_path, model, quantization={"activation_bits": bits})
     inputs = samples(case["input"])
     expected = run_litert(run / "model.tflite", inputs)
     assert len(np.unique(expected)) > 20
@@ -57,6 +60,16 @@ def test_every_op_gives_the_same_bytes(name, tmp_path):
     # The default kernels round otherwise, but must read the file the same way.
     default = run_litert(run / "model.tflite", inputs, reference=False)
     assert np.abs(default - expected).max() <= 0.02 * np.ptp(expected)
+
+
+@pytest.mark.parametrize("activation", ["relu", "relu6"])
+def test_a_relu_on_its_own_rescales_by_the_exact_ratio(activation, tmp_path):
+    """These scales are a hair from 3 to 2, which a division in float32 would make them."""
+    ranges = {"input": {"range": [0, 0.21]}, f"{activation}_1": {"range": [0, 0.14]}}
+    model = {"input": [200], "layers": [activation, {"dense": {"units": 9}}]}
+    run = train(tmp_path, model, quantization={"layers": ranges})
+    inputs = samples([200]) / 20
+    assert np.array_equal(predict(run, inputs, tmp_path), run_litert(run / "model.tflite", inputs))
 
 
 @pytest.mark.parametrize("name", ZOO)
@@ -88,6 +101,26 @@ def test_a_random_graph_gives_the_same_bytes_and_its_float_export_imports_again(
         tmp_path / "again", {"onnx": str(exported)}, before=[{"mode": "float", "steps": 0}]
     )
     assert_near(predict(again / "checkpoints/stage-0.safetensors", inputs, tmp_path), expected)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("OCTAVO_RANDOM_GRAPHS", 30))))
+def test_a_random_graph_with_mixed_widths_and_every_method_gives_the_same_bytes(seed, tmp_path):
+    model, random = random_model(seed), np.random.default_rng(seed)
+    names = [settings["name"] for layer in model["layers"] for settings in layer.values()]
+    quantization = {
+        "layers": {name: {"activation_bits": int(random.choice([8, 16]))} for name in names},
+        "weight_bits": int(random.choice([4, 8])),
+        "equalize": True,
+        "bias_correction": True,
+        "rounding": "learned",
+    }
+    before = [{"mode": "float", "steps": 2}, {"mode": "ptq"}]
+    run = train(tmp_path, model, rate=1e-3, before=before, quantization=quantization)
+    inputs = samples(model["input"], 16)
+    expected = run_litert(run / "model.tflite", inputs)
+    assert len(np.unique(expected)) > 10
+    assert predict(run, inputs, tmp_path).tobytes() == expected.tobytes()
+    assert run_litert(run / "model.tflite", inputs, reference=False).shape == expected.shape
 
 
 @pytest.mark.parametrize("io", ["int8", "uint8", "float32"])

@@ -222,7 +222,9 @@ def test_added_layers_of_a_checkpoint_fit_or_are_refused(tmp_path, run):
     job, _ = zoo_job(
         tmp_path, torchvision.models.resnet18(), "resnet18", cut="maxpool", layers=layers
     )
-    octavo("train", job, sets=["train.stages=[{mode: ptq}]"])
+    only_ranges = "quantization={equalize: false, bias_correction: false, rounding: nearest}"
+    plain = [only_ranges, "quantization.calibration=min_max", "quantization.activation_bits=8"]
+    octavo("train", job, sets=["train.stages=[{mode: ptq}]", *plain])
     again = [f"model.weights={run}/final.safetensors"]
     wider = [*again, "model.layers.1.dense.units=10"]
     assert (

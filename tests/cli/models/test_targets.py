@@ -80,7 +80,8 @@ def test_each_op_maps_to_the_edge_tpu_or_is_refused_with_a_replacement(name, tmp
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "tensorrt"])
-@pytest.mark.parametrize("name", [*CASES, *range(10)])
+# The outputs of random graph 4 hardly depend on its input, so it would test nothing.
+@pytest.mark.parametrize("name", [*CASES, *range(4), *range(5, 11)])
 def test_each_op_exports_as_qdq(name, target, tmp_path, run):
     model = CASES.get(name) or random_model(name)
     octavo("train", job_for(tmp_path, model, target))

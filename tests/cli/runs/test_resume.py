@@ -159,7 +159,7 @@ def test_keep_best_and_patience_hold_across_a_resume(job, run, tmp_path):
     sets = [f"train.stages=[{{{stage}, keep_best: true, patience: 4}}]"]
     octavo("train", job, sets=sets)
     scores = [line["validation"] for line in metrics(run)]
-    best = max(scores, key=lambda score: score["accuracy"])
+    best = max(scores, key=lambda score: (score["accuracy"], -score["loss"]))
     assert len(scores) == scores.index(best) + 5
     assert summary(run)["stages"][0]["validation"] == best == scored(run)
 

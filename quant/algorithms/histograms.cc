@@ -1,11 +1,11 @@
-#include "quant/algorithms/calibration.h"
+#include "quant/algorithms/histograms.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "graph/passes/lower.h"
-#include "quant/algorithms/observers.h"
+#include "quant/channel_factors.h"
 #include "quant/quantized_model.h"
 
 namespace octavo {
@@ -15,7 +15,8 @@ namespace {
 void WatchFloatModel(const QuantizedModel& model, StepGraph& step, const Values& inputs,
                      const std::function<void(const std::string& range, ValueId)>& watch) {
   const auto made = [&](ValueId in_model, ValueId in_step) {
-    if (const std::string* range = model.OwnRange(in_model)) watch(*range, in_step);
+    if (const std::string* range = model.OwnRange(in_model))
+      watch(*range, DivideByFactors(model, step, in_model, in_step));
   };
   for (size_t i = 0; i < inputs.size(); ++i) made(model.graph().inputs()[i], inputs[i]);
   LowerFloat(model.graph(), {step}, inputs, DType::kFloat32, made);
@@ -77,13 +78,6 @@ Interval LeastSquares(const Bins& bins, const Target& target) {
 }
 
 }  // namespace
-
-void Calibrate(const QuantizedModel& model, StepGraph& step, const Values& inputs) {
-  Observers observers(step);
-  WatchFloatModel(model, step, inputs,
-                  [&](const std::string& range, ValueId x) { observers.Watch(range, x); });
-  observers.WidenRanges();
-}
 
 ValueId Histograms(const QuantizedModel& model, const std::set<std::string>& ranges,
                    StepGraph& step, const Values& inputs) {

@@ -1,0 +1,223 @@
+#include "orchestrator/init/quantize_job.h"
+
+#include <bit>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "data/labels/classes.h"
+#include "data/sources/npz.h"
+#include "orchestrator/datasets.h"
+#include "orchestrator/init/recognize.h"
+#include "orchestrator/inputs.h"
+
+namespace octavo {
+namespace {
+
+constexpr int kSmallestBatch = 16, kMicroBatches = 8;
+
+int BatchFor(const ModelGraph& model) {
+  constexpr double kMultiplyAdds = 1e8;
+  constexpr int kLargestBatch = 128;
+  return static_cast<int>(
+      std::bit_floor<uint64_t>(SamplesWithin(model, kMultiplyAdds, kSmallestBatch, kLargestBatch)));
+}
+
+// Leaves out what the target cannot run.
+pb::Quantization ForTarget(pb::Quantization quantization, const Target& target) {
+  if (!target.mixes_widths) {
+    quantization.clear_activation_bits();
+    quantization.clear_search();
+  }
+  for (pb::Quantization::Layers& entry : *quantization.mutable_layers()) {
+    if (!target.mixes_widths) entry.mutable_value()->clear_activation_bits();
+    if (target.edge_tpu) entry.mutable_value()->clear_float_();
+  }
+  return quantization;
+}
+
+class QuantizeJobMaker {
+ public:
+  explicit QuantizeJobMaker(const QuantizeRequest& request)
+      : request_(request), data_(Absolute(request.data)), changes_(request.changes) {
+    if (!request.normalize.empty())
+      changes_.assignments.insert(changes_.assignments.begin(),
+                                  "data.normalize=" + request.normalize);
+  }
+
+  absl::StatusOr<Workload> Make() {
+    for (const Path& path :
+         {Absolute(request_.model), data_, Absolute(request_.run), Absolute(request_.file)}) {
+      if (!IsUtf8(path))
+        return BadInput("The path %s is not UTF-8 text, so no job can hold it. Rename it.",
+                        Shown(path));
+    }
+    if (!Exists(data_) && !IsNpz(data_.parent_path()))
+      return BadInput("%s does not exist. Name the data to calibrate on.", request_.data.string());
+    RETURN_IF_ERROR(SetModel());
+    SetStages();
+    if (const absl::StatusOr<Recognized> found = Recognize(data_, {}); found.ok()) {
+      if (absl::StatusOr<Workload> labelled = WithLabels(*found); labelled.ok()) return labelled;
+      // Images that are in class folders are also images at any depth, with any that lie beside
+      // them.
+      if (!found->train.has_image_folder() || !IsFolder(data_)) {
+        absl::StatusOr<Workload> unlabelled = WithoutItsLabels(found->train);
+        if (!unlabelled.ok() && found->train.has_csv()) {
+          // What was taken for the label may be a feature.
+          pb::Source all_features = found->train;
+          all_features.mutable_csv()->clear_label();
+          if (absl::StatusOr<Workload> other = WithoutItsLabels(all_features); other.ok())
+            return other;
+        }
+        if (unlabelled.ok() || IsFolder(data_)) return unlabelled;
+      }
+    }
+    return WithoutItsLabels(PlainSource());
+  }
+
+ private:
+  absl::Status SetModel() {
+    const bool is_onnx = !IsFolder(request_.model) &&
+                         request_.model.extension() != ".safetensors" &&
+                         !ReadManifest(request_.model).ok();
+    std::string target = request_.file.extension() == ".onnx" ? "onnxruntime" : "tflite";
+    if (is_onnx) {
+      base_.mutable_model()->set_onnx(Absolute(request_.model));
+    } else {
+      ASSIGN_OR_RETURN(const Workload source, ReadCheckpointInput(request_.model, {}));
+      RETURN_IF_ERROR(CheckIsFinished(request_.model, source));
+      earlier_ = source.manifest();
+      base_.mutable_model()->set_weights(Absolute(source.job.PlaceOf("")));
+      if (source.spec().model().has_anchors())
+        *base_.mutable_model()->mutable_anchors() = source.spec().model().anchors();
+      if (request_.file.extension() == source.target().extension()) target = source.spec().target();
+    }
+    base_.set_target(request_.target.empty() ? target : request_.target);
+    ASSIGN_OR_RETURN(const Target found, FindTarget(base_.target()));
+    if (earlier_ && earlier_->job().has_quantization())
+      *base_.mutable_quantization() = ForTarget(earlier_->job().quantization(), found);
+    base_.set_name(request_.file.stem());
+    base_.set_output(
+        Absolute(request_.run.empty() ? Path("runs") / request_.file.stem() : request_.run));
+    return absl::OkStatus();
+  }
+
+  void SetStages() {
+    pb::Train& train = *base_.mutable_train();
+    train.set_batch(kSmallestBatch);
+    pb::Stage& in_float = *train.add_stages();
+    in_float.set_mode(pb::Stage::FLOAT);
+    in_float.set_steps(0);
+    // The clusters of a clustered model stay, and so do the zeros of a pruned one.
+    for (const pb::Stage& stage :
+         (earlier_ ? earlier_->job().train() : pb::Train::default_instance()).stages()) {
+      if (stage.has_cluster()) *in_float.mutable_cluster() = stage.cluster();
+    }
+    train.add_stages()->set_mode(pb::Stage::PTQ);
+    if (request_.tuning_steps == 0) return;
+    pb::Stage& tuning = *train.add_stages();
+    tuning.set_mode(pb::Stage::QAT);
+    tuning.set_steps(request_.tuning_steps);
+    tuning.mutable_schedule()->mutable_cosine();
+    tuning.mutable_distill()->set_weight(1);
+    tuning.mutable_keep_best()->set_metric("loss");
+    tuning.mutable_prune()->set_keep_zeros(true);
+    tuning.set_validate_every(CeilDivide(request_.tuning_steps, 5));
+  }
+
+  pb::Source PlainSource() const {
+    pb::Source source;
+    const std::string extension = absl::AsciiStrToLower(data_.extension().string());
+    if (IsFolder(data_)) {
+      source.mutable_image_folder()->set_path(data_);
+    } else if (extension.starts_with(".np") || IsNpz(data_.parent_path())) {
+      source.mutable_npy()->set_inputs(data_);
+    } else {
+      source.mutable_csv()->set_path(data_);
+    }
+    return source;
+  }
+
+  // An ONNX file does not name its classes, so only numbers can be matched with its outputs.
+  // Folders with such names may still be no classes.
+  absl::StatusOr<Workload> WithLabels(const Recognized& found) const {
+    pb::JobSpec job = base_;
+    *job.mutable_data()->mutable_train() = found.train;
+    if (found.validation) *job.mutable_data()->mutable_validation() = *found.validation;
+    pb::Loss& loss = *job.mutable_train()->mutable_loss();
+    if (earlier_) loss = OutputLoss(*earlier_);
+    if (!earlier_ && found.regression) loss.mutable_mse();
+    const absl::Status unsure = BadInput("The labels may not be the model's.");
+    const bool is_asked = Sets("train.loss") || Sets("model.classes");
+    if (!earlier_ && found.train.has_image_folder() && !is_asked) return unsure;
+    ASSIGN_OR_RETURN(Workload workload, Split(job));
+    const auto& classes = workload.manifest().classes();
+    const bool are_its_own =
+        earlier_ ? std::ranges::equal(classes, earlier_->classes())
+                 : is_asked || std::ranges::equal(classes, NumberedClasses(classes.size()));
+    if (!are_its_own || (!workload.task->has_labels() && found.train.has_image_folder()) ||
+        !OpenValidationData(workload).ok())
+      return unsure;
+    return workload;
+  }
+
+  absl::StatusOr<Workload> WithoutItsLabels(pb::Source source) const {
+    pb::JobSpec job = base_;
+    if (source.has_csv() && earlier_) {
+      pb::Source::Csv table;
+      table.set_path(source.csv().path());
+      *source.mutable_csv() = ReadLikeTraining(earlier_->job().data().train().csv(), table);
+    }
+    *job.mutable_data()->mutable_train() = source;
+    job.mutable_train()->mutable_loss()->mutable_none();
+    return Split(job);
+  }
+
+  // Keeps a fifth of the samples out of calibration, or more of very few, or fewer of very many.
+  absl::StatusOr<Workload> Split(pb::JobSpec job) const {
+    constexpr double kMultiplyAdds = 2e11;
+    constexpr int64_t kEnoughScored = 256, kMostScored = 20'000, kFewestScored = 8;
+    if (!job.data().has_validation()) job.mutable_data()->mutable_holdout()->set_fraction(0.2);
+    ASSIGN_OR_RETURN(Workload first, Open(job));
+    const int64_t most = SamplesWithin(first.model, kMultiplyAdds, kEnoughScored, kMostScored),
+                  all = first.train.size() + first.validation.size();
+    if (job.data().has_validation()) {
+      job.mutable_data()->mutable_validation()->set_limit(most);
+    } else if (all > 5 * most || all < 5 * kFewestScored) {
+      job.mutable_data()->mutable_holdout()->set_fraction(
+          std::min(0.5, Ratio(all > 5 * most ? most : kFewestScored, all)));
+    }
+    job.mutable_train()->set_batch(BatchFor(first.model));
+    if (!Sets("train.batch"))
+      job.mutable_train()->set_micro_batch(job.train().batch() / kMicroBatches);
+    return Open(job);
+  }
+
+  bool Sets(const std::string& key) const {
+    return std::ranges::any_of(changes_.assignments,
+                               [&](const std::string& one) { return one.starts_with(key + "="); });
+  }
+
+  absl::StatusOr<Workload> Open(const pb::JobSpec& spec) const {
+    ASSIGN_OR_RETURN(Job job, CompleteJob(spec, "octavo quantize", changes_));
+    absl::StatusOr<Workload> workload = NewWorkload(std::move(job));
+    if (workload.ok() || !absl::IsInvalidArgument(workload.status())) return workload;
+    return BadInput("%s",
+                    absl::StrReplaceAll(workload.status().message(),
+                                        {{"octavo quantize: ", ""},
+                                         {"data.normalize is missing", "--normalize is missing"}}));
+  }
+
+  const QuantizeRequest& request_;
+  const Path data_;
+  JobChanges changes_;
+  pb::JobSpec base_;  // Without its data and its loss.
+  std::optional<pb::Manifest> earlier_;
+};
+
+}  // namespace
+
+absl::StatusOr<Workload> WorkloadToQuantize(const QuantizeRequest& request) {
+  return QuantizeJobMaker(request).Make();
+}
+
+}  // namespace octavo

@@ -57,13 +57,14 @@ include(cmake/folder.cmake)
 # From the bottom up. A folder can include only those that it names here, and theirs.
 octavo_folder(base LIBRARIES absl::cleanup absl::function_ref absl::statusor absl::str_format
               absl::strings absl::time Threads::Threads ${UTF8PROC_LIBRARY} ${XXHASH_LIBRARY})
-octavo_protos(job graph plan checkpoint event index run)
+octavo_protos(job graph plan checkpoint event index node_metadata run)
 octavo_folder(kernels USES base LIBRARIES ${DNNL_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 octavo_folder(graph USES kernels proto)
 octavo_folder(models USES graph)
 octavo_folder(quant USES models)
 octavo_folder(placement USES models)
-octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json PNG::PNG ${CSV_LIBRARY})
+octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json PNG::PNG ${CSV_LIBRARY}
+              ${ZIP_LIBRARY})
 octavo_folder(data USES base proto LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CSV_LIBRARY}
               ${EXIF_LIBRARY} ${ZIP_LIBRARY} Iconv::Iconv nlohmann_json::nlohmann_json)
 octavo_folder(worker USES data formats placement)

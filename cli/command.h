@@ -18,7 +18,7 @@ struct Flags {
   int64_t tune = 0;
   JobChanges changes;
   std::optional<int64_t> stop_at_step;
-  int threads = 0, ranks = 1, top = 1, samples = 64;
+  int threads = 0, ranks = 1, top = 1, samples = 64, window = 0;
   std::string device;    // Empty for the job's own.
   std::string launcher;  // Likewise.
   std::string assumed_gpu;

@@ -32,8 +32,11 @@ Report DescribeModel(const Workload& workload) {
   Json json = {{"parameters", total.parameters},
                {"trainable_parameters", total.trainable_parameters},
                {"input", InputShape(model)}};
-  std::vector<std::vector<std::string>> rows = {{"layer", "ops", "output", "parameters"},
-                                                {"input", "", ToString(InputShape(model))}};
+  std::vector<std::vector<std::string>> rows = {{"layer", "ops", "output", "parameters"}};
+  for (const ModelInput& input : InputsOf(model)) {
+    json["inputs"].push_back({{"name", input.name}, {"shape", input.sample}});
+    rows.push_back({input.name, input.entries > 0 ? "indices" : "", ToString(input.sample)});
+  }
   std::map<std::string, Widths> widths = WidthsOfLayers(workload.quantized_model);
   for (const LayerSummary& layer : layers) {
     const bool in_float = workload.quantized_model.scheme().SettingsFor({layer.name}).float_();

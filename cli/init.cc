@@ -7,7 +7,8 @@ namespace octavo {
 
 absl::StatusOr<Report> InitCommand(const Flags& flags) {
   const std::string job = flags.output.empty() ? "job.yaml" : flags.output;
-  ASSIGN_OR_RETURN(const InitResult result, Init(flags.path, {flags.label, flags.encoding}, job));
+  ASSIGN_OR_RETURN(const InitResult result,
+                   Init(flags.path, {flags.label, flags.encoding, flags.window}, job));
   const std::string text = "Found " + result.found + ".\n" + AsLines(result.notes);
   return Report{
       {{"output", job}, {"found", result.found}, {"notes", result.notes}},

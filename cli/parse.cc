@@ -81,7 +81,12 @@ class Parser {
                     "an .npz file, or a folder with .npy or IDX files")
         ->required()
         ->check(NotEmpty);
-    init.add_option("--label", flags_.label, "A table's label column")->type_name("COLUMN");
+    init.add_option("--label", flags_.label,
+                    "A table's label column, or several with commas between them")
+        ->type_name("COLUMN");
+    init.add_option("--window", flags_.window, "Learn from so many rows of a table at a time")
+        ->type_name("ROWS")
+        ->check(CLI::Range(2, 100'000));
     init.add_option("--encoding", flags_.encoding, "A table's encoding, such as cp1252 or utf-16")
         ->type_name("NAME");
     Output(init, "The job file to write; by default job.yaml");

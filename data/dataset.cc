@@ -11,6 +11,11 @@ namespace {
 Dataset::Facts Completed(Dataset::Facts facts, const pb::Index& index) {
   facts.size = index.labels_size();
   facts.classes = {index.classes().begin(), index.classes().end()};
+  if (!index.targets().empty()) {
+    facts.target = {index.classes_size()};
+    *facts.table.mutable_target_columns() = index.classes();
+    facts.classes.clear();
+  }
   facts.mask_values = {index.mask_values().begin(), index.mask_values().end()};
   facts.mask_colours = {index.mask_colours().begin(), index.mask_colours().end()};
   facts.in_time_order = index.in_time_order();
@@ -120,6 +125,10 @@ uint64_t RoundAndHash(std::span<double> values, DataVersion version) {
 std::optional<Shape> FitToInput(const TensorType& stored, const Shape& input) {
   Shape image = stored.shape;
   if (image.size() == 2) image.push_back(1);
+  if (stored.shape == input) return input;
+  if (input.empty() && stored.shape.size() == 2 && stored.dtype != DType::kUint8 &&
+      image[0] != image[1])
+    return image[0] > 1 ? stored.shape : Shape{image[1]};
   if (input.empty()) return image.size() == 3 ? image : Shape{stored.elements()};
   if (image == input ||
       (stored.elements() == Elements(input) && (input.size() == 1 || image.size() == 1)))

@@ -12,7 +12,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/boxes.h"
 #include "base/files.h"
+#include "base/model_input.h"
 #include "base/tensor.h"
+#include "data/cache.h"
 #include "data/images/mask.h"
 #include "data/version.h"
 #include "proto/checkpoint.pb.h"
@@ -43,6 +45,9 @@ class Dataset {
     std::vector<std::string> category_ids;
     int64_t most_boxes = 0;
     bool made_up = false;  // Its labels suit any task.
+    // Unless it is empty, each sample's label is an array of this shape. `table` names its columns.
+    Shape target;
+    int64_t overlap = 0;  // Samples that are at most so far apart may share rows of a table.
     // Changes with the samples, but not with where or when they were stored.
     uint64_t fingerprint = 0;
     std::vector<std::string> notices;
@@ -64,6 +69,8 @@ class Dataset {
 
   // A place in `classes`, or a value. NaN if the sample has no label.
   virtual double Label(int64_t index) const = 0;
+  // If its label is an array. Label is then the first of these values.
+  virtual void ReadTarget(int64_t /*index*/, std::span<double> /*values*/) const {}
   // What predictions call the sample.
   virtual std::string Name(int64_t index) const { return absl::StrCat(index); }
   // A hash that equal samples share.
@@ -107,6 +114,9 @@ class IndexedDataset : public Dataset {
   std::string Name(int64_t i) const override {
     return index_->names().empty() ? Dataset::Name(i) : index_->names(static_cast<int>(i));
   }
+  void ReadTarget(int64_t i, std::span<double> values) const override {
+    std::copy_n(index_->targets().begin() + i * std::ssize(values), values.size(), values.begin());
+  }
   uint64_t Identity(int64_t i) const override { return index_->identities(static_cast<int>(i)); }
   uint64_t SplitKey(int64_t i) const override {
     return index_->split_keys().empty() ? Identity(i) : index_->split_keys(static_cast<int>(i));
@@ -127,6 +137,7 @@ class IndexedDataset : public Dataset {
 struct DataContext {
   std::string key;  // Such as "data.train". Error messages begin with it, unless it is empty.
   Shape input;      // Empty if any will do.
+  std::vector<ModelInput> inputs;  // What that is made of.
   uint64_t seed = 0;
   // The model's classes. Empty if the job does not say.
   std::vector<std::string> classes;
@@ -134,10 +145,12 @@ struct DataContext {
   // a new model.
   pb::Preprocessing known;
   bool regression = false;
+  bool binary = false;   // Whether the loss lets a sample have any number of classes.
   bool labelled = true;  // If not, any labels are left aside, and images may lie at any depth.
   bool skip = false;     // Whether broken samples are left for their readers to find.
   std::optional<pb::Data::Holdout> holdout;  // If the data is to be split.
   DataVersion version = DataVersion::kLatest;
+  CacheBudget budget;
   // Those made so far, here or by the leader.
   std::shared_ptr<pb::Indexes> indexes = std::make_shared<pb::Indexes>();
 
@@ -173,7 +186,8 @@ absl::StatusOr<DatasetPtr> OpenImages(const Path& path, const DataContext& conte
 uint64_t RoundAndHash(std::span<double> values, DataVersion version);
 
 // The shape under which arrays stored as `stored` are samples for `input`: that itself if they are
-// the same in memory, or that of an image if they are pixels that can be resized to it.
+// the same in memory, or that of an image if they are pixels that can be resized to it. Without an
+// input, a matrix is a grey image if it is square or of bytes, and else a sequence.
 std::optional<Shape> FitToInput(const TensorType& stored, const Shape& input);
 
 }  // namespace octavo

@@ -174,6 +174,40 @@ std::vector<bool> DrawEachSample(const Dataset& set, double fraction) {
   return held;
 }
 
+// `held`, and the windows that may share rows with those.
+std::vector<bool> WithOverlapping(const Dataset& set, const std::vector<bool>& held) {
+  std::vector<bool> near = held;
+  for (const bool backwards : {false, true}) {
+    for (int64_t step = 0, distance = set.facts().overlap; step < set.size(); ++step) {
+      const int64_t i = backwards ? set.size() - 1 - step : step;
+      distance = held[i] ? 0 : distance + 1;
+      if (distance <= set.facts().overlap) near[i] = true;
+    }
+  }
+  return near;
+}
+
+// Returns the windows that are not to be trained on. A class that would be left with none is not
+// scored instead, and neither is what overlaps it.
+std::vector<bool> KeepWindowsApart(const Dataset& set, std::vector<bool>& held,
+                                   std::vector<std::string>& unscored) {
+  const std::vector<bool> near = WithOverlapping(set, held);
+  std::vector<bool> is_starved(Strata(set), true), needed(set.size());
+  for (int64_t i = 0; i < set.size(); ++i) {
+    if (!near[i]) is_starved[StratumOf(set, i)] = false;
+  }
+  for (int64_t i = 0; i < set.size(); ++i) needed[i] = is_starved[StratumOf(set, i)];
+  needed = WithOverlapping(set, needed);
+  for (int64_t i = 0; i < set.size(); ++i) {
+    const size_t stratum = StratumOf(set, i);
+    if (held[i] && is_starved[stratum] && !set.facts().classes.empty() &&
+        std::ranges::count(unscored, set.facts().classes[stratum]) == 0)
+      unscored.push_back(set.facts().classes[stratum]);
+    held[i] = held[i] && !needed[i];
+  }
+  return WithOverlapping(set, held);
+}
+
 DatasetPtr SideOf(const DatasetPtr& whole, const std::vector<bool>& held, bool side,
                   const std::string& how) {
   std::vector<int64_t> picks;
@@ -204,8 +238,10 @@ Holdout HoldOut(const DatasetPtr& whole, const pb::Data::Holdout& spec, DataVers
   for (const Group& group : groups) {
     for (const int64_t sample : group.samples) held[sample] = group.held;
   }
+  const bool may_overlap = whole->facts().overlap > 0 && (in_blocks || by_column);
+  const std::vector<bool> untrained = may_overlap ? KeepWindowsApart(*whole, held, unscored) : held;
   const std::string how = Checksum(std::string(held.begin(), held.end()));
-  return {SideOf(whole, held, false, how), SideOf(whole, held, true, how), in_blocks,
+  return {SideOf(whole, untrained, false, how), SideOf(whole, held, true, how), in_blocks,
           std::move(unscored)};
 }
 

@@ -105,17 +105,18 @@ absl::Status CheckSameScale(const DatasetPtr& samples, Pipeline pipeline, const 
 
 absl::StatusOr<std::string> FindFlattenedFeature(const DatasetPtr& training, Pipeline pipeline) {
   constexpr int64_t kEnoughValues = 10'000'000;
-  if (training->facts().pixels() || pipeline.input.size() != 1) return "";
+  if (training->facts().pixels() || pipeline.input.size() > 2 || TakesRawValues(pipeline.inputs))
+    return "";
   const std::vector<std::string> names = FeatureNames(pipeline.preprocessing);
-  std::vector<std::vector<float>> features(pipeline.input[0]);
-  ASSIGN_OR_RETURN(
-      const SourcePtr source,
-      PlainSamples(Limited(training, kEnoughValues / std::ssize(features)), std::move(pipeline)));
+  std::vector<std::vector<float>> features(names.empty() ? pipeline.input.back() : names.size());
+  const int64_t samples = CeilDivide(kEnoughValues, Elements(pipeline.input));
+  ASSIGN_OR_RETURN(const SourcePtr source,
+                   PlainSamples(Limited(training, samples), std::move(pipeline)));
   Moments all;
   all.Add(0);  // An int8 range always holds it.
   RETURN_IF_ERROR(ForEachSample(*source, [&](const Tensor& sample) {
     for (size_t i = 0; const float value : sample.values<float>()) {
-      features[i++].push_back(value);
+      features[i++ % features.size()].push_back(value);
       all.Add(value);
     }
     return true;

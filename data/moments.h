@@ -19,11 +19,9 @@ class Moments {
   double least() const { return least_; }
   double greatest() const { return greatest_; }
   double mean() const { return origin_ + offset(); }
+  double variance() const { return squares_ / std::max(count_, 1.0) - offset() * offset(); }
   // 1 for a constant, which is then only shifted.
-  double deviation() const {
-    const double variance = squares_ / std::max(count_, 1.0) - offset() * offset();
-    return variance > 1e-60 ? std::sqrt(variance) : 1;
-  }
+  double deviation() const { return variance() > 1e-60 ? std::sqrt(variance()) : 1; }
 
  private:
   double offset() const { return sum_ / std::max(count_, 1.0); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/text.h"
 #include "data/images/colour.h"
 #include "data/images/framing.h"
 #include "data/images/image_file.h"
@@ -76,6 +77,7 @@ class ArraySource final : public LabelledSource {
               std::unique_ptr<Labeller> labeller)
       : LabelledSource(std::move(facts), dataset, std::move(labeller)),
         standardizer_(pipeline),
+        inputs_(pipeline.inputs),
         cache_(size(), dataset->facts().parsed ? pipeline.budget : nullptr) {}
 
  private:
@@ -89,13 +91,31 @@ class ArraySource final : public LabelledSource {
     values.resize(dataset().facts().pixels() ? 0 : facts().sample.elements());
     RETURN_IF_ERROR(
         dataset().Read(index, values.empty() ? sample : reinterpret_cast<char*>(values.data())));
+    RETURN_IF_ERROR(CheckIndices(index, values));
     standardizer_.Write(values, reinterpret_cast<float*>(sample));
     const int64_t bytes = facts().sample.bytes();
     if (cache_.Reserve(bytes)) cache_.Keep(index, std::string(sample, bytes));
     return View();
   }
 
+  absl::Status CheckIndices(int64_t index, std::span<const double> values) const {
+    for (size_t i = 0; i < inputs_.size() && !values.empty(); ++i) {
+      const ModelInput& input = inputs_[i];
+      for (const double value : values.first(input.entries > 0 ? Elements(input.sample) : 0)) {
+        if (value >= 0 && value < static_cast<double>(input.entries) && value == std::trunc(value))
+          continue;
+        return BadInput(
+            "%s has %.9g in '%s', which takes whole numbers from 0 to %d. Encode it as in the "
+            "model's training.",
+            Where(index), value, Shown(input.name), input.entries - 1);
+      }
+      values = values.subspan(Elements(input.sample));
+    }
+    return absl::OkStatus();
+  }
+
   Standardizer standardizer_;
+  std::vector<ModelInput> inputs_;
   Cache<std::string> cache_;
 };
 
@@ -243,6 +263,11 @@ absl::Status CheckFramable(const Dataset::Facts& stored, const Pipeline& pipelin
 
 absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& pipeline) {
   const Dataset::Facts& stored = dataset->facts();
+  if (stored.pixels() && TakesRawValues(pipeline.inputs))
+    return BadInput(
+        "%s holds images, but the model takes indices or several inputs. Give it arrays in an .npz "
+        "file.",
+        pipeline.key.empty() ? "The input" : pipeline.key);
   const bool is_wide = pipeline.preprocessing.wide_pixels() && !stored.array;
   Source::Facts facts = {
       .size = stored.size,
@@ -254,6 +279,11 @@ absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& p
   if (!stored.array || stored.array->shape != pipeline.input || pipeline.data.has_resize() ||
       !pipeline.data.augment().empty()) {
     RETURN_IF_ERROR(CheckFramable(stored, pipeline));
+    if (stored.target.size() > 1 && pipeline.labelled)
+      return BadInput(
+          "%s has an image for each label, which would not move with its sample. Remove "
+          "data.resize and data.augment, and save the samples in the size of model.input.",
+          pipeline.key);
     framing = Framing(SizeOfImage(pipeline.input), pipeline.data.resize(),
                       {pipeline.data.augment().begin(), pipeline.data.augment().end()});
     // Augmented images are kept whole, at up to four times the side of a sample.

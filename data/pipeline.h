@@ -11,7 +11,8 @@ namespace octavo {
 struct Pipeline {
   std::string key;  // As in DataContext.
   Shape input;
-  pb::Data data;  // Of which `resize`, `augment` and `on_error` apply.
+  std::vector<ModelInput> inputs;  // What that is made of.
+  pb::Data data;                   // Of which `resize`, `augment` and `on_error` apply.
   // Pixels of 8 bits are left as they are. If it is empty, so are values.
   pb::Preprocessing preprocessing;
   // The model's classes. With none, labels are values.
@@ -20,6 +21,7 @@ struct Pipeline {
   bool labelled = true;
   bool per_pixel = false;
   bool boxes = false;
+
   uint64_t seed = 0;
   DataVersion version = DataVersion::kLatest;
   CacheBudget budget;

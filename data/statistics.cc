@@ -10,6 +10,7 @@
 #include "data/labels/classes.h"
 #include "data/moments.h"
 #include "data/subset.h"
+#include "data/tables/columns.h"
 
 namespace octavo {
 namespace {
@@ -59,12 +60,14 @@ absl::Status LearnInputs(const DatasetPtr& training, const Pipeline& pipeline, b
                          pb::Preprocessing& learned) {
   const bool pixels = learned.pixels();
   if (!standardize && learned.columns().empty()) return absl::OkStatus();
-  std::vector<Moments> features(learned.columns().empty() ? 0 : Elements(pipeline.input));
+  std::vector<Moments> features(FeatureNames(learned).size());
+  const bool has_windows = !features.empty() && std::ssize(features) < Elements(pipeline.input);
   std::vector<Moments> channels(!standardize                           ? 0
+                                : has_windows                          ? features.size()
                                 : pixels && pipeline.input.size() == 1 ? 1
                                                                        : pipeline.input.back());
   const auto add = [&](size_t at, double value) {
-    if (!features.empty()) features[at].Add(value);
+    if (!features.empty()) features[at % features.size()].Add(value);
     if (!channels.empty()) channels[at % channels.size()].Add(value);
   };
   RETURN_IF_ERROR(pixels
@@ -110,6 +113,20 @@ absl::Status LearnLabels(const Dataset& training, const std::string& key,
   learned.set_label_mean(labels.mean());
   learned.set_label_std(labels.deviation());
   return absl::OkStatus();
+}
+
+void LearnTargets(const Dataset& training, pb::Preprocessing& learned) {
+  std::vector<Moments> channels(training.facts().target.back());
+  std::vector<double> values(Elements(training.facts().target));
+  for (int64_t i = 0; i < training.size(); ++i) {
+    if (std::isnan(training.Label(i))) continue;
+    training.ReadTarget(i, values);
+    for (size_t at = 0; at < values.size(); ++at) channels[at % channels.size()].Add(values[at]);
+  }
+  for (const Moments& channel : channels) {
+    learned.add_target_means(channel.mean());
+    learned.add_target_stds(channel.deviation());
+  }
 }
 
 // A class that no mask has goes by its number.
@@ -181,15 +198,43 @@ absl::StatusOr<pb::Preprocessing> LearnPreprocessing(const DatasetPtr& training,
   pb::Preprocessing learned = training->facts().table;
   learned.set_pixels(training->facts().pixels());
   if (HasWideImages(training)) learned.set_wide_pixels(true);
+  const Shape& target = training->facts().target;
+  learned.mutable_target_shape()->Add(target.begin(), target.end());
   pipeline.preprocessing = learned;
   const pb::Normalize& stated = pipeline.data.normalize();
   RETURN_IF_ERROR(TakeStatedScale(stated, learned));
   RETURN_IF_ERROR(LearnInputs(training, pipeline, Standardizes(stated), learned));
   if (pipeline.per_pixel) RETURN_IF_ERROR(LearnMaskValues(training->facts(), pipeline, learned));
   if (pipeline.boxes) RETURN_IF_ERROR(LearnCategoryIds(training->facts(), pipeline, learned));
-  if (pipeline.labelled && pipeline.classes.empty())
-    RETURN_IF_ERROR(LearnLabels(*training, pipeline.key, learned));
+  if (!pipeline.labelled || !pipeline.classes.empty()) return learned;
+  if (!target.empty()) LearnTargets(*training, learned);
+  if (target.empty()) RETURN_IF_ERROR(LearnLabels(*training, pipeline.key, learned));
   return learned;
+}
+
+absl::StatusOr<double> DeviationOfInputs(const DatasetPtr& training, Pipeline pipeline) {
+  constexpr int64_t kEnoughSamples = 1000;
+  pipeline.data.clear_augment();
+  pipeline.data.set_on_error(pb::Data::SKIP);  // Training reports the broken ones.
+  pipeline.budget = nullptr;
+  const auto& divisors = pipeline.preprocessing.std();
+  std::vector<Moments> channels(
+      pipeline.preprocessing.pixels() && pipeline.input.size() == 1 ? 1 : pipeline.input.back());
+  ASSIGN_OR_RETURN(const SourcePtr source, NewSource(Limited(training, kEnoughSamples), pipeline));
+  RETURN_IF_ERROR(ForEachSample(*source, [&](const Tensor& sample) {
+    for (int at = 0; at < sample.type().elements(); ++at) {
+      channels[at % channels.size()].Add(
+          sample.type().dtype != DType::kUint8
+              ? sample.values<float>()[at]
+              : sample.values<uint8_t>()[at] / 255.0 /
+                    (divisors.empty() ? 1 : divisors[at % divisors.size()]));
+    }
+    return true;
+  }));
+  double variance = 0;
+  for (const Moments& channel : channels)
+    variance += channel.variance() / static_cast<double>(channels.size());
+  return variance > 1e-60 ? std::sqrt(variance) : 1;
 }
 
 absl::StatusOr<std::vector<double>> WeighClasses(const pb::Train::ClassWeights& spec,

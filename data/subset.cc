@@ -19,6 +19,9 @@ class Subset final : public Dataset {
         pick_(std::move(pick)) {}
 
   double Label(int64_t i) const override { return whole_->Label(pick_(i)); }
+  void ReadTarget(int64_t i, std::span<double> values) const override {
+    whole_->ReadTarget(pick_(i), values);
+  }
   std::string Name(int64_t i) const override { return whole_->Name(pick_(i)); }
   uint64_t Identity(int64_t i) const override { return whole_->Identity(pick_(i)); }
   uint64_t SplitKey(int64_t i) const override { return whole_->SplitKey(pick_(i)); }
@@ -34,6 +37,7 @@ class Subset final : public Dataset {
 
  private:
   static Facts Narrowed(Facts facts, int64_t size, const std::string& how) {
+    facts.overlap = CeilDivide(facts.overlap * size, facts.size);
     facts.size = size;
     facts.fingerprint = Hash(how, facts.fingerprint);
     return facts;
@@ -60,7 +64,8 @@ class UnlabelledSet final : public Dataset {
   static Facts Stripped(Facts facts) {
     facts.classes = facts.category_ids = {};
     facts.mask_values = facts.mask_colours = {};
-    facts.class_counts = {};
+    facts.class_counts = facts.target = {};
+    facts.table.clear_target_columns();
     return facts;
   }
 

@@ -92,7 +92,7 @@ class Examination {
     const std::string uneven = absl::StrFormat(
         "Its %s differ in size and share one scale: %s reaches %.0f times the width of most.",
         place_.fused == nullptr ? "features" : "channels",
-        place_.fused == nullptr && !columns.empty() ? Shown(columns[channel])
+        place_.fused == nullptr && !columns.empty() ? Shown(columns[channel % columns.size()])
                                                     : absl::StrCat("number ", channel),
         times);
     // Another range would still leave the small features without steps.

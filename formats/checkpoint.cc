@@ -58,6 +58,11 @@ void MigrateFromFormat1(nlohmann::json& manifest) {
   }
   const auto data = "/job/data"_json_pointer, stages = "/job/train/stages"_json_pointer;
   if (manifest.contains(data)) wrap(manifest[data], "holdout", "fraction");
+  for (const auto& label :
+       {data / "train" / "csv" / "label", data / "validation" / "csv" / "label"}) {
+    if (manifest.contains(label) && manifest[label].is_string())
+      manifest[label] = nlohmann::json::array({manifest[label]});
+  }
   if (!manifest.contains(stages)) return;
   for (nlohmann::json& stage : manifest[stages]) wrap(stage, "keep_best", "enabled");
 }

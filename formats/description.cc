@@ -3,6 +3,7 @@
 #include "base/boxes.h"
 #include "base/mask_values.h"
 #include "formats/checkpoint.h"
+#include "formats/units.h"
 #include "models/anchors.h"
 #include "quant/targets/target.h"
 
@@ -19,11 +20,13 @@ Json ToJson(const std::vector<Port>& ports) {
                     {"shape", port.type.shape},
                     {"layout", port.layout},
                     {"dtype", real                               ? "float32"
+                              : port.type.dtype == DType::kInt64 ? "int64"
+                              : port.type.dtype == DType::kInt32 ? "int32"
                               : port.type.dtype == DType::kInt16 ? "int16"
                               : port.type.dtype == DType::kInt8  ? "int8"
                                                                  : "uint8"},
-                    {"scale", real ? Json() : Json(port.scale)},
-                    {"zero_point", real ? Json() : Json(port.zero_point)}});
+                    {"scale", port.scale == 0 ? Json() : Json(port.scale)},
+                    {"zero_point", port.scale == 0 ? Json() : Json(port.zero_point)}});
   }
   return list;
 }
@@ -74,8 +77,14 @@ Json DescribeExport(const pb::Manifest& manifest, const ModelGraph& model,
     json["mask_values"].push_back(has_colours ? Json(RgbOf(value)) : Json(value));
   if (!p.category_ids().empty())
     json["detection"] = DescribeDetection(manifest, model, exported.outputs);
-  if (manifest.sigmoid_outputs()) json["activation"] = "sigmoid";
-  if (p.has_label_mean()) json["regression"] = {{"mean", p.label_mean()}, {"std", p.label_std()}};
+  if (manifest.sigmoid_outputs() || (!p.target_shape().empty() && p.target_means().empty()))
+    json["activation"] = "sigmoid";
+  if (p.has_label_mean()) {
+    json["regression"] = {{"mean", p.label_mean()}, {"std", p.label_std()}};
+  } else if (const std::optional<Units> units = UnitsOf(manifest)) {
+    json["regression"] = {{"mean", units->means}, {"std", units->deviations}};
+    if (!p.target_columns().empty()) json["regression"]["columns"] = p.target_columns();
+  }
   return json;
 }
 
@@ -91,6 +100,7 @@ Json DescribePreprocessing(const pb::Manifest& manifest) {
   if (!p.columns().empty()) json["columns"] = p.columns();
   for (const pb::Preprocessing::Categories& text : p.categories())
     json["categories"][text.column()] = text.values();
+  if (data.train().csv().has_window()) json["window"] = data.train().csv().window().rows();
   const pb::Source::Csv::Fill& fill = data.train().csv().fill();
   if (fill.has_method()) json["fill"] = p.column_means();
   if (fill.has_value()) json["fill"] = {fill.value()};

@@ -14,7 +14,7 @@ struct Port {
   std::string name;
   TensorType type;
   std::string layout;
-  // Of an integer port: its values stand for scale * (value - zero_point).
+  // Of an integer port, unless it holds indices: its values stand for scale * (value - zero_point).
   float scale = 0;
   int zero_point = 0;
 };

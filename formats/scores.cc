@@ -45,7 +45,9 @@ bool IsBetter(const pb::Score& a, const pb::Score& b, std::string name, bool los
   if (name.empty()) name = a.metrics(0).name();
   const auto merit = [&](const pb::Score& score) {
     const double figure = FigureOf(score, name).value_or(NAN);
-    return std::isnan(figure) ? -HUGE_VAL : name == "loss" || name == "rmse" ? -figure : figure;
+    return std::isnan(figure)                           ? -HUGE_VAL
+           : name == "loss" || name.starts_with("rmse") ? -figure
+                                                        : figure;
   };
   return merit(a) > merit(b) || (loss_breaks_ties && merit(a) == merit(b) && a.loss() < b.loss());
 }

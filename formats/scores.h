@@ -49,7 +49,7 @@ std::map<std::string, double> Figures(const pb::Score& score);
 std::string ModeName(pb::Stage::Mode mode);
 
 // Whether it is a fraction, of which more is better. The others are errors.
-inline bool IsShare(const pb::Score::Metric& metric) { return metric.name() != "rmse"; }
+inline bool IsShare(const pb::Score::Metric& metric) { return !metric.name().starts_with("rmse"); }
 
 // "loss 0.2071, accuracy 92.51%".
 std::string ScoreText(const pb::Score& score);

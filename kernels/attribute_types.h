@@ -59,6 +59,46 @@ struct TransposeAttrs {
   }
 };
 
+struct LayerNormAttrs {
+  double epsilon = 0;
+  bool centres = true;  // Whether the mean is taken off. RMSNorm leaves it.
+  OCTAVO_ATTRIBUTES(epsilon, centres)
+};
+
+struct SoftmaxAttrs {
+  float gain = 1;  // Multiplies the logits.
+  OCTAVO_ATTRIBUTES(gain)
+};
+
+// Whether a factor of a batched product is stored with its last two axes swapped.
+struct ProductAttrs {
+  bool transposes_second = false, transposes_first = false;
+  OCTAVO_ATTRIBUTES(transposes_second, transposes_first)
+};
+
+// The functions of one value whose integer form is a table.
+enum class MathFunction {
+  kAbs,
+  kCos,
+  kElu,
+  kErf,
+  kExp,
+  kGelu,
+  kGeluTanh,
+  kLog,
+  kMish,
+  kNonzero,
+  kPow,
+  kSin,
+  kSoftplus,
+};
+
+struct FunctionAttrs {
+  MathFunction function = MathFunction::kAbs;  // Only kernels have this. An op's name says it.
+  float exponent = 1, alpha = 1;               // Of pow, and of elu.
+  OCTAVO_ATTRIBUTES(function, exponent, alpha)
+};
+
 // The first column that is copied.
 struct ColumnAttrs {
   int begin = 0;

@@ -24,7 +24,7 @@ using Strides = std::array<double, 2>;  // Down and across.
 
 // The pixels of the input between two places of each image, where the layers' strides tell.
 std::map<ValueId, Strides> KnownStrides(const ModelGraph& model) {
-  std::map<ValueId, Strides> known = {{model.Find(kModelInput), {1, 1}}};
+  std::map<ValueId, Strides> known = {{model.inputs()[0], {1, 1}}};
   for (const Node& node : model.nodes()) {
     const auto window = node.attrs<WindowAttrs>();
     const auto resize = node.attrs<ResizeAttrs>();
@@ -33,7 +33,7 @@ std::map<ValueId, Strides> KnownStrides(const ModelGraph& model) {
     const Shape out = model.shape(node.outputs[0]);
     const auto source = std::ranges::find_if(node.inputs, [&](ValueId id) {
       const Shape in = model.shape(id);
-      return known.contains(id) && model.IsImage(node.outputs[0]) &&
+      return known.contains(id) && model.IsImage(id) && model.IsImage(node.outputs[0]) &&
              (has_strides || (in[1] == out[1] && in[2] == out[2]));
     });
     if (source == node.inputs.end()) continue;
@@ -55,7 +55,7 @@ int64_t AnchorsPerPlace(const pb::Model::Anchors& spec) {
 absl::Status CheckDetector(const ModelGraph& model, const pb::Model::Anchors& spec,
                            int64_t classes) {
   const Values& outputs = model.outputs();
-  if (outputs.size() % 2 != 0 || !model.IsImage(model.Find(kModelInput)))
+  if (outputs.size() % 2 != 0 || !model.IsImage(model.inputs()[0]))
     return BadInput(
         "model is no detector, which takes an image and gives pairs of outputs for boxes and "
         "classes. Use the zoo's ssd_mobilenet_v2, or name such layers in model.outputs.");
@@ -80,7 +80,7 @@ absl::Status CheckDetector(const ModelGraph& model, const pb::Model::Anchors& sp
 
 std::vector<AnchorLevel> AnchorLevels(const ModelGraph& model, const pb::Model::Anchors& spec) {
   constexpr double kStridesInSize = 2.5;
-  const Shape image = model.shape(model.Find(kModelInput));
+  const Shape image = model.shape(model.inputs()[0]);
   const Values& outputs = model.outputs();
   const std::map<ValueId, Strides> known = KnownStrides(model);
   std::vector<AnchorLevel> levels;

@@ -95,11 +95,11 @@ class LayerList {
 
 absl::Status CheckSample(const Shape& sample) {
   constexpr int64_t kMostValues = int64_t{1} << 28;
-  if (sample.size() != 1 && sample.size() != 3) {
+  if (sample.empty()) {
     return BadInput(
-        "model.input has %d numbers. Give [height, width, channels] or [features]; a grey image "
-        "has 1 channel.",
-        sample.size());
+        "model.input has 0 numbers. Give [height, width, channels], [time, channels] or "
+        "[features]; a "
+        "grey image has 1 channel.");
   }
   if (IsSane(sample) && Elements(sample) <= kMostValues) return absl::OkStatus();
   return BadInput("model.input is %s, past the limit of 2^28 values. Make it smaller.",
@@ -188,7 +188,7 @@ absl::StatusOr<NewModel> BuildModel(const pb::Model& spec, int64_t outputs,
   }
   ASSIGN_OR_RETURN(const NewModel whole, std::move(builder).Finish(ends));
   NewModel model = EndingAt(whole, ends);
-  ExpectFewObjects(model);
+
   if (model.graph.WithRole(Role::kParameter).empty())
     return BadInput("model.layers has nothing to train. Add a conv or dense layer.");
   for (const Node& node : model.graph.nodes()) {

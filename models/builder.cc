@@ -48,21 +48,30 @@ ValueId ModelBuilder::Op(const std::string& op, Values inputs, Attributes attrib
 
 ValueId ModelBuilder::Tensor(Role role, const std::string& name, const TensorType& type,
                              Initializer first, Layout layout) {
+  return NamedTensor(role, graph().layer() + "." + name, type, first, layout);
+}
+
+ValueId ModelBuilder::Parameter(const std::string& name, const Shape& shape, Initializer first,
+                                Layout layout) {
+  return NamedTensor(Role::kParameter, name, {DType::kFloat32, shape}, first, layout);
+}
+
+ValueId ModelBuilder::NamedTensor(Role role, const std::string& name, const TensorType& type,
+                                  Initializer first, Layout layout) {
   constexpr int64_t kMostValues = int64_t{1} << 30;
-  const std::string whole = graph().layer() + "." + name;
   if (!status_.ok()) return kNone;
-  if (whole.ends_with(".range") || IsRunState(name)) {
+  if (name.ends_with(".range") || IsRunState(name)) {
     status_ = BadInput("'%s' cannot name a parameter. Choose another name.", name);
   } else if (!IsSane(type.shape) || type.elements() > kMostValues) {
     status_ = BadInput(
         "its weights of %s are past the limit of 2^30 values. Make the layer or its "
         "input smaller.",
         ToString(type.shape));
-  } else if (graph().Find(whole) != kNone || !model_.initializers.emplace(whole, first).second) {
+  } else if (graph().Find(name) != kNone || !model_.initializers.emplace(name, first).second) {
     status_ =
-        BadInput("two tensors would be called '%s'. Rename the layer or the parameter.", whole);
+        BadInput("two tensors would be called '%s'. Rename the layer or the parameter.", name);
   }
-  return status_.ok() ? model_.graph.Named(role, whole, type, layout) : kNone;
+  return status_.ok() ? model_.graph.Named(role, name, type, layout) : kNone;
 }
 
 ValueId ModelBuilder::Weighted(const std::string& op, ValueId x, const Shape& filters,
@@ -144,6 +153,29 @@ ValueId ModelBuilder::HardSigmoid(ValueId x, float slope, float middle) {
 
 ValueId ModelBuilder::Dropout(ValueId x, double rate) {
   return Op("dropout", {x}, DropoutAttrs{rate, dropouts_++});
+}
+
+ValueId ModelBuilder::Reshape(ValueId x, Shape sample) {
+  if (SampleOf(x) == sample) return x;
+  if (graph().value(x).producer >= 0 && graph().producer(x).op == "reshape")
+    return Reshape(graph().producer(x).inputs[0], std::move(sample));
+  // So that it still fits after a head with other channels.
+  if (const auto longest = std::ranges::max_element(sample);
+      *longest > 1 && *longest == Elements(sample))
+    *longest = -1;
+  return Op("reshape", {x}, ReshapeAttrs{std::move(sample)});
+}
+
+ValueId ModelBuilder::Embedding(ValueId x, ValueId table) {
+  const auto reads_input = [&](const Node& node) { return std::ranges::count(node.inputs, x) > 0; };
+  if (graph().value(x).role == Role::kInput && std::ranges::none_of(graph().nodes(), reads_input))
+    model_.graph.TakeAsIndices(x);
+  return Op("embedding", {x, table});
+}
+
+ValueId ModelBuilder::Repeated(ValueId values, const Shape& sample) {
+  const ValueId y = Op("constant", {values}, ReshapeAttrs{sample});
+  return status_.ok() ? y : input();
 }
 
 ValueId ModelBuilder::Custom(const OctavoOp& op, Values inputs, Attributes settings) {

@@ -46,6 +46,8 @@ struct ConvOptions {
 // in PyTorch: "<layer>.weight", "<layer>.running_mean" and so on.
 class ModelBuilder {
  public:
+  // Without an input, until one is added.
+  ModelBuilder() = default;
   explicit ModelBuilder(const Shape& sample);
   // Continues a model, which loses its outputs.
   explicit ModelBuilder(NewModel base);
@@ -60,6 +62,7 @@ class ModelBuilder {
     return model_.graph.AddInput(name, sample);
   }
   int64_t Channels(ValueId x) const { return graph().type(x).columns(); }
+  Shape SampleOf(ValueId x) const { return SampleShape(graph().shape(x)); }
 
   // Begins the layer that the next ops belong to.
   ModelBuilder& Layer(const std::string& name);
@@ -82,11 +85,25 @@ class ModelBuilder {
   ValueId LearnedScale(ValueId x) { return OpWithTensors("affine", x); }
   ValueId HardSigmoid(ValueId x, float slope = 1.0F / 6, float middle = 0.5F);
   ValueId Silu(ValueId x) { return Op("mul", {x, Op("sigmoid", {x})}); }
+  ValueId Power(ValueId x, float exponent) {
+    return Op("pow", {x}, FunctionAttrs{.exponent = exponent});
+  }
   ValueId Prelu(ValueId x, const std::string& part = "") {
     return OpWithTensors("prelu", x, {}, part);
   }
   ValueId Bias(ValueId x, Initializer first);
   ValueId Dropout(ValueId x, double rate);
+  // Adds nothing if `x` has that shape, or has just been reshaped from it.
+  ValueId Reshape(ValueId x, Shape sample);
+  // The rows of `table` that the model's input `x` names, which so becomes one of indices.
+  ValueId Embedding(ValueId x, ValueId table);
+  // An activation that is the same for every sample, with the values of a fixed tensor.
+  ValueId Repeated(ValueId values, const Shape& sample);
+  // It has the whole name that is given. After an error it is kNone.
+  ValueId Parameter(const std::string& name, const Shape& shape, Initializer first,
+                    Layout layout = Layout::kPlain);
+  ValueId Constant(octavo::Tensor values) { return model_.graph.Constant(std::move(values)); }
+  void NameOutput(ValueId id, const std::string& name) { model_.graph.SetName(id, name); }
 
   // An op of a plug-in, with its parameters.
   ValueId Custom(const OctavoOp& op, Values inputs, Attributes settings);
@@ -96,6 +113,8 @@ class ModelBuilder {
  private:
   ValueId Tensor(Role role, const std::string& name, const TensorType& type, Initializer first,
                  Layout layout = Layout::kPlain);
+  ValueId NamedTensor(Role role, const std::string& name, const TensorType& type, Initializer first,
+                      Layout layout);
   ValueId Weighted(const std::string& op, ValueId x, const Shape& filters, Attributes attributes,
                    bool bias, WeightInit init);
 

@@ -3,24 +3,22 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "graph/ops/ops.h"
+#include "models/attention.h"
+#include "models/moving_layers.h"
+#include "models/rearrange.h"
 
 namespace octavo {
 namespace {
 
-using Ints = google::protobuf::RepeatedField<int32_t>;
-
-// Height and width, from one number for both or from two.
-template <class List, class Number = typename List::value_type>
-std::array<Number, 2> BothAxes(const List& given, std::array<Number, 2> otherwise = {1, 1}) {
-  if (given.empty()) return otherwise;
-  return {given[0], given[given.size() - 1]};
-}
-
 WindowAttrs Padded(WindowAttrs window, const pb::Padding& padding, pb::Padding::Mode otherwise) {
   const auto [down, across] = BothAxes(padding.pixels(), {0, 0});
   window.pads = {down, across, down, across};
+  if (padding.mode() == pb::Padding::CAUSAL)
+    window.pads = {0, (window.kernel[1] - 1) * window.dilation[1], 0, 0};
   window.same = padding.pixels().empty() &&
                 (padding.has_mode() ? padding.mode() : otherwise) == pb::Padding::SAME;
   return window;
@@ -131,64 +129,112 @@ absl::StatusOr<ValueId> AddConvTranspose(ModelBuilder& b, ValueId x,
     window.pads[2 + i] = (same ? overlap - window.pads[i] : given[i]) - extra[i];
   }
   const Trimmings<pb::Layer::ConvTranspose> trimmings{conv};
-  return trimmings.After(
-      b,
-      b.ConvTranspose(x, {.filters = conv.filters(), .window = window, .bias = trimmings.bias()}));
+  ConvOptions options = {.filters = conv.filters(), .window = window, .bias = trimmings.bias()};
+  if (conv.groups() <= 1) return trimmings.After(b, b.ConvTranspose(x, options));
+  RETURN_IF_ERROR(CheckIsImage(b.graph().shape(x)));
+  const PlainConvolution plain = AsPlainConvolution(b, x, window);
+  options.window = plain.window;
+  options.groups = conv.groups();
+  return trimmings.After(b, b.Conv(plain.x, options));
 }
 
-absl::StatusOr<ValueId> AddResize(ModelBuilder& b, ValueId x, const pb::Layer::Resize& resize) {
-  if (resize.scale().empty() == resize.size().empty())
-    return BadInput("it needs either 'scale' or 'size'.");
-  const bool bilinear = resize.method() == pb::Layer::Resize::BILINEAR;
-  const Alignment alignment = resize.align_corners() ? Alignment::kCorners
-                              : bilinear             ? Alignment::kEdges
-                                                     : Alignment::kFirstPixels;
-  return b.Op(bilinear ? "resize_bilinear" : "resize_nearest", {x},
-              ResizeAttrs{BothAxes(resize.scale()), BothAxes(resize.size(), {0, 0}), alignment});
+// Runs `add` on a sequence as on an image of one row.
+absl::StatusOr<ValueId> AlongTime(ModelBuilder& b, ValueId x,
+                                  absl::FunctionRef<absl::StatusOr<ValueId>(ValueId)> add) {
+  const Shape sample = b.SampleOf(x);
+  if (sample.size() != 2)
+    return BadInput("it needs a sequence, but its input is %s. Reshape that to [time, channels].",
+                    ToString(sample));
+  ASSIGN_OR_RETURN(const ValueId y, add(b.Reshape(x, Batched(1, sample))));
+  RETURN_IF_ERROR(b.status());
+  return b.Reshape(y, SampleShape(b.SampleOf(y)));
 }
 
-absl::StatusOr<ValueId> AddPad(ModelBuilder& b, ValueId x, const Ints& pixels) {
-  if (pixels.size() == 3)
-    return BadInput(
-        "it has three numbers. Give one, [height, width] or [top, left, bottom, right].");
-  PadAttrs padding;
-  for (int i = 0; i < 4; ++i) padding.pads[i] = pixels[i % pixels.size()];
-  return b.Op("pad", {x}, padding);
+// Gives a size of a one-dimensional layer a height.
+absl::Status AddHeight(google::protobuf::RepeatedField<int32_t>& sizes, int height) {
+  if (sizes.size() > 1) return BadInput("it has two numbers for one size. Give one.");
+  if (sizes.empty()) return absl::OkStatus();
+  sizes.Add(height);
+  sizes.SwapElements(0, 1);
+  return absl::OkStatus();
 }
 
-// A job calls the last three axes of a sample height, width and channels, whatever its rank.
-absl::StatusOr<int> AxisNamed(const ModelBuilder& b, ValueId x, int name) {
-  const Shape sample = SampleShape(b.graph().shape(x));
-  const int axis = static_cast<int>(sample.size()) - (pb::Layer::Mean::CHANNELS - name);
-  if (axis >= 1) return axis;
-  if (sample.size() == 1) return BadInput("its input is a vector, which has only channels.");
-  return BadInput("its input is %s, which has only a width and channels.", ToString(sample));
+absl::StatusOr<ValueId> AddConv1d(ModelBuilder& b, ValueId x, pb::Layer::Conv conv) {
+  for (auto* sizes : {conv.mutable_kernel(), conv.mutable_stride()})
+    RETURN_IF_ERROR(AddHeight(*sizes, 1));
+  // It changes nothing for one row, and the Edge TPU takes only one dilation.
+  RETURN_IF_ERROR(
+      AddHeight(*conv.mutable_dilation(), conv.dilation().empty() ? 1 : conv.dilation(0)));
+  RETURN_IF_ERROR(AddHeight(*conv.mutable_padding()->mutable_pixels(), 0));
+  return AlongTime(b, x, [&](ValueId row) { return AddConv(b, row, conv); });
 }
 
-absl::StatusOr<ValueId> AddMean(ModelBuilder& b, ValueId x, const pb::Layer::Mean& mean) {
-  std::set<int> axes(mean.axes().begin(), mean.axes().end());
-  if (axes.empty()) axes = {pb::Layer::Mean::HEIGHT, pb::Layer::Mean::WIDTH};
-  ASSIGN_OR_RETURN(const int first, AxisNamed(b, x, *axes.begin()));
-  if (*axes.rbegin() - *axes.begin() >= std::ssize(axes))
-    return BadInput("its axes are not neighbours. Use two mean layers.");
-  return b.Op("mean", {x}, MeanAttrs{{first, first + static_cast<int>(axes.size()) - 1}});
+absl::StatusOr<ValueId> AddPool1d(ModelBuilder& b, ValueId x, const char* op,
+                                  pb::Layer::Pool pool) {
+  for (auto* sizes : {pool.mutable_size(), pool.mutable_stride()})
+    RETURN_IF_ERROR(AddHeight(*sizes, 1));
+  RETURN_IF_ERROR(AddHeight(*pool.mutable_padding()->mutable_pixels(), 0));
+  return AlongTime(b, x, [&](ValueId row) { return b.Op(op, {row}, PoolWindow(pool)); });
 }
 
-// The axes that it does not name come first, and keep their order.
-absl::StatusOr<ValueId> AddTranspose(ModelBuilder& b, ValueId x,
-                                     const pb::Layer::Transpose& transpose) {
-  const int axes = static_cast<int>(b.graph().shape(x).size()) - 1;
-  TransposeAttrs attrs;
-  for (int axis = 1; axis <= axes - pb::Layer::Mean::CHANNELS; ++axis) attrs.order.push_back(axis);
-  for (const int name : transpose.axes()) {
-    ASSIGN_OR_RETURN(attrs.order.emplace_back(), AxisNamed(b, x, name));
+absl::StatusOr<ValueId> AddGroupNorm(ModelBuilder& b, ValueId x, int64_t groups, double epsilon) {
+  const int64_t channels = b.Channels(x), places = b.graph().type(x).rows();
+  if (channels % groups != 0)
+    return BadInput("groups is %d, which must divide its %d channels.", groups, channels);
+  const Shape sample = b.SampleOf(x);
+  ValueId y = Permute(b, x, {places, groups, channels / groups}, {1, 0, 2});
+  y = b.Op("standardize", {b.Reshape(y, {groups, places * channels / groups})},
+           LayerNormAttrs{epsilon});
+  y = Permute(b, y, {groups, places, channels / groups}, {1, 0, 2});
+  return b.LearnedScale(b.Reshape(y, sample));
+}
+
+ValueId AddRmsNorm(ModelBuilder& b, ValueId x, double epsilon) {
+  const ValueId weight = b.Parameter(b.graph().layer() + ".weight", {b.Channels(x)}, {.mean = 1});
+  return b.Op("layer_norm", {x, weight, b.Constant(Tensor(Floats(b.Channels(x))))},
+              LayerNormAttrs{epsilon, /*centres=*/false});
+}
+
+absl::StatusOr<ValueId> AddAttention(ModelBuilder& b, ValueId x,
+                                     const pb::Layer::Attention& attention) {
+  constexpr int64_t kMostTokens = 16384;
+  const int64_t tokens = b.graph().type(x).rows();
+  if (tokens == 1 || tokens > kMostTokens)
+    return BadInput("it needs from 2 to %d tokens or pixels, but its input is %s.", kMostTokens,
+                    ToString(b.SampleOf(x)));
+  if (b.Channels(x) % attention.heads() != 0)
+    return BadInput("heads is %d, which must divide its %d channels.", attention.heads(),
+                    b.Channels(x));
+  return SelfAttention(b, std::string(b.graph().layer()), x,
+                       {attention.heads(), attention.causal()});
+}
+
+ValueId AddEmbedding(ModelBuilder& b, ValueId x, const pb::Layer::Embedding& embedding) {
+  constexpr Initializer kUnitVariance = {.spread = 1.732F};
+  return b.Embedding(x, b.Parameter(b.graph().layer() + ".weight",
+                                    {embedding.entries(), embedding.channels()}, kUnitVariance));
+}
+
+absl::Status CheckInputCount(const pb::Layer& layer, size_t count) {
+  const bool binary = layer.has_add() || layer.has_sub() || layer.has_mul() || layer.has_div() ||
+                      layer.has_matmul();
+  if (layer.has_concat() ? count >= 2 : count == (binary ? 2 : 1)) return absl::OkStatus();
+  return BadInput("it takes %s, but has %d. Name them in 'from'.",
+                  binary               ? "two inputs"
+                  : layer.has_concat() ? "two or more inputs"
+                                       : "one input",
+                  count);
+}
+
+absl::Status CheckPadding(const pb::Layer& layer) {
+  for (const pb::Padding* padding :
+       {&layer.conv().padding(), &layer.conv_transpose().padding(), &layer.max_pool().padding(),
+        &layer.avg_pool().padding(), &layer.max_pool1d().padding(),
+        &layer.avg_pool1d().padding()}) {
+    if (padding->mode() == pb::Padding::CAUSAL)
+      return BadInput("its padding is causal, which only conv1d has. Use same or valid.");
   }
-  return b.Op("transpose", {x}, attrs);
-}
-
-absl::StatusOr<ValueId> AddSlice(ModelBuilder& b, ValueId x, const pb::Layer::Slice& slice) {
-  ASSIGN_OR_RETURN(const int axis, AxisNamed(b, x, slice.axis()));
-  return b.Op("slice", {x}, SliceAttrs{axis, slice.begin(), slice.size()});
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -197,14 +243,8 @@ std::string KindName(const pb::Layer& layer) { return std::string(KindField(laye
 
 absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const Values& inputs) {
   if (layer.has_custom()) return AddCustom(b, inputs, layer.custom());
-  const bool binary = layer.has_add() || layer.has_mul();
-  if (layer.has_concat() ? inputs.size() < 2 : inputs.size() != (binary ? 2 : 1)) {
-    return BadInput("it takes %s, but has %d. Name them in 'from'.",
-                    binary               ? "two inputs"
-                    : layer.has_concat() ? "two or more inputs"
-                                         : "one input",
-                    inputs.size());
-  }
+  RETURN_IF_ERROR(CheckInputCount(layer, inputs.size()));
+  RETURN_IF_ERROR(CheckPadding(layer));
   const ValueId x = inputs[0];
   switch (layer.kind_case()) {
     case pb::Layer::kConv:
@@ -225,7 +265,7 @@ absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const 
     case pb::Layer::kResize:
       return AddResize(b, x, layer.resize());
     case pb::Layer::kPad:
-      return AddPad(b, x, layer.pad().pixels());
+      return AddPad(b, x, layer.pad());
     case pb::Layer::kMean:
       return AddMean(b, x, layer.mean());
     case pb::Layer::kReshape:
@@ -234,7 +274,7 @@ absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const 
     case pb::Layer::kTranspose:
       return AddTranspose(b, x, layer.transpose());
     case pb::Layer::kConcat:
-      return b.Op("concat", inputs);
+      return AddConcat(b, inputs, layer.concat());
     case pb::Layer::kMul:
       return Activate(b, b.Op("mul", inputs), layer.mul().activation());
     case pb::Layer::kMaxPool:
@@ -245,6 +285,46 @@ absl::StatusOr<ValueId> AddLayer(ModelBuilder& b, const pb::Layer& layer, const 
       return Activate(b, b.Op("add", inputs), layer.add().activation());
     case pb::Layer::kDropout:
       return b.Dropout(x, layer.dropout().rate());
+    case pb::Layer::kConv1D:
+      return AddConv1d(b, x, layer.conv1d());
+    case pb::Layer::kMaxPool1D:
+      return AddPool1d(b, x, "max_pool", layer.max_pool1d());
+    case pb::Layer::kAvgPool1D:
+      return AddPool1d(b, x, "avg_pool", layer.avg_pool1d());
+    case pb::Layer::kGlobalAvgPool:
+    case pb::Layer::kGlobalMaxPool:
+      return b.Op(KindName(layer),
+                  {b.SampleOf(x).size() == 2 ? b.Reshape(x, Batched(1, b.SampleOf(x))) : x});
+    case pb::Layer::kAttention:
+      return AddAttention(b, x, layer.attention());
+    case pb::Layer::kMatmul:
+      return b.Op("matmul", inputs, ProductAttrs{layer.matmul().transpose()});
+    case pb::Layer::kEmbedding:
+      return AddEmbedding(b, x, layer.embedding());
+    case pb::Layer::kClassToken:
+      return WithClassToken(b, x, b.graph().layer() + ".weight");
+    case pb::Layer::kPositionEmbedding:
+      return WithPositionEmbedding(b, x, b.graph().layer() + ".weight");
+    case pb::Layer::kGroupNorm:
+      return AddGroupNorm(b, x, layer.group_norm().groups(), layer.group_norm().epsilon());
+    case pb::Layer::kInstanceNorm:
+      return AddGroupNorm(b, x, b.Channels(x), layer.instance_norm().epsilon());
+    case pb::Layer::kRmsNorm:
+      return AddRmsNorm(b, x, layer.rms_norm().epsilon());
+    case pb::Layer::kPixelShuffle:
+      return AddPixelShuffle(b, x, layer.pixel_shuffle().scale());
+    case pb::Layer::kGather:
+      return AddGather(b, x, layer.gather());
+    case pb::Layer::kMax:
+      return AddMax(b, x, layer.max());
+    case pb::Layer::kSub:
+      return b.Op("add", {x, b.Scaled(inputs[1], {-1}, {0})});
+    case pb::Layer::kDiv:
+      return b.Op("mul", {x, b.Power(inputs[1], -1)});
+    case pb::Layer::kSqrt:
+      return b.Power(x, 0.5F);
+    case pb::Layer::kGelu:
+      return b.Op(layer.gelu().approximate() ? "gelu_tanh" : "gelu", inputs);
     default:
       break;
   }

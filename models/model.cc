@@ -34,7 +34,11 @@ absl::Status CheckCustomOps(const ModelGraph& model, const pb::Manifest& manifes
 
 absl::StatusOr<ModelGraph> WithInput(const ModelGraph& model, const Shape& sample) {
   ModelGraph resized = model;
-  resized.SetShape(model.Find(kModelInput), Batched(1, sample));
+  if (model.inputs().size() == 1) {
+    resized.SetShape(model.inputs()[0], Batched(1, sample));
+  } else if (sample != InputShape(model)) {
+    return BadInput("it has several inputs, whose sizes are fixed.");
+  }
   for (const Node& node : model.nodes()) {
     const absl::StatusOr<Shape> shape = InferShape(resized, node);
     RETURN_IF_ERROR(At("layer " + node.layer, shape.status()));
@@ -44,7 +48,25 @@ absl::StatusOr<ModelGraph> WithInput(const ModelGraph& model, const Shape& sampl
 }
 
 Shape InputShape(const ModelGraph& model) {
-  return SampleShape(model.shape(model.Find(kModelInput)));
+  const Values inputs = model.inputs();
+  if (inputs.size() == 1) return SampleShape(model.shape(inputs[0]));
+  Shape joined = {0};
+  for (const ValueId id : inputs) joined[0] += model.type(id).elements();
+  return joined;
+}
+
+std::vector<ModelInput> InputsOf(const ModelGraph& model) {
+  std::vector<ModelInput> inputs;
+  for (const ValueId id : model.inputs()) {
+    ModelInput& input =
+        inputs.emplace_back(ModelInput{model.value(id).name, SampleShape(model.shape(id))});
+    for (const Node& node : model.nodes()) {
+      if (node.inputs[0] != id || !DefOf(node).takes_indices) continue;
+      const int64_t entries = model.type(node.inputs[1]).rows();
+      input.entries = input.entries == 0 ? entries : std::min(input.entries, entries);
+    }
+  }
+  return inputs;
 }
 
 absl::Status CheckPatterns(const std::string& key, const std::vector<std::string>& patterns,
@@ -61,6 +83,7 @@ absl::Status CheckPatterns(const std::string& key, const std::vector<std::string
 
 std::vector<LayerSummary> Layers(const ModelGraph& model, const std::set<std::string>& frozen) {
   std::vector<LayerSummary> layers;
+  std::set<ValueId> counted;  // Layers may share tensors.
   for (const Node& node : model.nodes()) {
     if (layers.empty() || layers.back().name != node.layer) layers.push_back({.name = node.layer});
     LayerSummary& layer = layers.back();
@@ -71,15 +94,13 @@ std::vector<LayerSummary> Layers(const ModelGraph& model, const std::set<std::st
     layer.output = SampleShape(output.shape);
     for (ValueId id : node.inputs) {
       const Value& value = model.value(id);
-      if (!value.persistent() || value.type.dtype != DType::kFloat32) continue;
+      if (!value.persistent() || value.type.dtype != DType::kFloat32 || !counted.insert(id).second)
+        continue;
       layer.parameters += value.type.elements();
       if (value.role == Role::kParameter && !frozen.contains(node.layer))
         layer.trainable_parameters += value.type.elements();
     }
-    if (DefOf(node).quant == QuantRule::kWeighted) {
-      layer.multiply_adds += std::min(output.rows(), model.type(node.inputs[0]).rows()) *
-                             model.type(node.inputs[1]).elements();
-    }
+    layer.multiply_adds += MultiplyAddsOf(model, node);
     if (node.op == "batch_norm" && !frozen.contains(node.layer))
       layer.batch_norm_values = output.rows();
   }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/model_input.h"
 #include "base/status.h"
 #include "graph/ir/model_graph.h"
 #include "proto/checkpoint.pb.h"
@@ -17,8 +18,9 @@ absl::Status CheckCustomOps(const ModelGraph& model, const pb::Manifest& manifes
 // The same model on samples of another shape, which it takes if it is fully convolutional.
 absl::StatusOr<ModelGraph> WithInput(const ModelGraph& model, const Shape& sample);
 
-// The shape of one sample of the first input.
+// The shape of one sample. Several inputs lie side by side in one vector.
 Shape InputShape(const ModelGraph& model);
+std::vector<ModelInput> InputsOf(const ModelGraph& model);
 
 struct LayerSummary {
   std::string name;

@@ -20,8 +20,9 @@ bool IsPossibleValue(const ModelGraph& model, ValueId id) {
     return false;
   if (value.fixed()) return (value.layout == Layout::kChannelsLast) == (shape.size() == 4);
   return (value.role == Role::kInput || value.producer >= 0) &&
-         value.type.dtype == DType::kFloat32 && shape.size() >= 2 && shape.size() <= kMaxRank &&
-         shape[0] == 1 &&
+         (value.type.dtype == DType::kFloat32 ||
+          (value.role == Role::kInput && model.HoldsIndices(id))) &&
+         shape.size() >= 2 && shape.size() <= kMaxRank && shape[0] == 1 &&
          (value.role != Role::kInput ||
           value.layout == ModelGraph::LayoutOfSample(SampleShape(shape)));
 }
@@ -31,7 +32,7 @@ absl::Status CheckStoredNode(const ModelGraph& model, int index) {
   if (node.outputs.size() != 1 || model.value(node.outputs[0]).producer != index ||
       model.value(node.outputs[0]).role != Role::kComputed)
     return BadInput("it does not have one output of its own.");
-  if (node.inputs.empty() || model.value(node.inputs[0]).fixed())
+  if (node.inputs.empty() || (model.value(node.inputs[0]).fixed() && DefOf(node).activations != 0))
     return BadInput("it reads no activation.");
   if (node.op.starts_with(kCustomPrefix)) return absl::OkStatus();
   ASSIGN_OR_RETURN(const Shape shape, InferShape(model, node));
@@ -44,9 +45,9 @@ absl::Status CheckStoredNode(const ModelGraph& model, int index) {
 
 absl::Status CheckStoredModel(const ModelGraph& model) {
   const auto is_computed = [&](ValueId id) { return model.value(id).producer >= 0; };
-  if (model.inputs().size() != 1 || model.Find(kModelInput) != model.inputs()[0] ||
-      model.outputs().empty() || !std::ranges::all_of(model.outputs(), is_computed))
-    return BadInput("it does not have one input, or has no output that a layer computes.");
+  if (model.inputs().empty() || model.outputs().empty() ||
+      !std::ranges::all_of(model.outputs(), is_computed))
+    return BadInput("it has no input, or no output that a layer computes.");
   for (ValueId id = 0; id < std::ssize(model.values()); ++id) {
     if (!IsPossibleValue(model, id))
       return BadInput("value %d, of %s, is none that a model can have.", id,

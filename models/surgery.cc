@@ -23,7 +23,9 @@ std::vector<const Node*> HeadNodes(const ModelGraph& model, ValueId output) {
     nodes.push_back(&model.producer(id));
     if (DefOf(*nodes.back()).quant == QuantRule::kWeighted) return nodes;
     const auto computed = [&](ValueId input) { return !model.value(input).fixed(); };
-    if (std::ranges::count_if(nodes.back()->inputs, computed) > 1) break;
+    if (std::ranges::count_if(nodes.back()->inputs, computed) > 1 ||
+        DefOf(*nodes.back()).quant == QuantRule::kStored)
+      break;
   }
   return {};
 }
@@ -35,7 +37,7 @@ void ResizeTensors(NewModel& model, const Node& node, int64_t outputs, bool weig
     const Value& tensor = g.value(node.inputs[i]);
     Shape shape = tensor.type.shape;
     if (!tensor.persistent()) continue;
-    if (!shape.empty()) (node.op == "conv_transpose" ? shape.back() : shape.front()) = outputs;
+    if (!shape.empty()) (HasFiltersLast(node) ? shape.back() : shape.front()) = outputs;
     g.SetShape(node.inputs[i], shape);
     Initializer& first = model.initializers[tensor.name] = {};
     if (weighted) first.spread = static_cast<float>(1 / std::sqrt(Elements(shape) / outputs));
@@ -117,7 +119,6 @@ absl::StatusOr<NewModel> WithNewHead(NewModel model, int64_t outputs) {
   absl::StatusOr<ModelGraph> resized = WithInput(g, InputShape(g));
   if (!resized.ok()) return failure(std::string(resized.status().message()));
   g = *std::move(resized);
-  ExpectFewObjects(model);
   return model;
 }
 

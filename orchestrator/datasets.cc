@@ -9,6 +9,7 @@
 #include "data/subset.h"
 #include "data/tables/column_survey.h"
 #include "formats/description.h"
+#include "formats/units.h"
 #include "models/model.h"
 #include "orchestrator/job/check.h"
 
@@ -95,6 +96,40 @@ absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const Mod
       Counted(std::ssize(own), "class"), found.size(), Listed(found), found.size());
 }
 
+// Where a sample may have any number of them.
+absl::StatusOr<std::vector<std::string>> SeveralClassesFor(const Workload& w,
+                                                           const ModelSource& model) {
+  const Dataset::Facts& facts = w.train.set->facts();
+  const int64_t count = facts.target.back();
+  if (w.spec().train().has_class_weights())
+    return BadInput(
+        "train.class_weights is set, but a sample may have several classes here. Remove it.");
+  const std::vector<std::string> stated = model.StatedClasses(),
+                                 columns = Strings(facts.table.target_columns());
+  if (w.spec().model().has_classes() && std::ssize(stated) != count)
+    return BadInput(
+        "model.classes has %d, but the data's labels are for %d. Correct it, or remove it.",
+        stated.size(), count);
+  if (!w.spec().model().classes().names().empty()) {
+    if (stated == columns || columns.empty() || !std::ranges::is_permutation(stated, columns))
+      return stated;
+    return BadInput(
+        "model.classes has the label columns in another order. List both in the model's order.");
+  }
+  return !columns.empty() ? columns : std::ssize(stated) == count ? stated : NumberedClasses(count);
+}
+
+absl::Status CheckKeepsRawValues(const pb::Normalize& normalize,
+                                 const std::vector<ModelInput>& inputs) {
+  const bool changes_nothing = !normalize.has_method() &&
+                               std::ranges::count(normalize.mean(), 0) == normalize.mean_size() &&
+                               std::ranges::count(normalize.std(), 1) == normalize.std_size();
+  if (changes_nothing || !TakesRawValues(inputs)) return absl::OkStatus();
+  return BadInput(
+      "data.normalize is set, but a model of indices or of several inputs takes its data as it is. "
+      "Remove it, and save the arrays as the model takes them.");
+}
+
 // Made-up data suits whatever the model gives.
 absl::StatusOr<bool> HasMasks(const Workload& w) {
   const Dataset::Facts& facts = w.train.set->facts();
@@ -112,7 +147,7 @@ absl::StatusOr<bool> HasMasks(const Workload& w) {
 
 absl::Status Learn(Workload& w, const ModelSource& model) {
   DataContext context = ContextFor(w, kTrainKey);
-  if (!context.regression) context.classes = model.StatedClasses();
+  if (!PredictsValues(w.spec().train().loss())) context.classes = model.StatedClasses();
   if (model.earlier() != nullptr) context.known = model.earlier()->preprocessing();
   if (model.earlier() != nullptr &&
       !std::ranges::equal(context.classes, model.earlier()->classes())) {
@@ -120,10 +155,12 @@ absl::Status Learn(Workload& w, const ModelSource& model) {
     context.known.clear_mask_colours();
   }
   RETURN_IF_ERROR(CheckNormalize(w.spec().data().normalize(), context.input.back()));
+  RETURN_IF_ERROR(CheckKeepsRawValues(w.spec().data().normalize(), context.inputs));
   RETURN_IF_ERROR(OpenTrainingSet(w, context));
   std::vector<std::string> classes;
   if (!context.regression && context.labelled) {
-    ASSIGN_OR_RETURN(classes, ClassesFor(w, model));
+    ASSIGN_OR_RETURN(classes, w.train.set->facts().target.empty() ? ClassesFor(w, model)
+                                                                  : SeveralClassesFor(w, model));
   }
   w.manifest().mutable_classes()->Add(classes.begin(), classes.end());
   Pipeline pipeline = PipelineFor(w, kTrainKey);
@@ -158,26 +195,31 @@ DataContext ContextFor(const Workload& w, const std::string& key) {
   const bool regression = w.task->labels() == LabelKind::kValue;
   return {.key = key,
           .input = InputShape(w.model),
+          .inputs = InputsOf(w.model),
           .seed = static_cast<uint64_t>(w.spec().seed()),
-          .classes = regression ? NumberedClasses(10) : Strings(w.manifest().classes()),
+          .classes = PredictsValues(w.spec().train().loss()) ? NumberedClasses(10)
+                                                             : Strings(w.manifest().classes()),
           .known = w.manifest().preprocessing(),
           .regression = regression,
-          .labelled = w.task->has_labels(),
+          .binary = w.spec().train().loss().has_binary_cross_entropy(),
+          .labelled = w.task->reads_labels(),
           .skip = data.on_error() == pb::Data::SKIP,
           .holdout =
               key == kTrainKey && data.has_holdout() ? std::optional(data.holdout()) : std::nullopt,
           .version = w.data_version(),
+          .budget = w.cache_budget,
           .indexes = w.indexes};
 }
 
 Pipeline PipelineFor(const Workload& w, const std::string& key) {
   Pipeline pipeline = {.key = key,
                        .input = InputShape(w.model),
+                       .inputs = InputsOf(w.model),
                        .data = w.spec().data(),
                        .preprocessing = w.manifest().preprocessing(),
                        .classes = Strings(w.manifest().classes()),
                        .classes_listed = !w.spec().model().classes().names().empty(),
-                       .labelled = !key.empty() && w.task->has_labels(),
+                       .labelled = !key.empty() && w.task->reads_labels(),
                        .per_pixel = w.task->labels() == LabelKind::kMask,
                        .boxes = w.task->labels() == LabelKind::kBoxes,
                        .seed = static_cast<uint64_t>(w.spec().seed()),

@@ -73,7 +73,8 @@ absl::StatusOr<pb::Score> RunInference(const InferenceRequest& request,
                                    *workload.task};
       ASSIGN_OR_RETURN(predictions, BeginPredictions(request.output, predictor, *samples.set,
                                                      {request.top, request.raw,
-                                                      /*with_labels=*/request.input.empty()}));
+                                                      /*with_labels=*/request.input.empty() &&
+                                                          workload.task->reads_labels()}));
     }
     return coordinator->worker().state.Load(workload.checkpoint.tensors);
   };

@@ -74,6 +74,12 @@ absl::StatusOr<DType> SettlePixelScale(const NpyFile& array, const Path& path,
 }
 
 absl::StatusOr<OpenData> OpenArrayInput(const Workload& w, const Path& given, bool raw) {
+  OpenData data;
+  if (TakesRawValues(InputsOf(w.model))) {
+    ASSIGN_OR_RETURN(data.set, OpenNpyAs(given, DType::kFloat64, ContextFor(w, "")));
+    RETURN_IF_ERROR(Connect(data, PipelineFor(w, "")));
+    return data;
+  }
   ASSIGN_OR_RETURN(const Path path, ChooseArray(given, /*labels=*/false));
   ASSIGN_OR_RETURN(const NpyFile array, NpyFile::Open(path));
   Pipeline pipeline = PipelineFor(w, "");
@@ -93,7 +99,7 @@ absl::StatusOr<OpenData> OpenArrayInput(const Workload& w, const Path& given, bo
         path.string());
   }
   if (read_as != DType::kUint8) pipeline.data.clear_resize();
-  OpenData data;
+
   ASSIGN_OR_RETURN(data.set, OpenNpyAs(path, read_as, ContextFor(w, "")));
   RETURN_IF_ERROR(Connect(data, pipeline));
   return data;

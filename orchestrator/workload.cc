@@ -1,5 +1,6 @@
 #include "orchestrator/workload.h"
 
+#include "data/statistics.h"
 #include "graph/ir/serialize.h"
 #include "models/model.h"
 #include "models/stored_model.h"
@@ -100,6 +101,11 @@ absl::StatusOr<Workload> NewWorkload(Job job) {
   w.manifest().set_calibration_version(kLatestCalibration);
   RETURN_IF_ERROR(LearnFromData(w, *source));
   RETURN_IF_ERROR(w.job.Locate(KeepInputConventions(w, *source)));
+  if (w.task->labels() == LabelKind::kInput) {
+    ASSIGN_OR_RETURN(const double deviation,
+                     DeviationOfInputs(w.train.set, PipelineFor(w, "data.train")));
+    w.manifest().mutable_preprocessing()->set_loss_unit(deviation);
+  }
   if (source->GivesSigmoids(w.manifest())) w.manifest().set_sigmoid_outputs(true);
   if (!w.task->has_labels()) KeepMeaningOfOutputs(w, *source);
   w.task = NewTask(w.manifest());

@@ -57,7 +57,7 @@ std::map<ValueId, ValueId> LowerFloatBlock(const QuantizedModel& model, const Bl
                                            StepGraph& step, const Values& inputs) {
   ValueMap map(model.graph(), step);
   for (size_t i = 0; i < inputs.size(); ++i) map.Set(block.inputs[i], inputs[i]);
-  Lowering to = {step};
+  Lowering to = {.graph = step, .samples = step.shape(inputs[0])[0]};
   std::map<ValueId, ValueId> made;
   for (const FusedLayer& layer : block.layers) {
     for (const Node& node : layer.ops) {

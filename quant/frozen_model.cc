@@ -67,10 +67,9 @@ absl::StatusOr<FrozenModel> Freeze(const QuantizedModel& model, const TensorMap&
           constants[step.value(quantized).qparams].values<QuantParams>()[0];
   }
   for (const auto& [id, weights] : lowered.weights) {
-    frozen.weights[id] = {
-        std::move(constants[weights.quantized]), constants[weights.scales],
-        weights.bias == kNone ? Tensor() : constants[weights.bias],
-        weights.unrounded == kNone ? Tensor() : std::move(constants[weights.unrounded])};
+    frozen.weights[id] = {std::move(constants[weights.quantized]), constants[weights.scales],
+                          weights.bias == kNone ? Tensor() : constants[weights.bias],
+                          weights.unrounded == kNone ? Tensor() : constants[weights.unrounded]};
   }
   for (const auto& [id, affine] : affines) {
     frozen.affines[id].shift = constants[affine.shift];

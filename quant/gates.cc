@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ops/op.h"
+#include "graph/ops/ops.h"
 
 namespace octavo {
 
@@ -16,16 +17,8 @@ bool IsGate(const ModelGraph& model, const Node& node) {
 }
 
 ValueId SplitGate(ModelGraph& model, const Node& node) {
-  const ValueId x = node.inputs[0];
-  const auto scaled = [&](float factor, float shift) {
-    const int64_t channels = model.type(x).columns();
-    return MustApply(model, "affine",
-                     {x, model.Constant(FloatVector(std::vector(channels, factor))),
-                      model.Constant(FloatVector(std::vector(channels, shift)))});
-  };
-  if (node.op == "sigmoid") return MustApply(model, "sigmoid", {scaled(1, 0)});
-  return MustApply(model, "mul",
-                   {x, MustApply(model, "clamp", {scaled(1.0F / 6, 0.5F)}, ClampAttrs{0, 1})});
+  if (node.op != "sigmoid") return DefOf(node).decompose(model, node);
+  return MustApply(model, "sigmoid", {ScaledAlike(model, node.inputs[0], 1, 0)});
 }
 
 }  // namespace octavo

@@ -66,6 +66,7 @@ class QuantizedLowering {
   bool has_dropout() const { return has_gradients() && use_ != QuantizedUse::kLearningRounding; }
 
   void AddLayers(const Block& block, const Values& inputs) {
+    samples_ = g_.shape(inputs[0])[0];
     for (size_t i = 0; i < inputs.size(); ++i) {
       const ValueId id = block.inputs[i];
       g_.SetLayer(model_.graph().LayerOf(id));
@@ -82,7 +83,8 @@ class QuantizedLowering {
     if (layer.form == FusedLayer::kFloat ||
         (layer.form == FusedLayer::kDequantized && model_.SpecOf(id) == nullptr))
       return SetReal(id, InFloat(layer));
-    if (layer.form == FusedLayer::kDequantized) return QuantizeReal(id, InFloat(layer));
+    if (layer.form == FusedLayer::kDequantized || layer.rule() == QuantRule::kStored)
+      return QuantizeReal(id, InFloat(layer));
     switch (layer.rule()) {
       case QuantRule::kSameQParams:
         return SetQuantized(id, Moved(layer));
@@ -176,7 +178,7 @@ class QuantizedLowering {
       if (layer.form == FusedLayer::kFloat) return Real(id);
       return is_affine ? MultiplyByFactors(model_, g_, id, Dequantized(id)) : Dequantized(id);
     };
-    Lowering to = {.graph = g_, .dropout = has_dropout()};
+    Lowering to = {.graph = g_, .dropout = has_dropout(), .samples = samples_};
     ValueId y = kNone;
     for (Node node : layer.ops) {
       for (size_t i = 0; i < node.inputs.size(); ++i)
@@ -309,15 +311,16 @@ class QuantizedLowering {
   // that its accumulators need.
   ValueId AddWeights(const FusedLayer& layer, ValueId w, ValueId input_qparams) {
     const pb::QuantizationChoices& choices = model_.scheme().choices;
-    const std::optional<std::string> name = model_.WeightsOf(layer);
+    const bool is_fitted = model_.WeightsOf(layer).has_value();
     ValueId bias = Fold(layer, w), rounding = kNone;
-    if (name && choices.corrects_biases())
-      bias =
-          g_.Emit("add", {bias, g_.Named(Role::kState, BiasCorrectionName(*name), g_.type(bias))},
-                  g_.type(bias));
-    if (name && choices.learns_rounding())
+    if (is_fitted && choices.corrects_biases())
+      bias = g_.Emit("add",
+                     {bias, g_.Named(Role::kState, BiasCorrectionName(model_.StateNameOf(layer)),
+                                     g_.type(bias))},
+                     g_.type(bias));
+    if (is_fitted && choices.learns_rounding())
       rounding = g_.Named(use_ == QuantizedUse::kLearningRounding ? Role::kParameter : Role::kState,
-                          RoundingName(*name), g_.type(w));
+                          RoundingName(model_.StateNameOf(layer)), g_.type(w));
     w = EqualizeWeights(model_, g_, layer, w);
     bias = EqualizeBias(model_, g_, layer, bias);
     const Values weights = QuantizeWeights(g_, model_, layer, w, bias, input_qparams, rounding);
@@ -375,7 +378,7 @@ class QuantizedLowering {
                          const ClampAttrs& clamp = {}, ValueId offsets = kNone,
                          const char* kernel = "requantize") {
     const TensorType type = g_.type(accumulators.accumulators);
-    if (offsets == kNone) offsets = Filled(DType::kInt32, {type.columns()});
+    if (offsets == kNone) offsets = Filled(type.dtype, {type.columns()});
     const ValueId limits = g_.Emit("quantized_limits", {qparams}, {DType::kInt32, {4}},
                                    Attributes(clamp).With(WidthOf(storage)));
     const TensorType mask = {DType::kUint8, {CeilDivide(type.rows(), 8), type.columns()}};
@@ -391,6 +394,7 @@ class QuantizedLowering {
   const Target& target_;
   StepGraph& g_;
   QuantizedUse use_;
+  int64_t samples_ = 0;
   std::map<std::pair<std::string, DType>, ValueId> qparams_;  // By range and width.
   ValueMap map_;  // To quantized activations, and to fixed values.
   std::map<ValueId, ValueId> reals_, dequantized_;

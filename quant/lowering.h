@@ -31,7 +31,7 @@ enum class QuantizedUse {
   kLearningRounding,  // As inference, but with gradients, and the rounding offsets are parameters.
 };
 
-// Emits the integer model on `inputs`, a float32 micro-batch for each of its own.
+// Emits the integer model on `inputs`, a micro-batch of the type of each of its own.
 LoweredModel LowerQuantized(const QuantizedModel& model, StepGraph& step, const Values& inputs,
                             QuantizedUse use, MoveRangeAttrs range_motion = {0.01F, 0.01F});
 

@@ -9,6 +9,18 @@
 namespace octavo {
 namespace {
 
+// Null if the node stays as it is.
+decltype(OpDef::decompose) DecompositionOf(const Node& node, const Scheme& scheme) {
+  const OpDef& op = DefOf(node);
+  if (op.decompose_in_int16 != nullptr && scheme.ActivationBits({node.layer}) == 16 &&
+      !scheme.SettingsFor({node.layer}).float_())
+    return op.decompose_in_int16;
+  const auto row = scheme.target.ops->find(node.op);
+  return row != scheme.target.ops->end() && row->second.kind == OpSupport::kDecomposed
+             ? op.decompose
+             : nullptr;
+}
+
 bool HasFixedParams(const FusedLayer& layer) {
   return layer.form == FusedLayer::kInteger && DefOf(layer.first()).fixed_qparams;
 }
@@ -53,12 +65,14 @@ Values EarliestSharers(const ModelGraph& model, const std::vector<FusedLayer>& l
 
 QuantizedModel::QuantizedModel(const ModelGraph& model, Scheme scheme)
     : scheme_(std::move(scheme)) {
+  WidenCoarseLayers(model);
   DecomposeOps(model);
   layers_ = FuseLayers(graph_, scheme_);
   for (const FusedLayer& layer : layers_) {
     const bool is_float = layer.form == FusedLayer::kFloat;
-    (is_float ? read_in_float_ : read_quantized_)
-        .insert(layer.first().inputs.begin(), layer.first().inputs.end());
+    for (const ValueId id : layer.first().inputs) {
+      if (!graph_.HoldsIndices(id)) (is_float ? read_in_float_ : read_quantized_).insert(id);
+    }
     if (is_float) made_in_float_.insert(layer.output());
     makers_[layer.output()] = &layer - layers_.data();
   }
@@ -76,6 +90,17 @@ QuantizedModel::QuantizedModel(const ModelGraph& model, Scheme scheme)
   }
 }
 
+// These layers have 16 bits wherever the target runs those, unless the job says otherwise.
+void QuantizedModel::WidenCoarseLayers(const ModelGraph& model) {
+  for (const Node& node : model.nodes()) {
+    if (!target().mixes_widths || !IsCoarseInInt8(model, node) ||
+        scheme_.job.has_activation_bits() || scheme_.StatesActivationBits({node.layer}) ||
+        IsChosen(scheme_.choices.int16_layers(), node.layer))
+      continue;
+    scheme_.choices.add_int16_layers(node.layer);
+  }
+}
+
 void QuantizedModel::DecomposeOps(const ModelGraph& model) {
   Values ids(model.values().size(), kNone);
   const auto copy = [&](ValueId id) {
@@ -85,16 +110,13 @@ void QuantizedModel::DecomposeOps(const ModelGraph& model) {
   for (const ValueId input : model.inputs()) origins_[copy(input)] = {input, 0};
   for (Node node : model.nodes()) {
     const ValueId output = node.outputs[0];
-    // LiteRT has no hard swish of 16 bits.
-    const bool splits =
-        (IsChosen(scheme_.choices.split_gates(), node.layer) && IsGate(model, node)) ||
-        (node.op == "hard_swish" && scheme_.ActivationBits({node.layer}) == 16);
+    const bool splits = IsChosen(scheme_.choices.split_gates(), node.layer) && IsGate(model, node);
     for (ValueId& id : node.inputs) id = copy(id);
-    const auto row = target().ops->find(node.op);
-    if (splits || (row != target().ops->end() && row->second.kind == OpSupport::kDecomposed)) {
+    if (const auto decompose = splits ? SplitGate : DecompositionOf(node, scheme_)) {
       graph_.SetLayer(node.layer);
       const auto first = static_cast<ValueId>(graph_.values().size());
-      ids[output] = (splits ? SplitGate : DefOf(node).decompose)(graph_, node);
+      ids[output] = decompose(graph_, node);
+      if (!model.value(output).name.empty()) graph_.SetName(ids[output], model.value(output).name);
       for (ValueId inner = first; inner < ids[output]; ++inner) {
         decomposed_ops_[inner] = node.op;
         origins_[inner] = {output, inner - first + 1};
@@ -123,7 +145,9 @@ std::string QuantizedModel::NameOf(const FusedLayer& layer) const {
 // output of a float layer is rounded only if another kind of layer reads it.
 std::map<ValueId, const FusedLayer*> QuantizedModel::RoundedValues() const {
   std::map<ValueId, const FusedLayer*> rounded;
-  for (const ValueId input : graph_.inputs()) rounded[input] = nullptr;
+  for (const ValueId input : graph_.inputs()) {
+    if (!graph_.HoldsIndices(input)) rounded[input] = nullptr;
+  }
   for (const FusedLayer& layer : layers_) {
     if (layer.form == FusedLayer::kFloat ? IsReadQuantized(layer.output())
                                          : !layer.only_moves_values())
@@ -197,8 +221,12 @@ void QuantizedModel::SettleRanges() {
       return MakerOf(id) == nullptr || last_of_layer.at(graph_.LayerOf(id)) == id;
     };
     if (std::ranges::none_of(range.values, is_output)) settings.clear_range();
-    // A moving range would drift back to the min and max.
-    const bool is_narrowed = Clips(settings.calibration()) || !settings.range().empty() ||
+    // A moving range would drift back to the min and max, or follow a value to infinity.
+    const auto may_be_infinite = [&](ValueId id) {
+      return MakerOf(id) != nullptr && HasPole(MakerOf(id)->first());
+    };
+    const bool is_narrowed = std::ranges::any_of(range.values, may_be_infinite) ||
+                             Clips(settings.calibration()) || !settings.range().empty() ||
                              IsChosen(scheme_.choices.narrowed_ranges(), name);
     if (!settings.has_ranges())
       settings.set_ranges(is_narrowed ? pb::Quantization::FIXED : pb::Quantization::MOVING);
@@ -222,6 +250,7 @@ const std::string* QuantizedModel::FactorsOf(ValueId id) const {
 
 DType QuantizedModel::PortStorage(ValueId id) const {
   const FusedLayer* maker = MakerOf(id);
+  if (graph_.HoldsIndices(id)) return DType::kInt32;
   if (maker == nullptr)
     return StorageFor(scheme_.SettingsFor({graph_.LayerOf(id)}).activation_bits());
 
@@ -247,6 +276,13 @@ std::vector<const FusedLayer*> QuantizedModel::ReadersOf(ValueId id) const {
     if (std::ranges::count(layer.first().inputs, id) > 0) readers.push_back(&layer);
   }
   return readers;
+}
+
+// Layers that share weights have corrections and offsets of their own.
+std::string QuantizedModel::StateNameOf(const FusedLayer& layer) const {
+  const ValueId weights = layer.first().inputs[1];
+  const std::string& name = graph_.value(weights).name;
+  return ReadersOf(weights)[0] == &layer ? name : layer.name() + "." + name;
 }
 
 std::optional<std::string> QuantizedModel::WeightsOf(const FusedLayer& layer) const {

@@ -66,6 +66,8 @@ class QuantizedModel {
   std::vector<const FusedLayer*> ReadersOf(ValueId id) const;
   // The name of a layer's quantized weights, unless it has none or they are constants.
   std::optional<std::string> WeightsOf(const FusedLayer& layer) const;
+  // For a layer that has such weights: what its tensors in quant/state.h are named after.
+  std::string StateNameOf(const FusedLayer& layer) const;
   Origin OriginOf(ValueId id) const { return origins_.at(id); }
 
   // The op whose decomposition a value lies inside, or null. Its output is not inside.
@@ -80,6 +82,7 @@ class QuantizedModel {
   bool IsMadeInFloat(ValueId id) const { return made_in_float_.contains(id); }
 
  private:
+  void WidenCoarseLayers(const ModelGraph& model);
   void DecomposeOps(const ModelGraph& model);
   std::map<ValueId, const FusedLayer*> RoundedValues() const;
   void AssignRanges();

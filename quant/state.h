@@ -22,8 +22,8 @@ inline std::string FactorsName(const std::string& layer) {
   return std::string(kFactorsPrefix) + layer;
 }
 
-// These are named after a layer's weights. The first is added to its folded bias, and the second to
-// each weight's steps before they are rounded.
+// These take a layer's QuantizedModel::StateNameOf. The first is added to its folded bias, and the
+// second to each weight's steps before they are rounded.
 inline std::string BiasCorrectionName(const std::string& weights) {
   return std::string(kBiasCorrectionPrefix) + weights;
 }

@@ -20,10 +20,7 @@ bool CanPackWeights(const QuantizedModel& model, const FusedLayer& layer) {
 double MultiplyAddsOf(const ModelGraph& graph, const FusedLayer& layer) {
   const TensorType output = graph.type(layer.output());
   if (layer.rule() == QuantRule::kAffine) return static_cast<double>(output.elements());
-  if (layer.rule() != QuantRule::kWeighted) return 0;
-  const Values& inputs = layer.first().inputs;
-  return static_cast<double>(std::min(output.rows(), graph.type(inputs[0]).rows()) *
-                             graph.type(inputs[1]).elements());
+  return static_cast<double>(MultiplyAddsOf(graph, layer.first()));
 }
 
 double AllMultiplyAdds(const QuantizedModel& model, std::optional<DType> storage) {

@@ -218,6 +218,78 @@ tied_ranges:
     - concat: {from: [gate, conv_1]}
     - concat: {from: [conv_1, tanh_1]}
     - concat: {from: [concat_2, concat_1]}
+gelu:
+  input: [4, 3, 3]
+  layers: [*mix, gelu, *mix, gelu: {approximate: true}]
+smooth_activations:
+  input: [4, 3, 3]
+  layers: [*mix, elu: 0.7, *mix, mish, *mix, erf]
+roots_and_logarithms:
+  input: [4, 3, 3]
+  layers: [*mix, softplus, sqrt, exp, log, pow: 1.5]
+waves:
+  input: [4, 3, 3]
+  layers:
+    - *mix
+    - sin
+    - cos: {from: conv_1}
+    - nonzero
+    - abs: {from: conv_1}
+    - mul: {from: [cos_1, nonzero_1]}
+    - concat: {from: [sin_1, mul_1, abs_1]}
+difference_and_quotient:
+  input: [4, 3, 4]
+  layers:
+    - *mix
+    - sub: {from: [input, conv_1]}
+    - tanh: {from: conv_1}
+    - exp
+    - div: {from: [sub_1, exp_1]}
+sequence:
+  input: [14, 3]
+  layers:
+    - conv1d: {filters: 4, kernel: 3, padding: causal, dilation: 2, batch_norm: true, activation: relu}
+    - max_pool1d: {size: 2}
+    - conv1d: {filters: 5, kernel: 2, padding: valid}
+    - avg_pool1d: {size: 2}
+products:
+  input: [5, 3]
+  layers:
+    - dense: {name: a, units: 4}
+    - dense: {name: b, from: input, units: 4}
+    - matmul: {from: [a, b], transpose: true}
+    - matmul: {from: [matmul_1, b]}
+attention:
+  input: [2, 3, 3]
+  layers:
+    - conv: {filters: 8, kernel: 1}
+    - class_token
+    - position_embedding
+    - attention: 2
+    - attention: {heads: 1, causal: true}
+embedding:
+  input: [6]
+  layers: [embedding: {entries: 40, channels: 5}, position_embedding, dense: {units: 4}]
+other_norms:
+  input: [4, 5, 3]
+  layers:
+    - conv: {filters: 12, kernel: 1}
+    - group_norm: 2
+    - instance_norm: {from: conv_1}
+    - rms_norm: {from: conv_1}
+    - concat: {from: [group_norm_1, instance_norm_1, rms_norm_1]}
+picking:
+  input: [4, 5, 3]
+  layers:
+    - conv: {filters: 8, kernel: 1}
+    - pad: {pixels: [1, 2], mode: reflect}
+    - pixel_shuffle: 2
+    - gather: {indices: [3, 0, 3, 7], axis: width}
+    - max
+    - concat: {from: [max_1, max_1], axis: height}
+conv_transpose_grouped:
+  input: [4, 3, 3]
+  layers: [*mix, conv_transpose: {filters: 6, kernel: 3, stride: 2, groups: 2}]
 # With channels in multiples of eight, a GPU takes its tuned kernels and fuses them.
 wide_residual:
   input: [6, 6, 3]

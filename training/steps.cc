@@ -43,11 +43,11 @@ void FuseAndEliminateDeadCode(StepGraph& step) {
 }
 
 // Pixels stay bytes until they are on the device.
-Values AddInputs(StepGraph& step, const StepRecipe& recipe) {
+ValueId AddSamples(StepGraph& step, const StepRecipe& recipe) {
   step.SetLayer(kModelInput);
   const Shape shape = Batched(recipe.micro_batch, recipe.samples.shape);
   const ValueId samples = step.Named(Role::kInput, kSamples, {recipe.samples.dtype, shape});
-  if (recipe.samples.dtype == DType::kFloat32) return {samples};
+  if (recipe.samples.dtype == DType::kFloat32) return samples;
   // One value, or one for each channel, repeated along a whole line so that the kernel vectorizes.
   const auto along_line = [&](const auto& given, float otherwise) {
     std::vector<float> line(AsImages(shape)[2] * shape.back(), otherwise);
@@ -57,9 +57,27 @@ Values AddInputs(StepGraph& step, const StepRecipe& recipe) {
     return step.Constant(FloatVector(line));
   };
   const pb::Preprocessing& normalize = recipe.manifest.preprocessing();
-  return {step.Emit("normalize",
-                    {samples, along_line(normalize.mean(), 0), along_line(normalize.std(), 1)},
-                    {DType::kFloat32, shape})};
+  return step.Emit("normalize",
+                   {samples, along_line(normalize.mean(), 0), along_line(normalize.std(), 1)},
+                   {DType::kFloat32, shape});
+}
+
+Values AddInputs(StepGraph& step, const StepRecipe& recipe) {
+  const ValueId samples = AddSamples(step, recipe);
+  Values inputs = recipe.model.inputs();
+  int begin = 0;
+  for (ValueId& x : inputs) {
+    const TensorType own = recipe.model.type(x);
+    x = samples;
+    if (inputs.size() > 1) {
+      x = step.EmitMove("slice", {samples}, {recipe.micro_batch, own.elements()},
+                        ColumnAttrs{begin});
+      x = step.View(x, Batched(recipe.micro_batch, SampleShape(own.shape)));
+      begin += static_cast<int>(own.elements());
+    }
+    if (own.dtype == DType::kInt32) x = step.Emit("to_indices", {x}, step.type(x).As(own.dtype));
+  }
+  return inputs;
 }
 
 StepGraph TrainingStep(const StepRecipe& recipe, DType precision) {

@@ -42,7 +42,9 @@ enum Signal {
   kSignalCount
 };
 
-// Adds the samples, and returns them as the model's inputs.
+// Adds the samples, and returns them normalized. Several inputs lie side by side in them.
+ValueId AddSamples(StepGraph& step, const StepRecipe& recipe);
+// The same, as the model's inputs.
 Values AddInputs(StepGraph& step, const StepRecipe& recipe);
 
 // `precision` is the type of float activations and of all activations' gradients.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "formats/units.h"
 #include "models/model.h"
 #include "models/patterns.h"
 #include "quant/algorithms/pruning.h"
@@ -58,7 +59,7 @@ StepRecipe TrainingJob::StageRecipe(int index) const {
   // A regression's never shrinks.
   if (!calibrates_plainly())
     recipe.range_motion = {
-        .inwards = OutputLoss(manifest()).has_mse()
+        .inwards = PredictsValues(OutputLoss(manifest()))
                        ? 0
                        : Widen(std::min(0.01, 0.1 * Ratio(spec().train().batch(), train.size()))),
         .outwards = 1};

@@ -13,6 +13,10 @@ Labeller::Labeller(DatasetPtr dataset, const Pipeline& pipeline, std::vector<dou
       labelled_(pipeline.labelled),
       mean_(pipeline.preprocessing.label_mean()),
       deviation_(pipeline.preprocessing.label_std()),
+      target_means_(pipeline.preprocessing.target_means().begin(),
+                    pipeline.preprocessing.target_means().end()),
+      target_deviations_(pipeline.preprocessing.target_stds().begin(),
+                         pipeline.preprocessing.target_stds().end()),
       masks_(dataset_->size(), dataset_->facts().mask_values.empty() ? nullptr : pipeline.budget) {
   if (!dataset_->facts().mask_values.empty()) pixel_labels_.assign(places_.begin(), places_.end());
 }
@@ -32,11 +36,22 @@ absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
         pipeline.key, pipeline.per_pixel ? "no masks" : "masks",
         pipeline.per_pixel ? "pixel" : "sample");
   }
+  const Shape target(pipeline.preprocessing.target_shape().begin(),
+                     pipeline.preprocessing.target_shape().end());
+  if (pipeline.labelled && stored.target != target) {
+    const auto described = [](const Shape& shape) {
+      return shape.empty() ? "one label" : "labels of " + ToString(shape);
+    };
+    return BadInput(
+        "%s has %s for each sample, but the model learns %s. Give it the same kind of labels.",
+        pipeline.key, described(stored.target), described(target));
+  }
   ASSIGN_OR_RETURN(std::vector<double> places,
                    pipeline.classes.empty() ? ValuesOf(stored.classes, pipeline.key)
                                             : PlacesAmong(stored.classes, pipeline.classes,
                                                           pipeline.key, pipeline.classes_listed));
   std::unique_ptr<Labeller> labeller(new Labeller(std::move(dataset), pipeline, std::move(places)));
+  if (!target.empty() && pipeline.labelled) labeller->type_ = {DType::kFloat32, target};
   if (pipeline.per_pixel && pipeline.labelled)
     labeller->type_.shape = {sample.begin(), sample.end() - 1};
   if (pipeline.boxes && pipeline.labelled && sample.size() == 3) {
@@ -52,12 +67,24 @@ absl::Status Labeller::Write(int64_t index, const View& view, char* label) const
   double value = labelled_ ? dataset_->Label(index) : 0;
   if (std::isnan(value)) return BadInput("%s has no label. Remove it.", dataset_->Where(index));
   if (!places_.empty()) value = places_[static_cast<size_t>(value)];
-  if (type_.dtype == DType::kInt32) {
+  if (labelled_ && !dataset_->facts().target.empty()) {
+    WriteTarget(index, reinterpret_cast<float*>(label));
+  } else if (type_.dtype == DType::kInt32) {
     std::fill_n(reinterpret_cast<int32_t*>(label), type_.elements(), static_cast<int32_t>(value));
   } else {
     *reinterpret_cast<float*>(label) = static_cast<float>((value - mean_) / deviation_);
   }
   return absl::OkStatus();
+}
+
+void Labeller::WriteTarget(int64_t index, float* label) const {
+  thread_local std::vector<double> values;
+  values.resize(type_.elements());
+  dataset_->ReadTarget(index, values);
+  for (size_t i = 0, width = target_means_.size(); i < values.size(); ++i)
+    label[i] = static_cast<float>(width == 0 ? values[i]
+                                             : (values[i] - target_means_[i % width]) /
+                                                   target_deviations_[i % width]);
 }
 
 absl::Status Labeller::WriteMask(int64_t index, const View& view, int32_t* labels) const {

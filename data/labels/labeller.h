@@ -6,7 +6,8 @@
 namespace octavo {
 
 // Gives samples their labels as a task takes them: an int32 class, a standardized float32 value,
-// an int32 class for each pixel, where -1 is ignored, or a BoxLabel.
+// an array of such values or of probabilities, an int32 class for each pixel, where -1 is ignored,
+// or a BoxLabel.
 class Labeller {
  public:
   // `sample` is the shape of the samples.
@@ -23,6 +24,7 @@ class Labeller {
   absl::Status WriteMask(int64_t index, const View& view, int32_t* labels) const;
 
   absl::Status WriteBoxes(int64_t index, const View& view, char* label) const;
+  void WriteTarget(int64_t index, float* label) const;
 
   DatasetPtr dataset_;
   std::vector<double> places_;         // The label for each of the data set's classes.
@@ -31,6 +33,7 @@ class Labeller {
   bool labelled_;
   std::optional<Size> boxed_;  // The size of samples, if their labels are boxes.
   double mean_, deviation_;
+  std::vector<double> target_means_, target_deviations_;  // Along the last axis, or none.
   Cache<Mask> masks_;
 };
 

@@ -2,9 +2,11 @@
 // labels.
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "data/labels/classes.h"
+#include "data/labels/targets.h"
 #include "data/sources/file_names.h"
 #include "data/sources/image_files.h"
 #include "data/sources/image_labels.h"
@@ -67,37 +69,69 @@ absl::StatusOr<pb::Index> ScanClassFolders(const Path& folder, const DataContext
 struct LabelledImage {
   ListedImage image;
   std::string label, group;
+  std::vector<double> targets;  // Where it has several labels, of which `label` is then the text.
 };
 
-absl::StatusOr<std::vector<LabelledImage>> ReadLabels(const pb::Source::ImageFolder& spec,
-                                                      const DataContext& context) {
+struct LabelledImages {
+  std::vector<LabelledImage> rows;
+  std::vector<std::string> target_names;
+};
+
+// All other columns are labels if none stands out, and the loss takes several.
+absl::StatusOr<std::vector<int>> LabelColumns(const ImageLabelTable& labels,
+                                              const pb::Source::ImageFolder& spec,
+                                              const DataContext& context) {
+  const absl::StatusOr<int> one = labels.LabelColumn(spec.label());
+  if (one.ok()) return std::vector{*one};
+  if (spec.has_label() || (!context.regression && !context.binary)) return one.status();
+  std::vector<int> columns;
+  for (const std::string& name : InModelsOrder(labels.OtherColumns(), context)) {
+    if (context.holdout && context.holdout->by().column() == name) continue;
+    ASSIGN_OR_RETURN(columns.emplace_back(), labels.table.header.Find(name));
+  }
+  if (columns.empty()) return one.status();
+  return columns;
+}
+
+absl::StatusOr<LabelledImages> ReadLabels(const pb::Source::ImageFolder& spec,
+                                          const DataContext& context) {
   ASSIGN_OR_RETURN(std::vector<ListedImage> all, ListImages(spec.path(), context.version));
   const ImageFinder finder(std::move(all));
   ASSIGN_OR_RETURN(const ImageLabelTable labels, ImageLabelTable::Open(spec.labels(), finder));
-  ASSIGN_OR_RETURN(const int label_column, labels.LabelColumn(spec.label()));
+  ASSIGN_OR_RETURN(const std::vector<int> columns, LabelColumns(labels, spec, context));
   ASSIGN_OR_RETURN(const int group_column,
                    context.holdout&& context.holdout->by().has_column()
                        ? labels.table.header.Find(context.holdout->by().column())
                        : labels.file_column);
-  std::vector<LabelledImage> images;
+  LabelledImages images;
+  for (size_t i = 0; columns.size() > 1 && i < columns.size(); ++i)
+    images.target_names.push_back(labels.table.header.names[columns[i]]);
   std::unordered_map<const ListedImage*, std::string> seen;
   RETURN_IF_ERROR(labels.table.ForEachRow([&](const CsvReader& row) {
     const std::string name(CellOf(row.cells(), labels.file_column));
-    const std::string label = ClassIn(CellOf(row.cells(), label_column));
+    std::vector<double> targets(images.target_names.size());
+    for (size_t i = 0; i < targets.size(); ++i)
+      targets[i] = TargetIn(CellOf(row.cells(), columns[i]), context).value_or(NAN);
+    const std::string label =
+        targets.empty() ? ClassIn(CellOf(row.cells(), columns[0])) : absl::StrJoin(targets, " ");
     const ListedImage* image = finder.Find(name);
-    const bool has_label = IsUtf8(label) && !IsMissingLabel(label, context);
+    const bool has_label =
+        IsUtf8(label) && !IsMissingLabel(label, context) &&
+        std::ranges::none_of(targets, [](double target) { return std::isnan(target); });
     const std::string place = absl::StrCat(spec.labels(), ":", row.line());
     if (!context.skip && (image == nullptr || !has_label)) {
       return BadInput("%s: %s %s. Correct the row, remove it, or set data.on_error to skip.", place,
                       Shown(name, 300),
                       has_label ? "is not the name of one image in " + spec.path()
-                                : "has no label in UTF-8 text");
+                      : targets.empty()
+                          ? "has no label in UTF-8 text"
+                          : std::string("has a label that is ") + TargetKind(context));
     }
     if (image != nullptr && seen.try_emplace(image, label).first->second != label)
       return BadInput("%s: %s has a second label. Give each image one.", place, Shown(name, 300));
-    images.push_back({image != nullptr ? *image : ListedImage{name},
-                      image != nullptr && has_label ? label : "",
-                      CategoryKey(CellOf(row.cells(), group_column))});
+    images.rows.push_back({image != nullptr ? *image : ListedImage{name},
+                           image != nullptr && has_label ? label : "",
+                           CategoryKey(CellOf(row.cells(), group_column)), targets});
     return absl::OkStatus();
   }));
   return images;
@@ -105,19 +139,24 @@ absl::StatusOr<std::vector<LabelledImage>> ReadLabels(const pb::Source::ImageFol
 
 absl::StatusOr<pb::Index> ScanLabelledImages(const pb::Source::ImageFolder& spec,
                                              const DataContext& context) {
-  ASSIGN_OR_RETURN(const std::vector<LabelledImage> rows, ReadLabels(spec, context));
+  ASSIGN_OR_RETURN(const LabelledImages table, ReadLabels(spec, context));
+  const std::vector<LabelledImage>& rows = table.rows;
   std::vector<ListedImage> images(rows.size());
   std::ranges::transform(rows, images.begin(), &LabelledImage::image);
   if (!context.skip) RETURN_IF_ERROR(CheckListed(spec.path(), images));
   pb::Index index = IndexOfImages(spec.path(), images, context);
   ClassCollector classes(context.version);
   for (int i = 0; i < index.labels_size(); ++i) {
-    if (!rows[i].label.empty()) index.set_labels(i, classes.Add(rows[i].label));
+    const std::vector<double>& targets = rows[i].targets;
+    if (!rows[i].label.empty())
+      index.set_labels(i, targets.empty() ? classes.Add(rows[i].label) : targets[0]);
+    if (!targets.empty()) AddTargets(targets, index);
     if (context.holdout && context.holdout->by().has_column())
       index.add_split_keys(Hash(rows[i].group));
     index.set_fingerprint(Hash(ClassKey(rows[i].label), index.fingerprint()));
   }
   std::move(classes).Finish(index);
+  for (const std::string& name : table.target_names) index.add_classes(name);
   return index;
 }
 

@@ -47,6 +47,15 @@ absl::StatusOr<ImageLabelTable> ImageLabelTable::Open(const Path& path, const Im
   return BadInput("no column of %s names the folder's images. Check both paths.", path.string());
 }
 
+std::vector<std::string> ImageLabelTable::OtherColumns() const {
+  std::vector<std::string> names;
+  for (int column = 0; column < std::ssize(table.header.names); ++column) {
+    if (column != file_column && !table.header.IsUnnamed(column))
+      names.push_back(table.header.names[column]);
+  }
+  return names;
+}
+
 absl::StatusOr<int> ImageLabelTable::LabelColumn(const std::string& named) const {
   const CsvHeader& header = table.header;
   if (!named.empty()) return header.Find(named);

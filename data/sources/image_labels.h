@@ -12,6 +12,8 @@ struct ImageLabelTable {
 
   // The column `named`; by default one called `label` or the like, or the only other one.
   absl::StatusOr<int> LabelColumn(const std::string& named) const;
+  // The names of the columns beside that of the files.
+  std::vector<std::string> OtherColumns() const;
 
   TableFile table;
   int file_column = 0;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "data/labels/targets.h"
 #include "data/tables/column_survey.h"
 
 namespace octavo {
@@ -34,8 +35,8 @@ absl::StatusOr<std::vector<std::string>> ChosenNames(const CsvHeader& header,
   const std::set<int> ignored(listed.begin(), listed.end());
   std::vector<std::string> names;
   for (int i = 0; i < std::ssize(header.names); ++i) {
-    if (!ignored.contains(i) && i != others.label && i != others.id && i != others.group &&
-        !header.IsUnnamed(i))
+    if (!ignored.contains(i) && !others.IsLabel(i) && i != others.id && i != others.group &&
+        i != others.recording && !header.IsUnnamed(i))
       names.push_back(header.names[i]);
   }
   return names;
@@ -114,16 +115,43 @@ absl::Status FindFeatures(const CsvHeader& header, Columns& columns) {
   return absl::OkStatus();
 }
 
+// A window may also be flat, or an image of one row or one channel.
+absl::Status CheckFitsInput(const Columns& columns, const pb::Source::Csv& spec, Shape input) {
+  const Shape given = input, own = spec.has_window() ? Shape{spec.window().rows(), columns.width}
+                                                     : Shape{columns.width};
+  std::erase(input, 1);
+  if (given.empty() || (Elements(given) == Elements(own) &&
+                        (!spec.has_window() || input.size() < 2 || input == own)))
+    return absl::OkStatus();
+  const bool lacks_window = !spec.has_window() && given.size() == 2 && given[1] == columns.width;
+  return BadInput(
+      "it has %s (%s), but model.input is %s. %s", Counted(columns.width, "feature"),
+      Listed(FeatureNames(columns.record)), ToString(given),
+      lacks_window
+          ? absl::StrFormat("For samples of %1$d rows, set csv.window to %1$d.", given[0])
+          : "Set that to " + ToString(own) + ", or choose columns with 'features' or 'ignore'.");
+}
+
 }  // namespace
 
 absl::StatusOr<Columns> ChooseColumns(const TableFile& table, const pb::Source::Csv& spec,
                                       const DataContext& context) {
   const CsvHeader& header = table.header;
   Columns columns;
-  if (spec.has_label()) {
-    ASSIGN_OR_RETURN(columns.label, header.Find(spec.label()));
+  ASSIGN_OR_RETURN(
+      const std::vector<int> labels,
+      FindAll(header, InModelsOrder({spec.label().begin(), spec.label().end()}, context)));
+  if (std::set(labels.begin(), labels.end()).size() < labels.size())
+    return BadInput("'label' names a column twice. Name each once.");
+  if (!labels.empty()) columns.label = labels[0];
+  if (labels.size() > 1) columns.targets = labels;
+  // Rows to predict for may lack these two.
+  const bool is_for_job = !labels.empty() || !context.key.empty();
+  if (const std::string& within = spec.window().within();
+      !within.empty() && (is_for_job || header.Find(within).ok())) {
+    ASSIGN_OR_RETURN(columns.recording, header.Find(within));
   }
-  if (spec.has_id() && (spec.has_label() || header.Find(spec.id()).ok())) {
+  if (spec.has_id() && (!labels.empty() || header.Find(spec.id()).ok())) {
     ASSIGN_OR_RETURN(columns.id, header.Find(spec.id()));
   }
   if (context.holdout && context.holdout->by().has_column()) {
@@ -137,15 +165,12 @@ absl::StatusOr<Columns> ChooseColumns(const TableFile& table, const pb::Source::
        is_new && spec.features().empty() && i < std::ssize(header.names); ++i) {
     if (header.names[i].empty()) columns.unnamed.push_back(i);
   }
-  if (std::ranges::count(columns.features, columns.label, &Columns::Feature::column) > 0)
-    return BadInput("the label '%s' is among the features. Remove it from those.", spec.label());
-  if (!context.input.empty() && columns.width != Elements(context.input)) {
-    return BadInput(
-        "it has %s (%s), but model.input is %s. Set that to [%d], or choose columns with "
-        "'features' or 'ignore'.",
-        Counted(columns.width, "feature"), Listed(FeatureNames(columns.record)),
-        ToString(context.input), columns.width);
+  for (const Columns::Feature& feature : columns.features) {
+    if (columns.IsLabel(feature.column))
+      return BadInput("the label '%s' is among the features. Remove it from those.",
+                      header.names[feature.column]);
   }
+  RETURN_IF_ERROR(CheckFitsInput(columns, spec, context.input));
   return columns;
 }
 

@@ -19,10 +19,17 @@ struct Columns {
   };
 
   std::vector<Feature> features;
-  std::optional<int> label, id, group;
+  // Either the one label, or several that are numbers. `label` is then the first of those.
+  std::optional<int> label;
+  std::vector<int> targets;
+  std::optional<int> id, group, recording;
   std::vector<int> unnamed;  // They would be features if they had names, so they must be empty.
   pb::Preprocessing record;  // What lets another file be read in the same way.
-  int64_t width = 0;         // Of a sample.
+  int64_t width = 0;         // Of a row.
+
+  bool IsLabel(int column) const {
+    return column == label || std::ranges::count(targets, column) > 0;
+  }
 };
 
 // The features are the model's if it has any, else the source's `features`, else all that have a

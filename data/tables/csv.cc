@@ -6,15 +6,15 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "data/labels/classes.h"
+#include "data/labels/targets.h"
 #include "data/tables/cells.h"
 #include "data/tables/column_survey.h"
 #include "data/tables/row_parser.h"
+#include "data/tables/windows.h"
 #include "data/time_order.h"
 
 namespace octavo {
 namespace {
-
-constexpr uint64_t kBrokenRow = 0;  // Its identity.
 
 class CsvDataset final : public IndexedDataset {
  public:
@@ -47,7 +47,7 @@ class CsvScan {
         context_(parser.context()),
         path_(parser.table().file.path()),
         classes_(context_.version),
-        time_order_(context_.regression),
+        time_order_(context_.regression || !columns_.targets.empty()),
         values_(columns_.width),
         has_value_(columns_.features.size()) {}
 
@@ -64,6 +64,7 @@ class CsvScan {
     }
     index_.add_offsets(reader.end());
     std::move(classes_).Finish(index_);
+    for (const int column : columns_.targets) index_.add_classes(header_.names[column]);
     RETURN_IF_ERROR(CheckWhole());
     // Rows are named by their place in the file, which counts the empty ones.
     for (int i = 0; !columns_.id && rows_ > index_.labels_size() && i < index_.labels_size(); ++i)
@@ -94,6 +95,7 @@ class CsvScan {
   // There is nothing to learn from it, but among predictions it keeps its place.
   absl::Status AddEmptyRow(int64_t offset, int64_t line) {
     if (columns_.label) {
+      recording_.reset();
       ++rows_;
       return absl::OkStatus();
     }
@@ -121,7 +123,17 @@ class CsvScan {
 
     double label = NAN;
     std::string label_text;
-    if (parsed.ok() && columns_.label) {
+    if (parser_.spec().has_window()) NoteRecording(row.cells());
+    if (!columns_.targets.empty()) {
+      std::vector<double> targets;
+      for (const int column : columns_.targets) {
+        const std::string_view cell = CellOf(row.cells(), column);
+        if (parsed.ok()) marks_.See(cell, [&] { return place(column); });
+        targets.push_back(parsed.ok() ? *TargetIn(cell, context_) : NAN);
+      }
+      AddTargets(targets, index_);
+      label = targets[0];
+    } else if (parsed.ok() && columns_.label) {
       const std::string_view cell = CellOf(row.cells(), *columns_.label);
       if (context_.regression) marks_.See(cell, [&] { return place(*columns_.label); });
       label = context_.regression ? *NumberIn(cell) : classes_.Add(label_text = ClassIn(cell));
@@ -134,6 +146,14 @@ class CsvScan {
     return AddSample(row.begin(), row.line(), label, identity, row.cells());
   }
 
+  // An empty row ends a recording too.
+  void NoteRecording(const RowParser::Cells& cells) {
+    const std::string name =
+        columns_.recording ? CategoryKey(CellOf(cells, *columns_.recording)) : "";
+    if (std::exchange(recording_, name) != name && !index_.labels().empty())
+      index_.add_recording_starts(index_.labels_size());
+  }
+
   // Looks at all columns but the label, so that the choice of features does not change the split.
   void PrepareSplit(const RowParser::Cells& cells, double label) {
     if (columns_.group)
@@ -141,7 +161,7 @@ class CsvScan {
     uint64_t key = 0;
     std::vector<double> numbers;
     for (int column = 0; column < std::ssize(header_.names); ++column) {
-      if (column == columns_.label || header_.IsUnnamed(column)) continue;
+      if (columns_.IsLabel(column) || header_.IsUnnamed(column)) continue;
       const std::string_view cell = CellOf(cells, column);
       const std::optional<double> number = NumberIn(cell);
       key =
@@ -199,27 +219,31 @@ class CsvScan {
   std::vector<int64_t> row_numbers_;  // Per sample.
   int64_t rows_ = 0, filled_ = 0, valid_rows_ = 0;
   std::string first_filled_;
+  std::optional<std::string> recording_;  // Of the row before.
   absl::Status first_error_;
 };
 
 absl::StatusOr<DatasetPtr> OpenTable(const pb::Source::Csv& spec, const DataContext& context) {
   const auto& known = context.known.columns();
-  ASSIGN_OR_RETURN(TableFile table,
-                   TableFile::Open(spec, known.empty() ? spec.label() : *known.rbegin()));
+  ASSIGN_OR_RETURN(TableFile table, TableFile::Open(spec, !known.empty()         ? *known.rbegin()
+                                                          : spec.label().empty() ? ""
+                                                                                 : spec.label(0)));
   if (!spec.header() && !known.empty())
     RETURN_IF_ERROR(At(spec.path(), NumberLikeTraining(context.known, table.header)));
   absl::StatusOr<Columns> columns = ChooseColumns(table, spec, context);
   RETURN_IF_ERROR(At(absl::StrCat(spec.path(), ":", std::max<int64_t>(table.header.line, 1)),
                      columns.status()));
   Dataset::Facts facts = {
-      .array = TensorType{DType::kFloat64,
-                          context.input.empty() ? Shape{columns->width} : context.input},
+      .array = TensorType{DType::kFloat64, context.input.empty() || spec.has_window()
+                                               ? Shape{columns->width}
+                                               : context.input},
       .parsed = true,
       .table = columns->record};
   RowParser parser(std::move(table), *std::move(columns), spec, context);
   ASSIGN_OR_RETURN(IndexPtr index, context.Index(spec.path(), parser.table().file.size(),
                                                  [&] { return CsvScan(parser).Run(); }));
-  return std::make_shared<CsvDataset>(std::move(facts), std::move(index), std::move(parser));
+  DatasetPtr rows = std::make_shared<CsvDataset>(std::move(facts), index, std::move(parser));
+  return spec.has_window() ? InWindows(std::move(rows), *index, spec.window(), context) : rows;
 }
 
 }  // namespace

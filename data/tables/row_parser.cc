@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "data/labels/classes.h"
+#include "data/labels/targets.h"
 #include "data/tables/cells.h"
 #include "data/tables/column_survey.h"
 
@@ -35,13 +36,17 @@ absl::Status RowParser::CheckWidth(const Cells& cells, int64_t line) const {
 }
 
 absl::Status RowParser::CheckLabel(const Cells& cells, int64_t line) const {
-  if (!columns_.label) return absl::OkStatus();
+  const std::string fix = "Give the row a label, remove it, or set data.on_error to skip.";
+  for (const int column : columns_.targets) {
+    if (!TargetIn(CellOf(cells, column), context_))
+      return BadCell(cells, line, column, TargetKind(context_), fix);
+  }
+  if (!columns_.label || !columns_.targets.empty()) return absl::OkStatus();
   const int column = *columns_.label;
   const std::string label(CellOf(cells, column));
   if (!IsUtf8(label)) return BadCell(cells, line, column, "not UTF-8 text", kEncodingFix);
   if (context_.regression ? NumberIn(label).has_value() : !IsMissingLabel(label, context_))
     return absl::OkStatus();
-  const std::string fix = "Give the row a label, remove it, or set data.on_error to skip.";
   if (context_.regression || label.empty())
     return BadCell(cells, line, column, "not a number", fix);
   return BadCell(cells, line, column, "how programs write a missing label",

@@ -14,7 +14,7 @@ absl::StatusOr<Exported> ExportFloatOnnx(const ModelGraph& model, const TensorMa
     names[node.outputs[0]] =
         WriteFloatOp(out, model, tensors, node, [&](ValueId id) { return names.at(id); });
   for (const ValueId id : model.outputs())
-    out.AddOutput(names.at(id), {"output", model.type(id)}, model.layout(id));
+    out.AddOutput(names.at(id), {model.NameOfOutput(id), model.type(id)}, model.layout(id));
   return std::move(out).Finish();
 }
 

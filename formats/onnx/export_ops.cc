@@ -2,53 +2,13 @@
 
 #include <algorithm>
 
+#include "formats/onnx/writing.h"
 #include "graph/ops/op.h"
 #include "kernels/portable/normalization.h"
 #include "kernels/portable/window.h"
 
 namespace octavo {
 namespace {
-
-using Names = std::vector<std::string>;
-
-// A node on its way out. ONNX has the channels of an image second, and all else as octavo has it.
-struct Writing {
-  ValueId x() const { return node.inputs[0]; }
-  ValueId y() const { return node.outputs[0]; }
-  Shape in() const { return model.shape(x()); }
-  Shape result() const { return model.shape(y()); }
-
-  // For each axis that ONNX has for a value, octavo's.
-  std::vector<int> OrderOf(ValueId id) const {
-    return ChannelsFirstOrder(model.layout(id), model.shape(id).size());
-  }
-  // Where ONNX has an axis of the first input.
-  int64_t Axis(int ours) const { return InverseOrder(OrderOf(x()))[ours]; }
-  int64_t ChannelAxis() const { return Axis(static_cast<int>(in().size()) - 1); }
-
-  // These take `name`, which holds the values of `id`, from ONNX's order of axes to ours, and back.
-  std::string ToOurs(const std::string& name, ValueId id) const {
-    return Permuted(name, InverseOrder(OrderOf(id)));
-  }
-  std::string ToTheirs(const std::string& name, ValueId id) const {
-    return Permuted(name, OrderOf(id));
-  }
-  std::string Permuted(const std::string& name, const std::vector<int>& order) const {
-    if (std::ranges::is_sorted(order)) return name;
-    return out.Node("Transpose", {name}).Ints("perm", {order.begin(), order.end()}).output();
-  }
-  std::string Unsqueezed(const std::string& name, const Shape& axes) const {
-    return out.Node("Unsqueeze", {name, out.Ints("axes", axes)}).output();
-  }
-  std::string Reshaped(const std::string& name, const Shape& sample) const {
-    return out.Node("Reshape", {name, out.Ints("shape", Batched(0, sample))}).output();
-  }
-
-  OnnxWriter& out;
-  const ModelGraph& model;
-  const Node& node;
-  Names inputs;
-};
 
 std::string WriteWindowed(const Writing& w, const std::string& op) {
   const Window window = WindowOf(w.in(), w.node.attrs<WindowAttrs>());
@@ -78,11 +38,66 @@ std::string WriteConvTranspose(const Writing& w) {
 
 // Gemm takes only vectors. A quantized layer on anything else is written by the QDQ writer.
 std::string WriteDense(const Writing& w) {
-  if (w.in().size() == 2) return w.out.Node("Gemm", w.inputs).Int("transB", 1).output();
-  const std::string product =
-      w.out.Node("MatMul", {w.ToOurs(w.inputs[0], w.x()), w.Permuted(w.inputs[1], {1, 0})})
-          .output();
-  return w.ToTheirs(product, w.y());
+  const bool is_transposed = w.node.attrs<DenseAttrs>().transposed;
+  if (w.in().size() == 2)
+    return w.out.Node("Gemm", w.inputs).Int("transB", is_transposed ? 0 : 1).output();
+  const std::string weights = is_transposed ? w.inputs[1] : w.Permuted(w.inputs[1], {1, 0});
+  return w.ToTheirs(w.out.Node("MatMul", {w.ToOurs(w.inputs[0], w.x()), weights}).output(), w.y());
+}
+
+std::string WriteMatmulNode(const Writing& w) {
+  std::vector<int> order = InverseOrder(w.OrderOf(w.node.inputs[1]));
+  if (w.node.attrs<ProductAttrs>().transposes_second)
+    std::swap(order.back(), order[order.size() - 2]);
+  return w.ToTheirs(
+      w.out.Node("MatMul", {w.ToOurs(w.inputs[0], w.x()), w.Permuted(w.inputs[1], order)}).output(),
+      w.y());
+}
+
+std::string WriteConstantNode(const Writing& w) {
+  const std::string one =
+      w.out.Node("Reshape", {w.inputs[0], w.out.Ints("shape", w.result())}).output();
+  return w.out.RepeatedForBatch(w.ToTheirs(one, w.y()), w.result().size());
+}
+
+std::string WriteEmbeddingNode(const Writing& w) {
+  return w.ToTheirs(w.out.Node("Gather", {w.inputs[1], w.ToOurs(w.inputs[0], w.x())}).output(),
+                    w.y());
+}
+
+std::string WriteGatherNode(const Writing& w) {
+  const auto [axis, indices] = w.node.attrs<GatherAttrs>();
+  return w.out
+      .Node("Gather", {w.inputs[0], w.out.Ints("indices", {indices.begin(), indices.end()})})
+      .Int("axis", w.Axis(axis))
+      .output();
+}
+
+std::string WriteConcatNode(const Writing& w) {
+  return w.out.Node("Concat", w.inputs)
+      .Int("axis", w.Axis(w.node.attrs<ConcatAttrs>().AxisOf(w.in())))
+      .output();
+}
+
+std::string WriteSoftmax(const Writing& w) {
+  const float gain = w.node.attrs<SoftmaxAttrs>().gain;
+  const std::string x = gain == 1
+                            ? w.inputs[0]
+                            : w.out.Node("Mul", {w.inputs[0], w.out.Scalar("gain", gain)}).output();
+  return w.out.Node("Softmax", {x}).Int("axis", w.ChannelAxis()).output();
+}
+
+std::string WriteStandardized(const Writing& w) {
+  const auto [epsilon, centres] = w.node.attrs<LayerNormAttrs>();
+  const auto mean = [&](const std::string& x) {
+    return w.out.Node("ReduceMean", {x}).Ints("axes", {w.ChannelAxis()}).output();
+  };
+  const std::string x =
+      centres ? w.out.Node("Sub", {w.inputs[0], mean(w.inputs[0])}).output() : w.inputs[0];
+  const std::string variance = mean(w.out.Node("Mul", {x, x}).output());
+  const std::string sum =
+      w.out.Node("Add", {variance, w.out.Scalar("epsilon", Widen(epsilon))}).output();
+  return w.out.Node("Div", {x, w.out.Node("Sqrt", {sum}).output()}).output();
 }
 
 std::string WriteClamp(const Writing& w) {
@@ -128,6 +143,8 @@ std::string WriteBatchNorm(const Writing& w) {
 // ONNX normalizes along the last axis.
 std::string WriteLayerNorm(const Writing& w) {
   constexpr int64_t kFirstWithLayerNorm = 17;
+  if (!w.node.attrs<LayerNormAttrs>().centres)
+    return WritePerChannel(w, "Add", WritePerChannel(w, "Mul", WriteStandardized(w), 1), 2);
   w.out.RequireOpset(kFirstWithLayerNorm);
   return w.ToTheirs(
       w.out.Node("LayerNormalization", {w.ToOurs(w.inputs[0], w.x()), w.inputs[1], w.inputs[2]})
@@ -157,6 +174,7 @@ std::string WritePad(const Writing& w) {
 }
 
 std::string WriteReshape(const Writing& w) {
+  if (w.in() == w.result()) return As("Identity")(w);
   return w.ToTheirs(w.Reshaped(w.ToOurs(w.inputs[0], w.x()), SampleShape(w.result())), w.y());
 }
 
@@ -203,12 +221,6 @@ std::string WriteResize(const Writing& w) {
       .output();
 }
 
-using OpWriter = std::function<std::string(const Writing&)>;
-
-OpWriter As(const std::string& op) {
-  return [op](const Writing& w) { return w.out.Node(op, w.inputs).output(); };
-}
-
 OpWriter AlongChannels(const std::string& op) {
   return [op](const Writing& w) {
     return w.out.Node(op, w.inputs).Int("axis", w.ChannelAxis()).output();
@@ -219,11 +231,9 @@ OpWriter With(std::string (*write)(const Writing&, const std::string&), const st
   return [=](const Writing& w) { return write(w, op); };
 }
 
-}  // namespace
-
-std::string WriteOp(OnnxWriter& out, const ModelGraph& model, const Node& node, Names inputs) {
+OpWriters AllOpWriters() {
   using W = const Writing&;
-  static const std::map<std::string, OpWriter> kWriters = {
+  OpWriters writers = {
       {"add", With(WriteBinary, "Add")},
       {"affine",
        [](W w) { return WritePerChannel(w, "Add", WritePerChannel(w, "Mul", w.inputs[0], 1), 2); }},
@@ -231,12 +241,15 @@ std::string WriteOp(OnnxWriter& out, const ModelGraph& model, const Node& node, 
       {"batch_norm", WriteBatchNorm},
       {"bias", [](W w) { return WritePerChannel(w, "Add", w.inputs[0], 1); }},
       {"clamp", WriteClamp},
-      {"concat", AlongChannels("Concat")},
+      {"concat", WriteConcatNode},
+      {"constant", WriteConstantNode},
       {"conv", With(WriteWindowed, "Conv")},
       {"conv_transpose", WriteConvTranspose},
       {"dense", WriteDense},
       {"dropout", [](W w) { return w.inputs[0]; }},
+      {"embedding", WriteEmbeddingNode},
       {"flatten", WriteReshape},
+      {"gather", WriteGatherNode},
       {"global_avg_pool", With(WriteGlobalPool, "GlobalAveragePool")},
       {"global_max_pool", With(WriteGlobalPool, "GlobalMaxPool")},
       {"hard_swish", As("HardSwish")},
@@ -248,6 +261,7 @@ std::string WriteOp(OnnxWriter& out, const ModelGraph& model, const Node& node, 
              .Float("alpha", Widen(w.node.attrs<LeakyReluAttrs>().slope))
              .output();
        }},
+      {"matmul", WriteMatmulNode},
       {"max_pool", With(WriteWindowed, "MaxPool")},
       {"mean", WriteMean},
       {"mul", With(WriteBinary, "Mul")},
@@ -258,9 +272,18 @@ std::string WriteOp(OnnxWriter& out, const ModelGraph& model, const Node& node, 
       {"resize_nearest", WriteResize},
       {"sigmoid", As("Sigmoid")},
       {"slice", WriteSlice},
-      {"softmax", AlongChannels("Softmax")},
+      {"softmax", WriteSoftmax},
+      {"standardize", WriteStandardized},
       {"tanh", As("Tanh")},
       {"transpose", WriteTranspose}};
+  AddFunctionWriters(writers);
+  return writers;
+}
+
+}  // namespace
+
+std::string WriteOp(OnnxWriter& out, const ModelGraph& model, const Node& node, Names inputs) {
+  static const OpWriters kWriters = AllOpWriters();
   out.SetLayer(node.layer);
   return kWriters.at(node.op)({out, model, node, std::move(inputs)});
 }
@@ -274,8 +297,10 @@ std::string WriteFloatOp(OnnxWriter& out, const ModelGraph& model, const TensorM
       inputs.push_back(read(id));
     } else if (value.type.dtype == DType::kFloat32) {
       const Tensor& tensor = value.persistent() ? tensors.at(value.name) : value.data;
-      inputs.push_back(out.Initializer(value.persistent() ? value.name : node.layer + "/constant",
-                                       ToChannelsFirst(tensor, value.layout)));
+      inputs.push_back(
+          value.persistent()
+              ? out.Weights(value.name, ToChannelsFirst(tensor, value.layout))
+              : out.Initializer(node.layer + "/constant", ToChannelsFirst(tensor, value.layout)));
     }
   }
   return WriteOp(out, model, node, std::move(inputs));

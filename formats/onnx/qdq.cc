@@ -33,6 +33,8 @@ class QdqWriter {
     for (const FusedLayer& layer : model_.layers()) {
       if (layer.form == FusedLayer::kInteger && layer.rule() == QuantRule::kWeighted) {
         Weighted(layer);
+      } else if (layer.form != FusedLayer::kFloat && layer.first().op == "embedding") {
+        Embedding(layer);
       } else {
         InFloat(layer);
       }
@@ -90,6 +92,10 @@ class QdqWriter {
   }
 
   void Input(ValueId id, DType dtype) {
+    if (graph_.HoldsIndices(id)) {
+      reals_[id] = out_.AddInput({graph_.value(id).name, graph_.type(id)}, graph_.layout(id));
+      return;
+    }
     const std::string name =
         out_.AddInput(PortOf(graph_.value(id).name, id, dtype), graph_.layout(id));
     (dtype == storage_ ? quantized_ : reals_)[id] =
@@ -103,7 +109,7 @@ class QdqWriter {
                              : dtype == DType::kFloat32
                                  ? Dequantized(id)
                                  : Convert("QuantizeLinear", Dequantized(id), id, dtype);
-    out_.AddOutput(name, PortOf("output", id, dtype), graph_.layout(id));
+    out_.AddOutput(name, PortOf(graph_.NameOfOutput(id), id, dtype), graph_.layout(id));
   }
 
   // `x` times the factors of `id`, or divided by them, if it has any.
@@ -136,6 +142,24 @@ class QdqWriter {
       if (node.op == "dropout" && !is_float)
         std::tie(quantized_[y], dequantized_[y]) = std::pair(Quantized(x), Dequantized(x));
     }
+  }
+
+  // The file holds its table quantized.
+  void Embedding(const FusedLayer& layer) {
+    const Node& node = layer.first();
+    const ValueId y = layer.output();
+    const Tensor& reals = frozen_.TensorOf(node.inputs[1]);
+    Tensor table(reals.type().As(storage_));
+    const int offset = storage_ == DType::kInt8 ? kUnsignedOffset : 0;
+    std::ranges::transform(
+        reals.values<float>(), table.values<uint8_t>().begin(),
+        [&, qparams = QParamsOf(y)](float real) {
+          return static_cast<uint8_t>(QuantizeTiesToEven(real, qparams) - offset);
+        });
+    out_.SetLayer(node.layer);
+    const std::string entries =
+        Convert("DequantizeLinear", out_.Constant("weight", table), y, storage_);
+    reals_[y] = WriteOp(out_, graph_, node, {reals_.at(node.inputs[0]), entries});
   }
 
   // With one scale, or one for each index along `axis`.
@@ -190,7 +214,9 @@ class QdqWriter {
   }
 
   void Weighted(const FusedLayer& layer) {
-    const Node& first = layer.first();
+    Node first = layer.first();
+    // Quantized weights always have their filters first.
+    if (first.op == "dense") first.attributes = {};
     const ValueId y = layer.output();
     const QuantizedWeights& weights = frozen_.weights.at(y);
     const std::string x = Dequantized(first.inputs[0]);

@@ -88,6 +88,21 @@ std::string OnnxWriter::Initializer(const std::string& name, const Tensor& tenso
   return proto.name();
 }
 
+std::string OnnxWriter::Weights(const std::string& name, const Tensor& tensor) {
+  if (!weights_.contains(name)) weights_[name] = Initializer(name, tensor);
+  return weights_[name];
+}
+
+std::string OnnxWriter::RepeatedForBatch(const std::string& one, size_t rank) {
+  if (batch_ == 1) return one;
+  const std::string of_input = Node("Shape", {exported_.inputs[0].name}).output();
+  const std::string batch =
+      Node("Slice", {of_input, Ints("starts", {0}), Ints("ends", {1})}).output();
+  const std::string shape =
+      Node("Concat", {batch, Ints("ones", Shape(rank - 1, 1))}).Int("axis", 0).output();
+  return Node("Expand", {one, shape}).output();
+}
+
 Port OnnxWriter::Declare(Port port, Layout layout, onnx::ValueInfoProto& info) const {
   port.layout = LayoutName(port.type.shape.size(), layout, /*channels_first=*/true);
   port.type.shape = ChannelsFirst(port.type.shape, layout);
@@ -103,6 +118,8 @@ Port OnnxWriter::Declare(Port port, Layout layout, onnx::ValueInfoProto& info) c
 
 std::string OnnxWriter::AddInput(Port port, Layout layout) {
   port.name = Unique(port.name);
+  // Indices are int64, as in the models that they come from.
+  if (port.type.dtype == DType::kInt32) port.type.dtype = DType::kInt64;
   return exported_.inputs
       .emplace_back(Declare(std::move(port), layout, *model_.mutable_graph()->add_input()))
       .name;

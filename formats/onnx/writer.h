@@ -37,6 +37,8 @@ class OnnxWriter {
   NodeBuilder Node(const std::string& op, const std::vector<std::string>& inputs);
   // A name that is taken gets a number.
   std::string Initializer(const std::string& name, const Tensor& tensor);
+  // The same, but only once for each name, since layers may share their weights.
+  std::string Weights(const std::string& name, const Tensor& tensor);
   std::string Constant(const std::string& part, const Tensor& tensor) {
     return Initializer(layer_ + "/" + part, tensor);
   }
@@ -46,6 +48,9 @@ class OnnxWriter {
   std::string Scalar(const std::string& part, float value) {
     return Constant(part, {{DType::kFloat32, {}}, &value});
   }
+
+  // A tensor of one sample and that rank, for each sample of the batch.
+  std::string RepeatedForBatch(const std::string& one, size_t rank);
 
   // The shapes and layouts are those of the model's values. An output must be a node's.
   std::string AddInput(Port port, Layout layout);
@@ -62,6 +67,7 @@ class OnnxWriter {
   Exported exported_;
   std::string layer_;
   std::map<std::string, int> names_;  // With how often each is used.
+  std::map<std::string, std::string> weights_;
 };
 
 }  // namespace octavo

@@ -68,8 +68,9 @@ void WriteConvolution(const TfliteLayer& l) {
   const WindowAxis &down = window.y, &across = window.x;
   const Tensor& given = l.is_float() ? l.frozen.TensorOf(l.op().inputs[1])
                                      : l.frozen.weights.at(l.output().id).values;
+  const bool is_transposed = l.is_float() && l.op().attrs<DenseAttrs>().transposed;
   Tensor weights({given.type().dtype, {outputs, down.kernel, across.kernel, inputs / attrs.groups}},
-                 given.data());
+                 (is_transposed ? Transposed(given, {1, 0}) : given).data());
 
   const Node* transpose = l.tensors.TransposeOf(l.input());
   const auto [x, padding] =

@@ -37,6 +37,11 @@ class TfliteExporter {
 
   void AddInput(ValueId id) {
     tensors_.SetLayer(model_.graph().LayerOf(id));
+    if (model_.graph().HoldsIndices(id)) {
+      const int x = file_.AddTensor({tensors_.Name(), {DType::kInt32, tensors_.ShapeOf(id)}});
+      inputs_.push_back(tensors_.Bind({id, DType::kInt32}, x));
+      return exported_.inputs.push_back(PortOf(x, id));
+    }
     const TfliteValue quantized = {id, model_.PortStorage(id)},
                       value =
                           model_.IsReadInFloat(id) ? TfliteValue{id, DType::kFloat32} : quantized;
@@ -63,7 +68,8 @@ class TfliteExporter {
   void AddLayer(const FusedLayer& layer) {
     tensors_.SetLayer(layer.name());
     for (const ValueId id : layer.first().inputs) {
-      if (!model_.graph().value(id).fixed() && !tensors_.Has({id, layer.storage}))
+      if (!model_.graph().value(id).fixed() && !model_.graph().HoldsIndices(id) &&
+          !tensors_.Has({id, layer.storage}))
         Convert({id, layer.storage});
     }
     WriteLayer({frozen_, layer, tensors_, status_});
@@ -80,6 +86,12 @@ class TfliteExporter {
                                : io_ == DType::kUint8 && value.storage == DType::kUint8) {
       const int x = std::exchange(y, tensors_.NewLike(value, tensors_.ShapeOf(id), "output", io_));
       file_.AddOperator(io_ == DType::kUint8 ? tflite::kQuantize : tflite::kDequantize, {x}, y);
+    }
+    if (const std::string& name = model_.graph().value(id).name; !name.empty()) {
+      // A tensor has only one name.
+      if (std::ranges::count(inputs_, y) + std::ranges::count(outputs_, y) > 0)
+        y = tensors_.Reshaped(y, tensors_.ShapeOf(id));
+      file_.Rename(y, name);
     }
     outputs_.push_back(y);
     exported_.outputs.push_back(PortOf(y, id));

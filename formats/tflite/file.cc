@@ -24,16 +24,35 @@ std::string PackedNibbles(std::string_view values) {
 // Tensors without data point to an empty first buffer.
 TfliteFile::TfliteFile() { buffers_.push_back(tflite::CreateBuffer(builder_)); }
 
-int TfliteFile::AddTensor(TfliteTensor tensor, std::string_view data) {
-  const std::string packed = tensor.packed ? PackedNibbles(data) : "";
-  if (tensor.packed) data = packed;
-  const auto buffer = static_cast<uint32_t>(data.empty() ? 0 : buffers_.size());
-  if (!data.empty()) {
-    builder_.ForceVectorAlignment(data.size(), 1, 16);
-    const auto bytes =
-        builder_.CreateVector(reinterpret_cast<const uint8_t*>(data.data()), data.size());
-    buffers_.push_back(tflite::CreateBuffer(builder_, bytes));
+uint32_t TfliteFile::BufferFor(std::string_view data) {
+  constexpr size_t kWorthSharing = 1024;
+  if (data.empty()) return 0;
+  if (data.size() >= kWorthSharing) {
+    const auto [earlier, is_new] = buffer_of_data_.emplace(data, buffers_.size());
+    if (!is_new) return earlier->second;
   }
+  builder_.ForceVectorAlignment(data.size(), 1, 16);
+  const auto bytes =
+      builder_.CreateVector(reinterpret_cast<const uint8_t*>(data.data()), data.size());
+  buffers_.push_back(tflite::CreateBuffer(builder_, bytes));
+  return static_cast<uint32_t>(buffers_.size()) - 1;
+}
+
+int TfliteFile::AddTensor(TfliteTensor tensor, std::string_view data) {
+  buffer_of_tensor_.push_back(BufferFor(tensor.packed ? PackedNibbles(data) : data));
+  described_.push_back(std::move(tensor));
+  const int index = static_cast<int>(tensors_.size());
+  tensors_.push_back(WriteTensor(index));
+  return index;
+}
+
+void TfliteFile::Rename(int index, std::string name) {
+  described_[index].name = std::move(name);
+  tensors_[index] = WriteTensor(index);
+}
+
+flatbuffers::Offset<tflite::Tensor> TfliteFile::WriteTensor(int index) {
+  const TfliteTensor& tensor = described_[index];
   flatbuffers::Offset<tflite::QuantizationParameters> quantization;
   if (!tensor.scales.empty()) {
     const std::vector<int64_t> zero_points(tensor.scales.size(), tensor.zero_point);
@@ -41,10 +60,8 @@ int TfliteFile::AddTensor(TfliteTensor tensor, std::string_view data) {
                                                               &zero_points, tensor.axis);
   }
   const std::vector<int32_t> shape(tensor.type.shape.begin(), tensor.type.shape.end());
-  tensors_.push_back(tflite::CreateTensorDirect(builder_, &shape, TypeCode(tensor), buffer,
-                                                tensor.name.c_str(), quantization));
-  described_.push_back(std::move(tensor));
-  return static_cast<int>(tensors_.size()) - 1;
+  return tflite::CreateTensorDirect(builder_, &shape, TypeCode(tensor), buffer_of_tensor_[index],
+                                    tensor.name.c_str(), quantization);
 }
 
 std::string TfliteFile::Finish(const std::vector<int32_t>& inputs,

@@ -32,7 +32,12 @@ inline constexpr TfliteOp kAdd = {0, 2, 4}, kAveragePool = {1, 2, 3}, kConcatena
                           kMean = {40, 2, 3}, kPrelu = {54, 1}, kMaximum = {55, 2, 4},
                           kMinimum = {57, 2, 4}, kPadV2 = {60, 2, 3}, kSlice = {65, 2, 4},
                           kTransposeConv = {67, 3}, kResizeNearest = {97, 2, 4},
-                          kLeakyRelu = {98, 1, 2}, kQuantize = {114, 1, 2}, kHardSwish = {117, 1};
+                          kLeakyRelu = {98, 1, 2}, kQuantize = {114, 1, 2}, kHardSwish = {117, 1},
+                          kGather = {36, 2, 4}, kSub = {41, 2, 5}, kCast = {53, 1},
+                          kRsqrt = {76, 2, 3}, kBatchMatmul = {126, 2, 3}, kGelu = {150, 2};
+// These are written only for float tensors.
+inline constexpr TfliteOp kExp = {47, 1}, kSin = {66, 1}, kLog = {73, 1}, kPow = {78, 1},
+                          kAbs = {101, 1}, kCos = {108, 1}, kSign = {158, 1};
 }  // namespace tflite
 
 struct TfliteTensor {
@@ -54,6 +59,7 @@ class TfliteFile {
 
   // Returns the tensor's index. It is a constant if it has `data`.
   int AddTensor(TfliteTensor tensor, std::string_view data = {});
+  void Rename(int index, std::string name);
 
   template <class Options = void>
   void AddOperator(TfliteOp op, const std::vector<int32_t>& inputs, int32_t output,
@@ -71,9 +77,15 @@ class TfliteFile {
   std::string Finish(const std::vector<int32_t>& inputs, const std::vector<int32_t>& outputs);
 
  private:
+  uint32_t BufferFor(std::string_view data);
+  flatbuffers::Offset<tflite::Tensor> WriteTensor(int index);
+
   flatbuffers::FlatBufferBuilder builder_;
   std::vector<TfliteTensor> described_;
   std::vector<flatbuffers::Offset<tflite::Tensor>> tensors_;
+  std::vector<uint32_t> buffer_of_tensor_;
+  // Large constants that are equal, such as tied weights, are stored once.
+  std::map<std::string, uint32_t, std::less<>> buffer_of_data_;
   std::vector<flatbuffers::Offset<tflite::Buffer>> buffers_;
   std::vector<flatbuffers::Offset<tflite::Operator>> operators_;
   std::map<TfliteOp, uint32_t> codes_;  // With their indices.

@@ -14,10 +14,6 @@ void RefuseAsDead(const TfliteLayer& l) {
 
 double ScaleOf(const TfliteLayer& l, TfliteValue value) { return l.QParamsOf(value).scale; }
 
-// Most operators take at most four axes. To one that works along the last, the others are all
-// alike.
-Shape AtMostFourAxes(const Shape& shape) { return shape.size() > 4 ? AsImages(shape) : shape; }
-
 // Writes `op` of a float tensor and a constant, as the layer's output.
 int WriteWithConstant(const TfliteLayer& l, TfliteOp op, int x, const char* part,
                       const Tensor& constant) {
@@ -58,8 +54,9 @@ void WriteStandaloneClamp(const TfliteLayer& l) {
 
 void WriteAddOrMul(const TfliteLayer& l) {
   const bool multiplies = l.op().op == "mul";
+  const Shape shape = l.output_shape().size() == 3 ? AsImages(l.output_shape()) : l.output_shape();
   const auto input = [&](size_t i) {
-    return l.tensors.Get(l.input(i), WithRank(l.input_shape(i), l.output_shape().size()));
+    return l.tensors.Get(l.input(i), WithRank(l.input_shape(i), shape.size()));
   };
   const std::vector<int32_t> inputs = {input(0), input(1)};
   bool amplifies = false;
@@ -72,7 +69,7 @@ void WriteAddOrMul(const TfliteLayer& l) {
                                                                                  : kAddShift));
     amplifies = MultiplierOf(accumulator / ScaleOf(l, l.output())).exponent > 0;
   }
-  const int y = l.tensors.Define(l.output());
+  const int y = l.tensors.Define(l.output(), shape);
   if (multiplies) {
     l.file().AddOperator(tflite::kMul.From(amplifies ? 3 : 2), inputs, y,
                          tflite::CreateMulOptions(l.file().builder(), l.FusedActivation()));
@@ -87,14 +84,30 @@ void WriteAddOrMul(const TfliteLayer& l) {
 }
 
 void WriteConcat(const TfliteLayer& l) {
+  const int axis = l.op().attrs<ConcatAttrs>().AxisOf(l.output_shape());
+  const bool is_merged = l.output_shape().size() > 4;
+  const auto written = [&](const Shape& shape) {
+    return is_merged ? Shape{shape[0], Elements({shape.begin() + 1, shape.begin() + axis}),
+                             shape[axis], Elements({shape.begin() + axis + 1, shape.end()})}
+                     : shape;
+  };
   std::vector<int32_t> inputs(l.op().inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i)
-    inputs[i] = l.tensors.Get(l.input(i), AtMostFourAxes(l.input_shape(i)));
-  const Shape shape = AtMostFourAxes(l.output_shape());
-  const int y = l.tensors.Define(l.output(), shape);
-  l.file().AddOperator(tflite::kConcatenation, inputs, y,
-                       tflite::CreateConcatenationOptions(l.file().builder(),
-                                                          static_cast<int32_t>(shape.size()) - 1));
+    inputs[i] = l.tensors.Get(l.input(i), written(l.input_shape(i)));
+  const int y = l.tensors.Define(l.output(), written(l.output_shape()));
+  l.file().AddOperator(
+      tflite::kConcatenation, inputs, y,
+      tflite::CreateConcatenationOptions(l.file().builder(), is_merged ? 2 : axis));
+}
+
+void WriteMatmul(const TfliteLayer& l) {
+  const std::vector<int32_t> inputs = {l.tensors.Get(l.input(0)), l.tensors.Get(l.input(1))};
+  const int y = l.tensors.Define(l.output());
+  l.file().AddOperator(
+      tflite::kBatchMatmul, inputs, y,
+      tflite::CreateBatchMatMulOptions(l.file().builder(), /*adj_x=*/false,
+                                       l.op().attrs<ProductAttrs>().transposes_second));
+  l.Activate(/*has_fused=*/false);
 }
 
 void WriteSliceOperator(const TfliteLayer& l) {
@@ -153,8 +166,12 @@ void WriteFunctionOperator(const TfliteLayer& l, int x, int y) {
   const std::string& op = l.op().op;
   TfliteFile& file = l.file();
   if (op == "softmax")
-    return file.AddOperator(tflite::kSoftmax, {x}, y,
-                            tflite::CreateSoftmaxOptions(file.builder(), /*beta=*/1));
+    return file.AddOperator(
+        tflite::kSoftmax, {x}, y,
+        tflite::CreateSoftmaxOptions(file.builder(), l.op().attrs<SoftmaxAttrs>().gain));
+  if (op == "gelu" || op == "gelu_tanh")
+    return file.AddOperator(tflite::kGelu, {x}, y,
+                            tflite::CreateGeluOptions(file.builder(), op == "gelu_tanh"));
   if (op == "l2_normalize")
     return file.AddOperator(tflite::kL2Normalization, {x}, y,
                             tflite::CreateL2NormOptions(file.builder()));
@@ -241,16 +258,22 @@ void WriteLayer(const TfliteLayer& layer) {
       {"bias", WriteAffine},
       {"clamp", WriteStandaloneClamp},
       {"concat", WriteConcat},
+      {"constant", WriteConstant},
       {"conv", WriteConvolution},
       {"conv_transpose", WriteTransposedConvolution},
       {"dense", WriteConvolution},
       {"dropout", WriteAlias},
+      {"embedding", WriteEmbedding},
       {"flatten", WriteAlias},
+      {"gather", WriteGather},
+      {"gelu", WriteFunction},
+      {"gelu_tanh", WriteFunction},
       {"global_avg_pool", WriteMeanOperator},
       {"global_max_pool", WritePool},
       {"hard_swish", WriteFunction},
       {"l2_normalize", WriteFunction},
       {"leaky_relu", WriteFunction},
+      {"matmul", WriteMatmul},
       {"max_pool", WritePool},
       {"mean", WriteMeanOperator},
       {"mul", WriteAddOrMul},
@@ -262,9 +285,14 @@ void WriteLayer(const TfliteLayer& layer) {
       {"sigmoid", WriteFunction},
       {"slice", WriteSliceOperator},
       {"softmax", WriteFunction},
+      {"standardize", WriteStandardize},
       {"tanh", WriteFunction},
       {"transpose", WriteTransposeLater}};
-  kWriters.at(layer.op().op)(layer);
+  // The other ops are functions of one value, for which LiteRT has no integer operator.
+  const auto writer = kWriters.find(layer.op().op);
+  (writer != kWriters.end() ? writer->second
+   : layer.is_float()       ? WriteFloatFunction
+                            : WriteTableLookup)(layer);
 }
 
 }  // namespace octavo

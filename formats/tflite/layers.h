@@ -29,11 +29,26 @@ struct TfliteLayer {
   absl::Status& status;
 };
 
+// Most operators take at most four axes, and to one that works along the last, the others are all
+// alike. A sequence gets the four axes that its convolutions give it.
+inline Shape AtMostFourAxes(const Shape& shape) {
+  return shape.size() == 2 ? shape : AsImages(shape);
+}
+
 // The inputs must be there in the layer's own form.
 void WriteLayer(const TfliteLayer& layer);
 
 // For conv and dense layers, and integer ones that scale and shift each channel.
 void WriteConvolution(const TfliteLayer& layer);
 void WriteTransposedConvolution(const TfliteLayer& layer);
+// For a standardize op of 16 bits.
+void WriteStandardize(const TfliteLayer& layer);
+// For the ops that read stored values or pick some: see gathering.cc.
+void WriteConstant(const TfliteLayer& layer);
+void WriteEmbedding(const TfliteLayer& layer);
+void WriteGather(const TfliteLayer& layer);
+void WriteTableLookup(const TfliteLayer& layer);
+// For such a function that is left in float.
+void WriteFloatFunction(const TfliteLayer& layer);
 
 }  // namespace octavo

@@ -44,8 +44,9 @@ const char* BrokenByOperator(TfliteOp op, const Tensors& activations, const Targ
       IsAmong(op, {kAveragePool, kConcatenation, kMaxPool, kMaximum, kMinimum, kPad, kPadV2,
                    kReshape, kResizeBilinear, kResizeNearest, kSlice, kTranspose}))
     return "an operator that moves values keeps their scale and zero point";
-  const bool leaves_chip =
-      IsAmong(op, {kDequantize, kHardSwish, kLeakyRelu, kPadV2}) || op.version > 3;
+  const bool leaves_chip = IsAmong(op, {kBatchMatmul, kCast, kDequantize, kGather, kGelu,
+                                        kHardSwish, kLeakyRelu, kPadV2}) ||
+                           op.version > 3;
   return target.edge_tpu && leaves_chip ? "the compiler knows every operator and version" : nullptr;
 }
 

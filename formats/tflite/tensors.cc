@@ -36,6 +36,19 @@ int TfliteTensors::ScalarLike(int like, int quantized, const std::string& part) 
                          Tensor(type, &value).bytes());
 }
 
+int TfliteTensors::ConstantLike(TfliteValue value, const std::string& part, Tensor stored) {
+  if (value.is_float()) return Floats(part, stored);
+  const QuantParams qparams = frozen_.QParamsOf(value.id, value.storage);
+  if (value.storage == DType::kInt16)
+    return file_.AddTensor({Name(part), stored.type(), {qparams.scale}}, stored.bytes());
+  for (uint8_t& byte : stored.values<uint8_t>()) byte ^= kUnsignedOffset;
+  return file_.AddTensor({Name(part),
+                          stored.type().As(DType::kInt8),
+                          {qparams.scale},
+                          static_cast<int>(qparams.zero) - kUnsignedOffset},
+                         stored.bytes());
+}
+
 int TfliteTensors::Ints(const std::string& part, const Shape& shape, const Shape& values) {
   const std::vector<int32_t> narrow(values.begin(), values.end());
   const Tensor ints({DType::kInt32, shape}, narrow.data());
@@ -46,9 +59,15 @@ int TfliteTensors::Get(TfliteValue value, const Shape& shape) {
   value = Original(value);
   if (!tensors_.contains(value)) WriteTranspose(value);
   const int x = tensors_.at(value);
-  if (file_.tensor(x).type.shape == shape) return x;
+  return file_.tensor(x).type.shape == shape ? x : Reshaped(x, shape);
+}
+
+int TfliteTensors::Reshaped(int x, const Shape& shape) {
+  TfliteTensor like = file_.tensor(x);
+  like.name = Name("reshaped");
+  like.type.shape = shape;
   const std::vector<int32_t> sizes(shape.begin(), shape.end());
-  const int y = NewLike(value, shape, "reshaped");
+  const int y = file_.AddTensor(std::move(like));
   file_.AddOperator(tflite::kReshape, {x, Ints("shape", shape)}, y,
                     tflite::CreateReshapeOptionsDirect(file_.builder(), &sizes));
   return y;

@@ -42,6 +42,8 @@ class TfliteTensors {
   // A constant of one stored value, with the type, the scale and the zero point of the tensor
   // `like`.
   int ScalarLike(int like, int quantized, const std::string& part);
+  // A constant of values that are stored like those of `value`.
+  int ConstantLike(TfliteValue value, const std::string& part, Tensor stored);
   int Floats(const std::string& part, const Tensor& values) {
     return file_.AddTensor({Name(part), values.type()}, values.bytes());
   }
@@ -63,6 +65,8 @@ class TfliteTensors {
   }
   int Get(TfliteValue value, const Shape& shape);
   int Get(TfliteValue value) { return Get(value, ShapeOf(value.id)); }
+  // A copy of the tensor `x` under that shape.
+  int Reshaped(int x, const Shape& shape);
   // The transpose that makes `value`, apart from its shape; else null.
   const Node* TransposeOf(TfliteValue value) const;
 

@@ -45,6 +45,7 @@ Tensor AsTheZooHasIt(Tensor tensor, const Node& node) {
 }  // namespace
 
 bool RenameFromTimm(TensorMap& tensors, const ModelGraph& model) {
+  if (model.Find("conv_stem.weight") != kNone) return false;
   if (!tensors.contains("conv_stem.weight") && !tensors.contains("pre_logits.fc1.weight"))
     return false;
   if (std::ranges::any_of(tensors,

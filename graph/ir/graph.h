@@ -17,7 +17,7 @@ namespace pb {
 class Graph;
 }
 
-// The name of a model's first input. No layer may have it.
+// The name of a model's input, if it has only one. No layer may have it.
 inline constexpr char kModelInput[] = "input";
 
 // What a run keeps beside its model, such as the optimizer's state, has a slash in its name.
@@ -99,6 +99,8 @@ class Graph {
                 Layout layout = Layout::kPlain);
   ValueId Constant(Tensor data, Layout layout = Layout::kPlain);
   ValueId AddValue(Value value);
+  // For a value without a name.
+  void SetName(ValueId id, const std::string& name) { values_[names_[name] = id].name = name; }
   void Replace(int index, Node node) { nodes_[index] = std::move(node); }
 
  protected:

@@ -5,7 +5,7 @@
 namespace octavo {
 
 // A float model on a batch of one sample. Its nodes are ops (graph/ops/op.h), and each has one
-// output. An input goes by its own name, and an output by that of its layer.
+// output. Inputs and outputs have names of their own where there are several of either.
 class ModelGraph : public Graph {
  public:
   ModelGraph() = default;
@@ -17,6 +17,13 @@ class ModelGraph : public Graph {
 
   ValueId AddInput(const std::string& name, const Shape& sample) {
     return Named(Role::kInput, name, {DType::kFloat32, Batched(1, sample)}, LayoutOfSample(sample));
+  }
+  // Such an input is of int32 values, which only embeddings read. It is never quantized.
+  void TakeAsIndices(ValueId input) { mutable_value(input).type.dtype = DType::kInt32; }
+  bool HoldsIndices(ValueId id) const { return value(id).type.dtype == DType::kInt32; }
+  // As exports and predictions call it.
+  std::string NameOfOutput(ValueId id) const {
+    return value(id).name.empty() ? "output" : value(id).name;
   }
   Values inputs() const { return WithRole(Role::kInput); }
 

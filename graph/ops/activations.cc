@@ -1,5 +1,5 @@
 // sigmoid(x), tanh(x), hard_swish(x), leaky_relu(x) with the attribute `slope`, prelu(x, slopes),
-// and over the last axis softmax(x) and l2_normalize(x).
+// and over the last axis l2_normalize(x).
 #include "graph/ops/ops.h"
 
 namespace octavo {
@@ -42,7 +42,7 @@ IntegerResult ByTable(StepGraph& g, const Node& node, ValueId output_qparams) {
   if (g.type(x).dtype == DType::kInt16) return ByInt16Table(g, node);
   const ValueId table = g.Emit(node.op + "_table", {g.value(x).qparams, output_qparams},
                                {DType::kUint8, {kQuantMax + 1}});
-  return {g.Emit(node.op, {x, table}, g.type(x))};
+  return {g.Emit("look_up", {x, table}, g.type(x))};
 }
 
 ValueId LowerLeakyRelu(Lowering& to, const Node& node, const TensorType& output) {
@@ -81,15 +81,11 @@ IntegerResult IntegerPrelu(StepGraph& g, const Node& node, ValueId output_qparam
   return BySlopes(g, node, output_qparams, slopes[0], slopes[1]);
 }
 
-ValueId LowerRowFunction(Lowering& to, const Node& node, const TensorType& output) {
-  return to.graph.Cast(OverRows(to.graph, node.op, to.graph.Cast(node.inputs[0], DType::kFloat32)),
-                       output.dtype);
-}
-
-Values RowFunctionGradient(const Backward& b) {
-  const Values& out = b.node.outputs;
-  return {b.graph.EmitAll(b.node.op + "_gradient", {b.dy[0], out[0], out[1]},
-                          {b.GradientType(0), b.graph.type(out[1])})[0]};
+ValueId DecomposeHardSwish(ModelGraph& model, const Node& node) {
+  const ValueId x = node.inputs[0];
+  const ValueId gate =
+      MustApply(model, "clamp", {ScaledAlike(model, x, 1.0F / 6, 0.5F)}, ClampAttrs{0, 1});
+  return MustApply(model, "mul", {x, gate});
 }
 
 IntegerResult IntegerRowFunction(StepGraph& g, const Node& node, ValueId /*output_qparams*/) {
@@ -99,8 +95,20 @@ IntegerResult IntegerRowFunction(StepGraph& g, const Node& node, ValueId /*outpu
 
 }  // namespace
 
-ValueId OverRows(StepGraph& graph, const std::string& kernel, ValueId x) {
-  return graph.EmitAll(kernel, {x}, {graph.type(x), Floats(graph.type(x).rows())})[0];
+ValueId OverRows(StepGraph& graph, const std::string& kernel, ValueId x, Attributes attributes) {
+  return graph.EmitAll(kernel, {x}, {graph.type(x), Floats(graph.type(x).rows())},
+                       std::move(attributes))[0];
+}
+
+ValueId LowerRowFunction(Lowering& to, const Node& node, const TensorType& output) {
+  const ValueId x = to.graph.Cast(node.inputs[0], DType::kFloat32);
+  return to.graph.Cast(OverRows(to.graph, node.op, x, node.attributes), output.dtype);
+}
+
+Values RowFunctionGradient(const Backward& b) {
+  const Values& out = b.node.outputs;
+  return {b.graph.EmitAll(b.node.op + "_gradient", {b.dy[0], out[0], out[1]},
+                          {b.GradientType(0), b.graph.type(out[1])}, b.node.attributes)[0]};
 }
 
 void AddActivationOps(OpTable& table) {
@@ -128,18 +136,18 @@ void AddActivationOps(OpTable& table) {
                         .integer = IntegerPrelu,
                         .passes_factors = true};
   table.gradients["prelu"] = PreluGradient;
-  // With more channels, LiteRT's int32 sums of exponentials and of squares can overflow.
-  for (const auto& [name, qparams, most] :
-       {std::tuple("softmax", kUnit, 511), {"l2_normalize", kSignedUnit, 32768}}) {
-    table.ops[name] = {.shape = SameShape,
-                       .lower = LowerRowFunction,
-                       .quant = kMapped,
-                       .integer = IntegerRowFunction,
-                       .fixed_qparams = qparams,
-                       .most_integer_channels = most};
-    table.gradients[name] = RowFunctionGradient;
-  }
-  table.ops["sigmoid"].gives_probabilities = table.ops["softmax"].gives_probabilities = true;
+  table.ops["l2_normalize"] = {.shape = SameShape,
+                               .lower = LowerRowFunction,
+                               .quant = kMapped,
+                               .integer = IntegerRowFunction,
+                               .fixed_qparams = kSignedUnit,
+                               // With more, LiteRT's int32 sum of squares can overflow.
+                               .most_integer_channels = 32768};
+  table.gradients["l2_normalize"] = RowFunctionGradient;
+  table.ops["sigmoid"].gives_probabilities = true;
+  // LiteRT has no hard swish of 16 bits.
+  table.ops["hard_swish"].decompose = table.ops["hard_swish"].decompose_in_int16 =
+      DecomposeHardSwish;
 }
 
 }  // namespace octavo

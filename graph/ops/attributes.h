@@ -32,6 +32,26 @@ struct SliceAttrs {
   OCTAVO_ATTRIBUTES(axis, begin, size)
 };
 
+struct GatherAttrs {
+  int axis = 0;  // The batch is axis 0.
+  std::vector<int> indices;
+  OCTAVO_ATTRIBUTES(axis, indices)
+};
+
+struct ConcatAttrs {
+  int axis = 0;  // The batch is axis 0, which stands for the last one here.
+  OCTAVO_ATTRIBUTES(axis)
+  int AxisOf(const Shape& shape) const {
+    return axis != 0 ? axis : static_cast<int>(shape.size()) - 1;
+  }
+};
+
+struct DenseAttrs {
+  bool transposed =
+      false;  // Whether the weights are [inputs, outputs], as those of a tied decoder.
+  OCTAVO_ATTRIBUTES(transposed)
+};
+
 // Which points of a resize's two images coincide.
 enum class Alignment {
   kFirstPixels,  // The first pixels' positions.

@@ -86,7 +86,8 @@ void AddBinaryOps(OpTable& table) {
                       .shape = BinaryShape,
                       .lower = LowerBinary,
                       .quant = QuantRule::kAccumulated,
-                      .accumulators = MulAccumulators};
+                      .accumulators = MulAccumulators,
+                      .multiplies = true};
   table.gradients["broadcast"] = BroadcastGradient;
   table.gradients["add"] = table.gradients["add_accumulators"] = AddGradient;
   table.gradients["mul"] = table.gradients["mul_accumulators"] = MulGradient;

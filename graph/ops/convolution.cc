@@ -1,5 +1,5 @@
 // conv: y = x[N, H, W, C] under w[O, kH, kW, C / groups].
-// dense: y = x[N, ..., C] * transpose(w[O, C]).
+// dense: y = x[N, ..., C] * transpose(w[O, C]), or under the attribute `transposed` x * w[C, O].
 #include "graph/ops/ops.h"
 #include "kernels/portable/window.h"
 
@@ -25,8 +25,9 @@ absl::StatusOr<Shape> ConvShape(const Graph& g, const Node& node) {
 
 absl::StatusOr<Shape> DenseShape(const Graph& g, const Node& node) {
   Shape shape = g.shape(node.inputs[0]);
-  const Shape w = g.shape(node.inputs[1]);
+  Shape w = g.shape(node.inputs[1]);
   if (w.size() != 2) return BadInput("its weights of %s are no matrix.", ToString(w));
+  if (node.attrs<DenseAttrs>().transposed) std::swap(w[0], w[1]);
   if (shape.back() != w[1]) {
     return BadInput(
         "it has weights for %d values, but its input has %d. Use global_avg_pool in place of "
@@ -37,12 +38,16 @@ absl::StatusOr<Shape> DenseShape(const Graph& g, const Node& node) {
   return shape;
 }
 
-Node DenseAsConv(StepGraph& /*g*/, const Node& node) {
-  return {.op = "conv", .inputs = node.inputs, .attributes = WindowAttrs{.kernel = {1, 1}}};
+Node DenseAsConv(StepGraph& g, const Node& node) {
+  ValueId w = node.inputs[1];
+  if (node.attrs<DenseAttrs>().transposed)
+    w = g.Emit("turn_filters", {w}, {DType::kFloat32, {g.shape(w)[1], g.shape(w)[0]}});
+  return {.op = "conv", .inputs = {node.inputs[0], w}, .attributes = WindowAttrs{.kernel = {1, 1}}};
 }
 
 ValueId LowerDense(Lowering& to, const Node& node, const TensorType& output) {
-  return to.graph.Emit("conv", node.inputs, output, DenseAsConv(to.graph, node).attributes);
+  const Node conv = DenseAsConv(to.graph, node);
+  return to.graph.Emit("conv", conv.inputs, output, conv.attributes);
 }
 
 Values ConvGradients(const Backward& b, ValueId x, ValueId w) {
@@ -73,8 +78,8 @@ absl::Status CheckIsImage(const Shape& x) {
   if (x.size() == 4) return absl::OkStatus();
   if (x.size() != 2) {
     return BadInput(
-        "it needs an image, but its input is %s. Reshape that to [height, width, channels].",
-        ToString(SampleShape(x)));
+        "it needs an image, but its input is %s. Reshape that to [height, width, channels]%s.",
+        ToString(SampleShape(x)), x.size() == 3 ? ", or use conv1d or a 1d pool" : "");
   }
   return BadInput(
       "it needs an image, but its input is a vector of %d. Move it before the layer that flattens, "
@@ -113,6 +118,7 @@ void AddConvolutionOps(OpTable& table) {
                        .shape = ConvShape,
                        .quant = QuantRule::kWeighted};
   table.ops["dense"] = {.fixed = {{"weight", FixedInput::kWeights}},
+                        .attributes = AttributeNames<DenseAttrs>(),
                         .shape = DenseShape,
                         .lower = LowerDense,
                         .quant = QuantRule::kWeighted,

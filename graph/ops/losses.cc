@@ -104,6 +104,10 @@ ValueId SquaredDistance(StepGraph& graph, ValueId values, ValueId taught) {
   return graph.Emit("squared_distance", {values, taught}, Floats(graph.shape(values)[0]));
 }
 
+ValueId SigmoidCrossEntropy(StepGraph& graph, ValueId logits, ValueId wanted) {
+  return graph.Emit("sigmoid_cross_entropy", {logits, wanted}, Floats(graph.shape(logits)[0]));
+}
+
 ValueId ScaleLosses(StepGraph& graph, ValueId losses, double factor) {
   return factor == 1 ? losses : Times(graph, losses, factor);
 }
@@ -114,7 +118,7 @@ ValueId MixLosses(StepGraph& graph, ValueId a, ValueId b, double share) {
 
 void AddLossGradients(OpTable& table) {
   table.gradients["kullback_leibler"] = table.gradients["squared_distance"] = PlainLossGradient;
-  table.gradients["add_margin"] = PlainLossGradient;
+  table.gradients["add_margin"] = table.gradients["sigmoid_cross_entropy"] = PlainLossGradient;
   table.gradients["focal_loss"] = table.gradients["box_loss"] = PlainLossGradient;
   table.gradients["labelled_mean"] = table.gradients["dice"] = SummaryGradient;
   table.gradients["cross_entropy"] = CrossEntropyGradient;

@@ -40,6 +40,9 @@ ValueId SoftDivergence(StepGraph& graph, ValueId logits, ValueId taught, double 
 // The mean over each sample's values.
 ValueId SquaredDistance(StepGraph& graph, ValueId values, ValueId taught);
 
+// The mean over each sample's logits of the cross-entropy of their sigmoids with `wanted`.
+ValueId SigmoidCrossEntropy(StepGraph& graph, ValueId logits, ValueId wanted);
+
 // Each loss times `factor`.
 ValueId ScaleLosses(StepGraph& graph, ValueId losses, double factor);
 

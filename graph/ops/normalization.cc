@@ -1,5 +1,5 @@
 // batch_norm(x, gamma, beta, running mean, running variance, count of updates), over all axes but
-// the last, and layer_norm(x, gamma, beta), over the last.
+// the last.
 #include "kernels/portable/normalization.h"
 
 #include <cmath>
@@ -58,64 +58,6 @@ Values ScaleFiltersGradient(const Backward& b) {
                          {b.GradientType(0), b.GradientType(1)});
 }
 
-absl::StatusOr<Shape> LayerNormShape(const Graph& g, const Node& node) {
-  const double epsilon = node.attrs<LayerNormAttrs>().epsilon;
-  if (!(epsilon >= 1e-30 && epsilon <= 1))
-    return BadInput("its epsilon is %g, but must be above 0 and at most 1.", epsilon);
-  if (g.type(node.inputs[0]).columns() == 1)
-    return BadInput(
-        "it normalizes a single channel, which leaves nothing of it. Put the values that belong "
-        "together on the last axis.");
-  return SameShape(g, node);
-}
-
-ValueId LowerLayerNorm(Lowering& to, const Node& node, const TensorType& output) {
-  const Values standardized =
-      to.graph.EmitAll("standardize_rows", {node.inputs[0]},
-                       {output, {DType::kFloat32, {2, output.rows()}}}, node.attributes);
-  return to.graph.Emit("affine", {standardized[0], node.inputs[1], node.inputs[2]}, output);
-}
-
-Values StandardizeRowsGradient(const Backward& b) {
-  const Values& out = b.node.outputs;
-  return {b.graph.EmitAll("standardize_rows_gradient", {b.dy[0], out[0], out[1]},
-                          {b.GradientType(0), b.graph.type(out[1])})[0]};
-}
-
-// Over C channels, c / sqrt(variance + epsilon) is sqrt(C) times the centred values c at unit
-// length, once they have one more channel that holds sqrt(C * epsilon). An integer l2_normalize
-// keeps its sum of squares in int32, whereas an int8 variance would round quiet rows to zero.
-ValueId DecomposeLayerNorm(ModelGraph& model, const Node& node) {
-  const ValueId x = node.inputs[0];
-  const Shape shape = model.shape(x);
-  const auto channels = static_cast<double>(shape.back());
-  const auto filled = [&](const Shape& size, double value) {
-    Tensor tensor({DType::kFloat32, size});
-    std::ranges::fill(tensor.values<float>(), static_cast<float>(value));
-    return model.Constant(std::move(tensor),
-                          size.size() == 4 ? Layout::kChannelsLast : Layout::kPlain);
-  };
-  const auto scaled = [&](ValueId y, double factor, double shift) {
-    const Shape size = {model.shape(y).back()};
-    return MustApply(model, "affine", {y, filled(size, factor), filled(size, shift)});
-  };
-  const ValueId minus_mean =
-      model.IsImage(x)
-          ? MustApply(model, "conv", {x, filled({1, 1, 1, shape.back()}, -1 / channels)},
-                      WindowAttrs{.kernel = {1, 1}})
-          : MustApply(model, "dense", {x, filled({1, shape.back()}, -1 / channels)});
-  const ValueId centred = MustApply(model, "add", {x, minus_mean});
-  const ValueId extra =
-      scaled(minus_mean, 0, std::sqrt(channels * node.attrs<LayerNormAttrs>().epsilon));
-  const ValueId unit =
-      MustApply(model, "l2_normalize", {MustApply(model, "concat", {centred, extra})});
-  const ValueId kept = MustApply(model, "slice", {unit},
-                                 SliceAttrs{.axis = static_cast<int>(shape.size()) - 1,
-                                            .size = static_cast<int>(shape.back())});
-  return MustApply(model, "affine",
-                   {scaled(kept, std::sqrt(channels), 0), node.inputs[1], node.inputs[2]});
-}
-
 }  // namespace
 
 void AddNormalizationOps(OpTable& table) {
@@ -129,16 +71,6 @@ void AddNormalizationOps(OpTable& table) {
                              .lower = LowerBatchNorm,
                              .quant = QuantRule::kAffine,
                              .affine = Frozen};
-  table.ops["layer_norm"] = {
-      .fixed = {{.name = "weight", .initial = 1}, {"bias"}},
-      .attributes = AttributeNames<LayerNormAttrs>(),
-      .shape = LayerNormShape,
-      .lower = LowerLayerNorm,
-      .quant = QuantRule::kMapped,
-      .decompose = DecomposeLayerNorm,
-      // There, a step of the decomposition is a quarter of a standard deviation.
-      .most_integer_channels = 1024};
-  table.gradients["standardize_rows"] = StandardizeRowsGradient;
   table.gradients["live_batch_norm"] = LiveGradient;
   table.gradients["frozen_batch_norm"] = FrozenGradient;
   table.gradients["affine"] = AffineGradient;

@@ -48,6 +48,12 @@ absl::Status CheckOpInputs(const ModelGraph& model, const Node& node) {
     if (i >= activations) {
       RETURN_IF_ERROR(
           CheckFixedInput(op.fixed[i - activations], input, model.type(node.inputs[0]).columns()));
+    } else if (op.takes_indices && (input.fixed() || input.type.dtype != DType::kInt32)) {
+      return BadInput(
+          "it must read the model's input, as must only other embeddings. Move it first.");
+    } else if (!op.takes_indices && input.type.dtype == DType::kInt32) {
+      return BadInput(
+          "its input holds indices, which only an embedding can read. Read that embedding.");
     } else if (input.fixed() && (i == 0 || !node.op.starts_with(kCustomPrefix))) {
       return BadInput("its input %d is a parameter or a constant, and must be an activation.",
                       i + 1);
@@ -118,6 +124,13 @@ ValueId Lower(Lowering& to, const Node& node) {
 
 TensorType MultipliersFor(const Shape& output) {
   return {DType::kInt32, {MultiplierTable::kRows, output.back()}};
+}
+
+int64_t MultiplyAddsOf(const ModelGraph& model, const Node& node) {
+  const TensorType x = model.type(node.inputs[0]), y = model.type(node.outputs[0]);
+  if (node.op == "matmul") return y.elements() * x.columns();
+  if (DefOf(node).quant != QuantRule::kWeighted) return 0;
+  return std::min(y.rows(), x.rows()) * model.type(node.inputs[1]).elements();
 }
 
 Values PassGradient(const Backward& b) { return {b.dy[0]}; }

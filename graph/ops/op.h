@@ -23,6 +23,9 @@ struct Lowering {
   // Whether a batch norm takes its statistics from the micro-batch, and records them. It is given
   // the name of the layer's count of updates. If empty, none does.
   std::function<bool(const std::string&)> live_statistics;
+  // These are for the ops that read no activation, which would tell them.
+  int64_t samples = 1;
+  DType dtype = DType::kFloat32;
 };
 
 // y = x * factor + shift, per channel. The factor may be kNone.
@@ -30,7 +33,7 @@ struct Affine {
   ValueId factor, shift;
 };
 
-// int32 accumulators, and the MultiplierTable that takes them to the output's scale.
+// Accumulators, and the MultiplierTable that takes them to the output's scale.
 struct Accumulators {
   ValueId accumulators, multipliers;
 };
@@ -42,6 +45,7 @@ enum class QuantRule {
   kClamp,        // Folds into the requantization before it, by its attributes `low` and `high`.
   kSameQParams,  // OpDef::lower also takes quantized values, and keeps their scale and zero point.
   kMapped,       // Has an integer kernel (OpDef::integer), or a decomposition into ops that do.
+  kStored,       // Its values are those of its last input, which is quantized like an activation.
   kFloatOnly,    // Has no integer form.
 };
 
@@ -68,6 +72,7 @@ struct FixedInput {
 };
 
 // The output of an op's own integer kernel, with any weights that it has quantized and their scale.
+// A table that the export must hold counts as weights.
 struct IntegerResult {
   ValueId output, weights = kNone, scale = kNone;
 };
@@ -94,10 +99,15 @@ struct OpDef {
   IntegerResult (*integer)(StepGraph&, const Node&, ValueId output_qparams) = nullptr;
   // For a target that lacks the op: adds other ops with the same result, and returns their output.
   ValueId (*decompose)(ModelGraph&, const Node&) = nullptr;
+  // The same for a layer that has 16 bits, in place of the target's choice.
+  ValueId (*decompose_in_int16)(ModelGraph&, const Node&) = nullptr;
   std::optional<QuantParams> fixed_qparams;  // Of the output, where runtimes prescribe them.
-  int64_t most_integer_channels = kMaxElements;
+  int64_t most_integer_channels = kMaxElements, most_int16_channels = kMaxElements;
   bool averages = false;  // It keeps its scale and zero point, but rounds.
   bool gives_probabilities = false;
+  bool takes_indices = false;     // Its first input is a model's input of int32 values.
+  bool multiplies = false;        // The scale of its accumulators is the product of its inputs'.
+  bool takes_any_scales = false;  // Its integer form needs no multiplier from input to output.
   // Whether multiplying a channel of its inputs by a positive factor does just that to its output.
   bool passes_factors = false;
 };
@@ -149,6 +159,16 @@ ValueId Lower(Lowering& to, const Node& node);
 // The shape of the output of such a node.
 Shape OutputShape(const Graph& graph, const Node& node);
 
+// Of a step's value: itself, or the whole table that an embedding has picked it from.
+ValueId WithUnpickedValues(const StepGraph& step, ValueId x);
+// Whether the last axis of a weighted op's weights counts its outputs, and not the first.
+inline bool HasFiltersLast(const Node& node) {
+  return node.op == "conv_transpose" || node.attrs<DenseAttrs>().transposed;
+}
+// For one sample.
+int64_t MultiplyAddsOf(const ModelGraph& model, const Node& node);
+// Whether rounding its input to zero would make its output infinite.
+bool HasPole(const Node& node);
 // The input of a mean, as images whose pixels are the values that it averages.
 Shape AsPooled(const Shape& x, const MeanAttrs& mean);
 

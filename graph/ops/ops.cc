@@ -7,8 +7,9 @@ const OpTable& Ops() {
     auto* all = new OpTable;
     for (const auto add :
          {AddActivationOps, AddNormalizationOps, AddBinaryOps, AddConvolutionOps, AddCustomOps,
-          AddIntegerGradients, AddLossGradients, AddPointwiseOps, AddPoolingOps, AddResizeOps,
-          AddRowGradients, AddShapingOps, AddTransposedConvOps}) {
+          AddEmbeddingOps, AddFunctionOps, AddIntegerGradients, AddLossGradients, AddPointwiseOps,
+          AddPoolingOps, AddProductOps, AddResizeOps, AddRowGradients, AddShapingOps, AddSoftmaxOps,
+          AddStandardizingOps, AddTransposedConvOps}) {
       add(*all);
     }
     return all;

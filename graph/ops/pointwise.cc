@@ -40,6 +40,14 @@ Values CastGradient(const Backward& b) {
 
 }  // namespace
 
+ValueId ScaledAlike(ModelGraph& model, ValueId x, double factor, double shift) {
+  const auto each = [&](double value) {
+    return model.Constant(
+        FloatVector(std::vector(model.type(x).columns(), static_cast<float>(value))));
+  };
+  return MustApply(model, "affine", {x, each(factor), each(shift)});
+}
+
 void AddPointwiseOps(OpTable& table) {
   table.ops["affine"] = {.fixed = {{.name = "weight", .initial = 1}, {"bias"}},
                          .shape = SameShape,

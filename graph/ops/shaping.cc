@@ -1,27 +1,50 @@
-// concat joins its inputs' channels, and slice takes a part of one axis. flatten turns a sample
-// into a vector, in the order of its axes. reshape and transpose keep the batch first.
+// concat joins its inputs along one axis, slice takes a part of one, and gather any places of one.
+// flatten turns a sample into a vector, in the order of its axes. reshape and transpose keep the
+// batch first.
 #include <algorithm>
 
 #include "graph/ops/ops.h"
+#include "graph/ops/rows.h"
 
 namespace octavo {
 namespace {
 
+// The axes before `axis` as rows, and the others as columns.
+Shape AsColumnsFrom(const Shape& shape, int axis) {
+  return {Elements({shape.begin(), shape.begin() + axis}),
+          Elements({shape.begin() + axis, shape.end()})};
+}
+
 absl::StatusOr<Shape> ConcatShape(const Graph& g, const Node& node) {
   const Shape first = g.shape(node.inputs[0]);
+  const int axis = node.attrs<ConcatAttrs>().AxisOf(first);
+  if (axis < 1 || axis >= std::ssize(first))
+    return BadInput("its input of %s lacks the axis that it joins.", ToString(SampleShape(first)));
   Shape y = first;
-  y.back() = 0;
+  y[axis] = 0;
   for (ValueId input : node.inputs) {
     const Shape x = g.shape(input);
-    if (!std::equal(x.begin(), x.end() - 1, y.begin(), y.end() - 1)) {
+    Shape alike = first;
+    if (x.size() == first.size()) alike[axis] = x[axis];
+    if (x != alike) {
       return BadInput(
-          "it joins shapes %s and %s, which may differ only in their channels. Pool "
-          "the larger one first.",
-          ToString(SampleShape(first)), ToString(SampleShape(x)));
+          "it joins shapes %s and %s, which may differ only %s. Pool the larger one first.",
+          ToString(SampleShape(first)), ToString(SampleShape(x)),
+          axis + 1 == std::ssize(first) ? "in their channels" : "along its axis");
     }
-    y.back() += x.back();
+    y[axis] += x[axis];
   }
   return y;
+}
+
+// The kernel joins columns, so the axis and those after it are seen as one.
+ValueId LowerConcat(Lowering& to, const Node& node, const TensorType& output) {
+  StepGraph& g = to.graph;
+  const int axis = node.attrs<ConcatAttrs>().AxisOf(output.shape);
+  if (axis + 1 == std::ssize(output.shape)) return g.Emit("concat", node.inputs, output);
+  Values parts = node.inputs;
+  for (ValueId& x : parts) x = g.View(x, AsColumnsFrom(g.shape(x), axis));
+  return g.View(g.EmitMove("concat", parts, AsColumnsFrom(output.shape, axis)), output.shape);
 }
 
 Values ConcatGradient(const Backward& b) {
@@ -107,13 +130,40 @@ Values SliceGradient(const Backward& b) {
   return {b.graph.Emit("slice_gradient", {b.dy[0]}, b.GradientType(0), b.node.attributes)};
 }
 
+absl::StatusOr<Shape> GatherShape(const Graph& g, const Node& node) {
+  Shape shape = g.shape(node.inputs[0]);
+  const auto [axis, indices] = node.attrs<GatherAttrs>();
+  if (axis < 1 || axis >= std::ssize(shape))
+    return BadInput("its input of %s lacks the axis that it picks from.",
+                    ToString(SampleShape(shape)));
+  if (indices.empty() || std::ranges::min(indices) < 0 || std::ranges::max(indices) >= shape[axis])
+    return BadInput("its indices must be from 0 to %d.", shape[axis] - 1);
+  shape[axis] = std::ssize(indices);
+  return shape;
+}
+
+ValueId LowerGather(Lowering& to, const Node& node, const TensorType& output) {
+  StepGraph& g = to.graph;
+  const auto [axis, indices] = node.attrs<GatherAttrs>();
+  const ValueId rows = g.View(node.inputs[0], AsColumnsFrom(g.shape(node.inputs[0]), axis));
+  const int64_t width = Elements({output.shape.begin() + axis + 1, output.shape.end()});
+  return g.View(PickRows(g, rows, AsColumnsFrom(output.shape, axis), width, indices), output.shape);
+}
+
 Values ViewGradient(const Backward& b) { return {b.graph.View(b.dy[0], b.GradientType(0).shape)}; }
 
 }  // namespace
 
 void AddShapingOps(OpTable& table) {
-  table.ops["concat"] = {
-      .activations = OpDef::kAnyNumber, .shape = ConcatShape, .quant = QuantRule::kSameQParams};
+  table.ops["concat"] = {.activations = OpDef::kAnyNumber,
+                         .attributes = AttributeNames<ConcatAttrs>(),
+                         .shape = ConcatShape,
+                         .lower = LowerConcat,
+                         .quant = QuantRule::kSameQParams};
+  table.ops["gather"] = {.attributes = AttributeNames<GatherAttrs>(),
+                         .shape = GatherShape,
+                         .lower = LowerGather,
+                         .quant = QuantRule::kSameQParams};
   table.ops["flatten"] = {
       .shape = FlattenShape, .lower = LowerFlatten, .quant = QuantRule::kSameQParams};
   table.ops["reshape"] = {.attributes = AttributeNames<ReshapeAttrs>(),

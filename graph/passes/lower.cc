@@ -22,7 +22,10 @@ Values LowerFloat(const ModelGraph& model, Lowering to, const Values& inputs, DT
   ValueMap map(model, to.graph);
   const Values own_inputs = model.inputs();
   for (size_t i = 0; i < inputs.size(); ++i)
-    map.Set(own_inputs[i], to.graph.Cast(inputs[i], dtype));
+    map.Set(own_inputs[i],
+            model.HoldsIndices(own_inputs[i]) ? inputs[i] : to.graph.Cast(inputs[i], dtype));
+  to.samples = to.graph.shape(inputs[0])[0];
+  to.dtype = dtype;
   for (const Node& node : model.nodes()) {
     to.graph.SetLayer(node.layer);
     map.Set(node.outputs[0], Lower(to, map.Translate(node)));

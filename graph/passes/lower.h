@@ -20,9 +20,9 @@ class ValueMap {
   Values ids_;
 };
 
-// Emits the float model on `inputs`, a float32 micro-batch for each of its own, with
-// activations of type `dtype`.
-// Returns its outputs as float32. `made` hears of each op's output, in the model and in the step.
+// Emits the float model on `inputs`, a micro-batch of the type of each of its own, with activations
+// of type `dtype`. Returns its outputs as float32. `made` hears of each op's output, in the model
+// and in the step.
 Values LowerFloat(const ModelGraph& model, Lowering to, const Values& inputs, DType dtype,
                   const std::function<void(ValueId, ValueId)>& made = nullptr);
 

@@ -4,6 +4,7 @@
 #include "kernels/conv_check.h"
 #include "kernels/cpu/anchor_ops.h"
 #include "kernels/cpu/avx512/avx512.h"
+#include "kernels/cpu/batch_matmul.h"
 #include "kernels/cpu/cpu_queue.h"
 #include "kernels/cpu/fast_conv.h"
 #include "kernels/cpu/launcher.h"
@@ -57,6 +58,7 @@ class CpuBackend final : public Backend {
                                                       spec.name, DTypeName(spec.inputs[0].dtype)));
     }
     if (fast_) {
+      if (auto kernel = NewBatchMatmul(spec)) return kernel;
       if (auto kernel = convolutions_.NewKernel(*this, spec)) {
         return SkippingZeros(*ConvPassOf(spec), spec, std::move(kernel));
       }

@@ -8,8 +8,8 @@ target_include_directories(octavo_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_
 target_link_libraries(octavo_cuda_host PUBLIC octavo_kernels)
 
 # The tuned kernels use instructions that came with compute capability 8.0.
-add_library(octavo_cuda_tuned OBJECT tuned/conv.cu tuned/definitions.cu tuned/depthwise.cu tuned/pointwise.cu
-            tuned/pooling.cu tuned/weight_gradient.cu)
+add_library(octavo_cuda_tuned OBJECT tuned/batch_matmul.cu tuned/conv.cu tuned/definitions.cu tuned/depthwise.cu
+            tuned/pointwise.cu tuned/pooling.cu tuned/weight_gradient.cu)
 target_link_libraries(octavo_cuda_tuned PRIVATE octavo_kernels)
 set(architectures ${CMAKE_CUDA_ARCHITECTURES})
 list(FILTER architectures EXCLUDE REGEX "^7[0-9](-|$)")

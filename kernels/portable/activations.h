@@ -80,29 +80,6 @@ void PreluGradient(L& launch, const Call& call) {
       [=] OCTAVO_PORTABLE(int64_t c, Pair<float> total) { dslopes[c] = total.first; });
 }
 
-// x[rows, C] -> y, the logarithm of each row's sum of exponentials
-template <class L>
-void Softmax(L& launch, const Call& call) {
-  const int64_t rows = call.input(0).rows(), n = call.input(0).columns();
-  const float* x = call.In<float>(0);
-  float *y = call.Out<float>(0), *level = call.Out<float>(1);
-  launch.ReduceRows(
-      rows, n, MinMax<float>(),
-      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-        return Pair<float>{0, x[r * n + c]};
-      },
-      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { level[r] = total.second; });
-  launch.ReduceRows(
-      rows, n, Sum<float>(),
-      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-        return Pair<float>{expf(x[r * n + c] - level[r])};
-      },
-      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { level[r] += logf(total.first); });
-  launch.Map(rows, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-    y[r * n + c] = expf(x[r * n + c] - level[r]);
-  });
-}
-
 // x[rows, C] -> y, each row's length
 template <class L>
 void L2Normalize(L& launch, const Call& call) {
@@ -122,12 +99,13 @@ void L2Normalize(L& launch, const Call& call) {
   });
 }
 
-// dy, y, the second output of either kernel above -> dx, each row's dy . y (working space)
+// dy, y, the second output of l2_normalize or softmax -> dx, each row's dy . y (working space)
 template <bool kSoftmax, class L>
 void RowFunctionGradient(L& launch, const Call& call) {
   const int64_t rows = call.input(0).rows(), n = call.input(0).columns();
   const float *dy = call.In<float>(0), *y = call.In<float>(1), *length = call.In<float>(2);
   float *dx = call.Out<float>(0), *along = call.Out<float>(1);
+  const float gain = call.attrs<SoftmaxAttrs>().gain;
   launch.ReduceRows(
       rows, n, Sum<float>(),
       [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
@@ -136,7 +114,7 @@ void RowFunctionGradient(L& launch, const Call& call) {
       [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { along[r] = total.first; });
   launch.Map(rows, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     const int64_t i = r * n + c;
-    dx[i] = kSoftmax ? y[i] * (dy[i] - along[r]) : (dy[i] - y[i] * along[r]) / length[r];
+    dx[i] = kSoftmax ? gain * y[i] * (dy[i] - along[r]) : (dy[i] - y[i] * along[r]) / length[r];
   });
 }
 
@@ -155,8 +133,7 @@ void AddActivationKernels(KernelTable<L>& table) {
   table.template Add<BFloat16>("prelu", Prelu<BFloat16, L>);
   table.template Add<float>("prelu_gradient", PreluGradient<float, L>);
   table.template Add<BFloat16>("prelu_gradient", PreluGradient<BFloat16, L>);
-  table.template Add<float>("softmax", Softmax<L>);
-  table.template Add<float>("softmax_gradient", RowFunctionGradient<true, L>);
+
   table.template Add<float>("l2_normalize", L2Normalize<L>);
   table.template Add<float>("l2_normalize_gradient", RowFunctionGradient<false, L>);
 }
@@ -166,9 +143,8 @@ inline Signatures ActivationSignatures() {
           {"sigmoid_gradient tanh_gradient hard_swish_gradient", "F32 dy, F32 x[=]", "F32 dx[=]"},
           {"prelu", "Float x, F32 slopes[C]", "Same y[=]"},
           {"prelu_gradient", "Float dy, Same x[=], F32 slopes[C]", "Same dx[=], F32 dslopes[C]"},
-          {"softmax l2_normalize", "F32 x", "F32 y[=], F32 of_rows"},
-          {"softmax_gradient l2_normalize_gradient", "F32 dy, F32 y[=], F32 of_rows",
-           "F32 dx[=], F32 products"}};
+          {"l2_normalize", "F32 x", "F32 y[=], F32 of_rows"},
+          {"l2_normalize_gradient", "F32 dy, F32 y[=], F32 of_rows", "F32 dx[=], F32 products"}};
 }
 
 }  // namespace octavo::portable

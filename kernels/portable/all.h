@@ -2,6 +2,8 @@
 
 #include "kernels/portable/activations.h"
 #include "kernels/portable/convolution.h"
+#include "kernels/portable/embedding.h"
+#include "kernels/portable/functions.h"
 #include "kernels/portable/int16.h"
 #include "kernels/portable/integer_activations.h"
 #include "kernels/portable/losses/detection.h"
@@ -11,11 +13,14 @@
 #include "kernels/portable/normalization.h"
 #include "kernels/portable/pointwise.h"
 #include "kernels/portable/pooling.h"
+#include "kernels/portable/products.h"
 #include "kernels/portable/quantization.h"
 #include "kernels/portable/ranges.h"
 #include "kernels/portable/rearrange.h"
 #include "kernels/portable/requantize.h"
 #include "kernels/portable/sensitivity.h"
+#include "kernels/portable/softmax.h"
+#include "kernels/portable/standardize.h"
 #include "kernels/portable/strided.h"
 #include "kernels/portable/update.h"
 
@@ -30,16 +35,21 @@ KernelTable<L> AllKernels() {
   AddConvolutionKernels(table);
   AddDetectionKernels(table);
   AddDistillationKernels(table);
+  AddEmbeddingKernels(table);
+  AddFunctionKernels(table);
   AddIntegerActivationKernels(table);
   AddInt16Kernels(table);
   AddLossKernels(table);
   AddPointwiseKernels(table);
   AddPoolingKernels(table);
+  AddProductKernels(table);
   AddQuantizationKernels(table);
   AddRangeKernels(table);
   AddRearrangeKernels(table);
   AddRequantizeKernels(table);
   AddSensitivityKernels(table);
+  AddSoftmaxKernels(table);
+  AddStandardizeKernels(table);
   AddStridedKernels(table);
   AddTaskLossKernels(table);
   AddUpdateKernels(table);

@@ -36,15 +36,6 @@ void Tabulate(L& launch, const Call& call) {
   });
 }
 
-// quantized values, table -> quantized values
-template <class L>
-void LookUp(L& launch, const Call& call) {
-  const uint8_t *x = call.In<uint8_t>(0), *table = call.In<uint8_t>(1);
-  uint8_t* y = call.Out<uint8_t>(0);
-  launch.Map(1, call.input(0).elements(),
-             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { y[i] = table[x[i]]; });
-}
-
 // input qparams, output qparams, the scale of the slopes -> a Multiplier for each side of zero
 template <class L>
 void SlopeMultipliers(L& launch, const Call& call) {
@@ -72,34 +63,6 @@ void QuantizedPrelu(L& launch, const Call& call) {
     y[r * n + c] = QuantizedAt<T>(RescaleRoundingTwice(Max(steps, 0), sides[0]) +
                                       RescaleRoundingTwice(Min(steps, 0) * slopes[c], sides[1]),
                                   *to);
-  });
-}
-
-// quantized values[rows, C], input qparams -> quantized values in steps of 1/256 from 0
-template <class L>
-void QuantizedSoftmax(L& launch, const Call& call) {
-  const uint8_t* all = call.In<uint8_t>(0);
-  const QuantParams* qparams = call.In<QuantParams>(1);
-  uint8_t* y = call.Out<uint8_t>(0);
-  const int64_t n = call.input(0).columns();
-  launch.Map(call.input(0).rows(), 1, [=] OCTAVO_PORTABLE(int64_t r, int64_t) {
-    namespace fp = fixed_point;
-    const uint8_t* x = all + r * n;
-    int exponent = 0;
-    const double factor = Min<double>(qparams->scale * 0x1p26, INT32_MAX);
-    frexp(factor, &exponent);
-    const int32_t mantissa = MultiplierOf(factor).mantissa;
-    int32_t top = 0, sum = 0;
-    for (int64_t c = 0; c < n; ++c) top = Max<int32_t>(top, x[c]);
-    const auto exponential = [&](int64_t c) {
-      if (top - x[c] > (int64_t{31} << 26) >> exponent) return 0;
-      return fp::Exponential(fp::Times(fp::Up(x[c] - top, exponent), mantissa));
-    };
-    for (int64_t c = 0; c < n; ++c) sum += fp::Down(exponential(c), 12);
-    const int zeros = fp::LeadingZeros(sum);
-    const int32_t share = fp::Reciprocal(sum << (zeros - 1));
-    for (int64_t c = 0; c < n; ++c)
-      y[r * n + c] = QuantizedAt(fp::Down(fp::Times(share, exponential(c)), 35 - zeros), {});
   });
 }
 
@@ -136,19 +99,18 @@ void AddIntegerActivationKernels(KernelTable<L>& table) {
   table.template Add<float>("sigmoid_table", Tabulate<LibrarySigmoid, L>);
   table.template Add<float>("tanh_table", Tabulate<Tanh, L>);
   table.template Add<float>("hard_swish_table", Tabulate<HardSwish, L>);
-  for (const char* name : {"sigmoid", "tanh", "hard_swish"})
-    table.template Add<uint8_t>(name, LookUp<L>);
+
   table.template Add<float>("slope_multipliers", SlopeMultipliers<L>);
   table.template Add<uint8_t>("prelu", QuantizedPrelu<uint8_t, L>);
   table.template Add<int16_t>("prelu", QuantizedPrelu<int16_t, L>);
-  table.template Add<uint8_t>("softmax", QuantizedSoftmax<L>);
+
   table.template Add<uint8_t>("l2_normalize", QuantizedL2Normalize<L>);
   table.template Add<float>("straight_through", StraightThrough<L>);
 }
 
 inline Signatures IntegerActivationSignatures() {
   return {
-      {"sigmoid tanh hard_swish", "U8 x, U8 table[256]", "U8 y[=]"},
+
       {"sigmoid_table tanh_table hard_swish_table", "F32 input_qparams[2], F32 output_qparams[2]",
        "U8 table[256]"},
       {"prelu",
@@ -156,7 +118,7 @@ inline Signatures IntegerActivationSignatures() {
        "Same y[=]"},
       {"slope_multipliers", "F32 input_qparams[2], F32 output_qparams[2], F32 scale[1]",
        "I32 multipliers[4]"},
-      {"softmax l2_normalize", "U8 x, F32 qparams[2]", "U8 y[=]"},
+      {"l2_normalize", "U8 x, F32 qparams[2]", "U8 y[=]"},
       {"straight_through", "F32 x, F32 qparams[2], U8|I16 quantized[=], F32 scale_change[1]?",
        "U8|I16 y[=]"}};
 }

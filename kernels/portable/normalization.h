@@ -4,14 +4,7 @@
 
 #include "kernels/portable/launch.h"
 
-namespace octavo {
-
-struct LayerNormAttrs {
-  double epsilon = 0;
-  OCTAVO_ATTRIBUTES(epsilon)
-};
-
-}  // namespace octavo
+namespace octavo {}  // namespace octavo
 
 namespace octavo::portable {
 
@@ -175,66 +168,12 @@ void ScaleFiltersGradient(L& launch, const Call& call) {
       [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { dfactor[r] = total.first; });
 }
 
-// x[rows, C] -> y, statistics[2, rows] (mean, 1 / standard deviation)
-// Each row of y has a mean of 0 and a variance of 1.
-template <class T, class L>
-void StandardizeRows(L& launch, const Call& call) {
-  const int64_t rows = call.input(0).rows(), n = call.input(0).columns();
-  const T* x = call.In<T>(0);
-  T* y = call.Out<T>(0);
-  float *mean = call.Out<float>(1), *factor = mean + rows;
-  const float epsilon = Widen(call.attrs<LayerNormAttrs>().epsilon), count = Widen(n);
-  launch.ReduceRows(
-      rows, n, Sum<float>(),
-      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) { return Pair<float>{Widen(x[r * n + c])}; },
-      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) { mean[r] = total.first / count; });
-  launch.ReduceRows(
-      rows, n, Sum<float>(),
-      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-        const float offset = Widen(x[r * n + c]) - mean[r];
-        return Pair<float>{offset * offset};
-      },
-      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) {
-        factor[r] = 1 / sqrtf(total.first / count + epsilon);
-      });
-  launch.Map(rows, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-    y[r * n + c] = Narrow<T>((Widen(x[r * n + c]) - mean[r]) * factor[r]);
-  });
-}
-
-// dy, y, statistics -> dx, means[2, rows] of dy and of dy * y (working space)
-template <class T, class L>
-void StandardizeRowsGradient(L& launch, const Call& call) {
-  const int64_t rows = call.input(0).rows(), n = call.input(0).columns();
-  const T *dy = call.In<T>(0), *y = call.In<T>(1);
-  const float* factor = call.In<float>(2) + rows;
-  T* dx = call.Out<T>(0);
-  float *mean = call.Out<float>(1), *slope = mean + rows;
-  const float count = Widen(n);
-  launch.ReduceRows(
-      rows, n, TwoSums(),
-      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-        const float gradient = Widen(dy[r * n + c]);
-        return Pair<float>{gradient, gradient * Widen(y[r * n + c])};
-      },
-      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> total) {
-        mean[r] = total.first / count;
-        slope[r] = total.second / count;
-      });
-  launch.Map(rows, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
-    const int64_t i = r * n + c;
-    dx[i] = Narrow<T>((Widen(dy[i]) - mean[r] - Widen(y[i]) * slope[r]) * factor[r]);
-  });
-}
-
 template <class T, class L>
 void AddNormalizationKernelsFor(KernelTable<L>& table) {
   table.template Add<T>("live_batch_norm", LiveBatchNorm<T, L>);
   table.template Add<T>("live_batch_norm_gradient", LiveBatchNormGradient<T, L>);
   table.template Add<T>("affine", Affine<T, L>);
   table.template Add<T>("affine_gradient", AffineGradient<T, L>);
-  table.template Add<T>("standardize_rows", StandardizeRows<T, L>);
-  table.template Add<T>("standardize_rows_gradient", StandardizeRowsGradient<T, L>);
 }
 
 template <class L>
@@ -263,9 +202,7 @@ inline Signatures NormalizationSignatures() {
       {"affine", "Float x, F32 factor[C], F32 shift[C]", "Same y[=]"},
       {"affine_gradient", "Float dy, Same x[=], F32 factor[C]",
        "Same dx[=], F32 dfactor[C], F32 dshift[C]"},
-      {"standardize_rows", "Float x", "Same y[=], F32 statistics",
-       AttributeNames<LayerNormAttrs>()},
-      {"standardize_rows_gradient", "Float dy, Same y[=], F32 statistics", "Same dx[=], F32 means"},
+
       {"scale_filters", "F32 weights, F32 factor[N]", "F32 folded[=]"},
       {"scale_filters_gradient", "F32 dfolded, F32 weights[=], F32 factor[N]",
        "F32 dweights[=], F32 dfactor[N]"}};

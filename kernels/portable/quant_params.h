@@ -88,6 +88,16 @@ OCTAVO_PORTABLE inline Multiplier MultiplierOf(double factor) {
   return {static_cast<int32_t>(mantissa), Min(exponent, 30)};
 }
 
+// From the scales of two factors to that of their product. LiteRT's MUL works this out in double,
+// and its BATCH_MATMUL first multiplies in float32.
+OCTAVO_PORTABLE inline Multiplier MulMultiplier(float a, float b, float y) {
+  return MultiplierOf(double{a} * b / y);
+}
+
+OCTAVO_PORTABLE inline Multiplier ProductMultiplier(float a, float b, float y) {
+  return MultiplierOf(double{a * b} / y);
+}
+
 // Scales a sum as LiteRT's reference kernels do. They round twice: the product to 31 bits with
 // ties up, then the shift with ties away from zero. One exact rounding would differ on about one
 // output in a thousand, so this must not be simplified.

@@ -183,7 +183,7 @@ void MulMultipliers(L& launch, const Call& call) {
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
-    MultiplierTable::Write(table, n, c, MultiplierOf(double{a->scale} * b->scale / y->scale),
+    MultiplierTable::Write(table, n, c, MulMultiplier(a->scale, b->scale, y->scale),
                            a->scale * b->scale);
   });
 }

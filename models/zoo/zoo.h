@@ -1,4 +1,4 @@
-// Well-known networks. Those that torchvision has are laid out and named as its.
+// Well-known networks. They are laid out and named as torchvision's, unless their files say timm.
 #pragma once
 
 #include <cmath>
@@ -28,6 +28,9 @@ struct ZooOptions {
 // Adds a network to `b`, and returns its outputs.
 using ZooModel = Values (*)(ModelBuilder& b, ZooOptions options);
 
+Values DeitTiny(ModelBuilder& b, ZooOptions options);
+Values EfficientNetB0(ModelBuilder& b, ZooOptions options);
+Values EfficientNetLite0(ModelBuilder& b, ZooOptions options);
 Values MobileFaceNet(ModelBuilder& b, ZooOptions options);
 Values MobileNetV2(ModelBuilder& b, ZooOptions options);
 Values MobileNetV3Small(ModelBuilder& b, ZooOptions options);
@@ -38,7 +41,10 @@ Values UNet(ModelBuilder& b, ZooOptions options);
 Values Vgg16(ModelBuilder& b, ZooOptions options);
 
 inline std::map<std::string, ZooModel> Zoo() {
-  return {{"mobilefacenet", MobileFaceNet},
+  return {{"deit_tiny", DeitTiny},
+          {"efficientnet_b0", EfficientNetB0},
+          {"efficientnet_lite0", EfficientNetLite0},
+          {"mobilefacenet", MobileFaceNet},
           {"mobilenet_v2", MobileNetV2},
           {"mobilenet_v3_small", MobileNetV3Small},
           {"resnet18", ResNet18},

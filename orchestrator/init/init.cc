@@ -46,7 +46,18 @@ absl::Status ChooseImageInput(const DatasetPtr& set, Draft& draft) {
 absl::Status ChooseInput(const DatasetPtr& set, Draft& draft) {
   if (!set->facts().array) return ChooseImageInput(set, draft);
   draft.input = set->facts().array->shape;
-  if (draft.input.size() == 1 || draft.input[0] > 4 || draft.input[2] <= 4) return absl::OkStatus();
+  if (draft.facts.target.size() > 1)
+    return BadInput(
+        "%s has labels of %s for each sample, and init writes no network for those. Write the job "
+        "by hand, with the loss mse.",
+        draft.data.train.npy().labels(), ToString(draft.facts.target));
+  if (draft.input.size() == 2 && !draft.data.train.has_csv()) {
+    draft.data.notes.push_back(
+        absl::StrFormat("A sample is taken to be %d steps in time, of %s. If it is the other way "
+                        "round, save it after .transpose(0, 2, 1).",
+                        draft.input[0], Counted(draft.input[1], "channel")));
+  }
+  if (draft.input.size() < 3 || draft.input[0] > 4 || draft.input[2] <= 4) return absl::OkStatus();
   return BadInput(
       "%s has samples of %s, which look like channels first. Save it after .transpose(0, 2, 3, 1).",
       set->File(0).string(), ToString(draft.input));
@@ -71,12 +82,11 @@ absl::StatusOr<DatasetPtr> OpenSomehow(const pb::Source& spec, DataContext conte
 
 // Skipping broken samples must not cost a whole class.
 absl::Status CheckKeepsClasses(const DatasetPtr& set, const Draft& draft) {
-  if (!draft.skip || draft.data.regression || draft.masks() || draft.boxes())
-    return absl::OkStatus();
+  if (!draft.skip || !draft.has_one_class_each()) return absl::OkStatus();
   std::set<std::string> lost(draft.facts.classes.begin(), draft.facts.classes.end());
   if (const pb::Source::Csv& csv = draft.data.train.csv(); draft.data.train.has_csv()) {
-    ASSIGN_OR_RETURN(const TableFile table, TableFile::Open(csv, csv.label()));
-    ASSIGN_OR_RETURN(const int column, table.header.Find(csv.label()));
+    ASSIGN_OR_RETURN(const TableFile table, TableFile::Open(csv, csv.label(0)));
+    ASSIGN_OR_RETURN(const int column, table.header.Find(csv.label(0)));
     RETURN_IF_ERROR(table.ForEachRow([&](const CsvReader& row) {
       const std::string label = ClassIn(CellOf(row.cells(), column));
       if (row.cells().size() == table.header.names.size() && !IsMissingLabel(label, {}))
@@ -105,7 +115,9 @@ absl::Status SettleValidation(Draft& draft) {
   DataContext context = {.input = draft.input,
                          .classes = draft.facts.classes,
                          .known = draft.facts.table,
-                         .regression = draft.data.regression};
+                         .regression = draft.data.regression,
+                         .binary = draft.data.multi_label};
+  *context.known.mutable_target_shape() = {draft.facts.target.begin(), draft.facts.target.end()};
   context.known.set_pixels(draft.facts.pixels());
   *context.known.mutable_mask_values() = {draft.facts.mask_values.begin(),
                                           draft.facts.mask_values.end()};
@@ -149,8 +161,10 @@ absl::Status SettleValidation(Draft& draft) {
 // By the groups that a column names, unless that leaves a class unscored.
 absl::Status ChooseHoldout(const DatasetPtr& set, const DataContext& context, Draft& draft) {
   if (!draft.data.group_column.empty()) {
-    DataContext grouped = {
-        .regression = context.regression, .skip = draft.skip, .holdout = context.holdout};
+    DataContext grouped = {.regression = context.regression,
+                           .binary = context.binary,
+                           .skip = draft.skip,
+                           .holdout = context.holdout};
     grouped.holdout->mutable_by()->set_column(draft.data.group_column);
     ASSIGN_OR_RETURN(const DatasetPtr whole, OpenDataset(draft.data.train, grouped));
     if (const Holdout parts = HoldOut(whole, *grouped.holdout);
@@ -165,6 +179,25 @@ absl::Status ChooseHoldout(const DatasetPtr& set, const DataContext& context, Dr
   if (parts.held == nullptr) return absl::OkStatus();
   draft.holdout = context.holdout;
   if (parts.in_blocks) draft.holdout->mutable_by()->set_method(pb::Data::Holdout::By::BLOCK);
+  return absl::OkStatus();
+}
+
+// A recording is the rows of one group or, in a file that is sorted by class, of one class.
+absl::Status ChooseWindow(const Dataset& rows, int length, Draft& draft) {
+  if (!draft.data.train.has_csv())
+    return BadInput("--window is for the rows of a CSV file. Leave it out.");
+  pb::Source::Csv& csv = *draft.data.train.mutable_csv();
+  csv.mutable_window()->set_rows(length);
+  int64_t runs = 0;
+  double last = NAN;
+  for (int64_t i = 0; i < rows.size(); ++i) {
+    if (!std::isnan(rows.Label(i)) && std::exchange(last, rows.Label(i)) != rows.Label(i)) ++runs;
+  }
+  if (!draft.data.group_column.empty()) {
+    csv.mutable_window()->set_within(draft.data.group_column);
+  } else if (runs == std::ssize(rows.facts().classes)) {
+    csv.mutable_window()->set_within(csv.label(0));
+  }
   return absl::OkStatus();
 }
 
@@ -188,19 +221,27 @@ absl::StatusOr<InitResult> Init(const Path& path, const TableHints& hints, const
                     Shown(path));
   Draft draft;
   ASSIGN_OR_RETURN(draft.data, Recognize(Absolute(path), hints));
-  DataContext context = {.regression = draft.data.regression, .holdout = pb::Data::Holdout()};
+  DataContext context = {.regression = draft.data.regression,
+                         .binary = draft.data.multi_label,
+                         .holdout = pb::Data::Holdout()};
   context.holdout->set_fraction(kHeldFraction);
-  ASSIGN_OR_RETURN(const DatasetPtr set, OpenSomehow(draft.data.train, context, draft));
+  ASSIGN_OR_RETURN(DatasetPtr set, OpenSomehow(draft.data.train, context, draft));
+  if (hints.window > 0) {
+    RETURN_IF_ERROR(ChooseWindow(*set, hints.window, draft));
+    ASSIGN_OR_RETURN(set, OpenSomehow(draft.data.train, context, draft));
+  } else if (draft.data.train.has_csv() && set->facts().in_time_order) {
+    draft.data.notes.emplace_back(
+        "The rows are in time order. To learn from several at a time: octavo init --window ROWS");
+  }
   draft.facts = set->facts();
   std::ranges::copy(draft.facts.notices, std::back_inserter(draft.data.notes));
   RETURN_IF_ERROR(ChooseInput(set, draft));
   RETURN_IF_ERROR(CheckKeepsClasses(set, draft));
-  if (!draft.data.regression && !draft.boxes())
+  if (!draft.data.regression && !draft.data.multi_label && !draft.boxes())
     RETURN_IF_ERROR(ChooseClasses({}, draft.facts.classes).status());
   RETURN_IF_ERROR(SettleValidation(draft));
   if (!draft.data.validation) RETURN_IF_ERROR(ChooseHoldout(set, context, draft));
-  draft.has_rare_class =
-      !draft.data.regression && !draft.masks() && !draft.boxes() && HasRareClass(*set);
+  draft.has_rare_class = draft.has_one_class_each() && HasRareClass(*set);
   RETURN_IF_ERROR(WriteFile(job, JobText(draft, Absolute(job).parent_path())));
   return InitResult{draft.Summary(), draft.data.notes};
 }

@@ -66,10 +66,26 @@ std::string DataText(const Draft& draft, const Path& folder) {
   return text;
 }
 
+// A table's label is that of a window's last row, so there the order of the steps is kept.
+std::string SeriesLayers(const Draft& draft) {
+  const auto conv = [](int filters, int stride) {
+    return absl::StrFormat(
+        "    - conv1d: {filters: %d, kernel: 5, stride: %d, batch_norm: true, activation: relu}\n",
+        filters, stride);
+  };
+  int filters = 32;
+  std::string text = conv(filters, 1);
+  for (int64_t steps = draft.input[0]; steps > 8; steps = CeilDivide(steps, 2))
+    text += conv(filters = std::min(2 * filters, 64), 2);
+  return text + (draft.data.train.has_csv() ? "    - flatten\n    - dropout: {rate: 0.3}\n"
+                                            : conv(filters, 1) + "    - global_avg_pool\n");
+}
+
 std::string ModelText(const Draft& draft) {
-  std::string text =
-      absl::StrCat("model:\n  input: ", ToString(draft.input),
-                   draft.input.size() == 3 ? "  # Height, width, channels.\n" : "  # Features.\n");
+  std::string text = absl::StrCat("model:\n  input: ", ToString(draft.input),
+                                  draft.input.size() == 3   ? "  # Height, width, channels.\n"
+                                  : draft.input.size() == 2 ? "  # Time, channels.\n"
+                                                            : "  # Features.\n");
   if (draft.boxes())
     return text +
            "  zoo: {name: ssd_mobilenet_v2, width: 0.5}  # At width 1, it takes mobilenet_v2 "
@@ -79,6 +95,8 @@ std::string ModelText(const Draft& draft) {
   text += "  layers:  # A small network to start from.\n";
   if (draft.input.size() == 1) {
     for (int i = 0; i < 2; ++i) text += "    - dense: {units: 128, activation: relu}\n";
+  } else if (draft.input.size() == 2) {
+    text += SeriesLayers(draft);
   } else {
     const auto conv = [&](int filters, int stride) {
       absl::StrAppendFormat(
@@ -94,10 +112,10 @@ std::string ModelText(const Draft& draft) {
     conv(filters, 1);
     text += "    - global_avg_pool\n";
   }
-  return text + (draft.data.regression
-                     ? "    - dense: {units: 1}\n"
-                     : absl::StrCat("    - dense: {units: ", draft.facts.classes.size(),
-                                    "}  # One for each class.\n"));
+  const int64_t units =
+      draft.has_one_class_each() ? std::ssize(draft.facts.classes) : Elements(draft.facts.target);
+  return absl::StrCat(text, "    - dense: {units: ", units,
+                      draft.data.regression ? "}\n" : "}  # One for each class.\n");
 }
 
 std::string TrainText(const Draft& draft) {
@@ -124,6 +142,9 @@ std::string TrainText(const Draft& draft) {
 )",
       batch,
       draft.boxes() ? "detection"
+      : draft.data.multi_label
+          ? "binary_cross_entropy  # A sample may have any number of the classes."
+      : !draft.facts.target.empty() ? "mse"
       : draft.data.regression
           ? "mse  # The label is a value. For classes: cross_entropy, and a unit for each."
       : draft.has_rare_class ? "cross_entropy\n  class_weights: balanced  # Some classes are rare."
@@ -135,8 +156,15 @@ std::string TrainText(const Draft& draft) {
 
 std::string Draft::Summary() const {
   const std::string samples =
-      input.size() == 3 ? Counted(facts.size, "image")
-                        : Counted(facts.size, "sample") + " of " + Counted(input[0], "feature");
+      input.size() == 3
+          ? Counted(facts.size, "image")
+          : Counted(facts.size, "sample") + " of " +
+                (input.size() == 2 ? Counted(input[0], "step") + " in time with " : "") +
+                Counted(input.back(), "feature");
+  if (!facts.target.empty())
+    return samples + (data.regression
+                          ? ", each with " + Counted(facts.target[0], "value") + " to predict"
+                          : ", each with any of " + Counted(facts.target[0], "class"));
   return data.regression
              ? samples + ", each with a value to predict"
              : samples +

@@ -15,6 +15,9 @@ struct Draft {
   std::string Summary() const;
   bool masks() const { return !facts.mask_values.empty(); }
   bool boxes() const { return !facts.category_ids.empty(); }
+  bool has_one_class_each() const {
+    return !data.regression && !data.multi_label && !masks() && !boxes();
+  }
 
   Recognized data;
   Dataset::Facts facts;  // Of the training data.

@@ -124,6 +124,10 @@ class QuantizeJobMaker {
     tuning.set_validate_every(CeilDivide(request_.tuning_steps, 5));
   }
 
+  const pb::Source::Csv& EarlierTable() const {
+    return earlier_ ? earlier_->job().data().train().csv() : pb::Source::Csv::default_instance();
+  }
+
   pb::Source PlainSource() const {
     pb::Source source;
     const std::string extension = absl::AsciiStrToLower(data_.extension().string());
@@ -146,6 +150,14 @@ class QuantizeJobMaker {
     pb::Loss& loss = *job.mutable_train()->mutable_loss();
     if (earlier_) loss = OutputLoss(*earlier_);
     if (!earlier_ && found.regression) loss.mutable_mse();
+    if (!earlier_ && found.multi_label) loss.mutable_binary_cross_entropy();
+    if (const pb::Source::Csv& known = EarlierTable(); found.train.has_csv()) {
+      pb::Source::Csv& table = *job.mutable_data()->mutable_train()->mutable_csv();
+      if (known.has_window()) *table.mutable_window() = known.window();
+      if (known.label_size() > 1) *table.mutable_label() = known.label();
+      if (known.label_size() > 1 && found.validation)
+        *job.mutable_data()->mutable_validation()->mutable_csv()->mutable_label() = known.label();
+    }
     const absl::Status unsure = BadInput("The labels may not be the model's.");
     const bool is_asked = Sets("train.loss") || Sets("model.classes");
     if (!earlier_ && found.train.has_image_folder() && !is_asked) return unsure;
@@ -165,7 +177,7 @@ class QuantizeJobMaker {
     if (source.has_csv() && earlier_) {
       pb::Source::Csv table;
       table.set_path(source.csv().path());
-      *source.mutable_csv() = ReadLikeTraining(earlier_->job().data().train().csv(), table);
+      *source.mutable_csv() = ReadLikeTraining(EarlierTable(), table);
     }
     *job.mutable_data()->mutable_train() = source;
     job.mutable_train()->mutable_loss()->mutable_none();

@@ -6,6 +6,7 @@
 #include "data/sources/file_names.h"
 #include "data/sources/listing.h"
 #include "data/sources/npy_file.h"
+#include "data/sources/npy_labels.h"
 #include "data/sources/npz.h"
 #include "data/tables/table_file.h"
 #include "orchestrator/init/recognize_coco.h"
@@ -51,7 +52,7 @@ absl::StatusOr<Recognized> FromTables(const Paths& tables, TableHints hints) {
   if (splits.scored.empty()) return found;
   pb::Source::Csv& csv = *found.validation.emplace().mutable_csv();
   csv.set_path(splits.scored);
-  csv.set_label(found.train.csv().label());
+  *csv.mutable_label() = found.train.csv().label();
   return found;
 }
 
@@ -63,13 +64,20 @@ Path LabelsFor(const Path& samples, const Paths& labels) {
   });
 }
 
-absl::StatusOr<bool> HoldsValues(const Path& labels) {
+// Whether they are values, or any number of classes for each sample.
+absl::Status SurveyLabels(const Path& labels, Recognized& found) {
   ASSIGN_OR_RETURN(const NpyFile array, NpyFile::Open(labels));
   LabelSurvey survey;
+  bool are_truths = true;
   for (int64_t i = 0; !array.is_text() && i < Elements(array.shape()); ++i) {
-    if (!std::isnan(array.Number(i))) survey.See(array.Number(i));
+    if (std::isnan(array.Number(i))) continue;
+    survey.See(array.Number(i));
+    are_truths &= array.Number(i) == 0 || array.Number(i) == 1;
   }
-  return survey.AreValues();
+  const bool are_arrays = array.shape().size() == 2 && HasSeveralClasses(array);
+  found.multi_label = are_arrays && are_truths;
+  found.regression = survey.AreValues() || (are_arrays && !are_truths);
+  return absl::OkStatus();
 }
 
 // `chosen` is the file that the user named, if any.
@@ -79,7 +87,8 @@ absl::StatusOr<Recognized> FromArrays(const Paths& files, const Path& chosen) {
   if (labels.empty() || samples.empty()) {
     return BadInput(
         "%s: samples and labels are two arrays side by side. Give the labels' name the word "
-        "'labels' or 'y', as in x_train.npy and y_train.npy.",
+        "'labels' or 'y', as in x_train.npy and y_train.npy. For an autoencoder, write a job with "
+        "the loss reconstruction.",
         files[0].parent_path().string());
   }
   absl::StatusOr<Splits> splits = FindSplits(samples);
@@ -99,9 +108,7 @@ absl::StatusOr<Recognized> FromArrays(const Paths& files, const Path& chosen) {
   };
   Recognized found = {source(splits->train)};
   if (!splits->scored.empty()) found.validation = source(splits->scored);
-  if (found.train.has_npy()) {
-    ASSIGN_OR_RETURN(found.regression, HoldsValues(found.train.npy().labels()));
-  }
+  if (found.train.has_npy()) RETURN_IF_ERROR(SurveyLabels(found.train.npy().labels(), found));
   return found;
 }
 

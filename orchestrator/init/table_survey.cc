@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "data/labels/classes.h"
 #include "data/tables/cells.h"
@@ -115,6 +116,18 @@ absl::StatusOr<int> GuessLabel(const ProfiledTable& table) {
   return last;
 }
 
+// A name with commas is several, unless a column has it.
+absl::StatusOr<std::vector<int>> LabelsOf(const ProfiledTable& table, const std::string& given) {
+  std::vector<std::string> names = {given};
+  if (!table.header.Find(given).ok()) names = absl::StrSplit(given, ',');
+  std::vector<int> labels;
+  for (const std::string& name : names) {
+    ASSIGN_OR_RETURN(labels.emplace_back(),
+                     given.empty() ? GuessLabel(table) : table.header.Find(name));
+  }
+  return labels;
+}
+
 // Such as "label_name" beside "label", which would give the answer away.
 bool RestatesLabel(const ColumnProfile& column, const ColumnProfile& label) {
   const std::string name = absl::AsciiStrToLower(label.name());
@@ -128,13 +141,15 @@ void NoteColumns(const std::string& text, const std::vector<std::string>& names,
   if (!names.empty()) found.notes.push_back(text + Listed(names) + ".");
 }
 
-absl::Status ChooseFeatures(const ProfiledTable& table, int label, Recognized& found) {
+absl::Status ChooseFeatures(const ProfiledTable& table, const std::vector<int>& labels,
+                            Recognized& found) {
+  const int label = labels[0];
   pb::Source::Csv& csv = *found.train.mutable_csv();
   std::vector<std::string> no_features, unreadable, encoded, gappy;
   for (int i = 0; i < std::ssize(table.columns); ++i) {
     const ColumnProfile& column = table.columns[i];
     const ColumnSurvey& survey = column.survey();
-    if (i == label || table.header.IsUnnamed(i)) continue;
+    if (std::ranges::count(labels, i) > 0 || table.header.IsUnnamed(i)) continue;
     if (column.NamesGroups() || RestatesLabel(column, table.columns[label])) {
       if (column.NamesGroups() && found.group_column.empty()) found.group_column = column.name();
       no_features.push_back(column.name());
@@ -179,15 +194,19 @@ absl::StatusOr<Recognized> SurveyTable(const Path& path, const TableHints& hints
   ASSIGN_OR_RETURN(const ProfiledTable table, ProfileWithOrWithoutHeader(csv, hints.label));
   if (!csv.header())
     found.notes.emplace_back("The file has no header, so its columns are numbered from 1.");
-  const absl::StatusOr<int> label =
-      hints.label.empty() ? GuessLabel(table) : table.header.Find(hints.label);
-  RETURN_IF_ERROR(At(path.string(), label.status()));
-  found.regression = table.columns[*label].HoldsValues();
-  csv.set_label(table.header.names[*label]);
+  const absl::StatusOr<std::vector<int>> labels = LabelsOf(table, hints.label);
+  RETURN_IF_ERROR(At(path.string(), labels.status()));
+  for (const int label : *labels) {
+    const ColumnProfile& column = table.columns[label];
+    found.regression |=
+        column.HoldsValues() || (labels->size() > 1 && column.survey().Values().size() > 2);
+    csv.add_label(table.header.names[label]);
+  }
+  found.multi_label = labels->size() > 1 && !found.regression;
   if (hints.label.empty())
-    found.notes.push_back("The label is taken to be the column " + Shown(csv.label()) +
+    found.notes.push_back("The label is taken to be the column " + Shown(csv.label(0)) +
                           ". For another: octavo init --label COLUMN");
-  RETURN_IF_ERROR(At(path.string(), ChooseFeatures(table, *label, found)));
+  RETURN_IF_ERROR(At(path.string(), ChooseFeatures(table, *labels, found)));
   return found;
 }
 

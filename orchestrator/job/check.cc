@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "formats/units.h"
 #include "graph/passes/lower.h"
 #include "models/build_model.h"
 #include "orchestrator/job/scalars.h"
@@ -73,10 +74,16 @@ void CheckStage(Job& job, const pb::Stage& stage, const std::string& key) {
 void CheckLabels(Job& job) {
   const pb::JobSpec& spec = job.spec;
   if (!job.Trusts("train.loss")) return;
-  if (!spec.train().loss().has_none()) {
+  const pb::Loss& loss = spec.train().loss();
+  if (loss.has_reconstruction()) return;
+  if (!loss.has_none()) {
     for (const auto& [key, source] : {std::pair("data.train", &spec.data().train()),
                                       {"data.validation", &spec.data().validation()}}) {
-      if (source->has_csv() && !source->csv().has_label())
+      if (source->csv().label_size() > 1 && !loss.has_mse() && !loss.has_binary_cross_entropy())
+        job.Complain(
+            JoinKey(key, "csv.label"),
+            "has several columns. Set train.loss to mse or binary_cross_entropy, or name one.");
+      if (source->has_csv() && source->csv().label().empty())
         job.Complain(JoinKey(key, "csv.label"), "is missing. Add it, or set train.loss to none.");
       if (source->has_npy() && !source->npy().has_labels())
         job.Complain(JoinKey(key, "npy.labels"), "is missing. Add it, or set train.loss to none.");
@@ -191,11 +198,13 @@ void CheckDetection(Job& job) {
 
 void CheckClassNames(Job& job) {
   const pb::Model::Classes& classes = job.spec.model().classes();
-  if (NewTask(job.spec)->labels() == LabelKind::kValue) {
+  if (const pb::Loss& loss = job.spec.train().loss(); PredictsValues(loss)) {
+    const char* name = loss.has_mse() ? "mse" : "reconstruction";
     if (job.spec.model().has_classes())
-      job.Complain("model.classes", "is set, but the loss mse has no classes. Remove it.");
+      job.Complain("model.classes", "is set, but the loss %s has no classes. Remove it.", name);
     if (job.spec.train().has_class_weights())
-      job.Complain("train.class_weights", "is set, but the loss mse has no classes. Remove it.");
+      job.Complain("train.class_weights", "is set, but the loss %s has no classes. Remove it.",
+                   name);
   }
   if (classes.has_count() && !classes.names().empty()) {
     job.Complain("model.classes", "has both a count and names. Keep one of them.");

@@ -138,6 +138,7 @@ Json JobTree(const google::protobuf::Message& message) {
     Json& value = tree[KeyOf(*field)] = field->is_repeated() ? Json::array() : item(field, 0);
     for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i)
       value.push_back(item(field, i));
+    if (RuleOf(*field).single() && value.size() == 1) value = Json(value[0]);
   }
   return tree;
 }

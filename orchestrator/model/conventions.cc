@@ -14,11 +14,41 @@
 namespace octavo {
 namespace {
 
+void CopyUnits(const pb::Preprocessing& from, pb::Preprocessing& to) {
+  if (from.has_label_mean()) to.set_label_mean(from.label_mean());
+  if (from.has_label_std()) to.set_label_std(from.label_std());
+  if (from.has_loss_unit()) to.set_loss_unit(from.loss_unit());
+  *to.mutable_target_means() = from.target_means();
+  *to.mutable_target_stds() = from.target_stds();
+}
+
+// Whether the checkpoint's head predicts the same kind of values as the job's.
+bool HasUnitsFor(const Workload& w, const pb::Preprocessing& own) {
+  const pb::Preprocessing& learned = w.manifest().preprocessing();
+  return !w.spec().model().has_cut() &&
+         ((own.has_label_mean() && learned.has_label_mean()) ||
+          (!own.target_means().empty() && own.target_means_size() == learned.target_means_size()));
+}
+
+// The model then gives values as the labels have them.
+void LeaveLabelsUnscaled(pb::Preprocessing& scale) {
+  if (scale.has_label_mean()) {
+    scale.set_loss_unit(scale.label_std());
+    scale.set_label_mean(0);
+    scale.set_label_std(1);
+  }
+  double variance = 0;
+  for (double& deviation : *scale.mutable_target_stds())
+    variance += std::pow(std::exchange(deviation, 1), 2);
+  std::ranges::fill(*scale.mutable_target_means(), 0);
+  if (variance > 0) scale.set_loss_unit(std::sqrt(variance / scale.target_stds_size()));
+}
+
 absl::Status KeepCheckpointScale(Workload& w, const pb::Manifest& earlier) {
   const pb::Data& data = w.spec().data();
   const pb::Preprocessing& own = earlier.preprocessing();
   pb::Preprocessing& learned = *w.manifest().mutable_preprocessing();
-  if (own.has_label_mean() && learned.has_label_mean() && !w.spec().model().has_cut()) {
+  if (HasUnitsFor(w, own)) {
     constexpr double kOtherUnits = 100;
     if (std::abs(learned.label_mean() - own.label_mean()) + learned.label_std() >
             kOtherUnits * own.label_std() &&
@@ -28,9 +58,7 @@ absl::Status KeepCheckpointScale(Workload& w, const pb::Manifest& earlier) {
           "or take %.4g. Give the labels in its units, or replace its head with model.cut and "
           "model.layers.",
           learned.label_mean(), own.label_mean(), own.label_std());
-    learned.set_label_mean(own.label_mean());
-    learned.set_label_std(own.label_std());
-    learned.set_loss_unit(own.loss_unit());
+    CopyUnits(own, learned);
   }
   const bool differs = !std::ranges::equal(own.mean(), learned.mean()) ||
                        !std::ranges::equal(own.std(), learned.std());
@@ -158,6 +186,15 @@ absl::Status CheckOutsideModel(const Workload& w, const ModelConfig& config) {
   return w.task->embeds() || !w.task->has_labels() ? absl::OkStatus() : CheckClassOrder(w, config);
 }
 
+// The last node that does more than reshape.
+const Node& LastComputing(const ModelGraph& model) {
+  const Node* node = &model.producer(model.outputs()[0]);
+  while ((node->op == "reshape" || node->op == "flatten") &&
+         model.value(node->inputs[0]).producer >= 0)
+    node = &model.producer(node->inputs[0]);
+  return *node;
+}
+
 // A last activation could not reach standardized labels, half of which are negative.
 bool EndsInActivation(const ModelGraph& model) {
   static const std::set<std::string> kBounded = {"clamp", "sigmoid", "tanh"};
@@ -180,17 +217,15 @@ absl::Status KeepOutputConventions(Workload& w, const ModelSource& model,
   const bool keeps_outside_head = model.is_from_elsewhere() && start.untrained_layers.empty();
   if (keeps_outside_head) RETURN_IF_ERROR(CheckOutsideModel(w, model.config()));
 
-  pb::Preprocessing& scale = *w.manifest().mutable_preprocessing();
-  const bool has_units = model.earlier() != nullptr &&
-                         model.earlier()->preprocessing().has_label_mean() &&
-                         !w.spec().model().has_cut();
-  if (scale.has_label_mean() && !has_units &&
-      (keeps_outside_head || EndsInActivation(start.model))) {
-    scale.set_loss_unit(scale.label_std());
-    scale.set_label_mean(0);
-    scale.set_label_std(1);
-  }
-
+  const bool has_units =
+      model.earlier() != nullptr && HasUnitsFor(w, model.earlier()->preprocessing());
+  if (!has_units && (keeps_outside_head || EndsInActivation(start.model)))
+    LeaveLabelsUnscaled(*w.manifest().mutable_preprocessing());
+  if (w.task->labels() == LabelKind::kInput && EndsInActivation(start.model) &&
+      Standardizes(w.spec().data().normalize()))
+    return BadInput(
+        "model ends in an activation that cannot reach its standardized input. Remove that, or "
+        "give data.normalize a scale that it reaches.");
   const auto& stages = w.spec().train().stages();
   const auto trains = [&](const pb::Stage& stage) { return w.StepsOf(stage) > 0; };
   const bool asks_for_new_layers = w.spec().model().has_classes() || w.spec().model().has_cut();
@@ -211,7 +246,8 @@ void KeepMeaningOfOutputs(Workload& workload, const ModelSource& model) {
     const ModelGraph& draft = model.draft();
     const ValueId output = draft.outputs()[0];
     if (draft.outputs().size() > 1 || draft.shape(output).size() > 2 ||
-        DefOf(draft.producer(output)).gives_probabilities)
+        DefOf(LastComputing(draft)).gives_probabilities ||
+        LastComputing(draft).op == "l2_normalize")
       return;
     if (draft.type(output).columns() == 1)
       return void(manifest.mutable_original_loss()->mutable_mse());
@@ -223,7 +259,7 @@ void KeepMeaningOfOutputs(Workload& workload, const ModelSource& model) {
     manifest.mutable_original_loss()->mutable_cross_entropy();
     return;
   }
-  *manifest.mutable_original_loss() = earlier->job().train().loss();
+  *manifest.mutable_original_loss() = OutputLoss(*earlier);
   *manifest.mutable_classes() = earlier->classes();
   if (earlier->sigmoid_outputs()) manifest.set_sigmoid_outputs(true);
   const pb::Preprocessing& own = earlier->preprocessing();
@@ -231,10 +267,9 @@ void KeepMeaningOfOutputs(Workload& workload, const ModelSource& model) {
   *kept.mutable_mask_values() = own.mask_values();
   *kept.mutable_mask_colours() = own.mask_colours();
   *kept.mutable_category_ids() = own.category_ids();
-  if (!own.has_label_mean()) return;
-  kept.set_label_mean(own.label_mean());
-  kept.set_label_std(own.label_std());
-  kept.set_loss_unit(own.loss_unit());
+  *kept.mutable_target_shape() = own.target_shape();
+  *kept.mutable_target_columns() = own.target_columns();
+  CopyUnits(own, kept);
 }
 
 }  // namespace octavo

@@ -5,7 +5,9 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "data/labels/classes.h"
-#include "formats/onnx/import.h"
+#include "data/sources/npy_file.h"
+#include "data/sources/npz.h"
+#include "formats/onnx/import/import.h"
 #include "formats/weights/timm.h"
 #include "graph/ops/op.h"
 #include "models/anchors.h"
@@ -107,6 +109,24 @@ void DropLastActivation(NewModel& model, std::vector<std::string>& notices) {
                       last.op, last.layer));
 }
 
+OnnxOptions OnnxOptionsFor(const pb::JobSpec& job, const Task& task) {
+  const pb::Source& data = job.data().train();
+  const auto sample_in_data = [path = Path(data.npy().inputs())](
+                                  const std::optional<std::string>& name) {
+    const absl::StatusOr<Path> chosen = name ? path / *name : ChooseArray(path, /*labels=*/false);
+    const absl::StatusOr<NpyFile> array = chosen.ok() ? NpyFile::Open(*chosen) : chosen.status();
+    return array.ok() && !array->shape().empty() ? SampleShape(array->shape()) : Shape();
+  };
+  return {.input = {job.model().input().begin(), job.model().input().end()},
+          .cut = job.model().cut(),
+          .drop_last_softmax = task.takes_logits() || task.embeds(),
+          .drop_last_sigmoid = task.takes_logits(),
+          .data_holds_images = data.has_image_folder() || data.has_idx() ||
+                               data.has_segmentation() || data.has_coco(),
+          .has_labels = task.takes_logits(),
+          .sample_in_data = sample_in_data};
+}
+
 absl::Status Mismatch(const std::vector<std::string>& missing,
                       const std::vector<std::string>& misshapen,
                       const std::vector<std::string>& extra) {
@@ -134,8 +154,7 @@ absl::StatusOr<ModelSource> ModelSource::Open(const pb::JobSpec& job) {
     return CheckValues(into.tensors, key);
   };
   if (spec.has_onnx()) {
-    const OnnxOptions options = {
-        {spec.input().begin(), spec.input().end()}, spec.cut(), source.task_->takes_logits()};
+    const OnnxOptions options = OnnxOptionsFor(job, *source.task_);
     RETURN_IF_ERROR(read("model.onnx", ImportOnnx(spec.onnx(), options), source.onnx_));
   }
   if (spec.has_weights())
@@ -200,9 +219,15 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
   const ModelGraph* before = weights_.graph ? &*weights_.graph : Imported();
   // An embedding may have any size, and two classes one logit or two. Without labels no head is
   // new.
+  const Shape target(manifest.preprocessing().target_shape().begin(),
+                     manifest.preprocessing().target_shape().end());
+  const bool detects = task_->labels() == LabelKind::kBoxes;
   const bool keeps_head =
-      !task_->has_labels() ||
-      (task_->embeds() && (earlier() == nullptr || NewTask(earlier()->job())->embeds()));
+      !task_->reads_labels() ||
+      (task_->embeds() && (earlier() == nullptr || NewTask(earlier()->job())->embeds())) ||
+      (before != nullptr && !detects && !job_.model().has_zoo() &&
+       (before->outputs().size() > 1 ||
+        (target.size() > 1 && before->type(before->outputs()[0]).elements() == Elements(target))));
   if (before != nullptr &&
       (keeps_head || (HasBinaryLoss(manifest) && OutputsOf(*before) == manifest.classes_size())))
     outputs = OutputsOf(*before);
@@ -212,9 +237,13 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
     return BadInput(
         "model.classes is missing, and without labels the data cannot tell it. Add it.");
   ASSIGN_OR_RETURN(NewModel model, BuildModel(job_.model(), outputs, Imported()));
-  if (Imported() == nullptr || job_.model().has_cut()) return model;
-  new_head |= outputs != OutputsOf(model.graph);
-  return new_head ? WithNewHead(std::move(model), outputs) : model;
+  const bool is_whole = Imported() != nullptr && !job_.model().has_cut();
+  new_head |= is_whole && outputs != OutputsOf(model.graph);
+  if (is_whole && new_head) {
+    ASSIGN_OR_RETURN(model, WithNewHead(std::move(model), outputs));
+  }
+  if (detects) ExpectFewObjects(model);
+  return model;
 }
 
 // Takes the weights for those of the zoo's whole network, or of its backbone. Those of layers that
@@ -258,10 +287,11 @@ absl::Status ModelSource::Adopt(const NewModel& model, bool new_head, Start& sta
   const bool same_model = earlier() != nullptr && Imported() != &*weights_.graph;
   std::vector<std::string> missing, misshapen;
   std::set<std::string> fresh, new_heads;
+  std::set<ValueId> seen;  // Layers may share tensors.
   for (const Node& node : g.nodes()) {
     for (const ValueId id : node.inputs) {
       const Value& value = g.value(id);
-      if (!value.persistent()) continue;
+      if (!value.persistent() || !seen.insert(id).second) continue;
       const bool added = model.added_layers.contains(node.layer);
       if (added && !(same_model && given.contains(value.name))) {
         fresh.insert(node.layer);
@@ -300,7 +330,8 @@ absl::StatusOr<ModelSource::Start> ModelSource::Make(const pb::Manifest& manifes
   bool new_head = false;
   ASSIGN_OR_RETURN(NewModel model, Build(manifest, new_head));
   std::vector<std::string> notices = onnx_.notices;
-  if (task_->takes_logits()) DropLastActivation(model, notices);
+  if (task_->takes_logits() && model.graph.outputs().size() == 1)
+    DropLastActivation(model, notices);
   RETURN_IF_ERROR(CheckWeightsFit(model.graph));
   Start start = {model.graph, model.InitialTensors(job_.seed()), std::move(notices)};
   const pb::Model& spec = job_.model();

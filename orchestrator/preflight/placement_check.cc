@@ -22,8 +22,10 @@ absl::StatusOr<std::vector<LayerPlace>> CheckPlaces(const Workload& w, const Pla
                                                     std::vector<std::string>& warnings) {
   RETURN_IF_ERROR(CheckCustomOps(w.model, w.manifest()));
 
+  std::vector<std::string> inputs;
+  for (const ModelInput& input : InputsOf(w.model)) inputs.push_back(input.name);
   RETURN_IF_ERROR(CheckPatterns("quantization.layers", PatternsOf(w.spec().quantization().layers()),
-                                w.model, {kModelInput}));
+                                w.model, inputs));
   std::vector<LayerPlace> places =
       ExplainPlaces(TrainingStep(w.Recipe(false), DType::kFloat32), rules);
 

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
 #include "formats/description.h"
+#include "formats/units.h"
 #include "graph/ir/serialize.h"
 #include "models/anchors.h"
 #include "models/model.h"
@@ -77,10 +78,8 @@ absl::StatusOr<Teacher> ReadTeacher(const Path& path, const Workload& student,
           "columns; octavo inspect --json shows them.",
           key);
   }
-  const pb::Preprocessing &taught = teacher.manifest().preprocessing(),
-                          &learning = student.manifest().preprocessing();
   if (student.data_version() != DataVersion::kFirst &&
-      (taught.label_mean() != learning.label_mean() || taught.label_std() != learning.label_std()))
+      UnitsOf(teacher.manifest()) != UnitsOf(student.manifest()))
     return BadInput(
         "its outputs are on another scale than the job's. Train both on the same data, or start "
         "from it with model.weights.");

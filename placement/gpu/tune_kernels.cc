@@ -35,6 +35,7 @@ class KernelTuner {
     if (op == "center+requantize") return Requantize(node, "tuned_center_requantize");
     if (op == "add_accumulators+requantize") return Requantize(node, "tuned_add_requantize");
     if (op == "requantize_gradient") return RequantizeGradient(node);
+    if (op == "batch_matmul" || op == "batch_matmul_accumulators") return BatchMatmul(node);
     if (op == "max_pool") return MaxPool(node);
     if (op == "max_pool_gradient") return MaxPoolGradient(node);
     return op == "add" && Add(node);
@@ -113,6 +114,13 @@ class KernelTuner {
     if (!IsWholeVectors(node.outputs[0])) return false;
     EmitGradient(step_, "tuned_pass_gradient", {node.inputs[1]}, node.inputs[0], kNone,
                  node.outputs[0]);
+    return true;
+  }
+
+  // Tensor cores would round float32 values.
+  bool BatchMatmul(const Node& node) {
+    if (step_.type(node.inputs[0]).dtype == DType::kFloat32) return false;
+    step_.EmitInto("tuned_" + node.op, node.inputs, node.outputs, node.attributes);
     return true;
   }
 

@@ -51,8 +51,7 @@ Clusterings WeightsToCluster(const ModelGraph& model, const pb::Clustering& clus
     const auto covers = [&](const std::string& pattern) { return Covers(pattern, node.layer); };
     if (DefOf(node).quant == QuantRule::kWeighted && !frozen.contains(node.layer) &&
         (cluster.layers().empty() || std::ranges::any_of(cluster.layers(), covers)))
-      clusterings[model.value(node.inputs[1]).name] = {cluster.centroids(),
-                                                       node.op == "conv_transpose"};
+      clusterings[model.value(node.inputs[1]).name] = {cluster.centroids(), HasFiltersLast(node)};
   }
   return clusterings;
 }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "graph/ops/op.h"
 #include "quant/quantized_model.h"
 
 namespace octavo {
@@ -12,6 +13,7 @@ constexpr char kChangePrefix[] = "scale/";
 }  // namespace
 
 void Observers::Watch(const std::string& range, ValueId x) {
+  x = WithUnpickedValues(step_, x);
   const int64_t columns = HandyColumns(step_.type(x).elements());
   WatchMinMax(range, step_.Emit("column_min_max", {x}, Floats(2 * columns)));
 }

@@ -50,6 +50,13 @@ bool HoldsOutput(const QuantizedModel& model, const std::string& range) {
   });
 }
 
+// The samples show only some of an embedding's entries.
+bool HoldsEmbedding(const QuantizedModel& model, const Range& range) {
+  return std::ranges::any_of(range.values, [&](ValueId id) {
+    return model.MakerOf(id) != nullptr && DefOf(model.MakerOf(id)->first()).takes_indices;
+  });
+}
+
 // For samples that reach further, unless nothing can.
 Interval WithHeadroom(const QuantizedModel& model, const Range& range, Interval extent,
                       float factor) {
@@ -68,7 +75,7 @@ Interval ChooseRange(const NoiseModel& noise, const std::string& name, RangeSear
     return Hull({0, 0}, {Widen(settings.range(0)), Widen(settings.range(1))});
   const Interval whole = ExtentOfAll(noise, range, /*cut=*/false);
   if (search == RangeSearch::kMinMax || settings.calibration().has_min_max() ||
-      Clips(settings.calibration()))
+      Clips(settings.calibration()) || HoldsEmbedding(noise.model(), range))
     return whole;
   const Interval useful = ExtentOfAll(noise, range, /*cut=*/true);
   if (range.only_int16) return WithHeadroom(noise.model(), range, useful, 2);
@@ -87,7 +94,7 @@ Interval ChooseRange(const NoiseModel& noise, const std::string& name, RangeSear
 // The real value of one step of what the layer rescales to its output.
 double UnitOfAccumulators(const FrozenModel& frozen, const FusedLayer& layer,
                           const std::map<std::string, double>& widenings) {
-  const bool multiplies = layer.first().op == "mul";
+  const bool multiplies = DefOf(layer.first()).multiplies;
   double unit = multiplies ? 1 : 0;
   for (const ValueId id : layer.first().inputs) {
     const QuantSpec* spec = frozen.model.SpecOf(id);
@@ -124,7 +131,7 @@ absl::StatusOr<TensorMap> FloorRanges(const QuantizedModel& model, const TensorM
   for (const FusedLayer& layer : model.layers()) {
     const std::string* range = model.OwnRange(layer.output());
     if (layer.form != FusedLayer::kInteger || range == nullptr ||
-        DefOf(layer.first()).fixed_qparams)
+        DefOf(layer.first()).fixed_qparams || DefOf(layer.first()).takes_any_scales)
       continue;
     const double needed = UnitOfAccumulators(frozen, layer, widenings) / kMostMultiplier /
                           frozen.QParamsOf(layer.output()).scale;

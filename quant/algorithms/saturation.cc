@@ -42,6 +42,7 @@ Interval ToldApartBy(const QuantizedModel& model, const FusedLayer& reader, Valu
   if (op.op == "sigmoid") return {-sigmoid_end, sigmoid_end};
   if (op.op == "tanh") return {-sigmoid_end / 2, sigmoid_end / 2};
   if (op.op == "hard_swish") return {-3, kInfinity};
+  if (op.op == "gelu" || op.op == "gelu_tanh") return {-4, kInfinity};
   if (op.op == "clamp") return {clamp.low, clamp.high};
   if (op.op == "mul")
     return {ClosedBelow(model, op.inputs[op.inputs[0] == id ? 1 : 0], id), kInfinity};

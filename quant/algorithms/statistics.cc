@@ -4,7 +4,6 @@
 
 #include "graph/passes/differentiate.h"
 #include "graph/passes/lower.h"
-#include "kernels/portable/normalization.h"
 #include "quant/algorithms/saturation.h"
 #include "quant/frozen_model.h"
 
@@ -68,6 +67,7 @@ Statistics::Statistics(const QuantizedModel& model, bool ignores_common_shift)
 
 Values Statistics::Measured() const {
   Values ids = model_.graph().inputs();
+  std::erase_if(ids, [&](ValueId id) { return model_.graph().HoldsIndices(id); });
   for (const FusedLayer& layer : model_.layers()) {
     if (!layer.only_moves_values()) ids.push_back(layer.output());
   }
@@ -79,7 +79,8 @@ ValueId Statistics::EmitMinMax(StepGraph& step, const Values& inputs) const {
   std::map<ValueId, ValueId> watched;
   const auto watch = [&](ValueId id, ValueId x) {
     if (values_.contains(model_.OriginOf(id)))
-      watched[id] = step.Emit("column_min_max", {x}, Floats(2 * step.type(x).columns()));
+      watched[id] = step.Emit("column_min_max", {WithUnpickedValues(step, x)},
+                              Floats(2 * step.type(x).columns()));
   };
   for (size_t i = 0; i < inputs.size(); ++i) watch(model_.graph().inputs()[i], inputs[i]);
   LowerFloat(model_.graph(), {step}, inputs, DType::kFloat32, watch);
@@ -97,6 +98,30 @@ void Statistics::AddMinMax(std::span<const float> result) {
       result = result.subspan(2 * channels.size());
     }
   }
+  for (const FusedLayer& layer : model_.layers()) {
+    if (layer.first().op == "softmax")
+      CutMaskedLogits(layer.first().inputs[0], layer.first().attrs<SoftmaxAttrs>().gain);
+  }
+}
+
+// A masked logit need only lie well below all others. Where it really lies would take most of the
+// steps.
+std::optional<float> Statistics::CutMaskedLogits(ValueId id, float gain) {
+  constexpr float kHighestMask = -90, kMargin = 6;
+  const FusedLayer* maker = model_.MakerOf(model_.SourceOf(id));
+  ValueStatistics& value = values_.at(model_.OriginOf(model_.SourceOf(id)));
+  float least = 0;
+  for (const ChannelStatistics& channel : value.channels) least = std::min(least, channel.seen.low);
+  if (least * gain > kHighestMask || maker == nullptr || maker->first().op == "matmul")
+    return least;
+  if (maker->first().op != "add" || model_.ReadersOf(id).size() > 1) return std::nullopt;
+  std::optional<float> unmasked;
+  for (const ValueId term : maker->first().inputs) {
+    if (const std::optional<float> own = CutMaskedLogits(term, gain))
+      unmasked = unmasked.value_or(0) + *own;
+  }
+  if (unmasked) value.unsaturated.low = *unmasked - kMargin / gain;
+  return unmasked;
 }
 
 // Returns all outputs side by side, and sets `seed` to their random signs.

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <map>
+#include <optional>
 #include <span>
 
 #include "kernels/portable/sensitivity.h"
@@ -64,6 +65,9 @@ class Statistics {
  private:
   // The inputs, and the outputs of the layers that do more than move values.
   Values Measured() const;
+  // Of logits that a softmax multiplies by `gain`: the least that no mask has lowered, or nothing
+  // if they are a mask.
+  std::optional<float> CutMaskedLogits(ValueId id, float gain);
   ValueId EmitProbe(StepGraph& step, const Values& outputs, ValueId& seed) const;
   double VarianceOfProbedOutputs() const;
 

@@ -33,6 +33,8 @@ struct NoisyValue {
   LayerNames layers;
 };
 
+constexpr double kMultiplyAddsPerValue = 8;
+
 struct Work {
   double multiply_adds = 0, values = 0;
 };
@@ -46,6 +48,11 @@ std::map<std::string, Work> WorkIn8Bits(const QuantizedModel& model) {
     work[layer.name()].multiply_adds +=
         layer.first().op == "hard_swish" ? values : MultiplyAddsOf(model.graph(), layer);
     work[layer.name()].values += values;
+    // Unlike weights, an embedding's table would double in size.
+    if (DefOf(layer.first()).takes_indices)
+      work[layer.name()].multiply_adds +=
+          kMultiplyAddsPerValue *
+          static_cast<double>(model.graph().type(layer.first().inputs[1]).elements());
   }
   return work;
 }
@@ -54,7 +61,7 @@ std::map<std::string, Work> WorkIn8Bits(const QuantizedModel& model) {
 
 std::vector<std::string> ChooseInt16Layers(const NoiseModel& noise, double noise_share,
                                            double work_share) {
-  constexpr double kMultiplyAddsPerValue = 8, kLeastGain = 0.005;
+  constexpr double kLeastGain = 0.005;
   const QuantizedModel& model = noise.model();
   std::vector<NoisyValue> values;
   for (const FusedLayer& layer : model.layers()) {

@@ -53,33 +53,39 @@ absl::Status CheckIntegerForm(const QuantizedModel& model, const FusedLayer& lay
         "'quantization.layers.\"%s\".float=true'",
         node.layer, node.op, node.layer);
   }
-  if (const std::string* op = model.DecomposedOp(layer.output())) {
+  const bool is_wide = layer.storage == DType::kInt16;
+  if (const std::string* op = model.DecomposedOp(layer.output()); op != nullptr && !is_wide) {
     const int64_t most = Ops().ops.at(*op).most_integer_channels;
     const int64_t given = model.graph().type(node.inputs[0]).columns();
     if (given > most && model.DecomposedOp(node.inputs[0]) == nullptr) {
       return BadInput(
           "model: layer %s takes a %s over %s, and for %s its int8 form is too coarse past %s. "
-          "Use the target onnxruntime or tensorrt, or leave it in float: --set "
-          "'quantization.layers.\"%s\".float=true'",
+          "Use the target onnxruntime or tensorrt or, with tflite, give it 16 bits: --set "
+          "'quantization.layers.\"%s\".activation_bits=16'",
           node.layer, *op, Counted(given, "channel"), model.target().name, WithCommas(most),
           node.layer);
     }
   }
   const int64_t channels = model.graph().type(node.outputs[0]).columns();
-  if (layer.form == FusedLayer::kInteger && channels > DefOf(node).most_integer_channels) {
+  const int64_t most =
+      is_wide ? DefOf(node).most_int16_channels : DefOf(node).most_integer_channels;
+  if (layer.form == FusedLayer::kInteger && channels > most) {
     return BadInput(
         "model: layer %s takes a %s over %s, and the integer form is safe only up to %s. Leave "
         "it out, and apply it to the model's output.",
-        node.layer, node.op, Counted(channels, "channel"),
-        WithCommas(DefOf(node).most_integer_channels));
+        node.layer, node.op, Counted(channels, "channel"), WithCommas(most));
   }
-  if (DefOf(node).quant != QuantRule::kWeighted) return absl::OkStatus();
-  const int64_t products = model.graph().type(node.inputs[1]).elements() / channels;
-  if (products <= kMostProducts) return absl::OkStatus();
+  const bool is_product = node.op == "matmul";
+  if (DefOf(node).quant != QuantRule::kWeighted && !is_product) return absl::OkStatus();
+  const int64_t products = is_product ? model.graph().type(node.inputs[0]).columns()
+                                      : model.graph().type(node.inputs[1]).elements() / channels;
+  // An activation lies up to twice as many steps from zero as a weight.
+  const int64_t most_products = is_product ? kMostProducts / 2 : kMostProducts;
+  if (products <= most_products) return absl::OkStatus();
   return BadInput(
       "model: layer %s adds %s products for each output, and an int32 accumulator is safe "
       "only up to %s. Pool its input first.",
-      node.layer, WithCommas(products), WithCommas(kMostProducts));
+      node.layer, WithCommas(products), WithCommas(most_products));
 }
 
 std::string CacheNote(const ModelGraph& model) {

@@ -17,6 +17,7 @@ TargetOps TableOf(TargetOps own) {
                          "bias",
                          "clamp",
                          "concat",
+                         "constant",
                          "conv",
                          "conv_transpose",
                          "dense",
@@ -39,10 +40,19 @@ TargetOps TableOf(TargetOps own) {
                          "sigmoid",
                          "slice",
                          "softmax",
+                         "standardize",
                          "tanh",
                          "transpose"})
     own.emplace(op, OpSupport());
   return own;
+}
+
+// With the ops that the Edge TPU lacks.
+TargetOps FullTableOf(TargetOps own) {
+  for (const char* op : {"abs", "cos", "elu", "embedding", "erf", "exp", "gather", "gelu",
+                         "gelu_tanh", "log", "matmul", "mish", "nonzero", "pow", "sin", "softplus"})
+    own.emplace(op, OpSupport());
+  return TableOf(std::move(own));
 }
 
 // Whether a value's range will begin at zero, so that padding with zeros never wins a maximum.
@@ -90,7 +100,8 @@ const char* EdgeTpuSoftmaxLimit(const QuantizedModel& model, const Node& node) {
 }  // namespace
 
 const TargetOps& LiteRtOps() {
-  static const TargetOps kOps = TableOf({{"layer_norm", {OpSupport::kDecomposed}}});
+  static const TargetOps kOps = FullTableOf(
+      {{"layer_norm", {OpSupport::kDecomposed}}, {"standardize", {OpSupport::kDecomposed}}});
   return kOps;
 }
 
@@ -102,21 +113,24 @@ const TargetOps& EdgeTpuOps() {
        {"softmax", {.limit = EdgeTpuSoftmaxLimit}},
        {"layer_norm", {OpSupport::kDecomposed}},
        {"leaky_relu", {OpSupport::kRefused, [](auto&, auto&) { return "leaky_relu. Use prelu"; }}},
-       {"hard_swish",
-        {OpSupport::kRefused, [](auto&, auto&) {
-           return "hard_swish. Use relu6, or a mul of its input and that input's hard_sigmoid";
-         }}}});
+       {"standardize", {OpSupport::kDecomposed}},
+       {"hard_swish", {OpSupport::kDecomposed}}});
   return kOps;
 }
 
 const TargetOps& OnnxOps() {
-  static const TargetOps kOps = TableOf({});
+  static const TargetOps kOps = FullTableOf({});
   return kOps;
 }
 
+bool IsCoarseInInt8(const ModelGraph& model, const Node& node) {
+  return node.op == "layer_norm" || node.op == "standardize" ||
+         (node.op == "softmax" &&
+          model.type(node.inputs[0]).columns() > DefOf(node).most_integer_channels);
+}
+
 bool RunsInInt16(const ModelGraph& model, const Node& node) {
-  static const std::set<std::string> kOnlyInt8 = {"l2_normalize", "prelu", "resize_bilinear",
-                                                  "softmax"};
+  static const std::set<std::string> kOnlyInt8 = {"l2_normalize", "prelu", "resize_bilinear"};
   // A mean sums in int32.
   const bool may_overflow =
       (node.op == "mean" || node.op == "global_avg_pool") &&

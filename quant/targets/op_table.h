@@ -30,6 +30,8 @@ const TargetOps& LiteRtOps();
 const TargetOps& EdgeTpuOps();
 const TargetOps& OnnxOps();
 
+// Whether its 8-bit form in LiteRT loses much, or is not safe, whatever the data.
+bool IsCoarseInInt8(const ModelGraph& model, const Node& node);
 // Whether LiteRT runs a node on 16-bit activations with the arithmetic of our kernels.
 bool RunsInInt16(const ModelGraph& model, const Node& node);
 

@@ -220,3 +220,17 @@ def own_op(folder, forward):
     compiler = ["c++", "-shared", "-fPIC", f"-I{ROOT}/include", "-xc++", "-"]
     subprocess.run([*compiler, "-o", folder / "own.so"], input=source, text=True, check=True)
     return [f"plugins={folder}/own.so", "model.layers.4.custom.op=own"]
+
+
+def random_samples(model, mean, deviation, count=64):
+    """For a job's model, which takes whole numbers if it starts with an embedding."""
+    random, shape = np.random.default_rng(1), (count, *model["input"])
+    if "embedding" in model["layers"][0]:
+        return random.integers(0, model["layers"][0]["embedding"]["entries"], shape).astype("f4")
+    return random.normal(mean, deviation, shape).astype(np.float32)
+
+
+def made_up_data(model, deviation):
+    data = {"train": {"synthetic": {"samples": 64}}}
+    takes_indices = "embedding" in model.get("layers", [""])[0]
+    return data if takes_indices else data | {"normalize": {"mean": 0.45, "std": deviation}}

@@ -6,8 +6,8 @@ from harness import joined
 
 
 def quantize(x, port):
-    if port["dtype"] == np.float32:
-        return x
+    if port["dtype"] in (np.float32, np.int32):
+        return x.astype(port["dtype"])
     scale, zero = port["quantization"]
     steps = (x / np.float32(scale)).astype(np.float64)
     limits = np.iinfo(port["dtype"])
@@ -36,3 +36,19 @@ def run_litert(model, inputs, reference=True):
             joined([dequantize(interpreter.get_tensor(sink["index"]), sink) for sink in sinks])
         )
     return np.concatenate(outputs)
+
+
+def run_by_name(model, inputs):
+    """For a model that must have no float tensor. Inputs and outputs are dicts of arrays."""
+    interpreter = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    assert all(tensor["dtype"] != np.float32 for tensor in interpreter.get_tensor_details())
+    outputs = {sink["name"]: [] for sink in interpreter.get_output_details()}
+    for i in range(len(next(iter(inputs.values())))):
+        for source in interpreter.get_input_details():
+            sample = quantize(inputs[source["name"]][i], source)
+            interpreter.set_tensor(source["index"], sample.reshape(source["shape"]))
+        interpreter.invoke()
+        for sink in interpreter.get_output_details():
+            outputs[sink["name"]].append(dequantize(interpreter.get_tensor(sink["index"]), sink))
+    return {name: np.concatenate(rows) for name, rows in outputs.items()}

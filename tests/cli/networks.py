@@ -163,3 +163,4 @@ def export_keras(network, path, opset):
         model(tf.random.normal((8, 16, 20, 3), 1, 2), training=True)
     signature = [tf.TensorSpec((None, 16, 20, 3), name="x")]
     tf2onnx.convert.from_function(tf.function(model), signature, opset=opset, output_path=str(path))
+    return model

@@ -7,15 +7,21 @@ import onnxruntime
 from harness import joined
 
 
-def run_onnx(model, inputs, channels_first=True, fused=True):
+def open_session(model, fused=True):
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not fused:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if "vnni" not in Path("/proc/cpuinfo").read_text():
         options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def run_onnx(model, inputs, channels_first=True, fused=True):
+    session = open_session(model, fused)
     (source,) = session.get_inputs()
+    if "int" in source.type and inputs.dtype == np.float32:
+        inputs = inputs.astype(source.type.removeprefix("tensor(").removesuffix(")"))
     if channels_first and inputs.ndim == 4:
         inputs = inputs.transpose(0, 3, 1, 2)
     size = source.shape[0] if isinstance(source.shape[0], int) else len(inputs)

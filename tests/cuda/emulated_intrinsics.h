@@ -34,7 +34,9 @@ using emulator::WarpMax;
 
 template <class T>
 T ShuffleXor(T value, int mask) {
-  return BitCast<T>(emulator::ShuffleXor(BitCast<uint32_t>(value), mask));
+  auto words = BitCast<Words<sizeof(T) / 4>>(value);
+  for (uint32_t& word : words.word) word = emulator::ShuffleXor(word, mask);
+  return BitCast<T>(words);
 }
 
 // Only one thread runs at a time.

@@ -15,7 +15,8 @@ class CsvTest : public ::testing::Test {
  protected:
   absl::StatusOr<DatasetPtr> Open(const std::string& text, const DataContext& context = {}) {
     spec_.set_path(folder_.Write("t.csv", text));
-    spec_.set_label("y");
+    spec_.clear_label();
+    spec_.add_label("y");
     return OpenCsv(spec_, context);
   }
 

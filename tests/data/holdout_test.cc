@@ -18,7 +18,8 @@ class HoldoutTest : public ::testing::Test {
   Holdout Split(const std::string& text) {
     spec_.set_path(folder_.Write("t.csv", text));
     spec_.set_id("id");
-    spec_.set_label("y");
+    spec_.clear_label();
+    spec_.add_label("y");
     return HoldOut(Must(OpenCsv(spec_, {.regression = regression_, .holdout = holdout_})),
                    holdout_);
   }

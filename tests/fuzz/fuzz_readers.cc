@@ -6,7 +6,7 @@
 
 #include "data/pipeline.h"
 #include "formats/checkpoint.h"
-#include "formats/onnx/import.h"
+#include "formats/onnx/import/import.h"
 #include "formats/weights/safetensors.h"
 #include "graph/passes/lower.h"
 #include "models/build_model.h"
@@ -69,7 +69,7 @@ void FuzzNpy(std::string_view bytes) {
 void FuzzCsv(std::string_view bytes) {
   pb::Source spec;
   spec.mutable_csv()->set_path(FileOf(bytes));
-  spec.mutable_csv()->set_label("y");
+  spec.mutable_csv()->add_label(std::string("y"));
   if (bytes.size() % 2 == 0) spec.mutable_csv()->mutable_fill()->set_value(0);
   ReadEnds(spec);
 }

@@ -69,6 +69,14 @@ TEST_F(TunedGpuKernelTest, EveryKernelGivesItsDefinitionsBytes) {
                             "tuned_pass_gradient", "tuned_max_pool", "tuned_max_pool_gradient"}));
 }
 
+// No size is a multiple of a tile's.
+TEST_F(TunedGpuKernelTest, BatchedProductsGiveTheirDefinitionsBytes) {
+  for (const char* input : {"[7, 12]", "[70, 72]"}) {
+    EXPECT_THAT(Check(absl::StrCat("{input: ", input, ", layers: [attention: 2, flatten]}"), 2),
+                ::testing::IsSupersetOf({"tuned_batch_matmul", "tuned_batch_matmul_accumulators"}));
+  }
+}
+
 // These take the widest tiles, and split their weight gradients.
 TEST_F(TunedGpuKernelTest, LargeLayersGiveTheirDefinitionsBytes) {
   Check(R"({input: [32, 32, 16], layers: [

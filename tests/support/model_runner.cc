@@ -57,8 +57,13 @@ ModelRunner::ModelRunner(const ModelGraph& model, Form form, DType precision, Ke
   batch_.tensors[kLabels] = Tensor({DType::kInt32, {batch}});
   for (const ValueId id : model.inputs()) {
     Tensor& samples = batch_.tensors[model.LayerOf(id)] =
-        Tensor({DType::kFloat32, Batched(batch, SampleShape(model.shape(id)))});
-    for (float& x : samples.values<float>()) x = 8 * random.Uniform(counter++) - 3;
+        Tensor({model.type(id).dtype, Batched(batch, SampleShape(model.shape(id)))});
+    if (model.HoldsIndices(id)) {
+      for (int32_t& x : samples.values<int32_t>())
+        x = static_cast<int32_t>(random.Bits(counter++) % InputsOf(model)[0].entries);
+    } else {
+      for (float& x : samples.values<float>()) x = 8 * random.Uniform(counter++) - 3;
+    }
   }
   for (int32_t& label : batch_.tensors[kLabels].values<int32_t>()) {
     label = static_cast<int32_t>(random.Bits(counter++) % model.type(model.outputs()[0]).columns());
@@ -85,7 +90,7 @@ Values ModelRunner::AddSamples(StepGraph& step) const {
   for (const ValueId id : model_.inputs())
     inputs.push_back(
         step.Named(Role::kInput, model_.LayerOf(id),
-                   {DType::kFloat32, Batched(micro_batch_, SampleShape(model_.shape(id)))}));
+                   {model_.type(id).dtype, Batched(micro_batch_, SampleShape(model_.shape(id)))}));
   return inputs;
 }
 

@@ -35,7 +35,7 @@ absl::Status BlockCache::Load(int64_t samples, const std::vector<Block>& blocks)
   const int64_t steps = std::max<int64_t>(1, std::min(samples, room) / batch_size());
   // A plan says which samples are this rank's.
   StepGraph step = NewStep();
-  step.AddOutput(step.Emit("min_max", {AddInputs(step, recipe_)[0]}, Floats(2)));
+  step.AddOutput(step.Emit("min_max", {AddSamples(step, recipe_)}, Floats(2)));
   ASSIGN_OR_RETURN(const auto executor, Launch(std::move(step)));
   Shard shard = executor->ShardOf(0, steps);
   shard.shuffle_seed = job_.spec().seed();
@@ -50,11 +50,13 @@ absl::Status BlockCache::Load(int64_t samples, const std::vector<Block>& blocks)
 }
 
 Values BlockCache::Read(StepGraph& step, Side side, const Values& ids) const {
+  const Values inputs = job_.quantized_model.graph().inputs();
   Values read;
   for (const ValueId id : ids) {
-    read.push_back(shapes_.contains(id) ? step.Named(Role::kInput, CachedName(side, id),
-                                                     {DType::kFloat32, shapes_.at(id)})
-                                        : AddInputs(step, recipe_)[0]);
+    read.push_back(
+        shapes_.contains(id)
+            ? step.Named(Role::kInput, CachedName(side, id), {DType::kFloat32, shapes_.at(id)})
+            : AddInputs(step, recipe_)[std::ranges::find(inputs, id) - inputs.begin()]);
   }
   return read;
 }

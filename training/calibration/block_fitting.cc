@@ -44,7 +44,8 @@ absl::Status SettleRounding(Session& session, const TrainingJob& job) {
     const std::span<const float> scales = weights.scales.values<float>(),
                                  unrounded = weights.unrounded.values<float>();
     const std::span<float> offsets =
-        settled.insert(tensors.extract(RoundingName(*name))).position->second.values<float>();
+        settled.insert(tensors.extract(RoundingName(model.StateNameOf(layer))))
+            .position->second.values<float>();
     for (size_t i = 0; i < offsets.size(); ++i)
       offsets[i] = Widen(weights.values.values<int8_t>()[i]) -
                    unrounded[i] / scales[i * scales.size() / offsets.size()];
@@ -133,7 +134,7 @@ class BlockFitter {
     const ValueId sums = MultiplyByFactors(model_, step, layer.output(), stored);
     ASSIGN_OR_RETURN(const auto means,
                      cache_.Run(std::move(step), BlockCache::kIntegerSide, {}, {}, {sums}));
-    const std::string name = BiasCorrectionName(model_.WeightsOf(layer).value_or(""));
+    const std::string name = BiasCorrectionName(model_.StateNameOf(layer));
     ASSIGN_OR_RETURN(TensorMap corrections, session_.state().Save([&](const std::string& other) {
       return other == name;
     }));
@@ -186,7 +187,7 @@ class BlockFitter {
     for (const FusedLayer& layer : block.layers) {
       const std::optional<std::string> weights = model_.WeightsOf(layer);
       if (weights && !clustered.contains(*weights))
-        offsets.push_back(step.Find(RoundingName(*weights)));
+        offsets.push_back(step.Find(RoundingName(model_.StateNameOf(layer))));
     }
     const ValueId seed = step.Constant(
         FloatVector(std::vector(step.shape(losses)[0], kLossScale / Widen(cache_.batch_size()))));

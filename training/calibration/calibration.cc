@@ -4,10 +4,12 @@
 #include "base/text.h"
 #include "formats/scores.h"
 #include "formats/tflite/export.h"
+#include "formats/units.h"
 #include "quant/algorithms/equalization.h"
 #include "quant/algorithms/range_search.h"
 #include "quant/algorithms/width_search.h"
 #include "quant/targets/checks.h"
+#include "quant/targets/op_table.h"
 #include "quant/widths.h"
 #include "training/calibration/block_fitting.h"
 #include "training/calibration/measuring.h"
@@ -74,6 +76,7 @@ class Calibrator {
     RETURN_IF_ERROR(MeasureSensitivities(session_, job_, samples_, statistics_));
     RETURN_IF_ERROR(SearchRanges());
     RETURN_IF_ERROR(Equalize());
+    RETURN_IF_ERROR(WidenWhereItIsFree());
     RETURN_IF_ERROR(FitSize());
     RETURN_IF_ERROR(CorrectBiases());
     RETURN_IF_ERROR(LearnRounding());
@@ -161,7 +164,7 @@ class Calibrator {
 
   // What a regression clips is an error of that size, so steps to spare go to values not yet seen.
   absl::Status LeaveRoom() {
-    if (!OutputLoss(job_.manifest()).has_mse() || !effort_.searches || !effort_.compares ||
+    if (!PredictsValues(OutputLoss(job_.manifest())) || !effort_.searches || !effort_.compares ||
         IsNoisierThan(kCloseNoise / 4))
       return absl::OkStatus();
     Candidate candidate = best_;
@@ -258,13 +261,13 @@ class Calibrator {
   // Gives the candidate zeros for the corrections and offsets that it has chosen but does not have.
   void AddZeros(Candidate& candidate) const {
     for (const FusedLayer& layer : split_.layers()) {
-      const std::optional<std::string> name = split_.WeightsOf(layer);
-      if (!name) continue;
+      if (!split_.WeightsOf(layer)) continue;
+      const std::string name = split_.StateNameOf(layer);
       const TensorType weights = statistics_.Of(split_, layer.output()).weights.type();
       if (candidate.choices.corrects_biases())
-        candidate.state.try_emplace(BiasCorrectionName(*name), Floats(weights.shape[0]));
+        candidate.state.try_emplace(BiasCorrectionName(name), Floats(weights.shape[0]));
       if (candidate.choices.learns_rounding())
-        candidate.state.try_emplace(RoundingName(*name), weights);
+        candidate.state.try_emplace(RoundingName(name), weights);
     }
   }
 
@@ -319,18 +322,44 @@ class Calibrator {
                  AsksForLearnedRounding() ? kAsked : kAnyGain);
   }
 
+  bool MayWiden() const {
+    return effort_.widens && IsNoisierThan(kCloseNoise) && !asked_.has_activation_bits() &&
+           job_.target().mixes_widths;
+  }
+
+  bool HasCoarseLayers() const {
+    return std::ranges::any_of(job_.model.nodes(),
+                               [&](const Node& node) { return IsCoarseInInt8(job_.model, node); });
+  }
+
+  // Where layer norms have 16 bits already, the sums between them can have those too, for no
+  // multiply-add more. They are a transformer's residual stream.
+  absl::Status WidenWhereItIsFree() {
+    constexpr double kSpareWork = 1e-6;
+    const QuantizedModel& model = job_.quantized_model;
+    if (!MayWiden() || !HasCoarseLayers()) return absl::OkStatus();
+    const std::vector<std::string> more =
+        ChooseInt16Layers(Noise(best_), 0, Int16Share(model) + kSpareWork);
+    if (more.empty()) return absl::OkStatus();
+    Candidate candidate = best_;
+    AddNames(more, *candidate.choices.mutable_int16_layers());
+    RETURN_IF_ERROR(Install(candidate));
+    return Judge("16 bits in " + Counted(std::ssize(more), "layer") + " without weights",
+                 std::move(candidate), kClearGain);
+  }
+
   // A small part of the work at first, and more only while the model is near the limit on loss.
+  // A model whose layer norms are slow anyway gets a second part sooner.
   absl::Status ChooseWidths() {
-    if (!effort_.widens || !IsNoisierThan(kCloseNoise) || asked_.has_activation_bits() ||
-        !job_.target().mixes_widths)
-      return absl::OkStatus();
+    if (!MayWiden()) return absl::OkStatus();
+    constexpr double kFirstShare = 0.12;
     const double limit = job_.spec().export_().max_loss();
     double goal = std::min(limit, kLossWorthWidening);
-    for (const double work_share : {0.12, 0.3, 0.6, 1.0}) {
+    for (const double work_share : {kFirstShare, 0.3, 0.6, 1.0}) {
       if (ExpectedLoss() <= goal) break;
       const std::vector<std::string> more =
           ChooseInt16Layers(Noise(best_), goal / 2 / ExpectedLoss(), work_share);
-      goal = limit;
+      if (work_share > kFirstShare || !HasCoarseLayers()) goal = limit;
       if (more.empty()) continue;
       Candidate candidate = best_;
       AddNames(more, *candidate.choices.mutable_int16_layers());

@@ -3,42 +3,9 @@
 #include "absl/strings/ascii.h"
 #include "data/labels/classes.h"
 #include "formats/csv_writer.h"
-#include "formats/npy_writer.h"
 
 namespace octavo {
 namespace {
-
-// Several outputs are joined into one row.
-class OutputArray final : public OneFile {
- public:
-  // `units` has a regression's scale, unless the outputs are to stay as they are.
-  OutputArray(std::unique_ptr<AtomicFile> file, size_t outputs, int64_t width,
-              pb::Preprocessing units)
-      : OneFile(std::move(file)),
-        outputs_(outputs),
-        skipped_(width, NAN),
-        units_(std::move(units)) {}
-
-  absl::Status Add(int64_t /*index*/, const SampleOutputs& outputs) override {
-    if (outputs.empty()) return WriteValues(skipped_);
-    if (units_.has_label_mean()) {
-      const auto value =
-          static_cast<float>(outputs[0][0] * units_.label_std() + units_.label_mean());
-      return WriteValues({&value, 1});
-    }
-    for (size_t i = 0; i < outputs_; ++i) RETURN_IF_ERROR(WriteValues(outputs[i]));
-    return absl::OkStatus();
-  }
-
- private:
-  absl::Status WriteValues(std::span<const float> values) {
-    return Write({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
-  }
-
-  size_t outputs_;
-  std::vector<float> skipped_;
-  pb::Preprocessing units_;
-};
 
 class AnswerTable final : public OneFile {
  public:
@@ -53,23 +20,38 @@ class AnswerTable final : public OneFile {
         labels_(std::move(labels)) {}
 
   absl::Status Add(int64_t index, const SampleOutputs& outputs) override {
-    if (index == 0) RETURN_IF_ERROR(WriteRow("name", columns_, "label"));
+    if (index == 0) RETURN_IF_ERROR(WriteRow("name", columns_, LabelColumns()));
     return WriteRow(samples_.Name(index),
                     outputs.empty() ? std::vector<std::string>(columns_.size())
                                     : task_.Predict(outputs, options_.top),
-                    LabelText(samples_.Label(index)));
+                    LabelCells(index));
   }
 
  private:
+  std::vector<std::string> LabelColumns() const {
+    if (samples_.facts().target.empty()) return {"label"};
+    std::vector<std::string> names = columns_;
+    for (std::string& name : names) name.insert(0, "label_");
+    return names;
+  }
+
+  std::vector<std::string> LabelCells(int64_t index) const {
+    std::vector<double> labels(Elements(samples_.facts().target), samples_.Label(index));
+    if (!samples_.facts().target.empty()) samples_.ReadTarget(index, labels);
+    std::vector<std::string> cells;
+    for (const double label : labels) cells.push_back(LabelText(label));
+    return cells;
+  }
+
   std::string LabelText(double label) const {
     if (std::isnan(label)) return "";
     return labels_.empty() ? absl::StrFormat("%.15g", label) : labels_[static_cast<size_t>(label)];
   }
 
   absl::Status WriteRow(const std::string& name, std::vector<std::string> cells,
-                        const std::string& label) {
+                        const std::vector<std::string>& labels) {
     cells.insert(cells.begin(), name);
-    if (options_.with_labels) cells.push_back(label);
+    if (options_.with_labels) cells.insert(cells.end(), labels.begin(), labels.end());
     return Write(CsvLine(cells));
   }
 
@@ -90,20 +72,6 @@ absl::StatusOr<std::vector<std::string>> LabelNames(const Predictor& predictor,
                                /*listed=*/!predictor.job.model().classes().names().empty()));
   for (size_t i = 0; i < names.size(); ++i) names[i] = classes[static_cast<size_t>(places[i])];
   return names;
-}
-
-absl::StatusOr<std::unique_ptr<Predictions>> BeginArray(const Path& path,
-                                                        const Predictor& predictor, int64_t samples,
-                                                        bool raw) {
-  const ModelGraph& model = predictor.model;
-  int64_t width = 0;
-  for (const ValueId id : model.outputs()) width += model.type(id).elements();
-  const Shape row =
-      model.outputs().size() > 1 ? Shape{width} : SampleShape(model.shape(model.outputs()[0]));
-  ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, BeginNpy(path, Batched(samples, row)));
-  return std::make_unique<OutputArray>(
-      std::move(file), model.outputs().size(), width,
-      raw ? pb::Preprocessing() : predictor.manifest.preprocessing());
 }
 
 }  // namespace
@@ -138,6 +106,9 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginTable(const Path& path,
                                                         const Predictor& predictor,
                                                         const Dataset& samples,
                                                         const PredictionOptions& options) {
+  if (predictor.task.Columns(options.top).empty())
+    return BadInput("%s: the model's outputs make no table. Name a .npy file for them.",
+                    path.string());
   if (!HasExtension(path, ".csv")) return UnknownFormat(path, "a .csv file for answers");
   ASSIGN_OR_RETURN(std::unique_ptr<AtomicFile> file, AtomicFile::Create(path));
   ASSIGN_OR_RETURN(std::vector<std::string> labels, LabelNames(predictor, samples));
@@ -153,7 +124,8 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
   if (options.top > 1 &&
       (!HasExtension(path, ".csv") || task.Columns(options.top) == task.Columns(1)))
     return BadInput("--top is for the classes of a .csv file. Leave it out.");
-  if (HasExtension(path, ".npy")) return BeginArray(path, predictor, samples.size(), options.raw);
+  if (HasExtension(path, ".npy") || HasExtension(path, ".npz"))
+    return BeginArrays(path, predictor, samples.size(), options.raw);
   return task.BeginAnswers(path, predictor, samples, options);
 }
 

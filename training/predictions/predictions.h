@@ -78,6 +78,11 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginPredictions(const Path& path,
                                                               const Dataset& samples,
                                                               PredictionOptions options);
 
+// The model's outputs: joined into rows in a .npy file, or under their names in an .npz file.
+absl::StatusOr<std::unique_ptr<Predictions>> BeginArrays(const Path& path,
+                                                         const Predictor& predictor,
+                                                         int64_t samples, bool raw);
+
 // For Task::BeginAnswers: a .csv file; a folder of masks; and COCO results or a folder of pictures.
 absl::StatusOr<std::unique_ptr<Predictions>> BeginTable(const Path& path,
                                                         const Predictor& predictor,

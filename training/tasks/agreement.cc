@@ -75,12 +75,22 @@ double Variance(const Records& records, size_t first, OutputSize shape) {
                   (shape.channels > 1 ? kLeastVariance : 1e-12) * energy);
 }
 
+bool EndsInConcat(const pb::Graph& graph) {
+  const auto last =
+      std::find_if(graph.nodes().rbegin(), graph.nodes().rend(), [](const auto& node) {
+        return node.op() != "reshape" && node.op() != "transpose" && node.op() != "flatten";
+      });
+  return last != graph.nodes().rend() && last->op() == "concat";
+}
+
 // What the outputs mean, and so what a prediction says, is left to the task that the model came
 // from.
 class Agreement final : public Task {
  public:
   explicit Agreement(const pb::Manifest& manifest)
-      : classes_(manifest.classes_size()), ignores_common_shift_(IgnoresCommonShift(manifest)) {
+      : classes_(manifest.classes_size()),
+        ignores_common_shift_(IgnoresCommonShift(manifest)),
+        ends_in_concat_(EndsInConcat(manifest.graph())) {
     for (const int id : manifest.graph().outputs()) {
       const auto& stored = manifest.graph().values(id).shape();
       const TensorType type = {DType::kFloat32, {stored.begin(), stored.end()}};
@@ -136,8 +146,13 @@ class Agreement final : public Task {
       for (const double sum : sums) record.push_back(sum / static_cast<double>(shapes_[i].rows));
     }
     for (int64_t c = 0; c < SeparateValues(); ++c) {
-      const double exact = outputs[1][c];
-      record.insert(record.end(), {std::pow(outputs[0][c] - exact, 2), exact * exact, exact});
+      std::array<double, 3> sums = {};
+      for (size_t at = c; at < outputs[0].size(); at += shapes_[0].channels) {
+        const double exact = outputs[1][at];
+        sums = {sums[0] + std::pow(outputs[0][at] - exact, 2), sums[1] + exact * exact,
+                sums[2] + exact};
+      }
+      for (const double sum : sums) record.push_back(sum / static_cast<double>(shapes_[0].rows));
     }
     for (const double number : record) accumulator.push_back(std::bit_cast<int64_t>(number));
   }
@@ -184,12 +199,14 @@ class Agreement final : public Task {
     return shapes_.size() == 1 && shapes_[0].rows * shapes_[0].channels == 1;
   }
 
-  // A short vector may be several values, each in units of its own.
+  // A short vector may be several values, each in units of its own. So may channels that are joined
+  // at the end, as a detector's boxes and scores.
   int64_t SeparateValues() const {
-    constexpr int64_t kMost = 64;
-    return HasClasses() && shapes_[0].rows == 1 && shapes_[0].channels <= kMost
-               ? shapes_[0].channels
-               : 0;
+    constexpr int64_t kMostInVector = 64, kMostJoined = 256;
+    const OutputSize shape = shapes_[0];
+    const bool is_short = HasClasses() && shape.rows == 1 && shape.channels <= kMostInVector,
+               is_joined = shapes_.size() == 1 && ends_in_concat_ && shape.channels <= kMostJoined;
+    return is_short || is_joined ? shape.channels : 0;
   }
 
   // The parts of the records whose noises count alike: the outputs, or else the separate values, if
@@ -268,7 +285,7 @@ class Agreement final : public Task {
   }
 
   int classes_;
-  bool ignores_common_shift_;
+  bool ignores_common_shift_, ends_in_concat_;
   std::vector<OutputSize> shapes_;
   std::unique_ptr<Task> original_;  // Null if it is not known.
 };

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "formats/scores.h"
@@ -23,7 +24,7 @@ enum AccumulatorItem {
 };
 
 // Counts a sample, with its loss in fixed point.
-inline void CountSample(double loss, MetricAccumulator& accumulator) {
+inline void CountSample(double loss, std::span<int64_t> accumulator) {
   ++accumulator[kSampleCount];
   if (!(loss < 0x1p24)) return void(++accumulator[kHugeLosses]);
   const double coarse = std::floor(loss * 0x1p8);
@@ -36,7 +37,7 @@ inline double Ratio(int64_t a, int64_t b) {
 }
 
 // All of a score but its metrics.
-inline pb::Score BasicScore(const MetricAccumulator& accumulator) {
+inline pb::Score BasicScore(std::span<const int64_t> accumulator) {
   const int64_t samples = accumulator[kSampleCount];
   pb::Score score;
   score.set_samples(samples);

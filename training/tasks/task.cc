@@ -38,6 +38,9 @@ std::unique_ptr<Task> NewTask(const pb::Manifest& manifest) {
   const pb::Loss& loss = manifest.job().train().loss();
   if (loss.has_none()) return NewAgreement(manifest);
   if (loss.has_detection()) return NewDetect(manifest);
+  if (loss.has_reconstruction()) return NewReconstruct(manifest);
+  if (!manifest.preprocessing().target_shape().empty())
+    return loss.has_mse() ? NewRegressArray(manifest) : NewMultiLabel(manifest);
   if (!manifest.preprocessing().mask_values().empty()) return NewSegment(manifest);
   return loss.has_mse() ? NewRegress(manifest) : NewClassify(manifest);
 }
@@ -51,8 +54,9 @@ std::unique_ptr<Task> NewTask(const pb::JobSpec& job) {
 absl::Status CheckHasOneOutput(const ModelGraph& model) {
   if (model.outputs().size() == 1) return absl::OkStatus();
   return BadInput(
-      "model has %d outputs, and only a detector has several. Set train.loss to "
-      "detection, or use one output.",
+      "model has %d outputs, but the data has one label for each sample. Give it several labels, "
+      "set train.loss to "
+      "detection or none, or use one output.",
       model.outputs().size());
 }
 

@@ -21,8 +21,8 @@ class Predictions;
 struct PredictionOptions;
 struct Predictor;
 
-// What a sample is labelled with.
-enum class LabelKind { kClass, kValue, kMask, kBoxes, kNone };
+// What a sample is labelled with. The data may give it several classes or values.
+enum class LabelKind { kClass, kValue, kMask, kBoxes, kInput, kNone };
 
 // What one score loses against another, in the terms of `export.max_loss`.
 struct Shortfall {
@@ -38,6 +38,7 @@ class Task {
   virtual LabelKind labels() const = 0;
   // Without labels, Count gets the model's outputs and then those of the float model.
   bool has_labels() const { return labels() != LabelKind::kNone; }
+  bool reads_labels() const { return has_labels() && labels() != LabelKind::kInput; }
   // How many channels the output of a model has, where octavo adds the head.
   virtual int64_t HeadOutputs() const = 0;
   virtual int64_t OutputsPerClass() const { return 1; }
@@ -102,6 +103,9 @@ std::unique_ptr<Task> NewTask(const pb::JobSpec& job);
 std::unique_ptr<Task> NewClassify(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewDetect(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewRegress(const pb::Manifest& manifest);
+std::unique_ptr<Task> NewRegressArray(const pb::Manifest& manifest);
+std::unique_ptr<Task> NewReconstruct(const pb::Manifest& manifest);
+std::unique_ptr<Task> NewMultiLabel(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewSegment(const pb::Manifest& manifest);
 // Scores by the agreement with the float model, whatever the manifest's loss.
 std::unique_ptr<Task> NewAgreement(const pb::Manifest& manifest);

@@ -15,6 +15,8 @@ struct TunedKernel {
 const TunedKernel& TunedKernelNamed(const std::string& name) {
   namespace defined = gpu::definitions;
   static const std::map<std::string, TunedKernel> kKernels = {
+      {"tuned_batch_matmul", {gpu::BatchMatmul, defined::BatchMatmul}},
+      {"tuned_batch_matmul_accumulators", {gpu::BatchMatmul, defined::BatchMatmul}},
       {"tuned_conv_accumulators", {gpu::ConvAccumulators, defined::ConvAccumulators}},
       {"tuned_conv_requantize", {gpu::ConvRequantize, defined::ConvRequantize}},
       {"tuned_conv_input_gradient", {gpu::ConvInputGradient, defined::ConvInputGradient}},

@@ -3,6 +3,7 @@
 #include "kernels/cuda/launcher.h"
 #include "kernels/cuda/tuned/definitions.h"
 #include "kernels/cuda/tuned/operands.h"
+#include "kernels/portable/products.h"
 #include "kernels/tuned_shapes.h"
 
 namespace octavo::gpu::definitions {
@@ -221,6 +222,14 @@ void MaxPool(CudaQueue& queue, const Call& call) {
         y[pixel * n + c] = static_cast<uint8_t>(best.first);
         winners[pixel * n + c] = static_cast<uint8_t>(best.second);
       });
+}
+
+void BatchMatmul(CudaQueue& queue, const Call& call) {
+  BlockLauncher launcher(queue);
+  const DType dtype = call.input(0).dtype;
+  if (dtype == DType::kBFloat16) return portable::BatchMatmul<BFloat16>(launcher, call);
+  if (dtype == DType::kInt16) return portable::BatchMatmulAccumulators<int16_t>(launcher, call);
+  portable::BatchMatmulAccumulators<uint8_t>(launcher, call);
 }
 
 void RepeatBytes(CudaQueue& queue, char* memory, int64_t period, int64_t bytes) {

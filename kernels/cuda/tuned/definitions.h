@@ -5,6 +5,7 @@
 
 namespace octavo::gpu::definitions {
 
+void BatchMatmul(CudaQueue& queue, const Call& call);
 void ConvAccumulators(CudaQueue& queue, const Call& call);
 void ConvRequantize(CudaQueue& queue, const Call& call);
 void DepthwiseAccumulators(CudaQueue& queue, const Call& call);

@@ -19,6 +19,7 @@ Tensor Noise(const TensorType& type, const Random& random, int least, int most) 
     const int value = least + static_cast<int>(random.Bits(i) % (most - least + 1));
     if (type.dtype == DType::kFloat32) tensor.values<float>()[i] = Widen(value);
     if (type.dtype == DType::kInt32) tensor.values<int32_t>()[i] = value;
+    if (type.dtype == DType::kInt16) tensor.values<int16_t>()[i] = static_cast<int16_t>(value);
     if (type.dtype == DType::kBFloat16)
       tensor.values<BFloat16>()[i] = Narrow<BFloat16>(Widen(value));
     if (SizeOf(type.dtype) == 1) tensor.data()[i] = static_cast<char>(value);
@@ -56,7 +57,8 @@ Tensor TrialInput(const KernelSpec& spec, const std::string& name, const TensorT
   if (name == "mean") return Noise(type, random, 0, 1);
   if (name == "winners") return Noise(type, random, 0, 8);
   if (name == "offsets") return Noise(type, random, -20, 20);
-  if (name == "qparams")
+  if (name == "qparams_of_b") return FloatVector({1, 3});
+  if (name.starts_with("qparams"))
     return FloatVector({spec.name == "tuned_quantize_pixels" ? 0x1p-8F : 0x1p-20F, kTrialZero});
   if (name == "limits") {
     const portable::Limits limits = {kTrialZero, 40, 230, -(1 << SumBits(spec))};
@@ -67,6 +69,7 @@ Tensor TrialInput(const KernelSpec& spec, const std::string& name, const TensorT
     return {type, addends};
   }
   if (type.dtype == DType::kUint8) return Noise(type, random, 0, kQuantMax);
+  if (type.dtype == DType::kInt16) return Noise(type, random, INT16_MIN, INT16_MAX);
   if (type.dtype == DType::kInt8) return Noise(type, random, -kWeightQuantMax, kWeightQuantMax);
   if (type.dtype == DType::kInt32)
     return Noise(type, random, -(1 << kStoredSumBits), 1 << kStoredSumBits);

@@ -8,6 +8,7 @@
 namespace octavo::gpu {
 
 // On tensor cores.
+void BatchMatmul(CudaQueue& queue, const Call& call);  // Of real values or of quantized ones.
 void ConvAccumulators(CudaQueue& queue, const Call& call);
 void ConvRequantize(CudaQueue& queue, const Call& call);
 void ConvInputGradient(CudaQueue& queue, const Call& call);

@@ -1,6 +1,7 @@
-// How far a student's outputs are from its teacher's.
+// How far outputs are from a whole array of wanted values, such as a teacher's.
 #pragma once
 
+#include "kernels/portable/functions.h"
 #include "kernels/portable/losses/summed_loss.h"
 
 namespace octavo::portable {
@@ -12,6 +13,16 @@ struct SquaredDistance {
   OCTAVO_PORTABLE float Of(int64_t i) const { return (x[i] - t[i]) * (x[i] - t[i]); }
   OCTAVO_PORTABLE float Slope(int64_t i) const { return 2 * (x[i] - t[i]); }
   static int64_t Count(const TensorType& type) { return type.elements() / type.shape[0]; }
+  const float *x, *t;
+};
+
+// logits, the probability that each should give
+struct SigmoidCrossEntropy {
+  static constexpr int kInputs = 2;
+  explicit SigmoidCrossEntropy(const Call& call) : x(call.In<float>(0)), t(call.In<float>(1)) {}
+  OCTAVO_PORTABLE float Of(int64_t i) const { return Softplus(x[i]) - t[i] * x[i]; }
+  OCTAVO_PORTABLE float Slope(int64_t i) const { return Sigmoid::Of(x[i]) - t[i]; }
+  static int64_t Count(const TensorType& type) { return SquaredDistance::Count(type); }
   const float *x, *t;
 };
 
@@ -40,6 +51,9 @@ template <class L>
 void AddDistillationKernels(KernelTable<L>& table) {
   table.template Add<float>("squared_distance", SummedLoss<SquaredDistance, L>);
   table.template Add<float>("squared_distance_gradient", SummedLossGradient<SquaredDistance, L>);
+  table.template Add<float>("sigmoid_cross_entropy", SummedLoss<SigmoidCrossEntropy, L>);
+  table.template Add<float>("sigmoid_cross_entropy_gradient",
+                            SummedLossGradient<SigmoidCrossEntropy, L>);
   table.template Add<float>("kullback_leibler", SummedLoss<KullbackLeibler, L>);
   table.template Add<float>("kullback_leibler_gradient", SummedLossGradient<KullbackLeibler, L>);
 }
@@ -48,6 +62,9 @@ inline Signatures DistillationSignatures() {
   return {
       {"squared_distance", "F32 values, F32 wanted[=]", "F32 losses[N]"},
       {"squared_distance_gradient", "F32 values, F32 wanted[=], F32 dlosses[N]", "F32 dvalues[=]"},
+      {"sigmoid_cross_entropy", "F32 logits, F32 wanted[=]", "F32 losses[N]"},
+      {"sigmoid_cross_entropy_gradient", "F32 logits, F32 wanted[=], F32 dlosses[N]",
+       "F32 dlogits[=]"},
       {"kullback_leibler", "F32 logits, F32 taught[=], F32 log_sums, F32 taught_log_sums",
        "F32 losses[N]"},
       {"kullback_leibler_gradient",

@@ -7,6 +7,9 @@ from harness import ROOT, octavo, report, simulated
 
 SYNTHETIC = ROOT / "configs/synthetic.yaml"
 CLASSIFIERS = [
+    "deit_tiny",
+    "efficientnet_b0",
+    "efficientnet_lite0",
     "mobilefacenet",
     "mobilenet_v2",
     "mobilenet_v3_small",
@@ -22,7 +25,8 @@ def planned(model, *flags, batch=128, card="h100"):
 
 
 @pytest.mark.parametrize(
-    ("model", "launches", "gigabytes"), [("resnet18", 700, 6), ("mobilenet_v2", 1300, 11)]
+    ("model", "launches", "gigabytes"),
+    [("resnet18", 700, 6), ("mobilenet_v2", 1300, 11), ("deit_tiny", 7800, 58)],
 )
 def test_a_step_keeps_to_its_budget(model, launches, gigabytes):
     plan = planned(model)

@@ -1,11 +1,11 @@
 """Layer normalization from PyTorch's ONNX files, in float and in the integer exports."""
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from harness import assert_near, octavo, predict, report, write_job
 from litert import run_litert
+from onnx_runtime import open_session
 from safetensors.numpy import load_file
 from test_onnx import onnx_job
 from torch import nn
@@ -64,7 +64,7 @@ def test_the_integer_model_stays_near_the_float_one(target, tmp_path):
     ours = predict(tmp_path / "run", IMAGES, tmp_path)
     assert np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(theirs)
     if target == "onnxruntime":
-        session = onnxruntime.InferenceSession(tmp_path / "run/model.onnx")
+        session = open_session(tmp_path / "run/model.onnx")
         name = session.get_inputs()[0].name
         exported = [session.run(None, {name: x.transpose(2, 0, 1)[None]})[0][0] for x in IMAGES]
         assert np.linalg.norm(exported - theirs) < 0.05 * np.linalg.norm(theirs)
@@ -93,8 +93,10 @@ def test_its_own_range_is_that_of_its_output_on_every_target(tmp_path):
     ("units", "setting", "refusal"),
     [
         (1, "target=tflite", "a single channel"),
-        (1024, "target=tflite", None),
-        (1025, "target=tflite", "too coarse past 1,024"),
+        (1024, "quantization.activation_bits=8", None),
+        (1025, "quantization.activation_bits=8", "too coarse past 1,024"),
+        (1025, "target=edgetpu", "too coarse past 1,024"),
+        (1025, "target=tflite", None),
         (1025, "target=onnxruntime", None),
         (1025, "quantization.layers.layer_norm_1.float=true", None),
     ],

@@ -7,7 +7,16 @@ import numpy as np
 import onnx
 import pytest
 import yaml
-from harness import ROOT, assert_near, octavo, predict, training_forward, write_job
+from harness import (
+    ROOT,
+    assert_near,
+    made_up_data,
+    octavo,
+    predict,
+    random_samples,
+    training_forward,
+    write_job,
+)
 from litert import run_litert
 from onnx_runtime import run_onnx
 from random_graphs import random_model
@@ -15,6 +24,9 @@ from safetensors.numpy import load_file
 
 pytestmark = pytest.mark.exactness
 ZOO = [
+    "deit_tiny",
+    "efficientnet_b0",
+    "efficientnet_lite0",
     "mobilefacenet",
     "mobilenet_v2",
     "mobilenet_v3_small",
@@ -28,7 +40,7 @@ CASES = yaml.safe_load((ROOT / "tests/op_cases.yaml").read_text())
 
 def train(folder, model, rate=0.02, batch=16, before=(), quantization=None):
     job = {
-        "data": {"train": {"synthetic": {"samples": 64}}, "normalize": {"mean": 0.45, "std": 0.05}},
+        "data": made_up_data(model, 0.05),
         "model": model,
         "quantization": quantization or {},
         "train": {
@@ -51,7 +63,7 @@ def test_every_op_gives_the_same_bytes(name, bits, tmp_path):
     case = CASES[name]
     model = case | {"layers": [*case["layers"], "flatten"]}
     run = train(tmp_path, model, quantization={"activation_bits": bits})
-    inputs = samples(case["input"])
+    inputs = random_samples(case, 1, 5)
     expected = run_litert(run / "model.tflite", inputs)
     assert len(np.unique(expected)) > 20
     assert predict(run, inputs, tmp_path).tobytes() == expected.tobytes()

@@ -97,10 +97,12 @@ def test_all_that_is_unsupported_is_listed_at_once_and_a_cut_avoids_it(tmp_path)
         node("Relu", "b", "c"),
         node("If", "c", "d"),
     ]
-    save_graph(tmp_path, [*nodes, node("Div", "ax", "e"), node("Add", "de", "y")])
+    nodes += [node("Loop", "d", "e"), node("Pow", "ax", "f"), node("Add", "ef", "y")]
+    save_graph(tmp_path, nodes)
     message = refusal(tmp_path)
-    assert "3 nodes" in message
-    assert all(part in message for part in ["my_b (Loop)", "my_d (If)", "my_e (Div): it divides"])
+    assert "4 nodes cannot" in message and message.count("Loop") == 1
+    lines = ["2 nodes, the first my_b (Loop)", "1 node, my_d (If)", "my_f (Pow): its exponent"]
+    assert all(line in message for line in lines)
     assert report("plan", onnx_job(tmp_path, cut="my_a"))["parameters"] == 16
 
 
@@ -143,9 +145,9 @@ def test_every_truncation_is_refused(tmp_path):
 
 
 def test_a_cut_ends_where_it_says_or_is_refused(tmp_path):
-    nodes = [node("MatMul", "xw", "a"), node("Erf", "a", "b"), node("Relu", "b", "y")]
+    nodes = [node("MatMul", "xw", "a"), node("Atan", "a", "b"), node("Relu", "b", "y")]
     save_graph(tmp_path, nodes)
-    assert "my_b (Erf)" in refusal(tmp_path, cut="my_*")
+    assert "my_b (Atan)" in refusal(tmp_path, cut="my_*")
     assert "matches no layer or node" in refusal(tmp_path, cut="nonsense")
 
     networks.export_torch(networks.lenet, tmp_path / "m.onnx", False, 17)
@@ -163,7 +165,7 @@ def test_a_convolutional_head_is_replaced(tmp_path):
     assert report("plan", onnx_job(tmp_path, classes=3))["parameters"] == 12
 
 
-def test_a_learned_scale_goes_on_learning_and_a_bounded_norm_is_refused(tmp_path):
+def test_a_learned_scale_goes_on_learning_and_only_a_true_l2_norm_is_taken_for_one(tmp_path):
     scale = numpy_helper.from_array(np.arange(4, dtype=np.float32), "s")
     save_graph(tmp_path, [node("MatMul", "xw", "a"), node("Mul", "as", "y")], weights=[scale])
     assert report("plan", onnx_job(tmp_path))["trainable_parameters"] == 16 + 8
@@ -172,9 +174,12 @@ def test_a_learned_scale_goes_on_learning_and_a_bounded_norm_is_refused(tmp_path
         node("ReduceL2", "a", "n", axes=[1]),
         node("Clip", "no", "c"),
     ]
-    one = numpy_helper.from_array(np.float32(1), "o")
-    save_graph(tmp_path, [*nodes, node("Div", "ac", "y")], weights=[one])
-    assert "tiny floor" in refusal(tmp_path)
+    for floor, is_norm in [(1e-12, True), (1, False)]:
+        bound = numpy_helper.from_array(np.float32(floor), "o")
+        save_graph(tmp_path, [*nodes, node("Div", "ac", "y")], weights=[bound])
+        assert (
+            report("plan", onnx_job(tmp_path))["layers"][-1]["ops"] == ["l2_normalize"]
+        ) == is_norm
 
 
 def test_a_small_file_cannot_fill_the_memory(tmp_path):

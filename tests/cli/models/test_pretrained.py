@@ -118,6 +118,9 @@ def test_a_width_gives_torchvisions_channels(name, width, tmp_path):
         ("mobilenet_v2", "mobilenetv2_100", 64),
         ("mobilenet_v3_small", "mobilenetv3_small_100", 64),
         ("vgg16", "vgg16", 224),
+        ("efficientnet_b0", "efficientnet_b0", 64),
+        ("efficientnet_lite0", "efficientnet_lite0", 64),
+        ("deit_tiny", "deit_tiny_patch16_224", 224),
     ],
 )
 def test_timms_names_are_read(ours, name, side, tmp_path, run):

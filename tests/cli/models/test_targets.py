@@ -5,7 +5,17 @@ import json
 import numpy as np
 import pytest
 import yaml
-from harness import ROOT, octavo, predict, report, summary, training_forward, write_job
+from harness import (
+    ROOT,
+    made_up_data,
+    octavo,
+    predict,
+    random_samples,
+    report,
+    summary,
+    training_forward,
+    write_job,
+)
 from litert import quantize, run_litert
 from onnx_runtime import run_onnx
 from random_graphs import random_model
@@ -23,11 +33,25 @@ OFF_CHIP = {
     "pool_ceil_mode": "padding: same",
     "broadcasts": "avg_pool",
     "mean_over_width_and_channels": "avg_pool",
-    "hard_swish": "relu6",
     "leaky_relu": "Use prelu",
     "softmax": "on the host",
     "three_axes": "avg_pool",
     "five_axes": "Reshape it to fewer",
+    "picking": "Reshape it to fewer",
+    "conv_transpose_grouped": "depthwise: true",
+    **dict.fromkeys(
+        [
+            "gelu",
+            "smooth_activations",
+            "roots_and_logarithms",
+            "waves",
+            "difference_and_quotient",
+            "products",
+            "attention",
+            "embedding",
+        ],
+        "or another target",
+    ),
 }
 # So is a batch norm behind a layer. In other ops a value at a tie may round the other way.
 EXACT_IN_ONNX = {
@@ -52,7 +76,7 @@ EXACT_IN_ONNX = {
 def job_for(folder, model, target, **keys):
     job = {
         "target": target,
-        "data": {"train": {"synthetic": {"samples": 64}}, "normalize": {"mean": 0.45, "std": 0.2}},
+        "data": made_up_data(model, 0.2),
         "model": model,
         "train": {"batch": 16, "stages": [{"mode": "qat", "steps": 3, "learning_rate": 1e-3}]},
     }
@@ -86,7 +110,7 @@ def test_each_op_exports_as_qdq(name, target, tmp_path, run):
     model = CASES.get(name) or random_model(name)
     octavo("train", job_for(tmp_path, model, target))
     (check_onnxruntime if target == "onnxruntime" else check_tensorrt)(run / "model.onnx")
-    inputs = samples(model["input"])
+    inputs = random_samples(model, 0.2, 1.5)
     ours, layers = predict(run, inputs, tmp_path), report("inspect", run)["layers"]
     assert_mostly_equal(ours, run_onnx(run / "model.onnx", inputs, fused=False))
     ops = {
@@ -139,7 +163,7 @@ def test_any_layer_can_be_left_in_float(name, target, tmp_path, run):
             report("plan", job_for(tmp_path, model, target))["layers"][0]["name"]: {"float": True}
         }
     octavo("train", job_for(tmp_path, model, target, quantization={"layers": layers}))
-    inputs = samples(model["input"], 16)
+    inputs = random_samples(model, 0.2, 1.5, 16)
     theirs = (
         run_litert(run / "model.tflite", inputs)
         if target == "tflite"

@@ -1,0 +1,67 @@
+// Constants, embeddings, gathers, and functions that are looked up in a table.
+#include "formats/tflite/layers.h"
+
+namespace octavo {
+namespace {
+
+// The values of the op's last input, as the layer stores its output.
+Tensor StoredValues(const TfliteLayer& l) {
+  const Tensor& reals = l.frozen.TensorOf(l.op().inputs.back());
+  if (l.is_float()) return reals;
+  Tensor stored(reals.type().As(l.layer.storage));
+  const QuantParams qparams = l.QParamsOf(l.output());
+  for (size_t i = 0; const float real : reals.values<float>()) {
+    if (l.layer.storage == DType::kInt16) {
+      stored.values<int16_t>()[i++] = static_cast<int16_t>(Quantize(real, qparams, 16));
+    } else {
+      stored.values<uint8_t>()[i++] = static_cast<uint8_t>(Quantize(real, qparams));
+    }
+  }
+  return stored;
+}
+
+void AddGather(const TfliteLayer& l, int values, int indices, int axis, const Shape& shape) {
+  const int y = l.tensors.Define(l.output(), shape);
+  l.file().AddOperator(tflite::kGather, {values, indices}, y,
+                       tflite::CreateGatherOptions(l.file().builder(), axis));
+}
+
+}  // namespace
+
+void WriteConstant(const TfliteLayer& l) {
+  const Tensor one = StoredValues(l);
+  Tensor all({one.type().dtype, l.output_shape()});
+  for (size_t at = 0; at < all.bytes().size(); at += one.bytes().size())
+    std::ranges::copy(one.bytes(), all.data() + at);
+  l.tensors.Bind(l.output(), l.tensors.ConstantLike(l.output(), "", std::move(all)));
+}
+
+void WriteEmbedding(const TfliteLayer& l) {
+  const int table = l.tensors.ConstantLike(l.output(), "weight", StoredValues(l));
+  AddGather(l, table, l.tensors.Get({l.op().inputs[0], DType::kInt32}), /*axis=*/0,
+            l.output_shape());
+}
+
+void WriteGather(const TfliteLayer& l) {
+  const auto [axis, indices] = l.op().attrs<GatherAttrs>();
+  const int x = l.tensors.Get(l.input());
+  AddGather(l, x, l.tensors.Ints("indices", {indices.begin(), indices.end()}), axis,
+            l.output_shape());
+}
+
+// Each quantized value, counted from the least, is an index into the table.
+void WriteTableLookup(const TfliteLayer& l) {
+  TfliteTensors& t = l.tensors;
+  const Shape shape = AtMostFourAxes(l.input_shape());
+  const Tensor& table = l.frozen.weights.at(l.output().id).values;
+  const int x = t.Get(l.input(), shape),
+            steps = l.file().AddTensor({t.Name("steps"), {DType::kInt32, shape}}),
+            indices = l.file().AddTensor({t.Name("indices"), {DType::kInt32, shape}});
+  l.file().AddOperator(tflite::kCast, {x}, steps);
+  const int half = t.Ints("half", {table.type().elements() / 2});
+  l.file().AddOperator(tflite::kAdd, {steps, half}, indices,
+                       tflite::CreateAddOptions(l.file().builder()));
+  AddGather(l, t.ConstantLike(l.output(), "table", table), indices, /*axis=*/0, shape);
+}
+
+}  // namespace octavo

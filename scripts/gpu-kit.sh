@@ -34,5 +34,5 @@ cp -L $system/pmix2/lib/pmix/*.so $kit/mpi/pmix
 ldd $kit/bin/* $kit/lib/* $kit/mpi/{bin,components,pmix}/* | awk '$3 ~ /^\// { print $3 }' | sort -u |
   grep -Ev '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|cu[a-zA-Z]*|nccl|nv[a-zA-Z]*)\.so' | xargs cp -L -t $kit/system
 
-tar -C build -cf - gpu-kit | xz -T0 -3 > build/gpu-kit.tar.xz
+tar -C build -cf - gpu-kit | xz -T0 --x86 --lzma2=preset=3,dict=32MiB > build/gpu-kit.tar.xz
 du -h build/gpu-kit.tar.xz

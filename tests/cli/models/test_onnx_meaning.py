@@ -18,13 +18,17 @@ LOGITS = "t = Transpose<perm=[0,2,1]>(q)  l = MatMul(q, t)"
 NORM = """m = ReduceMean(q, last)  c = Sub(q, m)  s = Mul(c, c)  v = ReduceMean(s, last)
     e = Add(v, tiny)  d = Sqrt(e)"""
 GRAPHS = {
-    "mask_of_truths": "k = Unsqueeze(keep, one)  y = Attention<q_num_heads=2, kv_num_heads=2>(q, q, q, k)",
+    "mask_of_truths": """k = Unsqueeze(keep, one)
+        y = Attention<q_num_heads=2, kv_num_heads=2>(q, q, q, k)""",
     "scale_after_mask": f"{LOGITS}  m = Where(keep, l, huge)  s = Div(m, large)  y = Softmax(s)  ",
-    "whole_depth": """s = Shape<start=2>(q)  c = CastLike(s, q)  r = Add(c, three)  p = Sqrt(r)  y = Div(q, p)""",
-    "forecast": "t = Transpose<perm=[0,2,1]>(q)  f = MatMul(t, square)  y = Transpose<perm=[0,2,1]>(f)",
+    "whole_depth": """s = Shape<start=2>(q)  c = CastLike(s, q)  r = Add(c, three)
+        p = Sqrt(r)  y = Div(q, p)""",
+    "forecast": """t = Transpose<perm=[0,2,1]>(q)  f = MatMul(t, square)
+        y = Transpose<perm=[0,2,1]>(f)""",
     "bounded_norm": f"{NORM}  n = Div(c, d)  b = Neg(three)  y = Clip(n, b, three)",
     "almost_a_norm": f"{NORM}  y = Div(q, d)",
-    "variance": "m = ReduceMean(q, one)  c = Sub(q, m)  s = Mul(c, c)  y = ReduceMean<keepdims=0>(s, one)",
+    "variance": """m = ReduceMean(q, one)  c = Sub(q, m)  s = Mul(c, c)
+        y = ReduceMean<keepdims=0>(s, one)""",
     "softsign": "y = Softsign(q)",
     "layer_on_a_constant": "c = MatMul(square, square)  r = Relu(c)  y = MatMul(r, q)",
     "assignment": """i = Constant<value=int64[1,2] {0,1}>()  m = ReduceMax<keepdims=0>(q, one)
@@ -39,7 +43,8 @@ def save(folder, body, batch=1):
     keep = f", bool[{batch},3,3] keep" * ("keep" in body.replace("keepdims", ""))
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 23]>
         g (float[{batch},3,16] x{keep}) => (float[?] z)
-        <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] last = {{-1}}, int64[3] all = {{1,3,16}},
+        <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] last = {{-1}},
+         int64[3] all = {{1,3,16}},
          float huge = {{-1e20}}, float tiny = {{1e-5}}, float three = {{3}}, float large = {{60}}>
         {{ q = MatMul(x, w)  {body}  z = Mul(y, three) }}""")
     model.graph.output[0].type.tensor_type.ClearField("shape")

@@ -17,7 +17,7 @@ from safetensors.torch import load_file, save_file
 RANDOM = np.random.default_rng(0)
 
 
-def stirred(model):
+def stirred(model, side=64):
     """With statistics and scales as training leaves them, not the ones and zeros of a new model."""
     torch.manual_seed(0)
     for name, module in model.named_modules():
@@ -28,7 +28,7 @@ def stirred(model):
             module.weight.data *= 0.1 if name.endswith(".bn3") else 1
             torch.nn.init.uniform_(module.bias, -0.2, 0.2)
     with torch.no_grad():
-        model(torch.randn(4, 3, 64, 64))
+        model(torch.randn(4, 3, side, side))
     return model.eval()
 
 
@@ -124,7 +124,7 @@ def test_a_width_gives_torchvisions_channels(name, width, tmp_path):
     ],
 )
 def test_timms_names_are_read(ours, name, side, tmp_path, run):
-    theirs = stirred(timm.create_model(name, num_classes=7))
+    theirs = stirred(timm.create_model(name, num_classes=7), side)
     job, inputs = zoo_job(tmp_path, theirs.half(), ours, side)
     octavo("train", job)
     assert_near(

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "formats/description.h"
+#include "formats/tflite/header.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/retarget.h"
 
@@ -14,13 +15,14 @@ absl::StatusOr<Report> ExportCommand(const Flags& flags) {
   RETURN_IF_ERROR(CheckIsNoInput(flags.output, workload));
   RETURN_IF_ERROR(CheckTrainedFor(flags.output, workload));
   ASSIGN_OR_RETURN(const ExportResult result, ExportModel(workload.checkpoint, flags.output));
+  const bool is_alone = NamesHeader(flags.output);
   const std::string description = DescriptionPath(flags.output);
   return Report{{{"output", flags.output},
-                 {"description", description},
+                 {"description", is_alone ? Json() : Json(description)},
                  {"bytes", result.bytes},
                  {"notes", result.notes}},
-                absl::StrFormat("Wrote %s (%s) and %s.\n%s", flags.output, ByteSize(result.bytes),
-                                description, AsLines(result.notes))};
+                absl::StrFormat("Wrote %s (%s)%s.\n%s", flags.output, ByteSize(result.bytes),
+                                is_alone ? "" : " and " + description, AsLines(result.notes))};
 }
 
 }  // namespace octavo

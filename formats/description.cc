@@ -88,6 +88,18 @@ Json DescribeExport(const pb::Manifest& manifest, const ModelGraph& model,
   return json;
 }
 
+Describer DescriberOf(const pb::Manifest& manifest, const ModelGraph& model) {
+  return [&](const Exported& exported) {
+    return JsonText(DescribeExport(manifest, model, exported), 2);
+  };
+}
+
+std::string PlainNameOfOutput(const ModelGraph& model, size_t index) {
+  const ValueId id = model.outputs()[index];
+  return model.value(id).name.empty() && model.outputs().size() > 1 ? absl::StrCat("output_", index)
+                                                                    : model.NameOfOutput(id);
+}
+
 Json DescribePreprocessing(const pb::Manifest& manifest) {
   const pb::Preprocessing& p = manifest.preprocessing();
   Json json = {{"divide_by", p.wide_pixels() ? UINT16_MAX

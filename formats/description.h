@@ -12,6 +12,12 @@ namespace octavo {
 Json DescribeExport(const pb::Manifest& manifest, const ModelGraph& model,
                     const Exported& exported);
 
+// As the text of that file. Its arguments must outlive it.
+Describer DescriberOf(const pb::Manifest& manifest, const ModelGraph& model);
+
+// An output's own name, or else "output", with its number if there are several.
+std::string PlainNameOfOutput(const ModelGraph& model, size_t index);
+
 // The side to which images are scaled before a centre crop, or 0 if they are stretched.
 inline int ResizeOf(const pb::Manifest& manifest) {
   const pb::Data& data = manifest.job().data();

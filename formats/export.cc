@@ -3,9 +3,11 @@
 #include "base/text.h"
 #include "formats/description.h"
 #include "formats/onnx/export.h"
+#include "formats/onnx/metadata.h"
 #include "formats/read_back.h"
 #include "formats/scores.h"
 #include "formats/tflite/export.h"
+#include "formats/tflite/header.h"
 #include "graph/ops/op.h"
 #include "models/model.h"
 #include "models/stored_model.h"
@@ -46,7 +48,7 @@ absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const Model
   const pb::Export& settings = job.export_();
   ASSIGN_OR_RETURN(const Scheme scheme, SchemeOf(checkpoint.manifest));
   const Target& target = scheme.target;
-  if (path.extension() != target.extension())
+  if (path.extension() != target.extension() && (target.qdq || !NamesHeader(path)))
     return BadInput("%s: a model for the target %s is a %s file. Name it so.", path.string(),
                     target.name, target.extension());
   const QuantizedModel model(float_model, scheme);
@@ -55,8 +57,11 @@ absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const Model
   if (target.edge_tpu)
     notes.push_back("Compile it for the chip: edgetpu_compiler -s " + ShellQuoted(Absolute(path)));
   ASSIGN_OR_RETURN(const FrozenModel frozen, Freeze(model, checkpoint.tensors));
-  ASSIGN_OR_RETURN(Exported exported, (target.qdq ? ExportQdq : ExportTflite)(
-                                          frozen, IoType(settings, target), settings.batch()));
+  const DType io = IoType(settings, target);
+  ASSIGN_OR_RETURN(Exported exported,
+                   target.qdq ? ExportQdq(frozen, io, settings.batch())
+                              : ExportTflite(frozen, io, settings.batch(),
+                                             DescriberOf(checkpoint.manifest, float_model)));
   if (const pb::Quantization& asked = job.quantization();
       asked.has_search() && std::ssize(exported.bytes) > asked.search().max_bytes())
     return NotRetryable(
@@ -89,15 +94,20 @@ absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Pat
   ASSIGN_OR_RETURN(const ModelGraph model, ModelFromProto(checkpoint.manifest.graph()));
   RETURN_IF_ERROR(CheckExportable(model, checkpoint.manifest.job()));
   RETURN_IF_ERROR(CheckLoss(checkpoint.manifest));
-  RETURN_IF_ERROR(CheckDescriptionIsFree(path));
+  if (!NamesHeader(path)) RETURN_IF_ERROR(CheckDescriptionIsFree(path));
   std::vector<std::string> notes;
-  ASSIGN_OR_RETURN(const Exported exported, checkpoint.manifest.quantized()
-                                                ? ExportInteger(checkpoint, model, path, notes)
-                                                : ExportFloat(checkpoint, model, path));
+  ASSIGN_OR_RETURN(Exported exported, checkpoint.manifest.quantized()
+                                          ? ExportInteger(checkpoint, model, path, notes)
+                                          : ExportFloat(checkpoint, model, path));
+  if (NamesHeader(path)) {
+    RETURN_IF_ERROR(WriteFile(path, HeaderText(path.stem(), checkpoint.manifest, exported)));
+    return ExportResult{std::ssize(exported.bytes), notes};
+  }
+  const Describer describe = DescriberOf(checkpoint.manifest, model);
+  if (path.extension() == ".onnx") AddDescription(describe, exported);
   RETURN_IF_ERROR(CheckDescribesNoOther(path));
   RETURN_IF_ERROR(WriteFile(path, exported.bytes));
-  RETURN_IF_ERROR(WriteFile(DescriptionPath(path),
-                            JsonText(DescribeExport(checkpoint.manifest, model, exported), 2)));
+  RETURN_IF_ERROR(WriteFile(DescriptionPath(path), describe(exported)));
   return ExportResult{std::ssize(exported.bytes), notes};
 }
 

@@ -14,7 +14,7 @@ struct ExportResult {
 };
 
 // Writes a checkpoint's integer model for its job's target, or its float model as ONNX, and the
-// description beside it.
+// description beside it. A C header holds all that itself.
 absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Path& path);
 
 }  // namespace octavo

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -31,5 +32,10 @@ struct Exported {
   std::string bytes;
   std::vector<Port> inputs, outputs;
 };
+
+// Gives the description of a model with those inputs and outputs, which the model then holds in its
+// metadata, under this key.
+using Describer = std::function<std::string(const Exported&)>;
+inline constexpr char kDescriptionKey[] = "octavo";
 
 }  // namespace octavo

@@ -243,6 +243,12 @@ absl::Status Connect(OpenData& data, const Pipeline& pipeline) {
   return absl::OkStatus();
 }
 
+std::string SamplesPath(const pb::Source& source) {
+  if (source.has_csv()) return source.csv().path();
+  if (source.has_npy()) return source.npy().inputs();
+  return source.has_idx() ? source.idx().images() : source.image_folder().path();
+}
+
 pb::Source::Csv ReadLikeTraining(const pb::Source::Csv& training, const pb::Source::Csv& own) {
   pb::Source::Csv spec = training;
   spec.clear_label();

@@ -25,6 +25,9 @@ DataContext ContextFor(const Workload& workload, const std::string& key);
 Pipeline PipelineFor(const Workload& workload, const std::string& key);
 // A second table is read like the first, where it does not say otherwise.
 pb::Source::Csv ReadLikeTraining(const pb::Source::Csv& training, const pb::Source::Csv& own);
+
+// The file or folder with a source's samples. It is empty for masks, boxes and synthetic data.
+std::string SamplesPath(const pb::Source& source);
 // Gives `data` its source.
 absl::Status Connect(OpenData& data, const Pipeline& pipeline);
 

@@ -1,43 +1,27 @@
 #include "orchestrator/retarget.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
-#include "orchestrator/job/writer.h"
-#include "quant/algorithms/pruning.h"
+#include "formats/tflite/header.h"
+#include "orchestrator/datasets.h"
 
 namespace octavo {
 
 absl::Status NotTrainedFor(const std::string& target, const Checkpoint& checkpoint,
                            const Path& path) {
-  const Json old = JobTree(checkpoint.manifest.job());
-  Json stage = {{"mode", "qat"}, {"epochs", 1}, {"learning_rate", 1e-5}};
-  if (std::ranges::any_of(checkpoint.tensors, [](const auto& entry) {
-        return entry.first.starts_with(PrunedName(""));
-      }))
-    stage["prune"]["keep_zeros"] = true;
-  Json job = {{"target", target},
-              {"data", old["data"]},
-              {"model", {{"weights", Absolute(path).string()}}},
-              {"train", old["train"]}};
-  if (old["model"].contains("classes")) job["model"]["classes"] = old["model"]["classes"];
-  if (old.contains("quantization")) job["quantization"] = old["quantization"];
-  if (target == "edgetpu" && job.contains("/quantization/layers"_json_pointer)) {
-    for (Json& settings : job["quantization"]["layers"]) settings.erase("float");
-  }
-  job["train"]["stages"] = Json::array({stage});
-  std::string text;
-  for (const auto& [key, value] : job.items())
-    absl::StrAppend(&text, "\n", key, ": ", FlowYaml(value));
+  const pb::JobSpec& job = checkpoint.manifest.job();
+  const std::string samples = SamplesPath(job.data().train());
+  ASSIGN_OR_RETURN(const Target found, FindTarget(target));
   return BadInput(
-      "%s was not trained for %s, and each target rounds in its own way. This job fine-tunes it "
-      "for that:\n%s",
-      path.string(), target, text);
+      "%s was not trained for %s, and each target rounds in its own way. This makes it a model for "
+      "that, and scores it:\n  %s",
+      path.string(), target,
+      ShellCommand({"octavo", "quantize", path, samples.empty() ? "DATA" : samples, "--target",
+                    target, "-o", absl::StrCat(job.name(), "-", target, found.extension())}));
 }
 
 absl::Status CheckTrainedFor(const Path& file, const Workload& workload) {
-  const std::string extension = file.extension();
+  const std::string extension = NamesHeader(file) ? ".tflite" : file.extension();
   const Path checkpoint = workload.job.PlaceOf("");
   if (!workload.manifest().quantized() && extension == ".tflite") {
     if (workload.manifest().progress().has_current()) {

@@ -6,7 +6,7 @@
 
 namespace octavo {
 
-// The refusal to use a checkpoint for `target`, with the job that would fine-tune it for that.
+// The refusal to use a checkpoint for `target`, with the command that retargets it.
 absl::Status NotTrainedFor(const std::string& target, const Checkpoint& checkpoint,
                            const Path& path);
 

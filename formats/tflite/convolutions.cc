@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "formats/tflite/layers.h"
 #include "quant/widths.h"
@@ -11,13 +12,17 @@ bool PacksWeights(const TfliteLayer& l) {
 }
 
 // The tensors of a layer's weights, given in the operator's layout with the filters along `axis`,
-// and of its bias.
-std::pair<int, int> WriteWeights(const TfliteLayer& l, const Tensor& weights, int axis) {
+// and of its bias. They may be only some filters, from `first` on.
+std::pair<int, int> WriteWeights(const TfliteLayer& l, const Tensor& weights, int axis,
+                                 int64_t first = 0) {
   TfliteTensors& t = l.tensors;
   if (l.is_float())
     return {t.Floats("weight", weights), t.Floats("bias", Tensor(Floats(weights.shape()[axis])))};
   const QuantizedWeights& quantized = l.frozen.weights.at(l.output().id);
-  const std::span<const float> scales = quantized.scales.values<float>();
+  const int64_t filters = weights.shape()[axis];
+  const std::span<const float> scales = quantized.scales.values<float>().subspan(first, filters);
+  const DType bias_type = quantized.bias.type().dtype;
+  const Tensor bias({bias_type, {filters}}, quantized.bias.data() + first * SizeOf(bias_type));
   std::vector<float> bias_scales;
   for (float scale : scales) bias_scales.push_back(l.QParamsOf(l.input()).scale * scale);
   return {l.file().AddTensor({t.Name("weight"),
@@ -27,8 +32,7 @@ std::pair<int, int> WriteWeights(const TfliteLayer& l, const Tensor& weights, in
                               axis,
                               PacksWeights(l)},
                              weights.bytes()),
-          l.file().AddTensor({t.Name("bias"), quantized.bias.type(), bias_scales},
-                             quantized.bias.bytes())};
+          l.file().AddTensor({t.Name("bias"), bias.type(), bias_scales}, bias.bytes())};
 }
 
 // A dense layer on a transposed tensor reads the original, with its weights in that order.
@@ -54,13 +58,58 @@ Tensor TurnedBack(const Tensor& turned) {
   return weights;
 }
 
+// The same filters under the largest dilation that divides both, which `window` then has.
+Tensor WithOneDilation(const Tensor& weights, WindowAttrs& window) {
+  const int common = std::gcd(window.dilation[0], window.dilation[1]),
+            down = window.dilation[0] / common, across = window.dilation[1] / common;
+  const Shape& s = weights.shape();
+  window.kernel = {(window.kernel[0] - 1) * down + 1, (window.kernel[1] - 1) * across + 1};
+  window.dilation = {common, common};
+  Tensor spread({DType::kInt8, {s[0], window.kernel[0], window.kernel[1], s[3]}});
+  for (int64_t tap = 0; tap < weights.type().rows(); ++tap) {
+    const int64_t row = tap / s[2] / s[1] * window.kernel[0] + tap / s[2] % s[1] * down;
+    std::copy_n(weights.data() + tap * s[3], s[3],
+                spread.data() + (row * window.kernel[1] + tap % s[2] * across) * s[3]);
+  }
+  return spread;
+}
+
+// Narrow groups share a convolution, with zeros between them, since the chip computes 64 channels
+// at once in any case.
+int WriteGroupsApart(const TfliteLayer& l, int x, tflite::Padding padding, const Tensor& weights,
+                     const WindowAttrs& window) {
+  constexpr int64_t kLanes = 64;
+  const Shape& s = weights.shape();
+  const int64_t filters = s[0] / window.groups, taps = s[1] * s[2],
+                at_once = std::max<int64_t>(1, kLanes / s[3]);
+  std::vector<int32_t> parts;
+  for (int64_t first = 0; first < window.groups; first += at_once) {
+    const int64_t groups = std::min(at_once, window.groups - first);
+    Tensor own({DType::kInt8, {groups * filters, s[1], s[2], groups * s[3]}});
+    for (int64_t row = 0; row < own.type().rows(); ++row)
+      std::copy_n(weights.data() + (first * filters * taps + row) * s[3], s[3],
+                  own.data() + (row * groups + row / taps / filters) * s[3]);
+    const auto [w, bias] = WriteWeights(l, own, 0, first * filters);
+    const int part =
+        l.tensors.Sliced(x, {3, static_cast<int>(first * s[3]), static_cast<int>(groups * s[3])});
+    Shape shape = l.output_shape();
+    shape.back() = groups * filters;
+    parts.push_back(l.tensors.NewLike(l.output(), shape, "group"));
+    l.file().AddOperator(
+        tflite::kConv, {part, w, bias}, parts.back(),
+        tflite::CreateConv2DOptions(l.file().builder(), padding, window.stride[1], window.stride[0],
+                                    l.FusedActivation(), window.dilation[1], window.dilation[0]));
+  }
+  return l.tensors.Joined(parts, 3);
+}
+
 }  // namespace
 
 // A dense layer is a 1x1 convolution, whose arithmetic is the same in every LiteRT release.
 void WriteConvolution(const TfliteLayer& l) {
   const auto inputs = static_cast<int>(l.input_shape().back()),
              outputs = static_cast<int>(l.output_shape().back());
-  const WindowAttrs attrs =
+  WindowAttrs attrs =
       l.op().op == "conv"
           ? l.op().attrs<WindowAttrs>()
           : WindowAttrs{.kernel = {1, 1}, .groups = l.op().op == "dense" ? 1 : inputs};
@@ -77,6 +126,11 @@ void WriteConvolution(const TfliteLayer& l) {
       transpose != nullptr && l.input_shape().size() == 2 && attrs.groups == 1
           ? std::pair(UndoTranspose(l, *transpose, weights), tflite::Padding::VALID)
           : l.tensors.UnderWindow(l.input(), window, /*lowest=*/false);
+  if (l.rewrite() != Rewrite::kNone) weights = WithOneDilation(weights, attrs);
+  if (l.rewrite() == Rewrite::kSplitGroups) {
+    l.tensors.Bind(l.output(), WriteGroupsApart(l, x, padding, weights, attrs));
+    return l.Activate(/*has_fused=*/true);
+  }
   const bool depthwise = attrs.groups > 1 && attrs.groups == inputs;
   const auto [w, bias] =
       WriteWeights(l, depthwise ? Transposed(weights, {3, 1, 2, 0}) : weights, depthwise ? 3 : 0);
@@ -85,14 +139,14 @@ void WriteConvolution(const TfliteLayer& l) {
   if (depthwise) {
     l.file().AddOperator(
         tflite::kDepthwiseConv.From(version), {x, w, bias}, y,
-        tflite::CreateDepthwiseConv2DOptions(l.file().builder(), padding, across.stride,
-                                             down.stride, outputs / attrs.groups,
-                                             l.FusedActivation(), across.dilation, down.dilation));
+        tflite::CreateDepthwiseConv2DOptions(
+            l.file().builder(), padding, across.stride, down.stride, outputs / attrs.groups,
+            l.FusedActivation(), attrs.dilation[1], attrs.dilation[0]));
   } else {
     l.file().AddOperator(
         tflite::kConv.From(version), {x, w, bias}, y,
         tflite::CreateConv2DOptions(l.file().builder(), padding, across.stride, down.stride,
-                                    l.FusedActivation(), across.dilation, down.dilation));
+                                    l.FusedActivation(), attrs.dilation[1], attrs.dilation[0]));
   }
   l.Activate(/*has_fused=*/true);
 }

@@ -3,6 +3,7 @@
 #include "formats/tflite/export.h"
 
 #include "base/text.h"
+#include "formats/description.h"
 #include "formats/tflite/layers.h"
 
 namespace octavo {
@@ -17,12 +18,12 @@ class TfliteExporter {
         tensors_(frozen, batch),
         file_(tensors_.file()) {}
 
-  absl::StatusOr<Exported> Run() && {
+  absl::StatusOr<Exported> Run(const Describer& describe) && {
     for (const ValueId id : model_.graph().inputs()) AddInput(id);
     for (const FusedLayer& layer : model_.layers()) AddLayer(layer);
     for (const ValueId id : model_.graph().outputs()) AddOutput(id);
     RETURN_IF_ERROR(status_);
-    exported_.bytes = file_.Finish(inputs_, outputs_);
+    exported_.bytes = file_.Finish(inputs_, outputs_, describe(exported_));
     return std::move(exported_);
   }
 
@@ -39,14 +40,14 @@ class TfliteExporter {
     tensors_.SetLayer(model_.graph().LayerOf(id));
     if (model_.graph().HoldsIndices(id)) {
       const int x = file_.AddTensor({tensors_.Name(), {DType::kInt32, tensors_.ShapeOf(id)}});
-      inputs_.push_back(tensors_.Bind({id, DType::kInt32}, x));
+      inputs_.Add(tensors_.Bind({id, DType::kInt32}, x), model_.graph().LayerOf(id));
       return exported_.inputs.push_back(PortOf(x, id));
     }
     const TfliteValue quantized = {id, model_.PortStorage(id)},
                       value =
                           model_.IsReadInFloat(id) ? TfliteValue{id, DType::kFloat32} : quantized;
     const int x = tensors_.Bind(value, tensors_.NewLike(value, tensors_.ShapeOf(id), "", io_));
-    inputs_.push_back(x);
+    inputs_.Add(x, model_.graph().LayerOf(id));
     exported_.inputs.push_back(PortOf(x, id));
     if (model_.IsReadQuantized(id) && !IsStoredForm(x))
       file_.AddOperator(tflite::kQuantize, {x}, tensors_.Define(quantized));
@@ -89,11 +90,11 @@ class TfliteExporter {
     }
     if (const std::string& name = model_.graph().value(id).name; !name.empty()) {
       // A tensor has only one name.
-      if (std::ranges::count(inputs_, y) + std::ranges::count(outputs_, y) > 0)
+      if (std::ranges::count(inputs_.tensors, y) + std::ranges::count(outputs_.tensors, y) > 0)
         y = tensors_.Reshaped(y, tensors_.ShapeOf(id));
       file_.Rename(y, name);
     }
-    outputs_.push_back(y);
+    outputs_.Add(y, PlainNameOfOutput(model_.graph(), outputs_.names.size()));
     exported_.outputs.push_back(PortOf(y, id));
   }
 
@@ -103,14 +104,15 @@ class TfliteExporter {
 
   TfliteTensors tensors_;
   TfliteFile& file_;
-  std::vector<int32_t> inputs_, outputs_;
+  TfliteFile::Ports inputs_, outputs_;
   Exported exported_;
   absl::Status status_;
 };
 
 }  // namespace
 
-absl::StatusOr<Exported> ExportTflite(const FrozenModel& frozen, DType io, int64_t batch) {
+absl::StatusOr<Exported> ExportTflite(const FrozenModel& frozen, DType io, int64_t batch,
+                                      const Describer& describe) {
   constexpr int64_t kLargestFile = int64_t{2000} << 20;
   int64_t bytes = 0;
   for (const FusedLayer& layer : frozen.model.layers()) {
@@ -122,7 +124,7 @@ absl::StatusOr<Exported> ExportTflite(const FrozenModel& frozen, DType io, int64
     return BadInput("The model takes %s, and a .tflite file holds %s. Make it smaller.",
                     ByteSize(bytes), ByteSize(kLargestFile));
   }
-  return TfliteExporter(frozen, io, batch).Run();
+  return TfliteExporter(frozen, io, batch).Run(describe);
 }
 
 }  // namespace octavo

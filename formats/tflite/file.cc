@@ -1,5 +1,7 @@
 #include "formats/tflite/file.h"
 
+#include "formats/exported.h"
+
 namespace octavo {
 namespace {
 
@@ -64,19 +66,31 @@ flatbuffers::Offset<tflite::Tensor> TfliteFile::WriteTensor(int index) {
                                     tensor.name.c_str(), quantization);
 }
 
-std::string TfliteFile::Finish(const std::vector<int32_t>& inputs,
-                               const std::vector<int32_t>& outputs) {
+std::string TfliteFile::Finish(const Ports& inputs, const Ports& outputs,
+                               const std::string& description) {
   constexpr uint32_t kSchemaVersion = 3;
   std::vector<flatbuffers::Offset<tflite::OperatorCode>> quantized(codes_.size());
   for (const auto& [op, index] : codes_) {
     const auto short_code = static_cast<int8_t>(std::min(op.code, INT8_MAX));
     quantized[index] = tflite::CreateOperatorCode(builder_, short_code, op.version, op.code);
   }
-  const std::vector subgraphs = {
-      tflite::CreateSubGraphDirect(builder_, &tensors_, &inputs, &outputs, &operators_, "main")};
+  const std::vector subgraphs = {tflite::CreateSubGraphDirect(
+      builder_, &tensors_, &inputs.tensors, &outputs.tensors, &operators_, "main")};
+  const auto by_name = [&](const Ports& ports) {
+    std::vector<flatbuffers::Offset<tflite::TensorMap>> entries(ports.names.size());
+    for (size_t i = 0; i < entries.size(); ++i)
+      entries[i] =
+          tflite::CreateTensorMapDirect(builder_, ports.names[i].c_str(), ports.tensors[i]);
+    return entries;
+  };
+  const auto named_inputs = by_name(inputs), named_outputs = by_name(outputs);
+  const std::vector signatures = {
+      tflite::CreateSignatureDefDirect(builder_, &named_inputs, &named_outputs, "serving_default")};
+  const std::vector metadata = {
+      tflite::CreateMetadataDirect(builder_, kDescriptionKey, BufferFor(description))};
   tflite::FinishModelBuffer(
       builder_, tflite::CreateModelDirect(builder_, kSchemaVersion, &quantized, &subgraphs,
-                                          "octavo", &buffers_));
+                                          "octavo", &buffers_, &metadata, &signatures));
   return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
 }
 

@@ -74,7 +74,16 @@ class TfliteFile {
         options.Union()));
   }
 
-  std::string Finish(const std::vector<int32_t>& inputs, const std::vector<int32_t>& outputs);
+  // Tensors, with their names in the model's signature.
+  struct Ports {
+    void Add(int32_t tensor, std::string name) {
+      tensors.push_back(tensor);
+      names.push_back(std::move(name));
+    }
+    std::vector<int32_t> tensors;
+    std::vector<std::string> names;
+  };
+  std::string Finish(const Ports& inputs, const Ports& outputs, const std::string& description);
 
  private:
   uint32_t BufferFor(std::string_view data);

@@ -45,6 +45,8 @@ void WriteEmbedding(const TfliteLayer& l) {
 void WriteGather(const TfliteLayer& l) {
   const auto [axis, indices] = l.op().attrs<GatherAttrs>();
   const int x = l.tensors.Get(l.input());
+  if (l.rewrite() == Rewrite::kJoinSlices)
+    return void(l.tensors.Bind(l.output(), l.tensors.Gathered(x, {axis, indices})));
   AddGather(l, x, l.tensors.Ints("indices", {indices.begin(), indices.end()}), axis,
             l.output_shape());
 }

@@ -121,12 +121,26 @@ void WriteSliceOperator(const TfliteLayer& l) {
                        l.tensors.Define(l.output()));
 }
 
+std::pair<int, tflite::Padding> InputOfPool(const TfliteLayer& l, const Window& w) {
+  if (l.op().op == "avg_pool" && w.padded())
+    return {l.tensors.Get(l.input()), tflite::Padding::SAME};
+  // The Edge TPU pads only with zeros, which do no harm where the pool needs no rewrite.
+  if (l.rewrite() != Rewrite::kRepeatEdges)
+    return l.tensors.UnderWindow(l.input(), w, /*lowest=*/!l.frozen.model.target().edge_tpu);
+  int x = l.tensors.Get(l.input());
+  for (const auto& [axis, along] : {std::pair(1, w.y), {2, w.x}}) {
+    GatherAttrs places = {axis};
+    for (int at = -along.before; at < along.in + along.after; ++at)
+      places.indices.push_back(std::clamp<int>(at, 0, along.in - 1));
+    x = l.tensors.Gathered(x, places);
+  }
+  return {x, tflite::Padding::VALID};
+}
+
 void WritePool(const TfliteLayer& l) {
   const Window w = WindowOf(l.input_shape(), l.op().attrs<WindowAttrs>());
   const bool averages = l.op().op == "avg_pool";
-  const auto [x, padding] = averages && w.padded()
-                                ? std::pair(l.tensors.Get(l.input()), tflite::Padding::SAME)
-                                : l.tensors.UnderWindow(l.input(), w, /*lowest=*/true);
+  const auto [x, padding] = InputOfPool(l, w);
   const int y = l.tensors.Define(l.output(), AsImages(l.output_shape()));
   l.file().AddOperator(averages ? tflite::kAveragePool : tflite::kMaxPool, {x}, y,
                        tflite::CreatePool2DOptions(l.file().builder(), padding, w.x.stride,
@@ -134,12 +148,19 @@ void WritePool(const TfliteLayer& l) {
 }
 
 void WriteMeanOperator(const TfliteLayer& l) {
-  const Shape in =
+  Shape in =
       l.op().op == "mean" ? AsPooled(l.input_shape(), l.op().attrs<MeanAttrs>()) : l.input_shape();
+  int x = 0;
+  if (l.rewrite() == Rewrite::kMoveAxes) {
+    x = l.tensors.Transposed(l.tensors.Get(l.input(), {1, in[0], in[1], in[3]}), {0, 2, 1, 3});
+    in = {1, in[1], 1, in[0] * in[3]};
+    x = l.tensors.Reshaped(x, in);
+  } else {
+    x = l.tensors.Get(l.input(), in);
+  }
   const Shape pixel = {in[0], 1, 1, in[3]};
   const bool keeps_axes = l.output_shape() == pixel;
-  const std::vector<int32_t> inputs = {l.tensors.Get(l.input(), in),
-                                       l.tensors.Ints("axes", {1, 2})};
+  const std::vector<int32_t> inputs = {x, l.tensors.Ints("axes", {1, 2})};
   const int y = l.tensors.Define(l.output(), keeps_axes ? pixel : Shape{in[0], in[3]});
   l.file().AddOperator(tflite::kMean, inputs, y,
                        tflite::CreateReducerOptions(l.file().builder(), keeps_axes));

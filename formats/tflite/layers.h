@@ -2,11 +2,13 @@
 #pragma once
 
 #include "formats/tflite/tensors.h"
+#include "quant/targets/rewrites.h"
 
 namespace octavo {
 
 // A layer on its way into the file. It is a float one if the layer's form is.
 struct TfliteLayer {
+  Rewrite rewrite() const { return RewriteOf(frozen.model, op()); }
   bool is_float() const { return layer.form == FusedLayer::kFloat; }
   const Node& op() const { return layer.first(); }
   TfliteValue input(size_t i = 0) const { return {op().inputs[i], layer.storage}; }

@@ -3,6 +3,7 @@
 #include <cfloat>
 
 #include "absl/strings/str_cat.h"
+#include "quant/targets/rewrites.h"
 
 namespace octavo {
 
@@ -62,12 +63,49 @@ int TfliteTensors::Get(TfliteValue value, const Shape& shape) {
   return file_.tensor(x).type.shape == shape ? x : Reshaped(x, shape);
 }
 
-int TfliteTensors::Reshaped(int x, const Shape& shape) {
+int TfliteTensors::Like(int x, const Shape& shape, const char* part) {
   TfliteTensor like = file_.tensor(x);
-  like.name = Name("reshaped");
+  like.name = Name(part);
   like.type.shape = shape;
+  return file_.AddTensor(std::move(like));
+}
+
+int TfliteTensors::Transposed(int x, const std::vector<int>& order) {
+  const int y = Like(x, Permuted(file_.tensor(x).type.shape, order), "transposed");
+  file_.AddOperator(tflite::kTranspose, {x, Ints("order", {order.begin(), order.end()})}, y);
+  return y;
+}
+
+int TfliteTensors::Sliced(int x, SliceAttrs slice) {
+  Shape shape = file_.tensor(x).type.shape, begin(shape.size());
+  if (shape[slice.axis] == slice.size) return x;
+  begin[slice.axis] = slice.begin;
+  shape[slice.axis] = slice.size;
+  const int y = Like(x, shape, "part");
+  file_.AddOperator(tflite::kSlice, {x, Ints("begin", begin), Ints("size", shape)}, y);
+  return y;
+}
+
+int TfliteTensors::Joined(const std::vector<int32_t>& parts, int axis) {
+  if (parts.size() == 1) return parts[0];
+  Shape shape = file_.tensor(parts[0]).type.shape;
+  shape[axis] = 0;
+  for (const int32_t part : parts) shape[axis] += file_.tensor(part).type.shape[axis];
+  const int y = Like(parts[0], shape, "joined");
+  file_.AddOperator(tflite::kConcatenation, parts, y,
+                    tflite::CreateConcatenationOptions(file_.builder(), axis));
+  return y;
+}
+
+int TfliteTensors::Gathered(int x, const GatherAttrs& gather) {
+  std::vector<int32_t> parts;
+  for (const SliceAttrs slice : SlicesOf(gather)) parts.push_back(Sliced(x, slice));
+  return Joined(parts, gather.axis);
+}
+
+int TfliteTensors::Reshaped(int x, const Shape& shape) {
   const std::vector<int32_t> sizes(shape.begin(), shape.end());
-  const int y = file_.AddTensor(std::move(like));
+  const int y = Like(x, shape, "reshaped");
   file_.AddOperator(tflite::kReshape, {x, Ints("shape", shape)}, y,
                     tflite::CreateReshapeOptionsDirect(file_.builder(), &sizes));
   return y;

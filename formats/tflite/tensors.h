@@ -67,6 +67,12 @@ class TfliteTensors {
   int Get(TfliteValue value) { return Get(value, ShapeOf(value.id)); }
   // A copy of the tensor `x` under that shape.
   int Reshaped(int x, const Shape& shape);
+  // The same with its axes in another order, and of some of its places along an axis.
+  int Transposed(int x, const std::vector<int>& order);
+  int Sliced(int x, SliceAttrs slice);
+  // Tensors of one scale and zero point, side by side.
+  int Joined(const std::vector<int32_t>& parts, int axis);
+  int Gathered(int x, const GatherAttrs& gather);
   // The transpose that makes `value`, apart from its shape; else null.
   const Node* TransposeOf(TfliteValue value) const;
 
@@ -81,6 +87,7 @@ class TfliteTensors {
     return aliases_.contains(value) ? aliases_.at(value) : value;
   }
   void WriteTranspose(TfliteValue value);
+  int Like(int x, const Shape& shape, const char* part);
 
   const FrozenModel& frozen_;
   int64_t batch_;

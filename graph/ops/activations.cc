@@ -88,6 +88,12 @@ ValueId DecomposeHardSwish(ModelGraph& model, const Node& node) {
   return MustApply(model, "mul", {x, gate});
 }
 
+ValueId DecomposeLeakyRelu(ModelGraph& model, const Node& node) {
+  const ValueId x = node.inputs[0];
+  const std::vector slopes(model.type(x).columns(), Widen(node.attrs<LeakyReluAttrs>().slope));
+  return MustApply(model, "prelu", {x, model.Constant(FloatVector(slopes))});
+}
+
 IntegerResult IntegerRowFunction(StepGraph& g, const Node& node, ValueId /*output_qparams*/) {
   return {
       g.Emit(node.op, {node.inputs[0], g.value(node.inputs[0]).qparams}, g.type(node.inputs[0]))};
@@ -129,6 +135,7 @@ void AddActivationOps(OpTable& table) {
                              .lower = LowerLeakyRelu,
                              .quant = kMapped,
                              .integer = IntegerLeakyRelu,
+                             .decompose = DecomposeLeakyRelu,
                              .passes_factors = true};
   table.ops["prelu"] = {.fixed = {{.name = "weight", .initial = 0.25F}},
                         .shape = SameShape,

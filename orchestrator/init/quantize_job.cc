@@ -55,7 +55,7 @@ class QuantizeJobMaker {
       return BadInput("%s does not exist. Name the data to calibrate on.", request_.data.string());
     RETURN_IF_ERROR(SetModel());
     SetStages();
-    if (const absl::StatusOr<Recognized> found = Recognize(data_, {}); found.ok()) {
+    if (const absl::StatusOr<Recognized> found = FindSources(); found.ok()) {
       if (absl::StatusOr<Workload> labelled = WithLabels(*found); labelled.ok()) return labelled;
       // Images that are in class folders are also images at any depth, with any that lie beside
       // them.
@@ -126,6 +126,16 @@ class QuantizeJobMaker {
 
   const pb::Source::Csv& EarlierTable() const {
     return earlier_ ? earlier_->job().data().train().csv() : pb::Source::Csv::default_instance();
+  }
+
+  // The data that a run was trained on is read as that run read it, whatever its files are called.
+  absl::StatusOr<Recognized> FindSources() const {
+    const pb::Data& known = earlier_ ? earlier_->job().data() : pb::Data::default_instance();
+    if (!IsSameFile(data_, SamplesPath(known.train()))) return Recognize(data_, {});
+    Recognized found;
+    found.train = known.train();
+    if (known.has_validation()) found.validation = known.validation();
+    return found;
   }
 
   pb::Source PlainSource() const {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "quant/targets/rewrites.h"
 
 namespace octavo {
 namespace {
@@ -131,7 +132,7 @@ DType IoType(const pb::Export& settings, const Target& target) {
 }
 
 std::vector<std::string> TargetNotes(const QuantizedModel& model, const pb::Export& settings) {
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = RewriteNotes(model);
   if (model.target().edge_tpu) notes.push_back(CacheNote(model.graph()));
   if (IoType(settings, model.target()) == DType::kFloat32) return notes;
   if (std::ranges::any_of(model.graph().inputs(),

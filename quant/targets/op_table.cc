@@ -4,6 +4,7 @@
 
 #include "kernels/portable/window.h"
 #include "quant/quantized_model.h"
+#include "quant/targets/rewrites.h"
 
 namespace octavo {
 namespace {
@@ -55,40 +56,11 @@ TargetOps FullTableOf(TargetOps own) {
   return TableOf(std::move(own));
 }
 
-// Whether a value's range will begin at zero, so that padding with zeros never wins a maximum.
-bool IsNeverNegative(const QuantizedModel& model, ValueId id) {
-  const ModelGraph& graph = model.graph();
-  const auto starts_at_zero = [&](ValueId value) {
-    if (graph.value(value).producer < 0) return false;
-    const Node& producer = graph.producer(value);
-    return producer.attrs<ClampAttrs>().low >= 0 || DefOf(producer).gives_probabilities;
-  };
-  id = model.SourceOf(id);
-  const std::string* range = model.OwnRange(id);
-  return range == nullptr ? starts_at_zero(id)
-                          : std::ranges::all_of(model.ranges().at(*range).values, starts_at_zero);
-}
-
-const char* EdgeTpuConvLimit(const QuantizedModel& model, const Node& node) {
-  const auto window = node.attrs<WindowAttrs>();
-  if (window.groups != 1 && window.groups != model.graph().type(node.inputs[0]).columns())
-    return "a grouped convolution. Use groups: 1 or depthwise: true";
-  return window.dilation[0] != window.dilation[1] ? "two dilations. Use the same on both axes"
-                                                  : nullptr;
-}
-
-const char* EdgeTpuMaxPoolLimit(const QuantizedModel& model, const Node& node) {
-  const Window window = WindowOf(model.graph().shape(node.inputs[0]), node.attrs<WindowAttrs>());
-  if (!window.padded() || window.IsSafelySame() || IsNeverNegative(model, node.inputs[0]))
-    return nullptr;
-  return "a max_pool that pads values which may be negative. Use padding: same with a stride up "
-         "to its size, or a relu before it";
-}
-
-const char* EdgeTpuMeanLimit(const QuantizedModel& model, const Node& node) {
-  const auto [first, last] = node.attrs<MeanAttrs>().axes;
-  if (model.graph().IsImage(node.inputs[0]) && first == 1 && last <= 2) return nullptr;
-  return "a mean over other than the height, or height and width. Use avg_pool or a 1x1 conv";
+const char* EdgeTpuGatherLimit(const QuantizedModel& /*model*/, const Node& node) {
+  constexpr size_t kMostSlices = 32;
+  return SlicesOf(node.attrs<GatherAttrs>()).size() > kMostSlices
+             ? "a gather of over 32 separate parts. Use a convolution with a stride"
+             : nullptr;
 }
 
 const char* EdgeTpuSoftmaxLimit(const QuantizedModel& model, const Node& node) {
@@ -106,15 +78,12 @@ const TargetOps& LiteRtOps() {
 }
 
 const TargetOps& EdgeTpuOps() {
-  static const TargetOps kOps = TableOf(
-      {{"conv", {.limit = EdgeTpuConvLimit}},
-       {"max_pool", {.limit = EdgeTpuMaxPoolLimit}},
-       {"mean", {.limit = EdgeTpuMeanLimit}},
-       {"softmax", {.limit = EdgeTpuSoftmaxLimit}},
-       {"layer_norm", {OpSupport::kDecomposed}},
-       {"leaky_relu", {OpSupport::kRefused, [](auto&, auto&) { return "leaky_relu. Use prelu"; }}},
-       {"standardize", {OpSupport::kDecomposed}},
-       {"hard_swish", {OpSupport::kDecomposed}}});
+  static const TargetOps kOps = TableOf({{"gather", {.limit = EdgeTpuGatherLimit}},
+                                         {"softmax", {.limit = EdgeTpuSoftmaxLimit}},
+                                         {"layer_norm", {OpSupport::kDecomposed}},
+                                         {"leaky_relu", {OpSupport::kDecomposed}},
+                                         {"standardize", {OpSupport::kDecomposed}},
+                                         {"hard_swish", {OpSupport::kDecomposed}}});
   return kOps;
 }
 

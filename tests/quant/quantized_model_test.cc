@@ -106,8 +106,11 @@ TEST(SeveralInputsTest, EachHasItsOwnRangeGradientAndPort) {
   EXPECT_NE(runner.Run(tensors).gradients.at("hand.weight").values<float>()[0], 0);
   for (const char* name : {"tflite", "onnxruntime"}) {
     const QuantizedModel quantized(model.graph, {Must(FindTarget(name))});
-    const Exported exported = Must((quantized.target().qdq ? ExportQdq : ExportTflite)(
-        Must(Freeze(quantized, tensors)), DType::kInt8, 1));
+    const FrozenModel frozen = Must(Freeze(quantized, tensors));
+    const Describer describe = [](const Exported&) { return "{}"; };
+    const Exported exported =
+        Must(quantized.target().qdq ? ExportQdq(frozen, DType::kInt8, 1)
+                                    : ExportTflite(frozen, DType::kInt8, 1, describe));
     ASSERT_EQ(exported.inputs.size(), 2);
     EXPECT_EQ(exported.inputs[1].name, "sensors");
     EXPECT_EQ(exported.inputs[1].type.shape, Shape({1, 3}));

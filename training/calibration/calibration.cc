@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "formats/description.h"
 #include "formats/scores.h"
 #include "formats/tflite/export.h"
 #include "formats/units.h"
@@ -226,7 +227,8 @@ class Calibrator {
     ASSIGN_OR_RETURN(const FrozenModel frozen, Freeze(job_.quantized_model, tensors));
     const pb::Export& settings = job_.spec().export_();
     ASSIGN_OR_RETURN(const Exported exported,
-                     ExportTflite(frozen, IoType(settings, job_.target()), settings.batch()));
+                     ExportTflite(frozen, IoType(settings, job_.target()), settings.batch(),
+                                  DescriberOf(job_.manifest(), job_.model)));
     return std::ssize(exported.bytes);
   }
 

@@ -1,6 +1,7 @@
 // Writes a model's outputs as NumPy arrays.
 #include <cmath>
 
+#include "formats/description.h"
 #include "formats/npy_writer.h"
 #include "formats/units.h"
 #include "training/predictions/predictions.h"
@@ -52,10 +53,8 @@ class NamedArrays final : public Predictions {
   NamedArrays(Path path, const ModelGraph& model, int64_t samples, OutputBytes bytes)
       : path_(std::move(path)), bytes_(std::move(bytes)) {
     for (const ValueId id : model.outputs()) {
-      const bool needs_number = model.value(id).name.empty() && model.outputs().size() > 1;
-      arrays_.emplace_back(
-          needs_number ? absl::StrCat("output_", arrays_.size()) : model.NameOfOutput(id),
-          NpyHeader(Batched(samples, SampleShape(model.shape(id)))));
+      arrays_.emplace_back(PlainNameOfOutput(model, arrays_.size()),
+                           NpyHeader(Batched(samples, SampleShape(model.shape(id)))));
     }
   }
 

@@ -1,6 +1,7 @@
 """The Edge TPU, ONNX Runtime and TensorRT as targets, and layers that are left in float."""
 
 import json
+import shlex
 
 import numpy as np
 import pytest
@@ -27,18 +28,10 @@ CASES = {
     if not name.startswith("float_")
 }
 OFF_CHIP = {
-    "conv_dilated": "same on both",
-    "conv_grouped": "depthwise: true",
-    "max_pool_explicit_padding": "padding: same",
-    "pool_ceil_mode": "padding: same",
-    "broadcasts": "avg_pool",
-    "mean_over_width_and_channels": "avg_pool",
-    "leaky_relu": "Use prelu",
     "softmax": "on the host",
-    "three_axes": "avg_pool",
+    "three_axes": "on the host",
     "five_axes": "Reshape it to fewer",
     "picking": "Reshape it to fewer",
-    "conv_transpose_grouped": "depthwise: true",
     **dict.fromkeys(
         [
             "gelu",
@@ -101,6 +94,11 @@ def test_each_op_maps_to_the_edge_tpu_or_is_refused_with_a_replacement(name, tmp
     else:
         assert octavo("train", job).stdout.endswith(f"edgetpu_compiler -s {run}/model.tflite\n")
         check_edge_tpu(run / "model.tflite")
+        inputs = random_samples(CASES[name], 0.2, 1.5)
+        assert (
+            predict(run, inputs, tmp_path).tobytes()
+            == run_litert(run / "model.tflite", inputs).tobytes()
+        )
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "tensorrt"])
@@ -197,19 +195,17 @@ def test_the_edge_tpu_has_its_own_ends_and_a_cache(job):
     ("file", "sets"),
     [("m.onnx", []), ("m.onnx", ["target=tensorrt"]), ("m.tflite", ["target=edgetpu"])],
 )
-def test_another_target_is_refused_with_a_job_that_fine_tunes_for_it(
+def test_another_target_is_refused_with_the_command_that_retargets_it(
     file, sets, finished, tmp_path, run
 ):
     message = octavo("export", finished, "-o", tmp_path / file, sets=sets, status=2).stderr
     assert not (tmp_path / file).exists()
-    (tmp_path / "tune.yaml").write_text(message.split("\n\n")[1])
-    octavo("train", tmp_path / "tune.yaml", "-o", run)
+    octavo(*shlex.split(message.splitlines()[-1])[1:], "--run", run, cwd=tmp_path)
     target = json.loads((run / "model.json").read_text())["target"]
     assert target == (sets[0].removeprefix("target=") if sets else "onnxruntime")
-    before, after = (
-        summary(folder)["stages"][-1]["validation"]["accuracy"] for folder in (finished, run)
-    )
-    assert after > before - 0.05
+    validation = yaml.safe_load((finished / "job.yaml").read_text())["data"]["validation"]
+    after = report("eval", run, sets=[f"data.validation={json.dumps(validation)}"])["accuracy"]
+    assert after > summary(finished)["stages"][-1]["validation"]["accuracy"] - 0.05
 
 
 def test_a_run_for_another_target_leaves_no_stale_model(job, run):
@@ -240,7 +236,35 @@ def test_a_float_stage_goes_on_for_any_target(finished, run):
     assert check_tensorrt(run / "model.onnx") == 1
 
 
-def test_a_pool_that_needs_its_padding_written_out_is_refused_for_the_edge_tpu(job):
-    pool = "model.layers.3={max_pool: {size: [3, 1], stride: 2, padding: same}}"
-    sets = ["target=edgetpu", "model.layers.2.add.activation=none", pool]
-    assert "max_pool_1: a max_pool that pads" in octavo("plan", job, sets=sets, status=2).stderr
+def test_what_the_edge_tpu_lacks_is_rewritten_and_the_plan_says_so(tmp_path, run):
+    layers = [
+        {"conv": {"filters": 160, "kernel": 1, "activation": "leaky_relu"}},
+        {
+            "conv": {
+                "filters": 10,
+                "kernel": 3,
+                "groups": 5,
+                "dilation": [2, 4],
+                "activation": "relu",
+            }
+        },
+        {"max_pool": {"name": "after_relu", "size": 3, "stride": 2, "padding": 1}},
+        {"conv": {"filters": 10, "kernel": 1}},
+        {"concat": {"from": ["after_relu", "conv_3"]}},
+        {"max_pool": {"size": [3, 1], "stride": 2, "padding": "same"}},
+        {"pad": {"pixels": 1, "mode": "reflect"}},
+        {"mean": ["width"]},
+        "flatten",
+    ]
+    job = job_for(tmp_path, {"input": [8, 8, 3], "layers": layers}, "edgetpu")
+    rewritten = [
+        note.split(": ")[1] for note in report("plan", job)["notes"] if note.startswith("For the")
+    ]
+    assert sorted(rewritten) == ["conv_1.", "conv_2.", "max_pool_2.", "mean_1.", "pad_1."]
+    octavo("train", job)
+    check_edge_tpu(run / "model.tflite")
+    inputs = samples([8, 8, 3])
+    assert (
+        predict(run, inputs, tmp_path).tobytes()
+        == run_litert(run / "model.tflite", inputs).tobytes()
+    )

@@ -1,0 +1,58 @@
+"""What an export holds beside its model: a signature, its description, and a C header."""
+
+import json
+import subprocess
+
+import numpy as np
+import onnxruntime
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+from harness import octavo
+
+PROGRAM = r"""
+#include <stdint.h>
+#include <stdio.h>
+#include "2-my.net.h"
+int main(void) {
+  printf("%d %d %.9g %.17g", (int)((uintptr_t)model_2_my_net_data % 16), model_2_my_net_input_size,
+         model_2_my_net_input_scale, model_2_my_net_mean[0]);
+  for (int i = 0; i < model_2_my_net_classes_count; ++i)
+    printf("%c%s", 0, model_2_my_net_classes[i]);
+  fwrite(model_2_my_net_data, 1, model_2_my_net_data_size, stderr);
+}
+"""
+
+
+def test_a_tflite_file_runs_by_its_signature_and_holds_its_description(finished):
+    runner = Interpreter(str(finished / "model.tflite")).get_signature_runner()
+    assert runner(input=np.zeros((1, 12, 12, 1), np.int8))["output"].shape == (1, 4)
+    model = schema.ModelT.InitFromPackedBuf((finished / "model.tflite").read_bytes(), 0)
+    (entry,) = model.metadata
+    assert entry.name == b"octavo"
+    assert model.buffers[entry.buffer].data.tobytes() == (finished / "model.json").read_bytes()
+
+
+def test_an_onnx_file_holds_its_description(finished, tmp_path):
+    octavo("export", finished / "checkpoints/stage-0.safetensors", "-o", tmp_path / "m.onnx")
+    metadata = onnxruntime.InferenceSession(tmp_path / "m.onnx").get_modelmeta().custom_metadata_map
+    assert metadata["octavo"] == (tmp_path / "m.json").read_text()
+
+
+@pytest.mark.parametrize("compiler", [["cc", "-std=c11"], ["c++", "-std=c++11", "-xc++"]])
+def test_a_header_compiles_and_holds_the_model_and_any_class_names(compiler, job, run, tmp_path):
+    classes = ['"};', "a\\b */", "é??/", "1%d"]
+    data = "data={train: {synthetic: {samples: 64}}, normalize: {mean: 0.4, std: 0.2}}"
+    octavo("train", job, sets=[data, f"model.classes={json.dumps(classes)}"])
+    octavo("export", run, "-o", tmp_path / "2-my.net.h")
+    assert not list(tmp_path.glob("*.json"))
+    (tmp_path / "main.c").write_text(PROGRAM)
+    subprocess.run(
+        [*compiler, "-Wall", "-Wextra", "-pedantic", "-Werror", "main.c"], cwd=tmp_path, check=True
+    )
+    result = subprocess.run([tmp_path / "a.out"], capture_output=True, check=True)
+    numbers, *names = result.stdout.decode().split("\0")
+    scale = json.loads((run / "model.json").read_text())["inputs"][0]["scale"]
+    assert [float(number) for number in numbers.split()] == pytest.approx([0, 144, scale, 0.4])
+    assert names == classes
+    assert result.stderr == (run / "model.tflite").read_bytes()

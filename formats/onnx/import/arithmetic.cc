@@ -158,7 +158,7 @@ absl::StatusOr<Operand> DifferenceOf(Importing& n, Operand a, Operand b) {
   return SumOf(n, std::move(a), Rescaled(n, std::move(b), -1));
 }
 
-absl::StatusOr<Operand> QuotientOf(Importing& n, Operand a, Operand b) {
+absl::StatusOr<Operand> QuotientOf(Importing& n, Operand a, const Operand& b) {
   if (const Constant* c = AsConstant(b)) {
     if (c->whole) return BadInput("it divides whole numbers, which octavo would not round.");
     ASSIGN_OR_RETURN(Constant inverse, Compute("Reciprocal", {c}));

@@ -62,7 +62,7 @@ class Parser {
 
     Output(Add("export", "Write a checkpoint's model for a runtime", "CHECKPOINT",
                OnLeader(ExportCommand)),
-           "A .tflite, .h or .onnx file, as the target takes; a .json is written beside it")
+           "A .tflite or .onnx file, as the target takes, with a .json beside it; or a .h file")
         .required();
 
     Add("inspect", "Show what a checkpoint holds", "CHECKPOINT", OnLeader(InspectCommand));

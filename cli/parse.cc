@@ -7,6 +7,7 @@
 #include "cli/version.h"
 #include "orchestrator/inputs.h"
 #include "placement/devices.h"
+#include "quant/targets/target.h"
 
 namespace octavo {
 namespace {
@@ -162,7 +163,7 @@ class Parser {
         .required();
     app.add_option("--target", flags_.target,
                    "The runtime; by default tflite, or onnxruntime for a .onnx file")
-        ->check(CLI::IsMember({"tflite", "edgetpu", "onnxruntime", "tensorrt"}));
+        ->check(CLI::IsMember(TargetNames()));
     app.add_option(
            "--normalize", flags_.normalize,
            "The model's scale of pixels: imagenet, unit, signed, bytes, or '{mean: M, std: S}'")

@@ -106,10 +106,11 @@ class Examination {
       return Conclude(uneven, {"data.normalize=standardize"});
     pb::Calibration percentile;
     percentile.mutable_percentile()->set_percent(kPercent);
-    ASSIGN_OR_RETURN(const TrialResult narrowed,
-                     runner_.Run({.place = &place_,
-                                  .range = Narrowed(spread.HistogramSpan(), spread.histogram,
-                                                    percentile, model_.target())}));
+    ASSIGN_OR_RETURN(
+        const TrialResult narrowed,
+        runner_.Run({.place = &place_,
+                     .range = Narrowed(spread.HistogramSpan(), spread.histogram, percentile,
+                                       model_.ranges().at(*range).symmetric)}));
     if (Helps(narrowed))
       return Conclude("Rare large values stretch its range.",
                       {LayerKey(place_.layer, absl::StrCat("calibration.percentile=", kPercent)),
@@ -158,10 +159,11 @@ class Examination {
   absl::Status GiveMoreBits(const std::string& cause, std::vector<std::string> layers) {
     const auto stays_narrow = [&](const FusedLayer& layer) {
       return std::ranges::count(layers, layer.name()) > 0 &&
-             !RunsInInt16(model_.graph(), layer.first());
+             StorageOn(model_.target(), model_.graph(), layer.first(), DType::kInt16) !=
+                 DType::kInt16;
     };
     // The weights that read an uneven input are as uneven, and stay in 8 bits.
-    if (!model_.target().mixes_widths || place_.fused == nullptr ||
+    if (!model_.target().runs_int16 || place_.fused == nullptr ||
         std::ranges::any_of(model_.layers(), stays_narrow))
       return LeaveInFloat(cause, layers);
 
@@ -239,7 +241,7 @@ class Investigation {
     }
     if (IsHarmed() && !local.advice.empty()) RETURN_IF_ERROR(Try(local));
     // That is slow on the device, so noise alone does not call for it.
-    if (Damage(diagnosis_, Best()) > 0 && model_.target().mixes_widths &&
+    if (Damage(diagnosis_, Best()) > 0 && model_.target().runs_int16 &&
         model_.scheme().job.activation_bits() == 8)
       RETURN_IF_ERROR(Try({"16-bit activations throughout", {"quantization.activation_bits=16"}}));
     return std::move(diagnosis_);

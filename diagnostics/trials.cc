@@ -107,7 +107,7 @@ class TrialStep {
     const Target& target = model_.target();
     const ValueId on =
         trial_.range
-            ? graph.Emit(target.qparams_kernel(),
+            ? graph.Emit(model_.ranges().at(model_.SpecOf(place.output)->range).qparams_kernel(),
                          {graph.Constant(FloatVector({trial_.range->low, trial_.range->high}))},
                          Floats(2))
             : graph.value(lowered_.quantized.at(place.output)).qparams;

@@ -193,10 +193,10 @@ struct AdamAttrs {
   OCTAVO_ATTRIBUTES(beta1, beta2, epsilon, l2, decay)
 };
 
-// Whether a tuned GPU kernel rounds as ONNX Runtime does, and not as LiteRT.
+// Whether a tuned GPU kernel rounds in float32 with ties to even, and not as LiteRT.
 struct RoundingAttrs {
-  bool onnx = false;
-  OCTAVO_ATTRIBUTES(onnx)
+  bool to_even = false;
+  OCTAVO_ATTRIBUTES(to_even)
 };
 
 // In bytes: see UnfoldOperands in cuda/tuned/operands.h.

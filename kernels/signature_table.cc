@@ -80,7 +80,8 @@ Signatures SignatureTable() {
                             portable::StandardizeSignatures,
                             portable::StridedSignatures,
                             portable::TaskLossSignatures,
-                            portable::UpdateSignatures}) {
+                            portable::UpdateSignatures,
+                            portable::XnnpackSignatures}) {
     const Signatures some = family();
     all.insert(all.end(), some.begin(), some.end());
   }

@@ -55,10 +55,10 @@ std::vector<FusedLayer> FuseLayers(const ModelGraph& model, const Scheme& scheme
     if (!settings.float_()) open[node.outputs[0]] = index;
   }
   for (FusedLayer& layer : layers) {
-    layer.storage = layer.form == FusedLayer::kFloat ? DType::kFloat32
-                    : RunsInInt16(model, layer.first())
-                        ? StorageFor(scheme.ActivationBits(layer.names()))
-                        : DType::kUint8;
+    layer.storage = layer.form == FusedLayer::kFloat
+                        ? DType::kFloat32
+                        : StorageOn(scheme.target, model, layer.first(),
+                                    StorageFor(scheme.ActivationBits(layer.names())));
   }
   return layers;
 }

@@ -193,9 +193,12 @@ class QuantizedLowering {
     const QuantSpec& spec = *model_.SpecOf(id);
     if (spec.range.empty()) return Prescribed(spec.fixed, storage);
     const auto [entry, is_new] = qparams_.try_emplace({spec.range, storage});
+
     if (is_new)
-      entry->second = g_.Emit(storage == DType::kInt16 ? "int16_qparams" : target_.qparams_kernel(),
-                              {RangeState(g_, spec.range)}, Floats(2));
+      entry->second =
+          g_.Emit(storage == DType::kInt16 ? "int16_qparams"
+                                           : model_.ranges().at(spec.range).qparams_kernel(),
+                  {RangeState(g_, spec.range)}, Floats(2));
     return entry->second;
   }
 
@@ -217,6 +220,14 @@ class QuantizedLowering {
     return DropoutGain(node.inputs[0]) / (1 - node.attrs<DropoutAttrs>().rate);
   }
 
+  // XNNPACK leaves 16 bits to LiteRT.
+  Lowering InIntegers(DType storage) {
+    const bool is_left = target_.is_xnnpack() && storage != DType::kUint8;
+    return {.graph = g_,
+            .dropout = has_dropout(),
+            .arithmetic = is_left ? Arithmetic::kLiteRt : target_.arithmetic};
+  }
+
   ValueId Moved(const FusedLayer& layer) {
     Node node = FirstOp(layer);
     // The inputs' scales differ only where dropout has raised some. The largest holds all values.
@@ -226,7 +237,7 @@ class QuantizedLowering {
       if (g_.value(x).qparams != qparams) x = Rescaled(x, qparams, layer.storage);
     }
     const auto first_new = static_cast<ValueId>(g_.values().size());
-    Lowering to = {.graph = g_, .dropout = has_dropout()};
+    Lowering to = InIntegers(layer.storage);
     const ValueId y = Lower(to, node);
     for (ValueId made = first_new; made < std::ssize(g_.values()); ++made) {
       if (g_.type(made).dtype == g_.type(y).dtype && g_.value(made).qparams == kNone)
@@ -240,7 +251,8 @@ class QuantizedLowering {
     const ValueId id = layer.output(), qparams = op.fixed_qparams
                                                      ? Prescribed(*op.fixed_qparams, layer.storage)
                                                      : QParamsOf(id, layer.storage);
-    auto [y, weights, scale] = op.integer(g_, FirstOp(layer), qparams);
+    Lowering to = InIntegers(layer.storage);
+    auto [y, weights, scale] = op.integer(to, FirstOp(layer), qparams);
     g_.SetQParams(y, qparams);
     if (weights != kNone) lowered_.weights[id] = {weights, scale};
     if (has_gradients()) {
@@ -263,24 +275,27 @@ class QuantizedLowering {
   ValueId Accumulated(const FusedLayer& layer) {
     const Node first = FirstOp(layer);
     const ValueId qparams = QParamsOf(layer.output(), layer.storage);
+    Lowering to = InIntegers(layer.storage);
     const Accumulators accumulators =
         layer.rule() == QuantRule::kClamp
-            ? Centered(first.inputs[0], qparams)
-            : DefOf(first).accumulators(g_, first, OutputShape(g_, first), qparams);
+            ? Centered(first.inputs[0], qparams, layer.storage)
+            : DefOf(first).accumulators(to, first, OutputShape(g_, first), qparams);
     return Observed(layer.output(),
                     Requantize(accumulators, qparams, layer.storage, layer.activation()),
                     [&] { return InFloat(layer); });
   }
 
   ValueId Rescaled(ValueId x, ValueId qparams, DType storage) {
-    return Requantize(Centered(x, qparams), qparams, storage).quantized;
+    return Requantize(Centered(x, qparams, storage), qparams, storage).quantized;
   }
 
   // The accumulators of a layer that only rescales its input.
-  Accumulators Centered(ValueId x, ValueId output_qparams) {
+  Accumulators Centered(ValueId x, ValueId output_qparams, DType storage) {
+    const Lowering to = InIntegers(g_.type(x).dtype == storage ? storage : DType::kInt16);
     const ValueId qparams = g_.value(x).qparams;
     return {g_.Emit("center", {x, qparams}, g_.type(x).As(DType::kInt32)),
-            g_.Emit("rescale_multipliers", {qparams, output_qparams}, MultipliersFor(g_.shape(x)))};
+            g_.Emit(to.NameOf("rescale_multipliers"), {qparams, output_qparams},
+                    MultipliersFor(g_.shape(x)))};
   }
 
   // An affine op on its own is a depthwise 1x1 convolution.
@@ -356,10 +371,12 @@ class QuantizedLowering {
     const ValueId qparams = is_rounded ? QParamsOf(id, layer.storage) : input_qparams;
     const ValueId offsets = AddWeights(layer, conv.inputs[1], input_qparams);
     const LoweredModel::Weights& weights = lowered_.weights[id];
+    const bool in_float = layer.storage == DType::kUint8 && target_.scales_in_float();
     const Accumulators accumulators = {
         Products(conv, weights.quantized, shape),
-        g_.Emit(target_.multipliers_kernel(), {input_qparams, weights.scales, qparams},
-                MultipliersFor(shape))};
+        g_.Emit(in_float ? "float_multipliers" : "weighted_multipliers",
+                {input_qparams, weights.scales, qparams}, MultipliersFor(shape)),
+        in_float};
     const ValueId sums = lowered_.accumulated[id] = g_.Emit(
         "scale_accumulators", {accumulators.accumulators, offsets, accumulators.multipliers},
         {DType::kFloat32, shape});
@@ -368,15 +385,15 @@ class QuantizedLowering {
                                     : sums;
     };
     if (!is_rounded) return SetReal(id, real());
-    SetQuantized(id, Observed(id,
-                              Requantize(accumulators, qparams, layer.storage, layer.activation(),
-                                         offsets, target_.requantize_kernel()),
-                              real));
+    SetQuantized(
+        id,
+        Observed(id, Requantize(accumulators, qparams, layer.storage, layer.activation(), offsets),
+                 real));
   }
 
   Requantized Requantize(Accumulators accumulators, ValueId qparams, DType storage,
-                         const ClampAttrs& clamp = {}, ValueId offsets = kNone,
-                         const char* kernel = "requantize") {
+                         const ClampAttrs& clamp = {}, ValueId offsets = kNone) {
+    const char* kernel = accumulators.in_float ? "requantize:float" : "requantize";
     const TensorType type = g_.type(accumulators.accumulators);
     if (offsets == kNone) offsets = Filled(type.dtype, {type.columns()});
     const ValueId limits = g_.Emit("quantized_limits", {qparams}, {DType::kInt32, {4}},

@@ -10,15 +10,15 @@ namespace octavo {
 namespace {
 
 // Null if the node stays as it is.
-decltype(OpDef::decompose) DecompositionOf(const Node& node, const Scheme& scheme) {
+decltype(OpDef::decompose) DecompositionOf(const ModelGraph& model, const Node& node,
+                                           const Scheme& scheme) {
   const OpDef& op = DefOf(node);
   if (op.decompose_in_int16 != nullptr && scheme.ActivationBits({node.layer}) == 16 &&
       !scheme.SettingsFor({node.layer}).float_())
     return op.decompose_in_int16;
   const auto row = scheme.target.ops->find(node.op);
-  return row != scheme.target.ops->end() && row->second.kind == OpSupport::kDecomposed
-             ? op.decompose
-             : nullptr;
+  return row != scheme.target.ops->end() && row->second.Replaces(model, node) ? op.decompose
+                                                                              : nullptr;
 }
 
 bool HasFixedParams(const FusedLayer& layer) {
@@ -41,6 +41,16 @@ std::set<ValueId> ResidualBranches(const ModelGraph& model, const std::vector<Fu
     if (first.op == "add" && branch != first.inputs.end()) branches.insert(*branch);
   }
   return branches;
+}
+
+// XNNPACK takes a product of matrices only if the second has a zero point of 0.
+std::set<ValueId> SecondFactors(const std::vector<FusedLayer>& layers, const Values& earliest) {
+  std::set<ValueId> factors;
+  for (const FusedLayer& layer : layers) {
+    if (layer.first().op == "matmul" && layer.storage == DType::kUint8)
+      factors.insert(earliest[layer.first().inputs[1]]);
+  }
+  return factors;
 }
 
 // For each value, the earliest of those that must have the same scale and zero point.
@@ -93,8 +103,8 @@ QuantizedModel::QuantizedModel(const ModelGraph& model, Scheme scheme)
 // These layers have 16 bits wherever the target runs those, unless the job says otherwise.
 void QuantizedModel::WidenCoarseLayers(const ModelGraph& model) {
   for (const Node& node : model.nodes()) {
-    if (!target().mixes_widths || !IsCoarseInInt8(model, node) ||
-        scheme_.job.has_activation_bits() || scheme_.StatesActivationBits({node.layer}) ||
+    if (!target().runs_int16 || !IsCoarseInInt8(model, node) || scheme_.job.has_activation_bits() ||
+        scheme_.StatesActivationBits({node.layer}) ||
         IsChosen(scheme_.choices.int16_layers(), node.layer))
       continue;
     scheme_.choices.add_int16_layers(node.layer);
@@ -111,8 +121,9 @@ void QuantizedModel::DecomposeOps(const ModelGraph& model) {
   for (Node node : model.nodes()) {
     const ValueId output = node.outputs[0];
     const bool splits = IsChosen(scheme_.choices.split_gates(), node.layer) && IsGate(model, node);
+    const auto decompose = splits ? SplitGate : DecompositionOf(model, node, scheme_);
     for (ValueId& id : node.inputs) id = copy(id);
-    if (const auto decompose = splits ? SplitGate : DecompositionOf(node, scheme_)) {
+    if (decompose != nullptr) {
       graph_.SetLayer(node.layer);
       const auto first = static_cast<ValueId>(graph_.values().size());
       ids[output] = decompose(graph_, node);
@@ -171,6 +182,8 @@ void QuantizedModel::AssignRanges() {
   const Values earliest = EarliestSharers(graph_, layers_);
   std::map<ValueId, int> sharers;
   for (const auto& [id, layer] : rounded) ++sharers[earliest[id]];
+  const std::set<ValueId> centred =
+      target().is_xnnpack() ? SecondFactors(layers_, earliest) : std::set<ValueId>();
   std::map<ValueId, std::string> names;
   std::set<std::string> taken;
   std::map<std::string, std::vector<std::string>> covered_layers;  // By range.
@@ -183,7 +196,8 @@ void QuantizedModel::AssignRanges() {
                          ? DType::kInt16
                          : DType::kUint8;
     }
-    if (layer != nullptr && HasFixedParams(*layer) && sharers[earliest[id]] == 1) {
+    if (layer != nullptr && HasFixedParams(*layer) && sharers[earliest[id]] == 1 &&
+        !centred.contains(id)) {
       spec.fixed = DefOf(layer->first()).fixed_qparams.value_or(QuantParams());
       continue;
     }
@@ -192,6 +206,7 @@ void QuantizedModel::AssignRanges() {
     while (!taken.insert(name).second) name += "." + graph_.producer(id).op;
     spec.range = names.at(earliest[id]) + std::string(kRangeSuffix);
     ranges_[spec.range].values.push_back(id);
+    ranges_[spec.range].symmetric = target().symmetric || centred.contains(earliest[id]);
     if (layer == nullptr) {
       covered_layers[spec.range].push_back(name);
     } else {

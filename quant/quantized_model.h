@@ -30,6 +30,11 @@ struct Range {
   Values values;                        // That are rounded to it.
   pb::Quantization::Settings settings;  // `ranges` is always set.
   bool only_int16 = true;               // Whether none of its values is ever stored in 8 bits.
+  bool symmetric = false;               // Whether the zero point of its int8 values is 0.
+
+  const char* qparams_kernel() const {
+    return symmetric ? "symmetric_qparams" : "asymmetric_qparams";
+  }
 };
 
 // Names an activation alike under every scheme: the model's value, and 0 or the place inside its

@@ -13,7 +13,8 @@ bool CanPackWeights(const QuantizedModel& model, const FusedLayer& layer) {
       layer.rule() == QuantRule::kAffine ||
       (op.op == "conv" && op.attrs<WindowAttrs>().groups > 1 &&
        op.attrs<WindowAttrs>().groups == model.graph().type(op.inputs[0]).columns());
-  return model.target().mixes_widths && op.op != "conv_transpose" &&
+  return model.target().packs_int4 && op.op != "conv_transpose" &&
+         !(model.target().is_micro() && layer.storage == DType::kInt16) &&
          !(is_depthwise && layer.storage == DType::kInt16);
 }
 

@@ -21,10 +21,14 @@ std::pair<int, int> WriteWeights(const TfliteLayer& l, const Tensor& weights, in
   const QuantizedWeights& quantized = l.frozen.weights.at(l.output().id);
   const int64_t filters = weights.shape()[axis];
   const std::span<const float> scales = quantized.scales.values<float>().subspan(first, filters);
-  const DType bias_type = quantized.bias.type().dtype;
-  const Tensor bias({bias_type, {filters}}, quantized.bias.data() + first * SizeOf(bias_type));
+  const Tensor& all_biases =
+      quantized.bias.bytes().empty() ? Tensor({DType::kInt32, {filters}}) : quantized.bias;
+  const DType bias_type = all_biases.type().dtype;
+  const Tensor bias({bias_type, {filters}}, all_biases.data() + first * SizeOf(bias_type));
   std::vector<float> bias_scales;
   for (float scale : scales) bias_scales.push_back(l.QParamsOf(l.input()).scale * scale);
+  if (l.is_in_xnnpack() && std::ranges::max(bias_scales) / l.QParamsOf(l.output()).scale >= 256)
+    l.RefuseAsDead();
   return {l.file().AddTensor({t.Name("weight"),
                               weights.type(),
                               {scales.begin(), scales.end()},
@@ -126,7 +130,8 @@ void WriteConvolution(const TfliteLayer& l) {
       transpose != nullptr && l.input_shape().size() == 2 && attrs.groups == 1
           ? std::pair(UndoTranspose(l, *transpose, weights), tflite::Padding::VALID)
           : l.tensors.UnderWindow(l.input(), window, /*lowest=*/false);
-  if (l.rewrite() != Rewrite::kNone) weights = WithOneDilation(weights, attrs);
+  if (l.rewrite() != Rewrite::kNone && attrs.dilation[0] != attrs.dilation[1])
+    weights = WithOneDilation(weights, attrs);
   if (l.rewrite() == Rewrite::kSplitGroups) {
     l.tensors.Bind(l.output(), WriteGroupsApart(l, x, padding, weights, attrs));
     return l.Activate(/*has_fused=*/true);
@@ -149,6 +154,46 @@ void WriteConvolution(const TfliteLayer& l) {
                                     l.FusedActivation(), attrs.dilation[1], attrs.dilation[0]));
   }
   l.Activate(/*has_fused=*/true);
+}
+
+// The image lies above its rectified copy, so the two taps are a whole image apart. A pool of one
+// pixel is the only plain ReLU that XNNPACK takes.
+void WritePreluByTaps(const TfliteLayer& l) {
+  using Activation = tflite::ActivationFunctionType;
+  TfliteTensors& t = l.tensors;
+  const Shape shape = AsImages(l.input_shape());
+  const int x = t.Get(l.input(), shape), rectified = t.NewLike(l.input(), shape, "rectified");
+  l.file().AddOperator(tflite::kMaxPool, {x}, rectified,
+                       tflite::CreatePool2DOptions(l.file().builder(), tflite::Padding::VALID, 1, 1,
+                                                   1, 1, Activation::RELU));
+  const int both = t.Joined({x, rectified}, 1);
+  const auto [w, bias] = WriteWeights(l, l.frozen.weights.at(l.output().id).values, 3);
+  const int y = t.Define(l.output(), shape);
+  l.file().AddOperator(
+      tflite::kDepthwiseConv, {both, w, bias}, y,
+      tflite::CreateDepthwiseConv2DOptions(l.file().builder(), tflite::Padding::VALID, 1, 1, 1,
+                                           Activation::NONE, 1, static_cast<int>(shape[1])));
+}
+
+// XNNPACK's MEAN rounds in one way on x86-64, and in another on Arm. So the pixels become channels,
+// which one filter averages.
+void WriteMeanAsConvolution(const TfliteLayer& l, const Shape& images) {
+  TfliteTensors& t = l.tensors;
+  const int64_t pixels = images[1] * images[2];
+  const int x = images[3] == 1 ? t.Get(l.input(), {1, images[0], 1, pixels})
+                               : t.Transposed(t.Get(l.input(), {1, images[0], pixels, images[3]}),
+                                              {0, 1, 3, 2});
+  const float share = 1 / Widen(pixels);
+  const int w = l.file().AddTensor({t.Name("weight"), {DType::kInt8, {1, 1, 1, pixels}}, {share}},
+                                   std::string(pixels, 1));
+  const Tensor zero({DType::kInt32, {1}});
+  const int bias = l.file().AddTensor(
+      {t.Name("bias"), zero.type(), {l.QParamsOf(l.input()).scale * share}}, zero.bytes());
+  const int y = t.Define(l.output(), {1, images[0], images[3], 1});
+  l.file().AddOperator(
+      tflite::kConv, {x, w, bias}, y,
+      tflite::CreateConv2DOptions(l.file().builder(), tflite::Padding::VALID, 1, 1));
+  l.Activate(/*has_fused=*/false);
 }
 
 // The operator crops its output as SAME padding does, or not at all. Any other crop is a slice.

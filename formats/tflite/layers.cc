@@ -2,15 +2,10 @@
 
 #include <algorithm>
 
+#include "kernels/portable/xnnpack_arithmetic.h"
+
 namespace octavo {
 namespace {
-
-void RefuseAsDead(const TfliteLayer& l) {
-  l.status.Update(
-      NotRetryable("Layer %s gives almost nothing but zeros, from inputs far wider than that, and "
-                   "LiteRT cannot compute such. Train again with a lower learning_rate.",
-                   l.layer.name()));
-}
 
 double ScaleOf(const TfliteLayer& l, TfliteValue value) { return l.QParamsOf(value).scale; }
 
@@ -31,14 +26,16 @@ void WriteAffine(const TfliteLayer& l) {
   WriteWithConstant(l, tflite::kAdd, x, "shift", affine.shift);
 }
 
+// XNNPACK takes no integer RELU, and the RELU6 of TFLite Micro does not rescale.
 void WriteRescale(const TfliteLayer& l, int x) {
   using Activation = tflite::ActivationFunctionType;
-  const Activation activation = l.FusedActivation();
+  const bool has_relus = l.frozen.model.target().arithmetic == Arithmetic::kLiteRt;
+  const Activation activation = has_relus ? l.FusedActivation() : Activation::NONE;
   l.file().AddOperator(activation == Activation::NONE   ? tflite::kQuantize
                        : activation == Activation::RELU ? tflite::kRelu
                                                         : tflite::kRelu6,
                        {x}, l.tensors.Define(l.output(), l.file().tensor(x).type.shape));
-  l.Activate(/*has_fused=*/true);
+  l.Activate(/*has_fused=*/has_relus);
 }
 
 void WriteStandaloneClamp(const TfliteLayer& l) {
@@ -50,6 +47,22 @@ void WriteStandaloneClamp(const TfliteLayer& l) {
   if (clamp.has_high())
     x = WriteWithConstant(l, tflite::kMinimum, x, "high", FloatVector({clamp.high}));
   l.tensors.Bind(l.output(), x);
+}
+
+// A product may need a scale of its own to round alike on every processor.
+void WriteMul(const TfliteLayer& l, const std::vector<int32_t>& inputs, int y, bool amplifies) {
+  int product = y;
+  if (l.is_in_xnnpack()) {
+    const QuantParams own = l.QParamsOf(l.output());
+    const float scale =
+        xnnpack::ScaleOfProduct(l.QParamsOf(l.input(0)), l.QParamsOf(l.input(1)), own.scale);
+    if (scale != own.scale)
+      product = l.tensors.NewQuantized({scale, own.zero}, Shape(l.file().tensor(y).type.shape),
+                                       "product");
+  }
+  l.file().AddOperator(tflite::kMul.From(amplifies ? 3 : 2), inputs, product,
+                       tflite::CreateMulOptions(l.file().builder(), l.FusedActivation()));
+  if (product != y) l.file().AddOperator(tflite::kQuantize, {product}, y);
 }
 
 void WriteAddOrMul(const TfliteLayer& l) {
@@ -71,10 +84,9 @@ void WriteAddOrMul(const TfliteLayer& l) {
   }
   const int y = l.tensors.Define(l.output(), shape);
   if (multiplies) {
-    l.file().AddOperator(tflite::kMul.From(amplifies ? 3 : 2), inputs, y,
-                         tflite::CreateMulOptions(l.file().builder(), l.FusedActivation()));
+    WriteMul(l, inputs, y, amplifies);
   } else {
-    if (amplifies) RefuseAsDead(l);
+    if (amplifies) l.RefuseAsDead();
     l.file().AddOperator(
         tflite::kAdd, inputs, y,
         tflite::CreateAddOptions(l.file().builder(), l.FusedActivation(),
@@ -150,6 +162,7 @@ void WritePool(const TfliteLayer& l) {
 void WriteMeanOperator(const TfliteLayer& l) {
   Shape in =
       l.op().op == "mean" ? AsPooled(l.input_shape(), l.op().attrs<MeanAttrs>()) : l.input_shape();
+  if (l.is_in_xnnpack()) return WriteMeanAsConvolution(l, in);
   int x = 0;
   if (l.rewrite() == Rewrite::kMoveAxes) {
     x = l.tensors.Transposed(l.tensors.Get(l.input(), {1, in[0], in[1], in[3]}), {0, 2, 1, 3});
@@ -202,7 +215,7 @@ void WriteFunctionOperator(const TfliteLayer& l, int x, int y) {
                                 file.builder(), Widen(l.op().attrs<LeakyReluAttrs>().slope)));
   }
   if (op == "hard_swish" && !l.is_float() && ScaleOf(l, l.input()) >= 128 * ScaleOf(l, l.output()))
-    RefuseAsDead(l);
+    l.RefuseAsDead();
   file.AddOperator(op == "sigmoid" ? tflite::kLogistic
                    : op == "tanh"  ? tflite::kTanh
                                    : tflite::kHardSwish,
@@ -224,6 +237,7 @@ void WriteFunction(const TfliteLayer& l) {
 }
 
 void WritePrelu(const TfliteLayer& l) {
+  if (l.is_in_xnnpack()) return WritePreluByTaps(l);
   const Shape shape = AtMostFourAxes(l.input_shape());
   const QuantizedWeights* quantized = l.is_float() ? nullptr : &l.frozen.weights.at(l.output().id);
   const Tensor& slopes =
@@ -252,6 +266,13 @@ tflite::ActivationFunctionType TfliteLayer::FusedActivation() const {
   using Activation = tflite::ActivationFunctionType;
   if (!layer.activation().IsReluOrRelu6()) return Activation::NONE;
   return layer.activation().has_high() ? Activation::RELU6 : Activation::RELU;
+}
+
+void TfliteLayer::RefuseAsDead() const {
+  status.Update(
+      NotRetryable("Layer %s gives almost nothing but zeros, from inputs far wider than that, and "
+                   "LiteRT cannot compute such. Train again with a lower learning_rate.",
+                   layer.name()));
 }
 
 // Most often the output saturates where the activation would clamp it, and nothing is written.

@@ -10,6 +10,9 @@ namespace octavo {
 struct TfliteLayer {
   Rewrite rewrite() const { return RewriteOf(frozen.model, op()); }
   bool is_float() const { return layer.form == FusedLayer::kFloat; }
+  bool is_in_xnnpack() const {
+    return frozen.model.target().is_xnnpack() && layer.storage == DType::kUint8;
+  }
   const Node& op() const { return layer.first(); }
   TfliteValue input(size_t i = 0) const { return {op().inputs[i], layer.storage}; }
   TfliteValue output() const { return {layer.output(), layer.storage}; }
@@ -24,6 +27,8 @@ struct TfliteLayer {
   tflite::ActivationFunctionType FusedActivation() const;
   // Clamps the output that has been written, unless its operator `has_fused` the activation.
   void Activate(bool has_fused) const;
+  // For a layer whose scales are past what the runtime takes.
+  void RefuseAsDead() const;
 
   const FrozenModel& frozen;
   const FusedLayer& layer;
@@ -43,6 +48,10 @@ void WriteLayer(const TfliteLayer& layer);
 // For conv and dense layers, and integer ones that scale and shift each channel.
 void WriteConvolution(const TfliteLayer& layer);
 void WriteTransposedConvolution(const TfliteLayer& layer);
+// For XNNPACK: see SlopesAsTaps in kernels/portable/xnnpack.h.
+void WritePreluByTaps(const TfliteLayer& layer);
+// For XNNPACK, over the pixels of images of that shape.
+void WriteMeanAsConvolution(const TfliteLayer& layer, const Shape& images);
 // For a standardize op of 16 bits.
 void WriteStandardize(const TfliteLayer& layer);
 // For the ops that read stored values or pick some: see gathering.cc.

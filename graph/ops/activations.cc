@@ -37,11 +37,15 @@ IntegerResult ByInt16Table(StepGraph& g, const Node& node) {
   return {g.Emit(node.op, {x, multiplier, g.Constant(SigmoidTable())}, g.type(x))};
 }
 
-IntegerResult ByTable(StepGraph& g, const Node& node, ValueId output_qparams) {
+IntegerResult ByTable(Lowering& to, const Node& node, ValueId output_qparams) {
+  StepGraph& g = to.graph;
   const ValueId x = node.inputs[0];
   if (g.type(x).dtype == DType::kInt16) return ByInt16Table(g, node);
-  const ValueId table = g.Emit(node.op + "_table", {g.value(x).qparams, output_qparams},
-                               {DType::kUint8, {kQuantMax + 1}});
+  std::string kernel = node.op + "_table";
+  if (node.op != "hard_swish")
+    kernel = to.arithmetic == Arithmetic::kMicro ? kernel + ":micro" : to.NameOf(kernel);
+  const ValueId table =
+      g.Emit(kernel, {g.value(x).qparams, output_qparams}, {DType::kUint8, {kQuantMax + 1}});
   return {g.Emit("look_up", {x, table}, g.type(x))};
 }
 
@@ -56,29 +60,46 @@ Values PreluGradient(const Backward& b) {
                          {b.GradientType(0), b.GradientType(1)});
 }
 
-IntegerResult BySlopes(StepGraph& g, const Node& node, ValueId output_qparams, ValueId quantized,
+IntegerResult BySlopes(Lowering& to, const Node& node, ValueId output_qparams, ValueId quantized,
                        ValueId scale) {
+  StepGraph& g = to.graph;
   const ValueId x = node.inputs[0], qparams = g.value(x).qparams;
+  const bool in_float = node.op == "prelu" && to.arithmetic == Arithmetic::kLiteRt;
   const ValueId sides =
-      g.Emit("slope_multipliers", {qparams, output_qparams, scale}, {DType::kInt32, {2, 2}});
+      g.Emit(in_float ? "slope_multipliers:float" : to.NameOf("slope_multipliers"),
+             {qparams, output_qparams, scale}, {DType::kInt32, {2, 2}});
   return {g.Emit("prelu", {x, qparams, output_qparams, quantized, sides}, g.type(x)), quantized,
           scale};
 }
 
-IntegerResult IntegerLeakyRelu(StepGraph& g, const Node& node, ValueId output_qparams) {
+IntegerResult IntegerLeakyRelu(Lowering& to, const Node& node, ValueId output_qparams) {
+  StepGraph& g = to.graph;
   Tensor ones({DType::kInt8, {g.type(node.inputs[0]).columns()}});
   std::ranges::fill(ones.values<int8_t>(), 1);
-  return BySlopes(g, node, output_qparams, g.Constant(std::move(ones)),
+  return BySlopes(to, node, output_qparams, g.Constant(std::move(ones)),
                   g.Constant(FloatVector({Widen(node.attrs<LeakyReluAttrs>().slope)})));
 }
 
+IntegerResult PreluByTaps(StepGraph& g, const Node& node, ValueId output_qparams) {
+  const ValueId x = node.inputs[0], qparams = g.value(x).qparams;
+  const int64_t channels = g.type(x).columns();
+  const Values taps = g.EmitAll("slopes_as_taps", {node.inputs[1]},
+                                {{DType::kInt8, {1, 2, 1, channels}}, Floats(channels)});
+  const ValueId multipliers =
+      g.Emit("float_multipliers", {qparams, taps[1], output_qparams}, MultipliersFor(g.shape(x)));
+  return {g.Emit("prelu_by_taps", {x, qparams, output_qparams, taps[0], multipliers}, g.type(x)),
+          taps[0], taps[1]};
+}
+
 // The slopes are quantized as one filter without a bias.
-IntegerResult IntegerPrelu(StepGraph& g, const Node& node, ValueId output_qparams) {
+IntegerResult IntegerPrelu(Lowering& to, const Node& node, ValueId output_qparams) {
+  StepGraph& g = to.graph;
+  if (to.is_for_xnnpack()) return PreluByTaps(g, node, output_qparams);
   const ValueId filter = g.View(node.inputs[1], Batched(1, g.shape(node.inputs[1])));
   const Values slopes =
       g.EmitAll("quantize_weights", {filter, g.Constant(FloatVector({0})), output_qparams},
                 {g.type(filter).As(DType::kInt8), Floats(1)});
-  return BySlopes(g, node, output_qparams, slopes[0], slopes[1]);
+  return BySlopes(to, node, output_qparams, slopes[0], slopes[1]);
 }
 
 ValueId DecomposeHardSwish(ModelGraph& model, const Node& node) {
@@ -94,7 +115,8 @@ ValueId DecomposeLeakyRelu(ModelGraph& model, const Node& node) {
   return MustApply(model, "prelu", {x, model.Constant(FloatVector(slopes))});
 }
 
-IntegerResult IntegerRowFunction(StepGraph& g, const Node& node, ValueId /*output_qparams*/) {
+IntegerResult IntegerRowFunction(Lowering& to, const Node& node, ValueId /*output_qparams*/) {
+  StepGraph& g = to.graph;
   return {
       g.Emit(node.op, {node.inputs[0], g.value(node.inputs[0]).qparams}, g.type(node.inputs[0]))};
 }

@@ -42,22 +42,26 @@ ValueId LowerBinary(Lowering& to, const Node& node, const TensorType& output) {
   return to.graph.Emit(node.op, BothBroadcast(to.graph, node, output.shape), output);
 }
 
-Accumulators AddAccumulators(StepGraph& g, const Node& node, const Shape& output,
+Accumulators AddAccumulators(Lowering& to, const Node& node, const Shape& output,
                              ValueId output_qparams) {
+  StepGraph& g = to.graph;
   const Values in = BothBroadcast(g, node, output);
   const Values factors =
-      g.EmitAll("add_multipliers", {g.value(in[0]).qparams, g.value(in[1]).qparams, output_qparams},
+      g.EmitAll(to.NameOf("add_multipliers"),
+                {g.value(in[0]).qparams, g.value(in[1]).qparams, output_qparams},
                 {MultipliersFor(output), {DType::kInt32, {2, 3}}}, WidthOf(g.type(in[0]).dtype));
   return {g.Emit("add_accumulators", {in[0], in[1], factors[1]}, {DType::kInt32, output}),
           factors[0]};
 }
 
-Accumulators MulAccumulators(StepGraph& g, const Node& node, const Shape& output,
+Accumulators MulAccumulators(Lowering& to, const Node& node, const Shape& output,
                              ValueId output_qparams) {
+  StepGraph& g = to.graph;
   const Values in = BothBroadcast(g, node, output);
   const ValueId a = g.value(in[0]).qparams, b = g.value(in[1]).qparams;
   return {g.Emit("mul_accumulators", {in[0], in[1], a, b}, {DType::kInt32, output}),
-          g.Emit("mul_multipliers", {a, b, output_qparams}, MultipliersFor(output))};
+          g.Emit(to.NameOf("mul_multipliers"), {a, b, output_qparams}, MultipliersFor(output)),
+          to.is_for_xnnpack()};
 }
 
 Values AddGradient(const Backward& b) { return {b.dy[0], b.dy[0]}; }

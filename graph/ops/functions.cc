@@ -41,7 +41,8 @@ Values FunctionGradientRule(const Backward& b) {
 }
 
 // The table has an entry for each quantized input, and goes into the export.
-IntegerResult ByWholeTable(StepGraph& g, const Node& node, ValueId output_qparams) {
+IntegerResult ByWholeTable(Lowering& to, const Node& node, ValueId output_qparams) {
+  StepGraph& g = to.graph;
   const ValueId x = node.inputs[0];
   const DType storage = g.type(x).dtype;
   const ValueId table =
@@ -51,12 +52,20 @@ IntegerResult ByWholeTable(StepGraph& g, const Node& node, ValueId output_qparam
 }
 
 // LiteRT has an operator for GELU, which makes its own table.
-IntegerResult IntegerGelu(StepGraph& g, const Node& node, ValueId output_qparams) {
+IntegerResult IntegerGelu(Lowering& to, const Node& node, ValueId output_qparams) {
+  StepGraph& g = to.graph;
   const ValueId x = node.inputs[0];
-  if (g.type(x).dtype == DType::kUint8) return {ByWholeTable(g, node, output_qparams).output};
+  if (g.type(x).dtype == DType::kUint8) return {ByWholeTable(to, node, output_qparams).output};
   const ValueId table = g.Emit("interpolated_table", {g.value(x).qparams, output_qparams},
                                {DType::kInt16, {portable::kInterpolatedEntries}}, FunctionOf(node));
   return {g.Emit("interpolate", {x, table}, g.type(x))};
+}
+
+// x * sigmoid(1.702 x) is within 0.021 of GELU.
+ValueId ApproximateGelu(ModelGraph& model, const Node& node) {
+  const ValueId x = node.inputs[0];
+  return MustApply(model, "mul",
+                   {x, MustApply(model, "sigmoid", {ScaledAlike(model, x, 1.702, 0)})});
 }
 
 }  // namespace
@@ -71,8 +80,10 @@ void AddFunctionOps(OpTable& table) {
                        .lower = LowerFunction,
                        .quant = QuantRule::kMapped,
                        .integer = name.starts_with("gelu") ? IntegerGelu : ByWholeTable,
-                       .takes_any_scales = true};
+                       .takes_any_scales = true,
+                       .exports_table = !name.starts_with("gelu")};
   }
+  table.ops["gelu"].decompose = table.ops["gelu_tanh"].decompose = ApproximateGelu;
   table.ops["elu"].attributes = {"alpha"};
   table.ops["pow"].attributes = {"exponent"};
   table.gradients["function"] = FunctionGradientRule;

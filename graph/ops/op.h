@@ -16,6 +16,9 @@
 
 namespace octavo {
 
+// Whose integer kernels are followed.
+enum class Arithmetic { kLiteRt, kXnnpack, kMicro, kOnnx };
+
 // The step graph that a model's ops are being turned into.
 struct Lowering {
   StepGraph& graph;
@@ -26,6 +29,13 @@ struct Lowering {
   // These are for the ops that read no activation, which would tell them.
   int64_t samples = 1;
   DType dtype = DType::kFloat32;
+  Arithmetic arithmetic = Arithmetic::kLiteRt;
+
+  bool is_for_xnnpack() const { return arithmetic == Arithmetic::kXnnpack; }
+  // Of a kernel that XNNPACK has its own form of.
+  std::string NameOf(const std::string& kernel) const {
+    return is_for_xnnpack() ? kernel + ":xnnpack" : kernel;
+  }
 };
 
 // y = x * factor + shift, per channel. The factor may be kNone.
@@ -36,6 +46,7 @@ struct Affine {
 // Accumulators, and the MultiplierTable that takes them to the output's scale.
 struct Accumulators {
   ValueId accumulators, multipliers;
+  bool in_float = false;  // Whether the table holds float32 factors.
 };
 
 enum class QuantRule {
@@ -91,12 +102,12 @@ struct OpDef {
   ValueId (*lower)(Lowering&, const Node&, const TensorType& output) = nullptr;
   QuantRule quant;
   Affine (*affine)(StepGraph&, const Node&) = nullptr;
-  Accumulators (*accumulators)(StepGraph&, const Node&, const Shape& output,
+  Accumulators (*accumulators)(Lowering&, const Node&, const Shape& output,
                                ValueId output_qparams) = nullptr;
   // For a weighted op that is no plain convolution: emits the inputs of the one that it equals.
   Node (*as_conv)(StepGraph&, const Node&) = nullptr;
   // Emits the quantized output. Its gradient is that of the float op on the same inputs.
-  IntegerResult (*integer)(StepGraph&, const Node&, ValueId output_qparams) = nullptr;
+  IntegerResult (*integer)(Lowering&, const Node&, ValueId output_qparams) = nullptr;
   // For a target that lacks the op: adds other ops with the same result, and returns their output.
   ValueId (*decompose)(ModelGraph&, const Node&) = nullptr;
   // The same for a layer that has 16 bits, in place of the target's choice.
@@ -108,6 +119,7 @@ struct OpDef {
   bool takes_indices = false;     // Its first input is a model's input of int32 values.
   bool multiplies = false;        // The scale of its accumulators is the product of its inputs'.
   bool takes_any_scales = false;  // Its integer form needs no multiplier from input to output.
+  bool exports_table = false;     // LiteRT has no operator for it, so its outputs are looked up.
   // Whether multiplying a channel of its inputs by a positive factor does just that to its output.
   bool passes_factors = false;
 };

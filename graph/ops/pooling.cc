@@ -60,13 +60,15 @@ ValueId LowerGlobalAveragePool(Lowering& to, const Node& node, const TensorType&
   return to.graph.Emit("avg_pool", node.inputs, output);
 }
 
-Accumulators MeanAccumulators(StepGraph& g, const Node& node, const Shape& output,
+Accumulators MeanAccumulators(Lowering& to, const Node& node, const Shape& output,
                               ValueId output_qparams) {
+  StepGraph& g = to.graph;
   const ValueId x = node.inputs[0], qparams = g.value(x).qparams;
   const auto pixels = static_cast<int>(g.shape(x)[1] * g.shape(x)[2]);
   return {g.Emit("pixel_accumulators", {x, qparams}, {DType::kInt32, output}),
-          g.Emit("mean_multipliers", {qparams, output_qparams}, MultipliersFor(output),
-                 CountAttrs{pixels})};
+          g.Emit(to.NameOf("mean_multipliers"), {qparams, output_qparams}, MultipliersFor(output),
+                 CountAttrs{pixels}),
+          to.is_for_xnnpack()};
 }
 
 absl::StatusOr<Shape> MeanShape(const Graph& g, const Node& node) {
@@ -91,9 +93,9 @@ ValueId LowerMean(Lowering& to, const Node& node, const TensorType& output) {
   return LowerGlobalAveragePool(to, AsGlobalPool(to.graph, node), output);
 }
 
-Accumulators AxesMeanAccumulators(StepGraph& g, const Node& node, const Shape& output,
+Accumulators AxesMeanAccumulators(Lowering& to, const Node& node, const Shape& output,
                                   ValueId output_qparams) {
-  return MeanAccumulators(g, AsGlobalPool(g, node), output, output_qparams);
+  return MeanAccumulators(to, AsGlobalPool(to.graph, node), output, output_qparams);
 }
 
 Values MaxPoolGradient(const Backward& b) {

@@ -28,14 +28,16 @@ ValueId LowerMatmul(Lowering& to, const Node& node, const TensorType& output) {
   return to.graph.Emit("batch_matmul", node.inputs, output, node.attributes);
 }
 
-Accumulators MatmulAccumulators(StepGraph& g, const Node& node, const Shape& output,
+Accumulators MatmulAccumulators(Lowering& to, const Node& node, const Shape& output,
                                 ValueId output_qparams) {
+  StepGraph& g = to.graph;
   const Values& in = node.inputs;
   const ValueId a = g.value(in[0]).qparams, b = g.value(in[1]).qparams;
   const DType sums = g.type(in[0]).dtype == DType::kInt16 ? DType::kInt64 : DType::kInt32;
   return {
       g.Emit("batch_matmul_accumulators", {in[0], in[1], a, b}, {sums, output}, node.attributes),
-      g.Emit("batch_matmul_multipliers", {a, b, output_qparams}, MultipliersFor(output))};
+      g.Emit(to.NameOf("batch_matmul_multipliers"), {a, b, output_qparams}, MultipliersFor(output)),
+      to.is_for_xnnpack()};
 }
 
 Values MatmulGradient(const Backward& b) {

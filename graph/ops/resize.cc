@@ -50,8 +50,10 @@ ValueId LowerBilinear(Lowering& to, const Node& node, const TensorType& output) 
   const Shape in = to.graph.shape(node.inputs[0]);
   const ResizeAxis down = AxisOf(node, in, output.shape, 1),
                    across = AxisOf(node, in, output.shape, 2);
-  const auto between =
-      output.dtype == DType::kUint8 ? &ResizeAxis::LinearForQuantized : &ResizeAxis::Linear;
+  const bool is_quantized = output.dtype == DType::kUint8;
+  const auto between = !is_quantized         ? &ResizeAxis::Linear
+                       : to.is_for_xnnpack() ? &ResizeAxis::LinearForXnnpack
+                                             : &ResizeAxis::LinearForQuantized;
   std::vector<RowTerm> terms;
   for (int32_t pixel = 0; pixel < down.out * across.out; ++pixel) {
     const ResizeAxis::Between y = (down.*between)(pixel / across.out),
@@ -61,7 +63,33 @@ ValueId LowerBilinear(Lowering& to, const Node& node, const TensorType& output) 
         terms.push_back({pixel, row * across.in + column, of_row * of_column});
     }
   }
-  return MixRows(to.graph, node.inputs[0], output.shape, in[3], std::move(terms));
+  return MixRows(to.graph, node.inputs[0], output.shape, in[3], std::move(terms),
+                 is_quantized ? to.NameOf("mix_rows") : "mix_rows");
+}
+
+// Resizes the last axis, as a 1x1 convolution.
+ValueId ResizeChannels(ModelGraph& model, ValueId x, const ResizeAxis& axis, bool is_nearest) {
+  Tensor weights({DType::kFloat32, {axis.out, 1, 1, axis.in}});
+  for (int32_t at = 0; at < axis.out; ++at) {
+    const std::span<float> filter = weights.values<float>().subspan(int64_t{at} * axis.in, axis.in);
+    const auto [low, high, share] =
+        is_nearest ? ResizeAxis::Between{axis.Nearest(at), 0, 0} : axis.Linear(at);
+    filter[low] += 1 - share;
+    filter[high] += share;
+  }
+  return MustApply(model, "conv", {x, model.Constant(std::move(weights), Layout::kChannelsLast)},
+                   WindowAttrs{.kernel = {1, 1}});
+}
+
+// The width and then the height take their turn as the channels.
+ValueId DecomposeResize(ModelGraph& model, const Node& node) {
+  const Shape in = model.shape(node.inputs[0]), out = OutputShape(model, node);
+  const bool is_nearest = node.op == "resize_nearest";
+  ValueId x = MustApply(model, "transpose", node.inputs, TransposeAttrs{{1, 3, 2}});
+  x = ResizeChannels(model, x, AxisOf(node, in, out, 2), is_nearest);
+  x = MustApply(model, "transpose", {x}, TransposeAttrs{{3, 2, 1}});
+  x = ResizeChannels(model, x, AxisOf(node, in, out, 1), is_nearest);
+  return MustApply(model, "transpose", {x}, TransposeAttrs{{3, 1, 2}});
 }
 
 Spacing PaddingOf(const Node& node) {
@@ -96,6 +124,7 @@ void AddResizeOps(OpTable& table) {
                       .shape = PadShape,
                       .lower = LowerPad,
                       .quant = QuantRule::kSameQParams};
+  table.ops["resize_nearest"].decompose = table.ops["resize_bilinear"].decompose = DecomposeResize;
   for (const char* op : {"resize_nearest", "resize_bilinear", "pad"})
     table.ops[op].passes_factors = true;
 }

@@ -50,6 +50,16 @@ struct ResizeAxis {
             static_cast<float>(at - 1024 * low) / 1024};
   }
 
+  // XNNPACK finds positions in float32, and keeps eleven bits of the share.
+  Between LinearForXnnpack(int32_t i) const {
+    const float offset = alignment == Alignment::kEdges ? 0.5F * Step() - 0.5F : 0;
+    const float at =
+        std::clamp(static_cast<float>(i) * Step() + offset, 0.0F, static_cast<float>(in - 1));
+    const auto low = static_cast<int32_t>(at);
+    return {low, std::min(low + 1, in - 1),
+            std::rint((at - static_cast<float>(low)) * 2048) / 2048};
+  }
+
   int32_t in, out;
   Alignment alignment;
 };

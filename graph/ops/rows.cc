@@ -62,7 +62,7 @@ ValueId PickRows(StepGraph& g, ValueId x, const Shape& shape, int64_t width,
 }
 
 ValueId MixRows(StepGraph& g, ValueId x, const Shape& shape, int64_t width,
-                std::vector<RowTerm> terms) {
+                std::vector<RowTerm> terms, const std::string& kernel) {
   std::ranges::stable_sort(terms, {}, &RowTerm::to);
   std::vector<int32_t> starts(RowsOf(shape, width) + 1), from;
   std::vector<float> weights;
@@ -72,7 +72,7 @@ ValueId MixRows(StepGraph& g, ValueId x, const Shape& shape, int64_t width,
     weights.push_back(term.weight);
   }
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  return EmitRows(g, "mix_rows",
+  return EmitRows(g, kernel,
                   {x, IntTable(g, starts), IntTable(g, from), g.Constant(FloatVector(weights))},
                   shape, width);
 }

@@ -17,7 +17,7 @@ struct RowTerm {
 
 // Each row of the result is the sum of its terms, in the order given.
 ValueId MixRows(StepGraph& g, ValueId x, const Shape& shape, int64_t width,
-                std::vector<RowTerm> terms);
+                std::vector<RowTerm> terms, const std::string& kernel = "mix_rows");
 
 // For each pixel of an image, the pixel of another of `columns` columns that it comes from, given
 // that for its row and for its column; -1 if either is.

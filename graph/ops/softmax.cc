@@ -12,14 +12,24 @@ absl::StatusOr<Shape> SoftmaxShape(const Graph& g, const Node& node) {
 }
 
 // Of a function from 0 to 1, for 16-bit inputs that span so much, with that zero point.
-ValueId SoftmaxTable(StepGraph& g, double span, int32_t zero, double (*function)(double)) {
+template <class Real, class Function>
+ValueId SoftmaxTable(StepGraph& g, Real span, int32_t zero, Function function) {
   Tensor table({DType::kInt16, {portable::kInterpolatedEntries}});
   for (int i = 0; int16_t & entry : table.values<int16_t>())
-    entry = portable::InterpolatedEntry(i++, span / UINT16_MAX, zero, 2.0 / UINT16_MAX, function);
+    entry =
+        portable::InterpolatedEntry(i++, span / UINT16_MAX, zero, Real{2} / UINT16_MAX, function);
   return g.Constant(std::move(table));
 }
 
-IntegerResult IntegerSoftmax(StepGraph& g, const Node& node, ValueId /*output_qparams*/) {
+// LiteRT fills them in double, and TFLite Micro in float32.
+template <class Real>
+void AddSoftmaxTables(StepGraph& g, Values& inputs) {
+  inputs.push_back(SoftmaxTable(g, Real{10}, INT16_MAX, [](Real at) { return std::exp(at); }));
+  inputs.push_back(SoftmaxTable(g, Real{1}, INT16_MIN, [](Real at) { return 1 / (1 + at); }));
+}
+
+IntegerResult IntegerSoftmax(Lowering& to, const Node& node, ValueId /*output_qparams*/) {
+  StepGraph& g = to.graph;
   const ValueId x = node.inputs[0], qparams = g.value(x).qparams;
   Values inputs = {x};
   if (g.type(x).dtype == DType::kUint8) {
@@ -28,8 +38,8 @@ IntegerResult IntegerSoftmax(StepGraph& g, const Node& node, ValueId /*output_qp
   } else {
     inputs.push_back(
         g.Emit("int16_softmax_multiplier", {qparams}, {DType::kInt32, {2}}, node.attributes));
-    inputs.push_back(SoftmaxTable(g, 10, INT16_MAX, [](double at) { return std::exp(at); }));
-    inputs.push_back(SoftmaxTable(g, 1, INT16_MIN, [](double at) { return 1 / (1 + at); }));
+    (to.arithmetic == Arithmetic::kMicro ? AddSoftmaxTables<float>
+                                         : AddSoftmaxTables<double>)(g, inputs);
   }
   return {g.EmitAll("softmax", inputs, {g.type(x), {DType::kInt32, {g.type(x).rows(), 3}}})[0]};
 }

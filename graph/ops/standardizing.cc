@@ -36,7 +36,8 @@ Values StandardizeRowsGradient(const Backward& b) {
 }
 
 // It has 16 bits. A layer of 8 is decomposed.
-IntegerResult IntegerStandardize(StepGraph& g, const Node& node, ValueId output_qparams) {
+IntegerResult IntegerStandardize(Lowering& to, const Node& node, ValueId output_qparams) {
+  StepGraph& g = to.graph;
   const ValueId x = node.inputs[0];
   const TensorType type = g.type(x);
   const Values prepared =
@@ -44,8 +45,10 @@ IntegerResult IntegerStandardize(StepGraph& g, const Node& node, ValueId output_
                 {{DType::kInt32, {portable::StandardizingSteps::kWords}},
                  {DType::kInt16, {2, portable::kInterpolatedEntries}}},
                 node.attributes.With(CountAttrs{static_cast<int>(type.columns())}));
-  return {g.EmitAll("standardize_rows", {x, prepared[0], prepared[1]},
-                    {type, {DType::kInt32, {type.rows(), 3}}}, node.attributes)[0]};
+  return {
+      g.EmitAll(to.arithmetic == Arithmetic::kMicro ? "standardize_rows:micro" : "standardize_rows",
+                {x, prepared[0], prepared[1]}, {type, {DType::kInt32, {type.rows(), 3}}},
+                node.attributes)[0]};
 }
 
 // Over C channels, c / sqrt(variance + epsilon) is sqrt(C) times the centred values c at unit

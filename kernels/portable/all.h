@@ -23,6 +23,7 @@
 #include "kernels/portable/standardize.h"
 #include "kernels/portable/strided.h"
 #include "kernels/portable/update.h"
+#include "kernels/portable/xnnpack.h"
 
 namespace octavo::portable {
 
@@ -53,6 +54,7 @@ KernelTable<L> AllKernels() {
   AddStridedKernels(table);
   AddTaskLossKernels(table);
   AddUpdateKernels(table);
+  AddXnnpackKernels(table);
   return table;
 }
 

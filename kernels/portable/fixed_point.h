@@ -28,18 +28,19 @@ OCTAVO_PORTABLE inline int LeadingZeros(int32_t a) {
   return zeros;
 }
 
-// exp(a / 2^26) * 2^31, for a up to 0: a polynomial over the last quarter, and a factor for each
+// exp(a / 2^bits) * 2^31, for a up to 0: a polynomial over the last quarter, and a factor for each
 // bit of the rest.
-OCTAVO_PORTABLE inline int32_t Exponential(int32_t a) {
+OCTAVO_PORTABLE inline int32_t Exponential(int32_t a, int bits = 26) {
   if (a == 0) return INT32_MAX;
-  constexpr int32_t kQuarter = 1 << 24, kThird = 715827883, kAtMinusAnEighth = 1895147668;
-  const int32_t last = (a & (kQuarter - 1)) - kQuarter, v = 32 * last + (1 << 28);
+  constexpr int32_t kThird = 715827883, kAtMinusAnEighth = 1895147668;
+  const int32_t quarter = 1 << (bits - 2), last = (a & (quarter - 1)) - quarter,
+                v = last * (1 << (31 - bits)) + (1 << 28);
   const int32_t v2 = Times(v, v), v3 = Times(v2, v), v4 = Times(v2, v2);
   const int32_t tail = Down(Times(Down(v4, 2) + v3, kThird) + v2, 1);
   int32_t result = kAtMinusAnEighth + Times(kAtMinusAnEighth, v + tail);
   const int32_t factors[] = {1672461947, 1302514674, 790015084, 290630308, 39332535, 720401, 242};
   for (int bit = 0; bit < 7; ++bit) {
-    if (((last - a) >> (24 + bit) & 1) != 0) result = Times(result, factors[bit]);
+    if (((last - a) >> (bits - 2 + bit) & 1) != 0) result = Times(result, factors[bit]);
   }
   return result;
 }
@@ -49,6 +50,21 @@ OCTAVO_PORTABLE inline int32_t Reciprocal(int32_t d) {
   int32_t t = 1515870810 + Times(d, -1010580540);
   for (int step = 0; step < 3; ++step) t += Up(Times(t, (1 << 29) - Times(d, t)), 2);
   return Up(t, 1);
+}
+
+// TFLite Micro's sigmoid of `steps` input steps in steps of 1/256, or its tanh in steps of 1/128.
+// The input has 27 fraction bits, which is twice itself with 26.
+OCTAVO_PORTABLE inline int32_t SigmoidOrTanh(int32_t steps, float input_scale, bool is_tanh) {
+  const Multiplier to_fixed = MultiplierOf(input_scale * 0x1p27);
+  const int32_t size = Max(steps, -steps), whole = is_tanh ? 128 : 256;
+  if (size >= floor(ldexp(15.0, 27 - to_fixed.exponent)))
+    return steps > 0 ? whole : is_tanh ? -whole : 0;
+  const int32_t x = RescaleRoundingTwice(steps, to_fixed);
+  if (x == 0) return is_tanh ? 0 : whole / 2;
+  const int64_t small = Exponential(-Max(x, -x), is_tanh ? 26 : 27);
+  const int32_t sigmoid = Reciprocal(static_cast<int32_t>((small + (int64_t{1} << 31)) / 2));
+  if (!is_tanh) return Down(x > 0 ? sigmoid : INT32_MAX - sigmoid, 23);
+  return Down(Up(sigmoid / 2 - (1 << 29), 2), 24) * (x > 0 ? 1 : -1);
 }
 
 // 1 / sqrt(a), by five of Newton's steps with 28 fraction bits.

@@ -71,26 +71,12 @@ void BatchMatmulAccumulators(L& launch, const Call& call) {
   });
 }
 
-// qparams of a, qparams of b, output qparams -> MultiplierTable
-template <class L>
-void BatchMatmulMultipliers(L& launch, const Call& call) {
-  const QuantParams *a = call.In<QuantParams>(0), *b = call.In<QuantParams>(1),
-                    *y = call.In<QuantParams>(2);
-  int32_t* table = call.Out<int32_t>(0);
-  const int64_t n = call.output(0).columns();
-  launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
-    MultiplierTable::Write(table, n, c, ProductMultiplier(a->scale, b->scale, y->scale),
-                           a->scale * b->scale);
-  });
-}
-
 template <class L>
 void AddProductKernels(KernelTable<L>& table) {
   table.template Add<float>("batch_matmul", BatchMatmul<float, L>);
   table.template Add<BFloat16>("batch_matmul", BatchMatmul<BFloat16, L>);
   table.template Add<uint8_t>("batch_matmul_accumulators", BatchMatmulAccumulators<uint8_t, L>);
   table.template Add<int16_t>("batch_matmul_accumulators", BatchMatmulAccumulators<int16_t, L>);
-  table.template Add<float>("batch_matmul_multipliers", BatchMatmulMultipliers<L>);
 }
 
 inline Signatures ProductSignatures() {
@@ -100,8 +86,7 @@ inline Signatures ProductSignatures() {
   return {{"batch_matmul", "Float a, Same b", "Same y", product},
           {"tuned_batch_matmul", "BF16 a, BF16 b", "BF16 y", product},
           {accumulators, "U8 a, U8 b, " + qparams, "I32 accumulators", product},
-          {accumulators, "I16 a, I16 b, " + qparams, "I64 accumulators", product},
-          {"batch_matmul_multipliers", qparams + ", F32 output_qparams[2]", "I32 multipliers"}};
+          {accumulators, "I16 a, I16 b, " + qparams, "I64 accumulators", product}};
 }
 
 }  // namespace octavo::portable

@@ -121,7 +121,10 @@ OCTAVO_PORTABLE inline int32_t RescaleRoundingOnce(int64_t sum, Multiplier multi
   return static_cast<int32_t>((sum * mantissa + (int64_t{1} << (shift - 1))) >> shift);
 }
 
-// Scales a sum as ONNX Runtime does, by the float32 factor whose bits the mantissa holds.
+// A float32 factor, whose bits the mantissa holds.
+OCTAVO_PORTABLE inline Multiplier InFloat32(float factor) { return {BitCast<int32_t>(factor), 0}; }
+
+// Scales a sum by such a factor, as ONNX Runtime and XNNPACK do.
 OCTAVO_PORTABLE inline int32_t RescaleInFloat(int32_t sum, Multiplier multiplier) {
   return static_cast<int32_t>(
       rintf(Clamp(Widen(sum) * BitCast<float>(multiplier.mantissa), -0x1p20F, 0x1p20F)));

@@ -146,8 +146,7 @@ void QuantizeBias(L& launch, const Call& call) {
       });
 }
 
-// input qparams, weight scales, output qparams -> MultiplierTable, whose mantissas are the bits of
-// ONNX Runtime's float32 factors.
+// input qparams, weight scales, output qparams -> MultiplierTable, in float32
 template <class L>
 void FloatMultipliers(L& launch, const Call& call) {
   const QuantParams *x = call.In<QuantParams>(0), *y = call.In<QuantParams>(2);
@@ -156,7 +155,7 @@ void FloatMultipliers(L& launch, const Call& call) {
   const int64_t n = call.output(0).columns();
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
     const float unit = x->scale * scales[c];
-    MultiplierTable::Write(table, n, c, {BitCast<int32_t>(unit / y->scale), 0}, unit);
+    MultiplierTable::Write(table, n, c, InFloat32(unit / y->scale), unit);
   });
 }
 
@@ -176,15 +175,14 @@ void WeightedMultipliers(L& launch, const Call& call) {
 }
 
 // qparams of a, qparams of b, output qparams -> MultiplierTable
-template <class L>
-void MulMultipliers(L& launch, const Call& call) {
+template <Multiplier (*kOf)(float, float, float), class L>
+void ProductMultipliers(L& launch, const Call& call) {
   const QuantParams *a = call.In<QuantParams>(0), *b = call.In<QuantParams>(1),
                     *y = call.In<QuantParams>(2);
   int32_t* table = call.Out<int32_t>(0);
   const int64_t n = call.output(0).columns();
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
-    MultiplierTable::Write(table, n, c, MulMultiplier(a->scale, b->scale, y->scale),
-                           a->scale * b->scale);
+    MultiplierTable::Write(table, n, c, kOf(a->scale, b->scale, y->scale), a->scale * b->scale);
   });
 }
 
@@ -216,8 +214,24 @@ void MeanMultipliers(L& launch, const Call& call) {
   });
 }
 
+// How two inputs reach a common scale, whose step is `unit`, and their sum the output's.
+struct Addition {
+  Addend first, second;
+  Multiplier to_output;
+  float unit;
+};
+
+OCTAVO_PORTABLE inline Addition LiteRtAddition(QuantParams a, QuantParams b, float scale,
+                                               int shift) {
+  const double common = 2.0 * Max(a.scale, b.scale), unit = common / (1 << shift);
+  return {{static_cast<int32_t>(a.zero), MultiplierOf(a.scale / common)},
+          {static_cast<int32_t>(b.zero), MultiplierOf(b.scale / common)},
+          MultiplierOf(unit / scale),
+          static_cast<float>(unit)};
+}
+
 // qparams of a, qparams of b, output qparams -> MultiplierTable, two Addends
-template <class L>
+template <Addition (*kOf)(QuantParams, QuantParams, float, int), class L>
 void AddMultipliers(L& launch, const Call& call) {
   const QuantParams *a = call.In<QuantParams>(0), *b = call.In<QuantParams>(1),
                     *y = call.In<QuantParams>(2);
@@ -226,11 +240,11 @@ void AddMultipliers(L& launch, const Call& call) {
   const int shift = call.attrs<WidthAttrs>().activation_bits == 16 ? kInt16AddShift : kAddShift;
   const int64_t n = call.output(0).columns();
   launch.Map(1, n, [=] OCTAVO_PORTABLE(int64_t, int64_t c) {
-    const double common = 2.0 * Max(a->scale, b->scale), unit = common / (1 << shift);
-    MultiplierTable::Write(table, n, c, MultiplierOf(unit / y->scale), static_cast<float>(unit));
+    const Addition addition = kOf(*a, *b, y->scale, shift);
+    MultiplierTable::Write(table, n, c, addition.to_output, addition.unit);
     if (c > 0) return;
-    addends[0] = {static_cast<int32_t>(a->zero), MultiplierOf(a->scale / common)};
-    addends[1] = {static_cast<int32_t>(b->zero), MultiplierOf(b->scale / common)};
+    addends[0] = addition.first;
+    addends[1] = addition.second;
   });
 }
 
@@ -246,9 +260,10 @@ void AddQuantizationKernels(KernelTable<L>& table) {
   table.template Add<float>("float_multipliers", FloatMultipliers<L>);
   table.template Add<float>("weighted_multipliers", WeightedMultipliers<L>);
   table.template Add<float>("rescale_multipliers", RescaleMultipliers<L>);
-  table.template Add<float>("mul_multipliers", MulMultipliers<L>);
+  table.template Add<float>("mul_multipliers", ProductMultipliers<MulMultiplier, L>);
+  table.template Add<float>("batch_matmul_multipliers", ProductMultipliers<ProductMultiplier, L>);
   table.template Add<float>("mean_multipliers", MeanMultipliers<L>);
-  table.template Add<float>("add_multipliers", AddMultipliers<L>);
+  table.template Add<float>("add_multipliers", AddMultipliers<LiteRtAddition, L>);
 }
 
 inline Signatures QuantizationSignatures() {
@@ -263,12 +278,15 @@ inline Signatures QuantizationSignatures() {
        "I32 offsets[=], I32 quantized[=]"},
       {"float_multipliers weighted_multipliers",
        "F32 input_qparams[2], F32 scales, F32 output_qparams[2]", "I32 multipliers"},
-      {"rescale_multipliers", "F32 input_qparams[2], F32 output_qparams[2]", "I32 multipliers"},
-      {"mean_multipliers", "F32 input_qparams[2], F32 output_qparams[2]", "I32 multipliers",
-       AttributeNames<CountAttrs>()},
-      {"mul_multipliers", "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]",
-       "I32 multipliers"},
-      {"add_multipliers", "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]",
+      {"rescale_multipliers rescale_multipliers:xnnpack",
+       "F32 input_qparams[2], F32 output_qparams[2]", "I32 multipliers"},
+      {"mean_multipliers mean_multipliers:xnnpack", "F32 input_qparams[2], F32 output_qparams[2]",
+       "I32 multipliers", AttributeNames<CountAttrs>()},
+      {"mul_multipliers mul_multipliers:xnnpack batch_matmul_multipliers "
+       "batch_matmul_multipliers:xnnpack",
+       "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]", "I32 multipliers"},
+      {"add_multipliers add_multipliers:xnnpack",
+       "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]",
        "I32 multipliers, I32 addends[6]", AttributeNames<WidthAttrs>()}};
 }
 

@@ -37,11 +37,11 @@ void PickRows(L& launch, const Call& call) {
 }
 
 // Quantized values are mixed by weights that are whole multiples of this.
-inline constexpr int kMixBits = 20;
+inline constexpr int kMixBits = 22;
 
 // x, starts[rows of y + 1], rows of x, weights -> y: a sparse matrix in compressed rows.
-// As in LiteRT, the ties of quantized values go away from the int8 value 0.
-template <class T, class L>
+// The ties of quantized values go away from the int8 value 0 as in LiteRT, or up as in XNNPACK.
+template <class T, class L, bool kTiesUp = false>
 void MixRows(L& launch, const Call& call) {
   const T* x = call.In<T>(0);
   const int32_t *starts = call.In<int32_t>(1), *from = call.In<int32_t>(2);
@@ -58,9 +58,11 @@ void MixRows(L& launch, const Call& call) {
       code_sum += static_cast<int64_t>(value - kUnsignedOffset) *
                   static_cast<int64_t>(weights[i] * (1 << kMixBits));
     }
-    y[r * rows.width + c] = Narrow<T>(
-        std::is_same_v<T, uint8_t> ? Widen(fixed_point::Down(code_sum, kMixBits) + kUnsignedOffset)
-                                   : sum);
+    const int32_t code = kTiesUp
+                             ? static_cast<int32_t>((code_sum + (1 << (kMixBits - 1))) >> kMixBits)
+                             : fixed_point::Down(code_sum, kMixBits);
+    y[r * rows.width + c] =
+        Narrow<T>(std::is_same_v<T, uint8_t> ? Widen(code + kUnsignedOffset) : sum);
   });
 }
 
@@ -87,6 +89,7 @@ void AddRearrangeKernels(KernelTable<L>& table) {
   AddRearrangeKernelsFor<float>(table);
   AddRearrangeKernelsFor<BFloat16>(table);
   AddRearrangeKernelsFor<uint8_t>(table);
+  table.template Add<uint8_t>("mix_rows:xnnpack", MixRows<uint8_t, L, true>);
   table.template Add<int16_t>("pick_rows", PickRows<int16_t, L>);
   table.template Add<float>("turn_filters", TurnFilters<L>);
 }
@@ -96,6 +99,8 @@ inline Signatures RearrangeSignatures() {
            AttributeNames<RowAttrs>()},
           {"mix_rows", "Float|U8 x, I32 starts, I32 sources, F32 weights, F32 qparams[2]?",
            "Same y", AttributeNames<RowAttrs>()},
+          {"mix_rows:xnnpack", "U8 x, I32 starts, I32 sources, F32 weights, F32 qparams[2]", "U8 y",
+           AttributeNames<RowAttrs>()},
           {"turn_filters", "F32 weights", "F32 turned[=]"}};
 }
 

@@ -6,8 +6,8 @@
 
 namespace octavo::portable {
 
-// LiteRT's arithmetic, or that of ONNX, whose ties go to even.
-enum class Rounding { kLiteRt, kOnnx };
+// LiteRT's arithmetic, or that of ONNX and XNNPACK, in float32 with ties to even.
+enum class Rounding { kLiteRt, kToEven };
 
 // x, qparams -> quantized values
 template <Rounding kRounding, class L>
@@ -180,15 +180,15 @@ void RequantizeGradient(L& launch, const Call& call) {
 template <class L>
 void AddRequantizeKernels(KernelTable<L>& table) {
   table.template Add<float>("quantize", QuantizeValues<Rounding::kLiteRt, L>);
-  table.template Add<float>("quantize:onnx", QuantizeValues<Rounding::kOnnx, L>);
+  table.template Add<float>("quantize:onnx", QuantizeValues<Rounding::kToEven, L>);
   table.template Add<float>("quantize_gradient", QuantizeGradient<float, L>);
   table.template Add<BFloat16>("quantize_gradient", QuantizeGradient<BFloat16, L>);
   table.template Add<uint8_t>("dequantize", DequantizeValues<uint8_t, L>);
   table.template Add<int16_t>("dequantize", DequantizeValues<int16_t, L>);
   table.template Add<float>("quantized_limits", QuantizedLimits<L>);
   table.template Add<int32_t>("requantize", Requantize<StoredAccumulators, Rounding::kLiteRt, L>);
-  table.template Add<int32_t>("requantize:onnx",
-                              Requantize<StoredAccumulators, Rounding::kOnnx, L>);
+  table.template Add<int32_t>("requantize:float",
+                              Requantize<StoredAccumulators, Rounding::kToEven, L>);
   table.template Add<int32_t>("scale_accumulators", ScaleAccumulators<L>);
   table.template Add<uint8_t>("center+requantize",
                               Requantize<CenteredValues, Rounding::kLiteRt, L>);
@@ -205,7 +205,7 @@ inline Signatures RequantizeSignatures() {
           {"quantize_gradient", "Float dy, F32 x[=], F32 qparams[2]", "F32 dx[=]",
            AttributeNames<WidthAttrs>()},
           {"dequantize", "U8|I16 x, F32 qparams[2]", "Float y[=]"},
-          {"requantize requantize:onnx",
+          {"requantize requantize:float",
            "I32 accumulators, I32 offsets, I32 multipliers, I32 limits[4]",
            "U8 y[=], U8 mask, F32 min_max", AttributeNames<ClampAttrs>()},
           {"center+requantize", "U8 x, F32 qparams[2], I32 offsets, I32 multipliers, I32 limits[4]",

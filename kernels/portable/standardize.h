@@ -101,8 +101,9 @@ struct StandardizingScales {
 
 // The whole numbers of that chain.
 struct StandardizingSteps {
-  static constexpr int kWords = 13;
+  static constexpr int kWords = 17;
   Multiplier mean, squares, unit, unit_squares, epsilon, output;
+  Multiplier rough, fine;  // For TFLite Micro, in place of the tables.
   int32_t epsilon_steps;
 };
 
@@ -127,6 +128,8 @@ void PrepareStandardizing(L& launch, const Call& call) {
               ProductMultiplier(s.unit, s.unit, s.unit_squares),
               MulMultiplier(s.rough * s.summed_epsilon, s.rough, s.unit_squares),
               MulMultiplier(s.unit, s.fine * s.root, y->scale),
+              MultiplierOf(1 / double{sqrtf(s.squares) * s.rough}),
+              MultiplierOf(1 / double{sqrtf(s.unit_squares) * s.fine}),
               s.EpsilonSteps()};
   });
 }
@@ -135,8 +138,21 @@ struct StandardizedRow {
   int32_t mean, rough, fine;
 };
 
+// LiteRT interpolates its table, whereas TFLite Micro takes Newton's steps.
+template <bool kForMicro>
+OCTAVO_PORTABLE int32_t Int16InverseRoot(int32_t steps, const int16_t* table,
+                                         Multiplier to_output) {
+  constexpr int kBits = 20;
+  if (!kForMicro) return Interpolate(table, steps);
+  if (steps == 0) return INT16_MAX;
+  const Multiplier root = fixed_point::InverseRoot(SaturatedToInt16(steps));
+  return SaturatedToInt16(
+      RescaleRoundingTwice(RescaleRoundingTwice(1, {root.mantissa, root.exponent + kBits}),
+                           {to_output.mantissa, to_output.exponent - kBits}));
+}
+
 // quantized values[rows, C], StandardizingSteps, tables -> quantized values, StandardizedRows
-template <class L>
+template <bool kForMicro, class L>
 void Int16Standardize(L& launch, const Call& call) {
   const int64_t count = call.input(0).rows(), n = call.input(0).columns();
   const int16_t *x = call.In<int16_t>(0), *tables = call.In<int16_t>(2);
@@ -161,8 +177,9 @@ void Int16Standardize(L& launch, const Call& call) {
         return Pair<int64_t>{centred * centred};
       },
       [=] OCTAVO_PORTABLE(int64_t r, Pair<int64_t> total) {
-        rows[r].rough = Interpolate(
-            tables, RescaleRoundingOnce(total.first, steps->squares) + steps->epsilon_steps);
+        rows[r].rough = Int16InverseRoot<kForMicro>(
+            RescaleRoundingOnce(total.first, steps->squares) + steps->epsilon_steps, tables,
+            steps->rough);
       });
   launch.ReduceRows(
       count, n, Sum<int64_t>(),
@@ -173,10 +190,10 @@ void Int16Standardize(L& launch, const Call& call) {
         return Pair<int64_t>{unit * unit};
       },
       [=] OCTAVO_PORTABLE(int64_t r, Pair<int64_t> total) {
-        rows[r].fine =
-            Interpolate(tables + kInterpolatedEntries,
-                        RescaleRoundingOnce(total.first, steps->unit_squares) +
-                            RescaleRoundingTwice(rows[r].rough * rows[r].rough, steps->epsilon));
+        rows[r].fine = Int16InverseRoot<kForMicro>(
+            RescaleRoundingOnce(total.first, steps->unit_squares) +
+                RescaleRoundingTwice(rows[r].rough * rows[r].rough, steps->epsilon),
+            tables + kInterpolatedEntries, steps->fine);
       });
   launch.Map(count, n, [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
     y[r * n + c] = static_cast<int16_t>(
@@ -191,7 +208,8 @@ void AddStandardizeKernels(KernelTable<L>& table) {
   table.template Add<float>("standardize_rows_gradient", StandardizeRowsGradient<float, L>);
   table.template Add<BFloat16>("standardize_rows_gradient", StandardizeRowsGradient<BFloat16, L>);
   table.template Add<float>("prepare_standardizing", PrepareStandardizing<L>);
-  table.template Add<int16_t>("standardize_rows", Int16Standardize<L>);
+  table.template Add<int16_t>("standardize_rows", Int16Standardize<false, L>);
+  table.template Add<int16_t>("standardize_rows:micro", Int16Standardize<true, L>);
 }
 
 inline Signatures StandardizeSignatures() {
@@ -200,9 +218,9 @@ inline Signatures StandardizeSignatures() {
           {"standardize_rows_gradient", "Float dy, Same y[=], F32 statistics",
            "Same dx[=], F32 means", norm},
           {"prepare_standardizing", "F32 input_qparams[2], F32 output_qparams[2]",
-           "I32 steps[13], I16 tables[1026]", AttributeNames<LayerNormAttrs, CountAttrs>()},
-          {"standardize_rows", "I16 x, I32 steps[13], I16 tables[1026]", "I16 y[=], I32 of_rows",
-           norm}};
+           "I32 steps[17], I16 tables[1026]", AttributeNames<LayerNormAttrs, CountAttrs>()},
+          {"standardize_rows standardize_rows:micro", "I16 x, I32 steps[17], I16 tables[1026]",
+           "I16 y[=], I32 of_rows", norm}};
 }
 
 }  // namespace octavo::portable

@@ -24,12 +24,10 @@ int BatchFor(const ModelGraph& model) {
 
 // Leaves out what the target cannot run.
 pb::Quantization ForTarget(pb::Quantization quantization, const Target& target) {
-  if (!target.mixes_widths) {
-    quantization.clear_activation_bits();
-    quantization.clear_search();
-  }
+  if (!target.runs_int16) quantization.clear_activation_bits();
+  if (!target.packs_int4) quantization.clear_search();
   for (pb::Quantization::Layers& entry : *quantization.mutable_layers()) {
-    if (!target.mixes_widths) entry.mutable_value()->clear_activation_bits();
+    if (!target.runs_int16) entry.mutable_value()->clear_activation_bits();
     if (target.edge_tpu) entry.mutable_value()->clear_float_();
   }
   return quantization;

@@ -108,7 +108,7 @@ void CheckActivationBits(Job& job, const Settings& settings, const std::string& 
   if (settings.activation_bits() != 8 && settings.activation_bits() != 16) {
     job.Complain(key + ".activation_bits", "is %d, but must be 8 or 16.",
                  settings.activation_bits());
-  } else if (settings.activation_bits() == 16 && target.ok() && !target->mixes_widths) {
+  } else if (settings.activation_bits() == 16 && target.ok() && !target->runs_int16) {
     job.Complain(key + ".activation_bits",
                  "is 16, which %s does not run in integers. Remove it, or use the target tflite.",
                  target->name);
@@ -119,7 +119,7 @@ void CheckQuantization(Job& job) {
   const pb::Quantization& quantization = job.spec.quantization();
   CheckActivationBits(job, quantization, "quantization");
   if (const absl::StatusOr<Target> target = FindTarget(job.spec.target());
-      quantization.has_search() && target.ok() && !target->mixes_widths)
+      quantization.has_search() && target.ok() && !target->packs_int4)
     job.Complain("quantization.search",
                  "is set, but %s keeps each weight in a byte. Remove it, or use the target tflite.",
                  target->name);

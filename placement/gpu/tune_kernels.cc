@@ -31,7 +31,7 @@ class KernelTuner {
     if (op == "conv_input_gradient") return convolutions_.InputGradient(node);
     if (op == "conv_weight_gradient") return convolutions_.WeightGradient(node);
     if (op == "quantize" || op == "quantize:onnx") return QuantizePixels(node);
-    if (op == "requantize" || op == "requantize:onnx") return Requantize(node, "tuned_requantize");
+    if (op == "requantize" || op == "requantize:float") return Requantize(node, "tuned_requantize");
     if (op == "center+requantize") return Requantize(node, "tuned_center_requantize");
     if (op == "add_accumulators+requantize") return Requantize(node, "tuned_add_requantize");
     if (op == "requantize_gradient") return RequantizeGradient(node);
@@ -65,7 +65,8 @@ class KernelTuner {
   }
 
   static Attributes WithRounding(const Node& node) {
-    return node.attributes.With(RoundingAttrs{node.op.ends_with(":onnx")});
+    return node.attributes.With(
+        RoundingAttrs{node.op == "quantize:onnx" || node.op == "requantize:float"});
   }
 
   bool QuantizePixels(const Node& node) {

@@ -56,12 +56,11 @@ double RoundingError(const Bins& bins, QuantParams qparams) {
 }
 
 // Draws in both ends together, and then each on its own.
-Interval LeastSquares(const Bins& bins, const Target& target) {
+Interval LeastSquares(const Bins& bins, bool symmetric) {
   constexpr int kTrials = 128;
   constexpr double kShrink = 0.96;
   const auto error = [&](Interval range) {
-    return RoundingError(
-        bins, (target.symmetric ? SymmetricQParamsOf : QParamsOf)(range.low, range.high));
+    return RoundingError(bins, (symmetric ? SymmetricQParamsOf : QParamsOf)(range.low, range.high));
   };
   Interval best = bins.whole;
   double least = error(best);
@@ -98,10 +97,10 @@ ValueId Histograms(const QuantizedModel& model, const std::set<std::string>& ran
 }
 
 Interval Narrowed(Interval whole, std::span<const double> counts, const pb::Calibration& how,
-                  const Target& target) {
+                  bool symmetric) {
   const Interval part = how.has_percentile()
                             ? Percentiles({whole, counts}, how.percentile().percent())
-                        : how.has_mse() ? LeastSquares({whole, counts}, target)
+                        : how.has_mse() ? LeastSquares({whole, counts}, symmetric)
                                         : whole;
   return part.high - part.low < kLeastRangeWidth || std::ranges::max(counts) == 0 ? whole : part;
 }

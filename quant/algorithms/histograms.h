@@ -18,6 +18,6 @@ ValueId Histograms(const QuantizedModel& model, const std::set<std::string>& ran
 
 // The part of `whole` that `how` keeps, given counts in equal bins over it.
 Interval Narrowed(Interval whole, std::span<const double> counts, const pb::Calibration& how,
-                  const Target& target);
+                  bool symmetric);
 
 }  // namespace octavo

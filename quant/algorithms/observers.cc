@@ -45,11 +45,11 @@ void UpdateLearnedRanges(StepGraph& step, const QuantizedModel& model) {
     if (!name.starts_with(kChangePrefix)) continue;
     const std::string range_name = name.substr(std::strlen(kChangePrefix));
     const ValueId range = RangeState(step, range_name);
-    const bool is_wide = model.ranges().at(range_name).only_int16;
-    step.EmitInto("stretch_range",
-                  {step.Emit(is_wide ? "int16_qparams" : model.target().qparams_kernel(), {range},
-                             Floats(2))},
-                  {range, change}, RangeAttrs{kMostChange});
+    const Range& kind = model.ranges().at(range_name);
+    step.EmitInto(
+        "stretch_range",
+        {step.Emit(kind.only_int16 ? "int16_qparams" : kind.qparams_kernel(), {range}, Floats(2))},
+        {range, change}, RangeAttrs{kMostChange});
   }
 }
 

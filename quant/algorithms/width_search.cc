@@ -16,8 +16,10 @@ bool AddLayersAround(const QuantizedModel& model, ValueId id, LayerNames& layers
   const FusedLayer* maker = model.MakerOf(id);
   const auto add = [&](const FusedLayer& layer) {
     if (layer.storage == DType::kUint8) layers.insert(layer.name());
-    return layer.storage != DType::kUint8 || (RunsInInt16(model.graph(), layer.first()) &&
-                                              !model.scheme().StatesActivationBits(layer.names()));
+    return layer.storage != DType::kUint8 ||
+           (StorageOn(model.target(), model.graph(), layer.first(), DType::kInt16) ==
+                DType::kInt16 &&
+            !model.scheme().StatesActivationBits(layer.names()));
   };
   if (maker == nullptr || std::ranges::count(model.graph().outputs(), id) > 0 || !add(*maker))
     return false;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "quant/targets/ethos_u.h"
 #include "quant/targets/rewrites.h"
 
 namespace octavo {
@@ -134,6 +135,11 @@ DType IoType(const pb::Export& settings, const Target& target) {
 std::vector<std::string> TargetNotes(const QuantizedModel& model, const pb::Export& settings) {
   std::vector<std::string> notes = RewriteNotes(model);
   if (model.target().edge_tpu) notes.push_back(CacheNote(model.graph()));
+  if (const std::vector<std::string> names =
+          model.target().is_micro() ? LayersOffEthos(model) : std::vector<std::string>();
+      !names.empty())
+    notes.push_back("An Ethos-U55 would leave these layers to the CPU: " + Listed(names, "and", 3) +
+                    ".");
   if (IoType(settings, model.target()) == DType::kFloat32) return notes;
   if (std::ranges::any_of(model.graph().inputs(),
                           [&](ValueId id) { return model.IsReadInFloat(id); }))

@@ -4,7 +4,9 @@
 
 #include "kernels/portable/window.h"
 #include "quant/quantized_model.h"
+#include "quant/targets/ethos_u.h"
 #include "quant/targets/rewrites.h"
+#include "quant/targets/target.h"
 
 namespace octavo {
 namespace {
@@ -57,10 +59,8 @@ TargetOps FullTableOf(TargetOps own) {
 }
 
 const char* EdgeTpuGatherLimit(const QuantizedModel& /*model*/, const Node& node) {
-  constexpr size_t kMostSlices = 32;
-  return SlicesOf(node.attrs<GatherAttrs>()).size() > kMostSlices
-             ? "a gather of over 32 separate parts. Use a convolution with a stride"
-             : nullptr;
+  return NeedsGather(node) ? "a gather of over 32 separate parts. Use a convolution with a stride"
+                           : nullptr;
 }
 
 const char* EdgeTpuSoftmaxLimit(const QuantizedModel& model, const Node& node) {
@@ -74,6 +74,17 @@ const char* EdgeTpuSoftmaxLimit(const QuantizedModel& model, const Node& node) {
 const TargetOps& LiteRtOps() {
   static const TargetOps kOps = FullTableOf(
       {{"layer_norm", {OpSupport::kDecomposed}}, {"standardize", {OpSupport::kDecomposed}}});
+  return kOps;
+}
+
+const TargetOps& MicroOps() {
+  static const TargetOps kOps =
+      FullTableOf({{"layer_norm", {OpSupport::kDecomposed}},
+                   {"standardize", {OpSupport::kDecomposed}},
+                   {"resize_bilinear", {.kind = OpSupport::kDecomposed, .keeps = EthosResizes}},
+                   {"resize_nearest", {.kind = OpSupport::kDecomposed, .keeps = EthosResizes}},
+                   {"gelu", {OpSupport::kApproximated}},
+                   {"gelu_tanh", {OpSupport::kApproximated}}});
   return kOps;
 }
 
@@ -98,13 +109,17 @@ bool IsCoarseInInt8(const ModelGraph& model, const Node& node) {
           model.type(node.inputs[0]).columns() > DefOf(node).most_integer_channels);
 }
 
-bool RunsInInt16(const ModelGraph& model, const Node& node) {
+DType StorageOn(const Target& target, const ModelGraph& model, const Node& node, DType asked) {
+  // LiteRT's fast int8 softmax rounds in one way on x86-64, and in another on Arm.
+  if (target.is_xnnpack() && node.op == "softmax") return DType::kInt16;
   static const std::set<std::string> kOnlyInt8 = {"l2_normalize", "prelu", "resize_bilinear"};
   // A mean sums in int32.
   const bool may_overflow =
       (node.op == "mean" || node.op == "global_avg_pool") &&
       model.type(node.inputs[0]).elements() / model.type(node.outputs[0]).elements() > UINT16_MAX;
-  return !kOnlyInt8.contains(node.op) && !may_overflow;
+  const bool has_only_int8 =
+      kOnlyInt8.contains(node.op) || (target.is_micro() && NeedsGather(node));
+  return has_only_int8 || may_overflow ? DType::kUint8 : asked;
 }
 
 }  // namespace octavo

@@ -36,15 +36,17 @@ bool IsNeverNegative(const ModelGraph& graph, ValueId id) {
 }  // namespace
 
 Rewrite RewriteOf(const QuantizedModel& model, const Node& node) {
-  if (!model.target().edge_tpu) return Rewrite::kNone;
+  const Target& target = model.target();
+  if (!target.edge_tpu && !target.is_micro()) return Rewrite::kNone;
   const ModelGraph& graph = model.graph();
   const Shape x = graph.shape(node.inputs[0]);
+  if (node.op == "mean" && AsPooled(x, node.attrs<MeanAttrs>())[0] > 1) return Rewrite::kMoveAxes;
+  if (node.op == "gather" && !NeedsGather(node)) return Rewrite::kJoinSlices;
+  if (!target.edge_tpu) return Rewrite::kNone;
   const auto window = node.attrs<WindowAttrs>();
   if (node.op == "conv" && window.groups != 1 && window.groups != x.back())
     return Rewrite::kSplitGroups;
   if (node.op == "conv" && window.dilation[0] != window.dilation[1]) return Rewrite::kOneDilation;
-  if (node.op == "mean" && AsPooled(x, node.attrs<MeanAttrs>())[0] > 1) return Rewrite::kMoveAxes;
-  if (node.op == "gather") return Rewrite::kJoinSlices;
   const bool is_padded =
       node.op == "max_pool" && WindowOf(x, window).padded() && !WindowOf(x, window).IsSafelySame();
   return is_padded && !IsNeverNegative(graph, node.inputs[0]) ? Rewrite::kRepeatEdges
@@ -61,8 +63,14 @@ std::vector<SliceAttrs> SlicesOf(const GatherAttrs& gather) {
   return slices;
 }
 
+bool NeedsGather(const Node& node) {
+  constexpr size_t kMostSlices = 32;
+  if (node.op == "gather") return SlicesOf(node.attrs<GatherAttrs>()).size() > kMostSlices;
+  return node.op == "embedding" || DefOf(node).exports_table;
+}
+
 std::vector<std::string> RewriteNotes(const QuantizedModel& model) {
-  if (!model.target().edge_tpu) return {};
+  if (!model.target().edge_tpu && !model.target().is_micro()) return {};
   std::map<std::string, std::vector<std::string>> layers;  // By sentence.
   for (const Node& node : model.graph().nodes()) {
     std::set<std::string> sentences;
@@ -70,8 +78,14 @@ std::vector<std::string> RewriteNotes(const QuantizedModel& model) {
       sentences.insert(SentenceOn(rewrite));
     for (const ValueId id : node.inputs) {
       const std::string* op = model.DecomposedOp(id);
-      if (op != nullptr && model.target().ops->at(*op).kind == OpSupport::kDecomposed)
+      const OpSupport::Kind kind =
+          op != nullptr ? model.target().ops->at(*op).kind : OpSupport::kSupported;
+      if (kind == OpSupport::kDecomposed)
         sentences.insert(*op + " becomes other ops, which are trained and scored as they round");
+      if (kind == OpSupport::kApproximated)
+        sentences.insert(
+            *op +
+            " is approximated by other ops. The integer model's score includes what that loses");
     }
     for (const std::string& sentence : sentences) {
       if (std::ranges::count(layers[sentence], node.layer) == 0)
@@ -81,8 +95,9 @@ std::vector<std::string> RewriteNotes(const QuantizedModel& model) {
   std::vector<std::string> notes;
   notes.reserve(layers.size());
   for (const auto& [sentence, names] : layers)
-    notes.push_back(
-        absl::StrFormat("For the Edge TPU, %s: %s.", sentence, Listed(names, "and", 3)));
+    notes.push_back(absl::StrFormat("For %s, %s: %s.",
+                                    model.target().edge_tpu ? "the Edge TPU" : "a microcontroller",
+                                    sentence, Listed(names, "and", 3)));
   return notes;
 }
 

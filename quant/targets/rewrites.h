@@ -1,4 +1,4 @@
-// What the Edge TPU lacks, but the export can write as other operators with the same bytes.
+// What an accelerator lacks, but the export can write as other operators with the same bytes.
 #pragma once
 
 #include "quant/quantized_model.h"
@@ -19,6 +19,9 @@ Rewrite RewriteOf(const QuantizedModel& model, const Node& node);
 
 // The parts that a gather joins.
 std::vector<SliceAttrs> SlicesOf(const GatherAttrs& gather);
+
+// Whether the export has a GATHER for it, even where a gather of few parts becomes slices.
+bool NeedsGather(const Node& node);
 
 // A sentence for each way in which the target has layers replaced, here or before training.
 std::vector<std::string> RewriteNotes(const QuantizedModel& model);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/status.h"
+#include "graph/ops/op.h"
 #include "quant/targets/op_table.h"
 
 namespace octavo {
@@ -11,6 +13,7 @@ namespace octavo {
 struct Target {
   std::string name;
   const TargetOps* ops = &LiteRtOps();
+  Arithmetic arithmetic = Arithmetic::kLiteRt;
   // Its files are ONNX with QuantizeLinear and DequantizeLinear. Only weighted ops and those that
   // move values work on integers there; the others run on real values, which are rounded again.
   bool qdq = false;
@@ -18,20 +21,18 @@ struct Target {
   // rounding of a convolution's output before a residual addition.
   bool symmetric = false;
   bool edge_tpu = false;
-  // Whether it runs 16-bit activations, and reads weights of 4 bits that are packed two in a byte.
-  bool mixes_widths = true;
+  bool runs_int16 = false;  // Whether activations may have 16 bits.
+  bool packs_int4 = false;  // Whether it reads weights of 4 bits that are packed two in a byte.
 
+  bool is_xnnpack() const { return arithmetic == Arithmetic::kXnnpack; }
+  bool is_micro() const { return arithmetic == Arithmetic::kMicro; }
+  // Whether the accumulators of weighted ops are scaled by a float32 factor.
+  bool scales_in_float() const { return qdq || is_xnnpack(); }
   const char* extension() const { return qdq ? ".onnx" : ".tflite"; }
-  const char* qparams_kernel() const {
-    return symmetric ? "symmetric_qparams" : "asymmetric_qparams";
-  }
   const char* quantize_kernel() const { return qdq ? "quantize:onnx" : "quantize"; }
-  // For the accumulators of weighted ops.
-  const char* multipliers_kernel() const {
-    return qdq ? "float_multipliers" : "weighted_multipliers";
-  }
-  const char* requantize_kernel() const { return qdq ? "requantize:onnx" : "requantize"; }
 };
+
+std::vector<std::string> TargetNames();
 
 // An error's message begins with the job key.
 absl::StatusOr<Target> FindTarget(const std::string& name);

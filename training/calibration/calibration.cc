@@ -326,7 +326,7 @@ class Calibrator {
 
   bool MayWiden() const {
     return effort_.widens && IsNoisierThan(kCloseNoise) && !asked_.has_activation_bits() &&
-           job_.target().mixes_widths;
+           job_.target().runs_int16;
   }
 
   bool HasCoarseLayers() const {

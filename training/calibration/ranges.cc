@@ -29,8 +29,9 @@ absl::Status NarrowByHistograms(Session& session, const TrainingJob& job,
   std::span<const double> rest = counts;
   for (auto& [name, tensor] : ranges) {
     Interval& range = tensor.values<Interval>()[0];
-    range = Narrowed(range, rest.first(kHistogramBins),
-                     model.ranges().at(name).settings.calibration(), job.target());
+    range =
+        Narrowed(range, rest.first(kHistogramBins), model.ranges().at(name).settings.calibration(),
+                 model.ranges().at(name).symmetric);
     rest = rest.subspan(kHistogramBins);
   }
   return session.state().Load(ranges);

@@ -178,7 +178,7 @@ std::unique_ptr<Kernel> NewAvx512Requantization(const KernelSpec& spec) {
   using portable::AddedValues, portable::StoredAccumulators;
   if (spec.name == "requantize")
     return std::make_unique<Pass>(spec, Requantize<StoredAccumulators, RoundingTwice>);
-  if (spec.name == "requantize:onnx")
+  if (spec.name == "requantize:float")
     return std::make_unique<Pass>(spec, Requantize<StoredAccumulators, InFloat>);
   if (spec.name == "add_accumulators+requantize")
     return std::make_unique<Pass>(spec, Requantize<AddedValues, RoundingTwice>);

@@ -47,7 +47,7 @@ struct Requantization {
         channels(static_cast<int>(call.output(0).columns())),
         low(call.attrs<ClampAttrs>().low),
         high(call.attrs<ClampAttrs>().high),
-        in_float(call.attrs<RoundingAttrs>().onnx) {}
+        in_float(call.attrs<RoundingAttrs>().to_even) {}
 
   const int32_t *offsets, *multipliers;
   const portable::Limits* limits;
@@ -140,7 +140,7 @@ struct PixelOperands {
         observed(call),
         count(static_cast<int>(call.input(0).elements())),
         period(static_cast<int>(call.input(1).elements())),
-        ties_to_even(call.attrs<RoundingAttrs>().onnx) {}
+        ties_to_even(call.attrs<RoundingAttrs>().to_even) {}
 
   OCTAVO_DEVICE float Normalized(uint32_t pixel, int phase) const {
     return (Widen(pixel) / 255 - mean[phase]) / deviation[phase];

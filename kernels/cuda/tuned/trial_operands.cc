@@ -41,7 +41,7 @@ Tensor Multipliers(const KernelSpec& spec, const TensorType& type, const Random&
   for (int64_t c = 0; c < type.columns(); ++c) {
     const float factor = std::ldexp(1 + 3 * random.Uniform(c), 4 - SumBits(spec));
     MultiplierTable::Write(table.values<int32_t>().data(), type.columns(), c,
-                           spec.attributes.As<RoundingAttrs>().onnx
+                           spec.attributes.As<RoundingAttrs>().to_even
                                ? Multiplier{BitCast<int32_t>(factor)}
                                : MultiplierOf(factor),
                            factor / 64);

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "formats/export.h"
 #include "formats/scores.h"
 #include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
@@ -104,6 +105,14 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
       {"memory",
        absl::StrFormat("%s a rank, of the %s that the %s", ByteSize(preflight.needs.memory_bytes),
                        ByteSize(free), OnGpus(cluster) ? "GPU has free" : "host has")}};
+  if (w.Quantizes() && w.target().is_micro() && CheckExportable(w.model, w.spec()).ok()) {
+    ASSIGN_OR_RETURN(const Footprint footprint,
+                     PlannedFootprint(w.checkpoint, w.model, w.quantized_model));
+    report.json.update({{"flash_bytes", footprint.flash_bytes},
+                        {"arena_bytes", footprint.arena_bytes},
+                        {"arena_to_reserve", footprint.arena_to_reserve}});
+    rows.push_back({"export", footprint.Text()});
+  }
   std::string passes;
   if (const std::optional<int> stage = LastStageWithSteps(w);
       stage && (OnGpus(cluster) || flags.print_passes)) {

@@ -3,6 +3,7 @@
 #include "base/boxes.h"
 #include "base/mask_values.h"
 #include "formats/checkpoint.h"
+#include "formats/port_options.h"
 #include "formats/units.h"
 #include "models/anchors.h"
 #include "quant/targets/target.h"
@@ -29,6 +30,12 @@ Json ToJson(const std::vector<Port>& ports) {
                     {"zero_point", port.scale == 0 ? Json() : Json(port.zero_point)}});
   }
   return list;
+}
+
+Json ToJson(const Normalization& normalization) {
+  return {{"divide_by", normalization.divide_by},
+          {"mean", normalization.units.means},
+          {"std", normalization.units.deviations}};
 }
 
 Json DescribeDetection(const pb::Manifest& manifest, const ModelGraph& model,
@@ -85,6 +92,12 @@ Json DescribeExport(const pb::Manifest& manifest, const ModelGraph& model,
     json["regression"] = {{"mean", units->means}, {"std", units->deviations}};
     if (!p.target_columns().empty()) json["regression"]["columns"] = p.target_columns();
   }
+  if (manifest.job().export_().preprocess()) {
+    json["preprocessing"].update(ToJson(Normalization()));
+    if (json.contains("regression"))
+      json["regression"].update(p.has_label_mean() ? Json({{"mean", 0.0}, {"std", 1.0}})
+                                                   : Json({{"mean", {0.0}}, {"std", {1.0}}}));
+  }
   return json;
 }
 
@@ -102,11 +115,7 @@ std::string PlainNameOfOutput(const ModelGraph& model, size_t index) {
 
 Json DescribePreprocessing(const pb::Manifest& manifest) {
   const pb::Preprocessing& p = manifest.preprocessing();
-  Json json = {{"divide_by", p.wide_pixels() ? UINT16_MAX
-                             : p.pixels()    ? UINT8_MAX
-                                             : 1},
-               {"mean", p.mean().empty() ? Json({0.0}) : Json(p.mean())},
-               {"std", p.std().empty() ? Json({1.0}) : Json(p.std())}};
+  Json json = ToJson(NormalizationOf(manifest));
   const pb::Data& data = manifest.job().data();
   if (ResizeOf(manifest) > 0) json["resize"] = ResizeOf(manifest);
   if (!p.columns().empty()) json["columns"] = p.columns();

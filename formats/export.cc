@@ -6,6 +6,7 @@
 #include "formats/onnx/metadata.h"
 #include "formats/read_back.h"
 #include "formats/scores.h"
+#include "formats/tflite/arena.h"
 #include "formats/tflite/export.h"
 #include "formats/tflite/header.h"
 #include "graph/ops/op.h"
@@ -38,30 +39,35 @@ absl::Status CheckLoss(const pb::Manifest& manifest) {
 absl::StatusOr<Exported> ExportFloat(const Checkpoint& checkpoint, const ModelGraph& model,
                                      const Path& path) {
   if (path.extension() == ".onnx")
-    return ExportFloatOnnx(model, checkpoint.tensors, checkpoint.manifest.job().export_().batch());
+    return ExportFloatOnnx(model, checkpoint.tensors, PortOptionsOf(checkpoint.manifest, nullptr));
   return BadInput("%s: a float model is a .onnx file. Name it so.", path.string());
 }
 
 absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const ModelGraph& float_model,
-                                       const Path& path, std::vector<std::string>& notes) {
+                                       const Path& path) {
   const pb::JobSpec& job = checkpoint.manifest.job();
-  const pb::Export& settings = job.export_();
+
   ASSIGN_OR_RETURN(const Scheme scheme, SchemeOf(checkpoint.manifest));
   const Target& target = scheme.target;
-  if (path.extension() != target.extension() && (target.qdq || !NamesHeader(path)))
+  if (!IsFileFor(target, path))
     return BadInput("%s: a model for the target %s is a %s file. Name it so.", path.string(),
                     target.name, target.extension());
   const QuantizedModel model(float_model, scheme);
-  RETURN_IF_ERROR(CheckTargetRules(model, settings));
-  notes = TargetNotes(model, settings);
-  if (target.edge_tpu)
-    notes.push_back("Compile it for the chip: edgetpu_compiler -s " + ShellQuoted(Absolute(path)));
+  RETURN_IF_ERROR(CheckTargetRules(model, job.export_()));
+  RETURN_IF_ERROR(CheckPortOptions(checkpoint.manifest, target));
   ASSIGN_OR_RETURN(const FrozenModel frozen, Freeze(model, checkpoint.tensors));
-  const DType io = IoType(settings, target);
-  ASSIGN_OR_RETURN(Exported exported,
-                   target.qdq ? ExportQdq(frozen, io, settings.batch())
-                              : ExportTflite(frozen, io, settings.batch(),
-                                             DescriberOf(checkpoint.manifest, float_model)));
+  const PortOptions options = PortOptionsOf(checkpoint.manifest, &target);
+  ASSIGN_OR_RETURN(
+      Exported exported,
+      target.qdq ? ExportQdq(frozen, options)
+                 : ExportTflite(frozen, options, DescriberOf(checkpoint.manifest, float_model)));
+  const std::vector<std::string> notes = TargetNotes(model, job.export_());
+  exported.notes.insert(exported.notes.begin(), notes.begin(), notes.end());
+  if (target.is_micro())
+    exported.notes.push_back("It takes " + FootprintOf(exported.bytes).Text() + ".");
+  if (target.edge_tpu)
+    exported.notes.push_back("Compile it for the chip: edgetpu_compiler -s " +
+                             ShellQuoted(Absolute(path)));
   if (const pb::Quantization& asked = job.quantization();
       asked.has_search() && std::ssize(exported.bytes) > asked.search().max_bytes())
     return NotRetryable(
@@ -77,7 +83,19 @@ absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const Model
   return exported;
 }
 
+absl::Status WriteDescribed(const Describer& describe, Exported& exported, const Path& path) {
+  RETURN_IF_ERROR(CheckDescriptionIsFree(path));
+  RETURN_IF_ERROR(CheckDescribesNoOther(path));
+  if (path.extension() == ".onnx") AddDescription(describe, exported);
+  RETURN_IF_ERROR(WriteFile(path, exported.bytes));
+  return WriteFile(DescriptionPath(path), describe(exported));
+}
+
 }  // namespace
+
+bool IsFileFor(const Target& target, const Path& path) {
+  return path.extension() == target.extension() || (!target.qdq && NamesHeader(path));
+}
 
 absl::Status CheckExportable(const ModelGraph& model, const pb::JobSpec& job) {
   for (const Node& node : model.nodes()) {
@@ -94,21 +112,24 @@ absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Pat
   ASSIGN_OR_RETURN(const ModelGraph model, ModelFromProto(checkpoint.manifest.graph()));
   RETURN_IF_ERROR(CheckExportable(model, checkpoint.manifest.job()));
   RETURN_IF_ERROR(CheckLoss(checkpoint.manifest));
-  if (!NamesHeader(path)) RETURN_IF_ERROR(CheckDescriptionIsFree(path));
-  std::vector<std::string> notes;
-  ASSIGN_OR_RETURN(Exported exported, checkpoint.manifest.quantized()
-                                          ? ExportInteger(checkpoint, model, path, notes)
-                                          : ExportFloat(checkpoint, model, path));
-  if (NamesHeader(path)) {
-    RETURN_IF_ERROR(WriteFile(path, HeaderText(path.stem(), checkpoint.manifest, exported)));
-    return ExportResult{std::ssize(exported.bytes), notes};
-  }
-  const Describer describe = DescriberOf(checkpoint.manifest, model);
-  if (path.extension() == ".onnx") AddDescription(describe, exported);
-  RETURN_IF_ERROR(CheckDescribesNoOther(path));
-  RETURN_IF_ERROR(WriteFile(path, exported.bytes));
-  RETURN_IF_ERROR(WriteFile(DescriptionPath(path), describe(exported)));
-  return ExportResult{std::ssize(exported.bytes), notes};
+  ASSIGN_OR_RETURN(
+      Exported exported,
+      (checkpoint.manifest.quantized() ? ExportInteger : ExportFloat)(checkpoint, model, path));
+  RETURN_IF_ERROR(NamesHeader(path)
+                      ? WriteFile(path, HeaderText(path.stem(), checkpoint.manifest, exported))
+                      : WriteDescribed(DescriberOf(checkpoint.manifest, model), exported, path));
+  return ExportResult{std::ssize(exported.bytes), exported.notes};
+}
+
+absl::StatusOr<Footprint> PlannedFootprint(const Checkpoint& checkpoint,
+                                           const ModelGraph& float_model,
+                                           const QuantizedModel& model) {
+  const TensorMap tensors = WithDefaultRanges(model, checkpoint.tensors);
+  ASSIGN_OR_RETURN(const FrozenModel frozen, Freeze(model, tensors));
+  ASSIGN_OR_RETURN(const Exported exported,
+                   ExportTflite(frozen, PortOptionsOf(checkpoint.manifest, &model.target()),
+                                DescriberOf(checkpoint.manifest, float_model)));
+  return FootprintOf(exported.bytes);
 }
 
 }  // namespace octavo

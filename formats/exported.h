@@ -31,6 +31,7 @@ inline std::string LayoutName(size_t rank, Layout layout, bool channels_first) {
 struct Exported {
   std::string bytes;
   std::vector<Port> inputs, outputs;
+  std::vector<std::string> notes;  // For the user.
 };
 
 // Gives the description of a model with those inputs and outputs, which the model then holds in its

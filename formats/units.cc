@@ -1,6 +1,7 @@
 #include "formats/units.h"
 
 #include "formats/checkpoint.h"
+#include "formats/port_options.h"
 
 namespace octavo {
 
@@ -11,13 +12,11 @@ std::optional<Units> UnitsOf(const pb::Manifest& manifest) {
     return Units{{p.target_means().begin(), p.target_means().end()},
                  {p.target_stds().begin(), p.target_stds().end()}};
   if (!OutputLoss(manifest).has_reconstruction()) return std::nullopt;
-  const double white = p.wide_pixels() ? UINT16_MAX : p.pixels() ? UINT8_MAX : 1;
-  const auto in_stored_units = [&](const auto& given, double otherwise) {
-    std::vector<double> numbers(std::max(given.size(), 1), otherwise * white);
-    for (int i = 0; i < given.size(); ++i) numbers[i] = given[i] * white;
-    return numbers;
-  };
-  return Units{in_stored_units(p.mean(), 0), in_stored_units(p.std(), 1)};
+  Normalization input = NormalizationOf(manifest);
+  for (std::vector<double>* numbers : {&input.units.means, &input.units.deviations}) {
+    for (double& number : *numbers) number *= input.divide_by;
+  }
+  return input.units;
 }
 
 }  // namespace octavo

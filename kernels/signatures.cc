@@ -96,6 +96,11 @@ absl::Status CheckOperands(const char* kind, const std::vector<OperandDef>& want
   return absl::OkStatus();
 }
 
+const std::multimap<std::string, KernelDef>& Definitions() {
+  static const std::multimap<std::string, KernelDef> kTable = ParseTable();
+  return kTable;
+}
+
 absl::Status CheckMember(const KernelSpec& spec) {
   const KernelDef* def = FindKernelDef(spec);
   if (def == nullptr) return absl::InternalError("no kernel has that name and first input");
@@ -112,11 +117,12 @@ absl::Status CheckMember(const KernelSpec& spec) {
 
 }  // namespace
 
+bool HasSignature(const std::string& kernel) { return Definitions().contains(kernel); }
+
 const KernelDef* FindKernelDef(const KernelSpec& spec) {
-  static const std::multimap<std::string, KernelDef> kTable = ParseTable();
   if (spec.inputs.empty()) return nullptr;
   const DType first = spec.inputs[0].dtype;
-  for (auto [entry, end] = kTable.equal_range(spec.name); entry != end; ++entry) {
+  for (auto [entry, end] = Definitions().equal_range(spec.name); entry != end; ++entry) {
     if (Takes(entry->second.inputs[0], first, first)) return &entry->second;
   }
   return nullptr;

@@ -21,6 +21,8 @@ struct KernelDef {
   std::vector<std::string> attributes;
 };
 
+bool HasSignature(const std::string& kernel);
+
 // The definition for that name and that type of the first input, or null.
 const KernelDef* FindKernelDef(const KernelSpec& spec);
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/description.h"
 #include "formats/export.h"
+#include "formats/tflite/header.h"
 #include "orchestrator/init/quantize_job.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/run/run_folder.h"
@@ -12,7 +13,7 @@ namespace {
 
 absl::Status CheckFileName(const QuantizeRequest& request, const Workload& workload) {
   const Target& target = workload.target();
-  if (request.file.extension() != target.extension())
+  if (!IsFileFor(target, request.file))
     return BadInput(
         "%s: a model for the target %s is a %s file. Name it so, or choose another --target.",
         request.file.string(), target.name, target.extension());
@@ -21,6 +22,7 @@ absl::Status CheckFileName(const QuantizeRequest& request, const Workload& workl
                     request.file.string());
   RETURN_IF_ERROR(CheckIsNoInput(request.file, workload));
   RETURN_IF_ERROR(CheckExportable(workload.model, workload.spec()));
+  if (NamesHeader(request.file)) return absl::OkStatus();
   RETURN_IF_ERROR(CheckDescriptionIsFree(request.file));
   return CheckDescribesNoOther(request.file);
 }

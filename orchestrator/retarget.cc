@@ -39,8 +39,10 @@ absl::Status CheckTrainedFor(const Path& file, const Workload& workload) {
   if (!workload.manifest().quantized() || extension == workload.target().extension() ||
       (extension != ".onnx" && extension != ".tflite"))
     return absl::OkStatus();
-  return NotTrainedFor(extension == ".onnx" ? "onnxruntime" : "tflite", workload.checkpoint,
-                       checkpoint);
+  return NotTrainedFor(extension == ".onnx" ? "onnxruntime"
+                       : NamesHeader(file)  ? "micro"
+                                            : "tflite",
+                       workload.checkpoint, checkpoint);
 }
 
 }  // namespace octavo

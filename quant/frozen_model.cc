@@ -3,6 +3,7 @@
 #include "graph/passes/lower.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "quant/lowering.h"
+#include "quant/state.h"
 
 namespace octavo {
 namespace {
@@ -49,6 +50,20 @@ std::map<ValueId, Affine> EmitFloatAffines(const QuantizedModel& model, StepGrap
 }
 
 }  // namespace
+
+TensorMap WithDefaultRanges(const QuantizedModel& model, TensorMap tensors) {
+  constexpr float kReach = 8;
+  for (const auto& [name, range] : model.ranges()) {
+    Interval all = {0, 0};
+    for (const ValueId id : range.values) {
+      const ClampAttrs clamp =
+          model.MakerOf(id) != nullptr ? model.MakerOf(id)->activation() : ClampAttrs();
+      all = Hull(all, {std::max(clamp.low, -kReach), std::min(clamp.high, kReach)});
+    }
+    tensors.try_emplace(name, FloatVector({all.low, all.high}));
+  }
+  return tensors;
+}
 
 absl::StatusOr<FrozenModel> Freeze(const QuantizedModel& model, const TensorMap& tensors) {
   StepGraph step;

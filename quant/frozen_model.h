@@ -44,4 +44,7 @@ struct FrozenModel {
 // `tensors` holds the model's parameters, statistics and quantization state.
 absl::StatusOr<FrozenModel> Freeze(const QuantizedModel& model, const TensorMap& tensors);
 
+// Those tensors, with a likely range for each that calibration has yet to find.
+TensorMap WithDefaultRanges(const QuantizedModel& model, TensorMap tensors);
+
 }  // namespace octavo

@@ -17,5 +17,6 @@ python_packages=$!
 scripts/build.sh "$preset" -DBUILD_TESTING=ON
 python3 scripts/example_data.py
 wait "$python_packages"
+if [[ $(uname -m) == x86_64 ]] && command -v apt-get > /dev/null; then scripts/arm-python.sh; fi
 # One more than there are cores, since many tests wait.
 ctest --preset "$preset" --parallel $(($(nproc) + 1)) "$@"

@@ -1,20 +1,22 @@
 #include "formats/onnx/export.h"
 
 #include "formats/onnx/export_ops.h"
+#include "formats/onnx/preprocessing.h"
 
 namespace octavo {
 
 absl::StatusOr<Exported> ExportFloatOnnx(const ModelGraph& model, const TensorMap& tensors,
-                                         int64_t batch) {
-  OnnxWriter out(batch);
+                                         const PortOptions& options) {
+  OnnxWriter out(options.batch);
   std::map<ValueId, std::string> names;
   for (const ValueId id : model.inputs())
-    names[id] = out.AddInput({model.value(id).name, model.type(id)}, model.layout(id));
+    names[id] = options.normalization && !model.HoldsIndices(id)
+                    ? AddRawInput(out, model, *options.normalization, options.raw, id)
+                    : out.AddInput({model.value(id).name, model.type(id)}, model.layout(id));
   for (const Node& node : model.nodes())
     names[node.outputs[0]] =
         WriteFloatOp(out, model, tensors, node, [&](ValueId id) { return names.at(id); });
-  for (const ValueId id : model.outputs())
-    out.AddOutput(names.at(id), {model.NameOfOutput(id), model.type(id)}, model.layout(id));
+  for (const ValueId id : model.outputs()) AddFloatOutput(out, model, options, id, names.at(id));
   return std::move(out).Finish();
 }
 

@@ -2,6 +2,7 @@
 
 #include "formats/onnx/export.h"
 #include "formats/onnx/export_ops.h"
+#include "formats/onnx/preprocessing.h"
 
 namespace octavo {
 namespace {
@@ -18,18 +19,19 @@ Tensor TransposedConvWeights(const Tensor& turned) {
 // A value's quantized and dequantized forms are written only once a reader needs them.
 class QdqWriter {
  public:
-  QdqWriter(const FrozenModel& frozen, int64_t batch)
+  QdqWriter(const FrozenModel& frozen, const PortOptions& options)
       : frozen_(frozen),
         model_(frozen.model),
         graph_(model_.graph()),
         target_(model_.target()),
-        out_(batch),
+        options_(options),
+        out_(options.batch),
         // ONNX Runtime leaves an int8 tensor with two readers in float.
         storage_(target_.symmetric ? DType::kInt8 : DType::kUint8) {}
 
-  absl::StatusOr<Exported> Run(DType io) && {
+  absl::StatusOr<Exported> Run() && {
     for (const ValueId id : graph_.inputs())
-      Input(id, model_.IsReadInFloat(id) ? DType::kFloat32 : io);
+      Input(id, model_.IsReadInFloat(id) ? DType::kFloat32 : options_.io);
     for (const FusedLayer& layer : model_.layers()) {
       if (layer.form == FusedLayer::kInteger && layer.rule() == QuantRule::kWeighted) {
         Weighted(layer);
@@ -40,7 +42,7 @@ class QdqWriter {
       }
     }
     for (const ValueId id : graph_.outputs())
-      Output(id, model_.SpecOf(id) != nullptr ? io : DType::kFloat32);
+      Output(id, model_.SpecOf(id) != nullptr && !options_.units ? options_.io : DType::kFloat32);
     return std::move(out_).Finish();
   }
 
@@ -96,6 +98,10 @@ class QdqWriter {
       reals_[id] = out_.AddInput({graph_.value(id).name, graph_.type(id)}, graph_.layout(id));
       return;
     }
+    if (options_.normalization) {
+      reals_[id] = AddRawInput(out_, graph_, *options_.normalization, options_.raw, id);
+      return;
+    }
     const std::string name =
         out_.AddInput(PortOf(graph_.value(id).name, id, dtype), graph_.layout(id));
     (dtype == storage_ ? quantized_ : reals_)[id] =
@@ -105,10 +111,10 @@ class QdqWriter {
   }
 
   void Output(ValueId id, DType dtype) {
-    const std::string name = dtype == storage_ ? Quantized(id)
-                             : dtype == DType::kFloat32
-                                 ? Dequantized(id)
-                                 : Convert("QuantizeLinear", Dequantized(id), id, dtype);
+    if (dtype == DType::kFloat32)
+      return AddFloatOutput(out_, graph_, options_, id, Dequantized(id));
+    const std::string name =
+        dtype == storage_ ? Quantized(id) : Convert("QuantizeLinear", Dequantized(id), id, dtype);
     out_.AddOutput(name, PortOf(graph_.NameOfOutput(id), id, dtype), graph_.layout(id));
   }
 
@@ -241,6 +247,7 @@ class QdqWriter {
   const QuantizedModel& model_;
   const ModelGraph& graph_;
   const Target& target_;
+  const PortOptions& options_;
   OnnxWriter out_;
   DType storage_;
   std::map<ValueId, std::string> reals_;  // Before they are rounded.
@@ -249,8 +256,8 @@ class QdqWriter {
 
 }  // namespace
 
-absl::StatusOr<Exported> ExportQdq(const FrozenModel& frozen, DType io, int64_t batch) {
-  return QdqWriter(frozen, batch).Run(io);
+absl::StatusOr<Exported> ExportQdq(const FrozenModel& frozen, const PortOptions& options) {
+  return QdqWriter(frozen, options).Run();
 }
 
 }  // namespace octavo

@@ -5,17 +5,18 @@
 #include "base/text.h"
 #include "formats/description.h"
 #include "formats/tflite/layers.h"
+#include "formats/tflite/preprocessing.h"
 
 namespace octavo {
 namespace {
 
 class TfliteExporter {
  public:
-  TfliteExporter(const FrozenModel& frozen, DType io, int64_t batch)
+  TfliteExporter(const FrozenModel& frozen, const PortOptions& options)
       : frozen_(frozen),
         model_(frozen.model),
-        io_(io),
-        tensors_(frozen, batch),
+        options_(options),
+        tensors_(frozen, options.batch),
         file_(tensors_.file()) {}
 
   absl::StatusOr<Exported> Run(const Describer& describe) && {
@@ -38,19 +39,26 @@ class TfliteExporter {
 
   void AddInput(ValueId id) {
     tensors_.SetLayer(model_.graph().LayerOf(id));
-    if (model_.graph().HoldsIndices(id)) {
-      const int x = file_.AddTensor({tensors_.Name(), {DType::kInt32, tensors_.ShapeOf(id)}});
-      inputs_.Add(tensors_.Bind({id, DType::kInt32}, x), model_.graph().LayerOf(id));
-      return exported_.inputs.push_back(PortOf(x, id));
-    }
+    const int x = WriteInput(id);
+    inputs_.Add(x, model_.graph().LayerOf(id));
+    exported_.inputs.push_back(PortOf(x, id));
+  }
+
+  int WriteInput(ValueId id) {
+    if (model_.graph().HoldsIndices(id))
+      return tensors_.Bind(
+          {id, DType::kInt32},
+          file_.AddTensor({tensors_.Name(), {DType::kInt32, tensors_.ShapeOf(id)}}));
+    if (options_.normalization)
+      return WriteRawInput(frozen_, options_, id, tensors_, exported_.notes);
     const TfliteValue quantized = {id, model_.PortStorage(id)},
                       value =
                           model_.IsReadInFloat(id) ? TfliteValue{id, DType::kFloat32} : quantized;
-    const int x = tensors_.Bind(value, tensors_.NewLike(value, tensors_.ShapeOf(id), "", io_));
-    inputs_.Add(x, model_.graph().LayerOf(id));
-    exported_.inputs.push_back(PortOf(x, id));
+    const int x =
+        tensors_.Bind(value, tensors_.NewLike(value, tensors_.ShapeOf(id), "", options_.io));
     if (model_.IsReadQuantized(id) && !IsStoredForm(x))
       file_.AddOperator(tflite::kQuantize, {x}, tensors_.Define(quantized));
+    return x;
   }
 
   bool IsStoredForm(int tensor) const {
@@ -83,11 +91,13 @@ class TfliteExporter {
     const TfliteValue value = {id, model_.PortStorage(id)};
     if (!tensors_.Has(value)) Convert(value);
     int y = tensors_.Get(value);
-    if (io_ == DType::kFloat32 ? !value.is_float()
-                               : io_ == DType::kUint8 && value.storage == DType::kUint8) {
-      const int x = std::exchange(y, tensors_.NewLike(value, tensors_.ShapeOf(id), "output", io_));
-      file_.AddOperator(io_ == DType::kUint8 ? tflite::kQuantize : tflite::kDequantize, {x}, y);
+    const DType io = options_.units ? DType::kFloat32 : options_.io;
+    if (io == DType::kFloat32 ? !value.is_float()
+                              : io == DType::kUint8 && value.storage == DType::kUint8) {
+      const int x = std::exchange(y, tensors_.NewLike(value, tensors_.ShapeOf(id), "output", io));
+      file_.AddOperator(io == DType::kUint8 ? tflite::kQuantize : tflite::kDequantize, {x}, y);
     }
+    if (options_.units) y = WriteInUnits(model_.graph(), *options_.units, id, y, tensors_);
     if (const std::string& name = model_.graph().value(id).name; !name.empty()) {
       // A tensor has only one name.
       if (std::ranges::count(inputs_.tensors, y) + std::ranges::count(outputs_.tensors, y) > 0)
@@ -100,7 +110,7 @@ class TfliteExporter {
 
   const FrozenModel& frozen_;
   const QuantizedModel& model_;
-  DType io_;
+  const PortOptions& options_;
 
   TfliteTensors tensors_;
   TfliteFile& file_;
@@ -111,7 +121,7 @@ class TfliteExporter {
 
 }  // namespace
 
-absl::StatusOr<Exported> ExportTflite(const FrozenModel& frozen, DType io, int64_t batch,
+absl::StatusOr<Exported> ExportTflite(const FrozenModel& frozen, const PortOptions& options,
                                       const Describer& describe) {
   constexpr int64_t kLargestFile = int64_t{2000} << 20;
   int64_t bytes = 0;
@@ -124,7 +134,7 @@ absl::StatusOr<Exported> ExportTflite(const FrozenModel& frozen, DType io, int64
     return BadInput("The model takes %s, and a .tflite file holds %s. Make it smaller.",
                     ByteSize(bytes), ByteSize(kLargestFile));
   }
-  return TfliteExporter(frozen, io, batch).Run(describe);
+  return TfliteExporter(frozen, options).Run(describe);
 }
 
 }  // namespace octavo

@@ -37,7 +37,7 @@ inline constexpr TfliteOp kAdd = {0, 2, 4}, kAveragePool = {1, 2, 3}, kConcatena
                           kRsqrt = {76, 2, 3}, kBatchMatmul = {126, 2, 3}, kGelu = {150, 2};
 // These are written only for float tensors.
 inline constexpr TfliteOp kExp = {47, 1}, kSin = {66, 1}, kLog = {73, 1}, kPow = {78, 1},
-                          kAbs = {101, 1}, kCos = {108, 1}, kSign = {158, 1};
+                          kAbs = {101, 1}, kCos = {108, 1}, kSign = {158, 1}, kDiv = {42, 1};
 }  // namespace tflite
 
 struct TfliteTensor {

@@ -51,19 +51,11 @@ void WriteGather(const TfliteLayer& l) {
             l.output_shape());
 }
 
-// Each quantized value, counted from the least, is an index into the table.
 void WriteTableLookup(const TfliteLayer& l) {
   TfliteTensors& t = l.tensors;
-  const Shape shape = AtMostFourAxes(l.input_shape());
   const Tensor& table = l.frozen.weights.at(l.output().id).values;
-  const int x = t.Get(l.input(), shape),
-            steps = l.file().AddTensor({t.Name("steps"), {DType::kInt32, shape}}),
-            indices = l.file().AddTensor({t.Name("indices"), {DType::kInt32, shape}});
-  l.file().AddOperator(tflite::kCast, {x}, steps);
-  const int half = t.Ints("half", {table.type().elements() / 2});
-  l.file().AddOperator(tflite::kAdd, {steps, half}, indices,
-                       tflite::CreateAddOptions(l.file().builder()));
-  AddGather(l, t.ConstantLike(l.output(), "table", table), indices, /*axis=*/0, shape);
+  const int x = t.Get(l.input(), AtMostFourAxes(l.input_shape()));
+  t.Bind(l.output(), t.LookedUp(x, {table.type().elements() / 2}, l.output(), table));
 }
 
 }  // namespace octavo

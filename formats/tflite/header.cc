@@ -1,10 +1,15 @@
 #include "formats/tflite/header.h"
 
+#include <set>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "formats/description.h"
+#include "formats/port_options.h"
+#include "formats/tflite/arena.h"
+#include "formats/tflite/file.h"
 #include "formats/units.h"
 
 namespace octavo {
@@ -20,6 +25,63 @@ std::string AsIdentifier(std::string name) {
 // Two question marks could begin a trigraph.
 std::string AsLiteral(const std::string& text) {
   return '"' + absl::StrReplaceAll(absl::CEscape(text), {{"?", "\\?"}}) + '"';
+}
+
+// As the methods of TFLite Micro's resolver name the file's operators. It lacks a few, which only
+// files for other targets have.
+std::set<std::string> ResolverNames(const std::string& file) {
+  using namespace tflite;  // NOLINT(google-build-using-namespace): for the operators' names.
+  static const std::pair<TfliteOp, const char*> kNames[] = {
+      {kAbs, "Abs"},
+      {kAdd, "Add"},
+      {kAveragePool, "AveragePool2D"},
+      {kBatchMatmul, "BatchMatMul"},
+      {kCast, "Cast"},
+      {kConcatenation, "Concatenation"},
+      {kConv, "Conv2D"},
+      {kCos, "Cos"},
+      {kDepthwiseConv, "DepthwiseConv2D"},
+      {kDequantize, "Dequantize"},
+      {kDiv, "Div"},
+      {kExp, "Exp"},
+      {kGather, "Gather"},
+      {kGelu, "Gelu"},
+      {kHardSwish, "HardSwish"},
+      {kL2Normalization, "L2Normalization"},
+      {kLeakyRelu, "LeakyRelu"},
+      {kLog, "Log"},
+      {kLogistic, "Logistic"},
+      {kMaxPool, "MaxPool2D"},
+      {kMaximum, "Maximum"},
+      {kMean, "Mean"},
+      {kMinimum, "Minimum"},
+      {kMul, "Mul"},
+      {kPad, "Pad"},
+      {kPadV2, "PadV2"},
+      {kPow, "Pow"},
+      {kPrelu, "Prelu"},
+      {kQuantize, "Quantize"},
+      {kRelu, "Relu"},
+      {kRelu6, "Relu6"},
+      {kReshape, "Reshape"},
+      {kResizeBilinear, "ResizeBilinear"},
+      {kResizeNearest, "ResizeNearestNeighbor"},
+      {kRsqrt, "Rsqrt"},
+      {kSign, "Sign"},
+      {kSin, "Sin"},
+      {kSlice, "Slice"},
+      {kSoftmax, "Softmax"},
+      {kSub, "Sub"},
+      {kTanh, "Tanh"},
+      {kTranspose, "Transpose"},
+      {kTransposeConv, "TransposeConv"}};
+  std::set<std::string> names;
+  for (const OperatorCode* used : *GetModel(file.data())->operator_codes()) {
+    for (const auto& [op, name] : kNames) {
+      if (op.code == used->builtin_code()) names.insert(name);
+    }
+  }
+  return names;
 }
 
 class HeaderWriter {
@@ -48,6 +110,14 @@ class HeaderWriter {
     std::vector<std::string> items(texts.size());
     std::ranges::transform(texts, items.begin(), AsLiteral);
     Array("char* const", name, items);
+  }
+
+  void Operators(const std::set<std::string>& names) {
+    Whole("operator_count", std::ssize(names));
+    absl::StrAppend(&text_, "#ifdef __cplusplus\ntemplate <class Resolver>\nvoid ", prefix_,
+                    "_add_operators(Resolver& resolver) {\n");
+    for (const std::string& name : names) absl::StrAppend(&text_, "  resolver.Add", name, "();\n");
+    text_ += "}\n#endif\n";
   }
 
   void Bytes(std::string_view bytes) {
@@ -94,20 +164,26 @@ std::string HeaderText(const std::string& name, const pb::Manifest& manifest,
   header.Comment("A quantized value q stands for scale * (q - zero_point).");
   WritePorts(header, "input", model.inputs);
   WritePorts(header, "output", model.outputs);
-  const Json preprocessing = DescribePreprocessing(manifest);
+  const bool is_raw = manifest.job().export_().preprocess();
+  const Normalization input = is_raw ? Normalization() : NormalizationOf(manifest);
   header.Comment(
       "The input is (x / divide_by - mean) / std. The two arrays repeat along a sample.");
-  header.Whole("divide_by", preprocessing["divide_by"].get<int64_t>());
-  for (const char* key : {"mean", "std"})
-    header.Reals(key, preprocessing[key].get<std::vector<double>>());
+  header.Whole("divide_by", input.divide_by);
+  header.Reals("mean", input.units.means);
+  header.Reals("std", input.units.deviations);
   header.Strings("columns", manifest.preprocessing().columns());
-  if (const std::optional<Units> units = UnitsOf(manifest)) {
+  if (std::optional<Units> units = UnitsOf(manifest)) {
+    if (is_raw) units = Normalization().units;
     header.Comment("A value is output * value_std + value_mean.");
     header.Reals("value_mean", units->means);
     header.Reals("value_std", units->deviations);
   }
   if (!manifest.classes().empty()) header.Comment("In the order of the outputs.");
   header.Strings("classes", manifest.classes());
+  header.Comment(
+      "For TFLite Micro: the arena to reserve, and the operators for a MicroMutableOpResolver.");
+  header.Whole("arena_size", FootprintOf(model.bytes).arena_to_reserve);
+  header.Operators(ResolverNames(model.bytes));
   header.Comment("The .tflite file, whose metadata has the whole description.");
   header.Bytes(model.bytes);
   return std::move(header).Finish();

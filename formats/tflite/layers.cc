@@ -106,6 +106,7 @@ void WriteConcat(const TfliteLayer& l) {
   std::vector<int32_t> inputs(l.op().inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i)
     inputs[i] = l.tensors.Get(l.input(i), written(l.input_shape(i)));
+  inputs = l.tensors.FewEnoughToJoin(inputs, is_merged ? 2 : axis);
   const int y = l.tensors.Define(l.output(), written(l.output_shape()));
   l.file().AddOperator(
       tflite::kConcatenation, inputs, y,

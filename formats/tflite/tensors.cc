@@ -86,13 +86,26 @@ int TfliteTensors::Sliced(int x, SliceAttrs slice) {
   return y;
 }
 
+std::vector<int32_t> TfliteTensors::FewEnoughToJoin(std::vector<int32_t> parts, int axis) {
+  constexpr int kMostInMicro = 10;
+  for (int first = 0; frozen_.model.target().is_micro() && std::ssize(parts) > kMostInMicro;
+       ++first) {
+    if (first + kMostInMicro > std::ssize(parts)) first = 0;
+    const auto begin = parts.begin() + first, end = begin + kMostInMicro;
+    *begin = Joined({begin, end}, axis);
+    parts.erase(begin + 1, end);
+  }
+  return parts;
+}
+
 int TfliteTensors::Joined(const std::vector<int32_t>& parts, int axis) {
   if (parts.size() == 1) return parts[0];
   Shape shape = file_.tensor(parts[0]).type.shape;
   shape[axis] = 0;
   for (const int32_t part : parts) shape[axis] += file_.tensor(part).type.shape[axis];
   const int y = Like(parts[0], shape, "joined");
-  file_.AddOperator(tflite::kConcatenation, parts, y,
+  const std::vector<int32_t> inputs = FewEnoughToJoin(parts, axis);
+  file_.AddOperator(tflite::kConcatenation, inputs, y,
                     tflite::CreateConcatenationOptions(file_.builder(), axis));
   return y;
 }
@@ -101,6 +114,20 @@ int TfliteTensors::Gathered(int x, const GatherAttrs& gather) {
   std::vector<int32_t> parts;
   for (const SliceAttrs slice : SlicesOf(gather)) parts.push_back(Sliced(x, slice));
   return Joined(parts, gather.axis);
+}
+
+int TfliteTensors::LookedUp(int x, const Shape& middles, TfliteValue value, const Tensor& table) {
+  const TensorType places = file_.tensor(x).type.As(DType::kInt32);
+  const int steps = file_.AddTensor({Name("steps"), places}),
+            indices = file_.AddTensor({Name("indices"), places});
+  file_.AddOperator(tflite::kCast, {x}, steps);
+  const int offsets = Ints("middles", middles);
+  file_.AddOperator(tflite::kAdd, {steps, offsets}, indices,
+                    tflite::CreateAddOptions(file_.builder()));
+  const int entries = ConstantLike(value, "table", table), y = NewLike(value, places.shape);
+  file_.AddOperator(tflite::kGather, {entries, indices}, y,
+                    tflite::CreateGatherOptions(file_.builder(), 0));
+  return y;
 }
 
 int TfliteTensors::Reshaped(int x, const Shape& shape) {

@@ -72,7 +72,12 @@ class TfliteTensors {
   int Sliced(int x, SliceAttrs slice);
   // Tensors of one scale and zero point, side by side.
   int Joined(const std::vector<int32_t>& parts, int axis);
+  // The same parts, with some already joined if the runtime cannot join them all at once.
+  std::vector<int32_t> FewEnoughToJoin(std::vector<int32_t> parts, int axis);
   int Gathered(int x, const GatherAttrs& gather);
+  // For each quantized value of `x`, the entry of `table` that lies so far from `middles`, which
+  // has one place or one for each channel. The entries are stored like `value`.
+  int LookedUp(int x, const Shape& middles, TfliteValue value, const Tensor& table);
   // The transpose that makes `value`, apart from its shape; else null.
   const Node* TransposeOf(TfliteValue value) const;
 

@@ -41,11 +41,8 @@ IntegerResult ByTable(Lowering& to, const Node& node, ValueId output_qparams) {
   StepGraph& g = to.graph;
   const ValueId x = node.inputs[0];
   if (g.type(x).dtype == DType::kInt16) return ByInt16Table(g, node);
-  std::string kernel = node.op + "_table";
-  if (node.op != "hard_swish")
-    kernel = to.arithmetic == Arithmetic::kMicro ? kernel + ":micro" : to.NameOf(kernel);
-  const ValueId table =
-      g.Emit(kernel, {g.value(x).qparams, output_qparams}, {DType::kUint8, {kQuantMax + 1}});
+  const ValueId table = g.Emit(to.NameOf(node.op + "_table"), {g.value(x).qparams, output_qparams},
+                               {DType::kUint8, {kQuantMax + 1}});
   return {g.Emit("look_up", {x, table}, g.type(x))};
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "kernels/plugins.h"
+#include "kernels/signatures.h"
 
 namespace octavo {
 namespace {
@@ -113,6 +114,13 @@ Shape OutputShape(const Graph& graph, const Node& node) {
   absl::StatusOr<Shape> shape = DefOf(node).shape(graph, node);
   OCTAVO_CHECK(shape.ok());
   return *std::move(shape);
+}
+
+std::string Lowering::NameOf(const std::string& kernel) const {
+  const std::string own = kernel + (is_for_xnnpack()                   ? ":xnnpack"
+                                    : arithmetic == Arithmetic::kMicro ? ":micro"
+                                                                       : "");
+  return HasSignature(own) ? own : kernel;
 }
 
 ValueId Lower(Lowering& to, const Node& node) {

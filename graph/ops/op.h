@@ -32,10 +32,8 @@ struct Lowering {
   Arithmetic arithmetic = Arithmetic::kLiteRt;
 
   bool is_for_xnnpack() const { return arithmetic == Arithmetic::kXnnpack; }
-  // Of a kernel that XNNPACK has its own form of.
-  std::string NameOf(const std::string& kernel) const {
-    return is_for_xnnpack() ? kernel + ":xnnpack" : kernel;
-  }
+  // The name of a kernel's own form, such as "tanh_table:micro", if it has one for this arithmetic.
+  std::string NameOf(const std::string& kernel) const;
 };
 
 // y = x * factor + shift, per channel. The factor may be kNone.

@@ -41,14 +41,12 @@ IntegerResult IntegerStandardize(Lowering& to, const Node& node, ValueId output_
   const ValueId x = node.inputs[0];
   const TensorType type = g.type(x);
   const Values prepared =
-      g.EmitAll("prepare_standardizing", {g.value(x).qparams, output_qparams},
+      g.EmitAll(to.NameOf("prepare_standardizing"), {g.value(x).qparams, output_qparams},
                 {{DType::kInt32, {portable::StandardizingSteps::kWords}},
                  {DType::kInt16, {2, portable::kInterpolatedEntries}}},
                 node.attributes.With(CountAttrs{static_cast<int>(type.columns())}));
-  return {
-      g.EmitAll(to.arithmetic == Arithmetic::kMicro ? "standardize_rows:micro" : "standardize_rows",
-                {x, prepared[0], prepared[1]}, {type, {DType::kInt32, {type.rows(), 3}}},
-                node.attributes)[0]};
+  return {g.EmitAll(to.NameOf("standardize_rows"), {x, prepared[0], prepared[1]},
+                    {type, {DType::kInt32, {type.rows(), 3}}}, node.attributes)[0]};
 }
 
 // Over C channels, c / sqrt(variance + epsilon) is sqrt(C) times the centred values c at unit

@@ -89,7 +89,7 @@ OCTAVO_PORTABLE inline Multiplier MultiplierOf(double factor) {
 }
 
 // From the scales of two factors to that of their product. LiteRT's MUL works this out in double,
-// and its BATCH_MATMUL first multiplies in float32.
+// as does TFLite Micro's BATCH_MATMUL. LiteRT's first multiplies in float32.
 OCTAVO_PORTABLE inline Multiplier MulMultiplier(float a, float b, float y) {
   return MultiplierOf(double{a} * b / y);
 }

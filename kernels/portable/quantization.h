@@ -262,6 +262,7 @@ void AddQuantizationKernels(KernelTable<L>& table) {
   table.template Add<float>("rescale_multipliers", RescaleMultipliers<L>);
   table.template Add<float>("mul_multipliers", ProductMultipliers<MulMultiplier, L>);
   table.template Add<float>("batch_matmul_multipliers", ProductMultipliers<ProductMultiplier, L>);
+  table.template Add<float>("batch_matmul_multipliers:micro", ProductMultipliers<MulMultiplier, L>);
   table.template Add<float>("mean_multipliers", MeanMultipliers<L>);
   table.template Add<float>("add_multipliers", AddMultipliers<LiteRtAddition, L>);
 }
@@ -283,7 +284,7 @@ inline Signatures QuantizationSignatures() {
       {"mean_multipliers mean_multipliers:xnnpack", "F32 input_qparams[2], F32 output_qparams[2]",
        "I32 multipliers", AttributeNames<CountAttrs>()},
       {"mul_multipliers mul_multipliers:xnnpack batch_matmul_multipliers "
-       "batch_matmul_multipliers:xnnpack",
+       "batch_matmul_multipliers:micro batch_matmul_multipliers:xnnpack",
        "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]", "I32 multipliers"},
       {"add_multipliers add_multipliers:xnnpack",
        "F32 qparams_of_a[2], F32 qparams_of_b[2], F32 output_qparams[2]",

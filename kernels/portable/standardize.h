@@ -108,7 +108,7 @@ struct StandardizingSteps {
 };
 
 // input qparams, output qparams -> StandardizingSteps, the tables of `rough` and of `fine`
-template <class L>
+template <bool kForMicro, class L>
 void PrepareStandardizing(L& launch, const Call& call) {
   const QuantParams *x = call.In<QuantParams>(0), *y = call.In<QuantParams>(1);
   StandardizingSteps* steps = call.Out<StandardizingSteps>(0);
@@ -122,14 +122,17 @@ void PrepareStandardizing(L& launch, const Call& call) {
     tables[is_fine * kInterpolatedEntries + i] = InterpolatedEntry(
         i, from, 0, to, [=](float at) { return at <= 0 ? INT16_MAX * to : 1 / sqrtf(at); });
     if (is_fine + i > 0) return;
-    *steps = {ProductMultiplier(x->scale, s.share, x->scale),
-              ProductMultiplier(s.centred, s.centred, s.squares),
+    const auto of_dot = [](float a, float b, float dot) {
+      return kForMicro ? MulMultiplier(a, b, dot) : ProductMultiplier(a, b, dot);
+    };
+    *steps = {of_dot(x->scale, s.share, x->scale),
+              of_dot(s.centred, s.centred, s.squares),
               MulMultiplier(s.centred, s.rough, s.unit),
-              ProductMultiplier(s.unit, s.unit, s.unit_squares),
+              of_dot(s.unit, s.unit, s.unit_squares),
               MulMultiplier(s.rough * s.summed_epsilon, s.rough, s.unit_squares),
               MulMultiplier(s.unit, s.fine * s.root, y->scale),
-              MultiplierOf(1 / double{sqrtf(s.squares) * s.rough}),
-              MultiplierOf(1 / double{sqrtf(s.unit_squares) * s.fine}),
+              MultiplierOf(1 / (sqrt(double{s.squares}) * s.rough)),
+              MultiplierOf(1 / (sqrt(double{s.unit_squares}) * s.fine)),
               s.EpsilonSteps()};
   });
 }
@@ -207,7 +210,8 @@ void AddStandardizeKernels(KernelTable<L>& table) {
   table.template Add<BFloat16>("standardize_rows", StandardizeRows<BFloat16, L>);
   table.template Add<float>("standardize_rows_gradient", StandardizeRowsGradient<float, L>);
   table.template Add<BFloat16>("standardize_rows_gradient", StandardizeRowsGradient<BFloat16, L>);
-  table.template Add<float>("prepare_standardizing", PrepareStandardizing<L>);
+  table.template Add<float>("prepare_standardizing", PrepareStandardizing<false, L>);
+  table.template Add<float>("prepare_standardizing:micro", PrepareStandardizing<true, L>);
   table.template Add<int16_t>("standardize_rows", Int16Standardize<false, L>);
   table.template Add<int16_t>("standardize_rows:micro", Int16Standardize<true, L>);
 }
@@ -217,8 +221,9 @@ inline Signatures StandardizeSignatures() {
   return {{"standardize_rows", "Float x", "Same y[=], F32 statistics", norm},
           {"standardize_rows_gradient", "Float dy, Same y[=], F32 statistics",
            "Same dx[=], F32 means", norm},
-          {"prepare_standardizing", "F32 input_qparams[2], F32 output_qparams[2]",
-           "I32 steps[17], I16 tables[1026]", AttributeNames<LayerNormAttrs, CountAttrs>()},
+          {"prepare_standardizing prepare_standardizing:micro",
+           "F32 input_qparams[2], F32 output_qparams[2]", "I32 steps[17], I16 tables[1026]",
+           AttributeNames<LayerNormAttrs, CountAttrs>()},
           {"standardize_rows standardize_rows:micro", "I16 x, I32 steps[17], I16 tables[1026]",
            "I16 y[=], I32 of_rows", norm}};
 }

@@ -177,7 +177,8 @@ std::string Draft::Summary() const {
 std::string JobText(const Draft& draft, const Path& folder) {
   return absl::StrCat(
       "# A first job for ", Shown(draft.Summary(), 1000),
-      ".\n# Check it with `octavo plan`, and run it with `octavo train`.\nseed: 1\n\n",
+      ".\n# Check it with `octavo plan`, and run it with `octavo train`.\nseed: 1\n"
+      "target: xnnpack  # A Raspberry Pi or a phone. Or micro, edgetpu, onnxruntime, tensorrt.\n\n",
       DataText(draft, folder), "\n", ModelText(draft), "\n", TrainText(draft));
 }
 

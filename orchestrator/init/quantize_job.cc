@@ -6,6 +6,7 @@
 #include "absl/strings/str_replace.h"
 #include "data/labels/classes.h"
 #include "data/sources/npz.h"
+#include "formats/tflite/header.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/init/recognize.h"
 #include "orchestrator/inputs.h"
@@ -77,7 +78,9 @@ class QuantizeJobMaker {
     const bool is_onnx = !IsFolder(request_.model) &&
                          request_.model.extension() != ".safetensors" &&
                          !ReadManifest(request_.model).ok();
-    std::string target = request_.file.extension() == ".onnx" ? "onnxruntime" : "tflite";
+    std::string target = request_.file.extension() == ".onnx" ? "onnxruntime"
+                         : NamesHeader(request_.file)         ? "micro"
+                                                              : "tflite";
     if (is_onnx) {
       base_.mutable_model()->set_onnx(Absolute(request_.model));
     } else {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "data/sources/npz.h"
 #include "formats/export.h"
+#include "formats/port_options.h"
 #include "formats/scores.h"
 #include "models/model.h"
 #include "orchestrator/datasets.h"
@@ -197,6 +198,7 @@ absl::StatusOr<Preflight> Check(Workload& w, const pb::Cluster& cluster,
   if (w.Quantizes()) {
     RETURN_IF_ERROR(CheckQuantizable(w.quantized_model));
     RETURN_IF_ERROR(CheckTargetRules(w.quantized_model, w.spec().export_()));
+    RETURN_IF_ERROR(CheckPortOptions(w.manifest(), w.target()));
     result.notes = TargetNotes(w.quantized_model, w.spec().export_());
     const absl::Status exportable = CheckExportable(w.model, w.spec());
     if (!exportable.ok())

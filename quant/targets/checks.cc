@@ -17,6 +17,9 @@ std::string ProblemWith(const QuantizedModel& model, const FusedLayer& layer, co
     return "it is left in float. Take it out of quantization.layers";
   if (target.edge_tpu && model.graph().shape(node.outputs[0]).size() > 4)
     return "a sample of over three axes. Reshape it to fewer";
+  if (target.is_micro() && layer.form == FusedLayer::kFloat &&
+      (node.op == "pow" || node.op == "erf" || node.op == "nonzero"))
+    return node.op + " in float. Take it out of quantization.layers";
   // A model with the op of a plug-in trains, and CheckExportable says that it has no export.
   if (DefOf(node).quant == QuantRule::kFloatOnly) return "";
   const auto row = target.ops->find(node.op);
@@ -141,8 +144,9 @@ std::vector<std::string> TargetNotes(const QuantizedModel& model, const pb::Expo
     notes.push_back("An Ethos-U55 would leave these layers to the CPU: " + Listed(names, "and", 3) +
                     ".");
   if (IoType(settings, model.target()) == DType::kFloat32) return notes;
-  if (std::ranges::any_of(model.graph().inputs(),
-                          [&](ValueId id) { return model.IsReadInFloat(id); }))
+  if (!settings.preprocess() && std::ranges::any_of(model.graph().inputs(), [&](ValueId id) {
+        return model.IsReadInFloat(id);
+      }))
     notes.emplace_back("The export's input is float32, since a float layer reads it.");
   if (std::ranges::any_of(model.graph().outputs(),
                           [&](ValueId id) { return model.IsMadeInFloat(id); }))

@@ -12,6 +12,7 @@ from ai_edge_litert.interpreter import Interpreter
 from harness import ROOT, joined
 from litert import dequantize, quantize
 from target_rules import tflite_operators
+from tflite_micro.python.tflite_micro import runtime
 
 ARM_PYTHON = ROOT / "build-arm/python"
 
@@ -63,13 +64,12 @@ def left_by_xnnpack(model):
     return [op["op_name"] for op in written if op["outputs"][0] not in delegated]
 
 
-def micro_interpreter(model):
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
-    return runtime.Interpreter.from_file(str(model), arena_size=1 << 27)
+def micro_interpreter(model, arena=1 << 27):
+    return runtime.Interpreter.from_file(str(model), arena_size=arena)
 
 
-def run_micro(model, inputs):
-    interpreter, (source, sinks), outputs = micro_interpreter(model), ports_of(model), []
+def run_micro(model, inputs, *arena):
+    interpreter, (source, sinks), outputs = micro_interpreter(model, *arena), ports_of(model), []
     for batch in batches_for(source, inputs):
         interpreter.set_input(batch, 0)
         interpreter.invoke()

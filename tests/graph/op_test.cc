@@ -168,10 +168,9 @@ std::vector<Scheme> OtherSchemes() {
   learned.set_weight_bits(7);
   pb::Quantization wide;
   wide.set_activation_bits(16);
-  return {{Must(FindTarget("tflite")), learned},
-          {Must(FindTarget("tflite")), wide},
-          {Must(FindTarget("onnxruntime"))},
-          {Must(FindTarget("tensorrt")), learned}};
+  return {{Must(FindTarget("tflite")), learned}, {Must(FindTarget("tflite")), wide},
+          {Must(FindTarget("xnnpack"))},         {Must(FindTarget("micro"))},
+          {Must(FindTarget("onnxruntime"))},     {Must(FindTarget("tensorrt")), learned}};
 }
 
 TEST_P(OpTest, EverySchemeFollowsTheFloatForm) {
@@ -200,6 +199,9 @@ TEST_P(OpTest, GpuMatchesTheCpuInEveryScheme) {
     const TensorMap tensors = runner(Form::kFrozenStatistics).Calibrated(tensors_);
     const Pass cpu = runner(Form::kQuantized).Run(tensors),
                gpu = runner(Form::kQuantized, Kernels::kGpu).Run(tensors);
+    if (!scheme.target.qdq && !GetParam().starts_with("float_")) {
+      EXPECT_EQ(Distance(gpu.logits, cpu.logits), 0) << scheme.target.name;
+    }
     for (const auto& [name, gradient] : cpu.gradients)
       EXPECT_LT(Distance(gpu.gradients.at(name), gradient, 0.2), 0.02)
           << scheme.target.name << " " << name;

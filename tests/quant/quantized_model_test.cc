@@ -109,8 +109,7 @@ TEST(SeveralInputsTest, EachHasItsOwnRangeGradientAndPort) {
     const FrozenModel frozen = Must(Freeze(quantized, tensors));
     const Describer describe = [](const Exported&) { return "{}"; };
     const Exported exported =
-        Must(quantized.target().qdq ? ExportQdq(frozen, DType::kInt8, 1)
-                                    : ExportTflite(frozen, DType::kInt8, 1, describe));
+        Must(quantized.target().qdq ? ExportQdq(frozen, {}) : ExportTflite(frozen, {}, describe));
     ASSERT_EQ(exported.inputs.size(), 2);
     EXPECT_EQ(exported.inputs[1].name, "sensors");
     EXPECT_EQ(exported.inputs[1].type.shape, Shape({1, 3}));

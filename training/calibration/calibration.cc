@@ -225,9 +225,9 @@ class Calibrator {
   absl::StatusOr<int64_t> ExportedBytes() {
     ASSIGN_OR_RETURN(const TensorMap tensors, session_.state().Save());
     ASSIGN_OR_RETURN(const FrozenModel frozen, Freeze(job_.quantized_model, tensors));
-    const pb::Export& settings = job_.spec().export_();
+
     ASSIGN_OR_RETURN(const Exported exported,
-                     ExportTflite(frozen, IoType(settings, job_.target()), settings.batch(),
+                     ExportTflite(frozen, PortOptionsOf(job_.manifest(), &job_.target()),
                                   DescriberOf(job_.manifest(), job_.model)));
     return std::ssize(exported.bytes);
   }

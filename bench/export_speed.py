@@ -26,7 +26,7 @@ CLASSIFIERS = [
     "resnet50",
 ]
 SIDES = dict.fromkeys(CLASSIFIERS, 224) | {
-    "vgg16": 64,
+    "vgg16": 32,
     "mobilefacenet": 112,
     "unet": 128,
     "ssd_mobilenet_v2": 256,

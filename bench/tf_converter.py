@@ -49,7 +49,12 @@ def in_tensorflow(op: str, inputs: list[Any], settings: dict[str, Any]) -> Any:
     if op == "Clip":
         return tf.nn.relu6(x) if rest[1] == 6 else tf.nn.relu6(6 * x) * (1 / 6)
     if op == "MaxPool":
-        return tf.nn.max_pool2d(x, settings["kernel_shape"], settings["strides"], padding_of(settings))
+        return tf.nn.max_pool2d(
+            x, settings["kernel_shape"], settings["strides"], padding_of(settings)
+        )
+    if op == "Resize":
+        method = "nearest" if settings["mode"] == b"nearest" else "bilinear"
+        return tf.image.resize(x, [2 * x.shape[1], 2 * x.shape[2]], method)
     if op == "Concat":
         return tf.concat(inputs, -1)
     if op == "Transpose":
@@ -74,7 +79,7 @@ def convert(model: Path, samples: np.ndarray, result: Path) -> None:
             values[node.output[0]] = in_tensorflow(node.op_type, inputs, settings)
         return [values[output.name] for output in graph.output]
 
-    function = tf.function(network, input_signature=[tf.TensorSpec(samples[:1].shape)])
+    function = tf.function(network, [tf.TensorSpec(samples[:1].shape)], autograph=False)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function.get_concrete_function()])
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = lambda: ([sample[None]] for sample in samples)

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs clang-tidy on all C++, or on the named folders. It leaves a compilation database with every
 # file in build-tidy, which editors can use too.
+# The example for a microcontroller is left out, since its library is not installed.
 # Most of its time goes into library headers, so each folder is read as one translation unit.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -24,5 +25,5 @@ cmake --preset release -B build-tidy -DOCTAVO_UNITY=OFF --log-level=ERROR > /dev
 # Only the generated headers.
 ninja --quiet -C build-tidy cmake_object_order_depends_target_octavo_cli
 
-(($#)) || mapfile -t folders < <(git ls-files '*.cc' | grep -Eo '^[a-z]+(/cuda/)?' | sed 's|/$||' | sort -u)
+(($#)) || mapfile -t folders < <(git ls-files '*.cc' ':!examples' | grep -Eo '^[a-z]+(/cuda/)?' | sed 's|/$||' | sort -u)
 printf '%s\n' "$@" "${folders[@]}" | grep . | xargs -P "$(nproc)" -I {} bash -c 'tidy_folder {}'

@@ -77,6 +77,14 @@ const TargetOps& LiteRtOps() {
   return kOps;
 }
 
+// It has no integer hard swish, and LiteRT's own is slow.
+const TargetOps& XnnpackOps() {
+  static const TargetOps kOps = FullTableOf({{"layer_norm", {OpSupport::kDecomposed}},
+                                             {"standardize", {OpSupport::kDecomposed}},
+                                             {"hard_swish", {OpSupport::kDecomposed}}});
+  return kOps;
+}
+
 const TargetOps& MicroOps() {
   static const TargetOps kOps =
       FullTableOf({{"layer_norm", {OpSupport::kDecomposed}},

@@ -36,6 +36,7 @@ struct OpSupport {
 using TargetOps = std::map<std::string, OpSupport>;
 
 const TargetOps& LiteRtOps();
+const TargetOps& XnnpackOps();
 const TargetOps& MicroOps();
 const TargetOps& EdgeTpuOps();
 const TargetOps& OnnxOps();

@@ -70,7 +70,8 @@ bool NeedsGather(const Node& node) {
 }
 
 std::vector<std::string> RewriteNotes(const QuantizedModel& model) {
-  if (!model.target().edge_tpu && !model.target().is_micro()) return {};
+  const Target& target = model.target();
+  if (!target.edge_tpu && !target.is_micro() && !target.is_xnnpack()) return {};
   std::map<std::string, std::vector<std::string>> layers;  // By sentence.
   for (const Node& node : model.graph().nodes()) {
     std::set<std::string> sentences;
@@ -96,7 +97,9 @@ std::vector<std::string> RewriteNotes(const QuantizedModel& model) {
   notes.reserve(layers.size());
   for (const auto& [sentence, names] : layers)
     notes.push_back(absl::StrFormat("For %s, %s: %s.",
-                                    model.target().edge_tpu ? "the Edge TPU" : "a microcontroller",
+                                    target.edge_tpu     ? "the Edge TPU"
+                                    : target.is_micro() ? "a microcontroller"
+                                                        : "XNNPACK",
                                     sentence, Listed(names, "and", 3)));
   return notes;
 }

@@ -8,7 +8,10 @@ namespace {
 
 std::vector<Target> AllTargets() {
   return {{.name = "tflite", .runs_int16 = true, .packs_int4 = true},
-          {.name = "xnnpack", .arithmetic = Arithmetic::kXnnpack, .runs_int16 = true},
+          {.name = "xnnpack",
+           .ops = &XnnpackOps(),
+           .arithmetic = Arithmetic::kXnnpack,
+           .runs_int16 = true},
           {.name = "micro",
            .ops = &MicroOps(),
            .arithmetic = Arithmetic::kMicro,

@@ -88,7 +88,9 @@ def test_products_and_means_that_lie_on_ties_round_alike_on_both_processors(tmp_
     assert np.array_equal(training_forward(model.parent, inputs, tmp_path), ours)
 
 
-@pytest.mark.parametrize("name", ["prelu", "relu6_alone", "products", "squeeze_and_excite"])
+@pytest.mark.parametrize(
+    "name", ["prelu", "hard_swish", "relu6_alone", "products", "squeeze_and_excite"]
+)
 def test_xnnpack_takes_every_operator(name, tmp_path):
     model, _, _ = trained(tmp_path, "xnnpack", CASES[name])
     assert left_by_xnnpack(model) == []
@@ -99,7 +101,10 @@ def test_a_leaky_relu_rescales_by_the_exact_ratio(target, tmp_path):
     """These scales are a hair from 3 to 2, which a division in float32 would make them."""
     ranges = {"input": {"range": [0, 0.21]}, "leaky_relu_1": {"range": [0, 0.14]}}
     model, inputs, _ = trained(
-        tmp_path, target, {"input": [200], "layers": ["leaky_relu", {"dense": {"units": 9}}]}, layers=ranges
+        tmp_path,
+        target,
+        {"input": [200], "layers": ["leaky_relu", {"dense": {"units": 9}}]},
+        layers=ranges,
     )
     theirs = (run_micro if target == "micro" else run_litert)(model, inputs / 20)
     assert np.array_equal(predict(model.parent, inputs / 20, tmp_path), theirs)
@@ -133,11 +138,15 @@ def test_the_tables_of_tflite_micro_hold_for_many_scales(function, tmp_path):
             {"dense": {"units": 4, "name": f"z{i}"}},
         )
     ]
-    layers += [{"concat": {"from": [f"z{i}" for i in range(j, j + 6)], "name": f"c{j}"}}
-               for j in range(0, 60, 6)]
+    layers += [
+        {"concat": {"from": [f"z{i}" for i in range(j, j + 6)], "name": f"c{j}"}}
+        for j in range(0, 60, 6)
+    ]
     layers.append({"concat": {"from": [f"c{j}" for j in range(0, 60, 6)]}})
     ranges = {f"x{i}": {"range": [-float(r), float(r)]} for i, r in enumerate(reaches)}
-    model, inputs, ours = trained(tmp_path, "micro", {"input": [64], "layers": layers}, layers=ranges)
+    model, inputs, ours = trained(
+        tmp_path, "micro", {"input": [64], "layers": layers}, layers=ranges
+    )
     assert np.array_equal(run_micro(model, inputs), ours)
 
 

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
-from harness import octavo
+from harness import ROOT, octavo
 
 PROGRAM = r"""
 #include <stdint.h>
@@ -56,3 +56,62 @@ def test_a_header_compiles_and_holds_the_model_and_any_class_names(compiler, job
     assert [float(number) for number in numbers.split()] == pytest.approx([0, 144, scale, 0.4])
     assert names == classes
     assert result.stderr == (run / "model.tflite").read_bytes()
+
+
+# In place of TFLite Micro. It prints the input, and gives the third class the highest score.
+STAND_IN = r"""
+#pragma once
+#include <cstdio>
+enum TfLiteStatus { kTfLiteOk, kTfLiteError };
+namespace tflite {
+template <unsigned kCount> struct MicroMutableOpResolver {
+  void AddAdd() { ++added; }
+  void AddConv2D() { ++added; }
+  void AddMaxPool2D() { ++added; }
+  void AddReshape() { ++added; }
+  unsigned added = 0;
+};
+inline const void* GetModel(const void* data) { return data; }
+struct Tensor { struct { int8_t int8[144]; } data; };
+struct MicroInterpreter {
+  template <unsigned kCount>
+  MicroInterpreter(const void*, MicroMutableOpResolver<kCount>& ops, uint8_t*, size_t)
+      : has_all(ops.added == kCount) {}
+  TfLiteStatus AllocateTensors() { return has_all ? kTfLiteOk : kTfLiteError; }
+  TfLiteStatus Invoke() { fwrite(x.data.int8, 1, 144, stderr); return kTfLiteOk; }
+  Tensor* input(int) { return &x; }
+  Tensor* output(int) { return &y; }
+  bool has_all;
+  Tensor x = {}, y = {{{1, -5, 9, 2}}};
+};
+}
+"""
+MAIN = r"""
+#include "classify.cc"
+int main() {
+  float readings[144];
+  for (int i = 0; i < 144; ++i) readings[i] = i;
+  printf("%s", Classify(readings));
+}
+"""
+
+
+def test_the_example_for_a_microcontroller_feeds_the_model_of_a_header(finished, tmp_path):
+    np.save(
+        tmp_path / "x.npy", np.random.default_rng(0).integers(0, 240, (64, 12, 12, 1), np.uint8)
+    )
+    octavo("quantize", finished, tmp_path / "x.npy", "-o", "model.h", cwd=tmp_path)
+    about = json.loads((tmp_path / "runs/model/model.json").read_text())
+    assert about["target"] == "micro"
+    headers = tmp_path / "tensorflow/lite/micro"
+    headers.mkdir(parents=True)
+    (headers / "micro_interpreter.h").write_text(STAND_IN)
+    (headers / "micro_mutable_op_resolver.h").touch()
+    (tmp_path / "main.cc").write_text(MAIN)
+    flags = ["-std=c++11", "-Wall", "-Wextra", "-Werror", "-I.", f"-I{ROOT}/examples/micro"]
+    subprocess.run(["c++", *flags, "main.cc"], cwd=tmp_path, check=True)
+    result = subprocess.run([tmp_path / "a.out"], capture_output=True, check=True)
+    assert result.stdout.decode() == about["classes"][2]
+    (source,) = about["inputs"]
+    expected = np.round(np.arange(144) / 255 / source["scale"]) + source["zero_point"]
+    assert np.array_equal(np.frombuffer(result.stderr, np.int8), expected)

@@ -72,10 +72,14 @@ def test_a_cameras_bytes_give_the_bytes_of_predict(target, normalize, tmp_path):
         assert left_by_vela(model) == []
 
 
-@pytest.mark.parametrize("setting", ["export.io=int8", "export.io=float32", "quantization.activation_bits=16"])
+@pytest.mark.parametrize(
+    "setting", ["export.io=int8", "export.io=float32", "quantization.activation_bits=16"]
+)
 def test_pixels_may_have_other_types(setting, tmp_path):
     pixels, labels = pictures()
-    model, _ = export(tmp_path, "tflite", pixels, labels, IMAGE_LAYERS, setting, normalize="imagenet")
+    model, _ = export(
+        tmp_path, "tflite", pixels, labels, IMAGE_LAYERS, setting, normalize="imagenet"
+    )
     ours = predict(model.parent, pixels, tmp_path, raw=False)
     assert np.array_equal(run_litert(model, pixels.astype("f4")), ours)
 
@@ -94,7 +98,9 @@ def test_readings_go_in_and_the_targets_own_units_come_out(target, tmp_path):
     in_float = model.parent / "checkpoints/stage-0.safetensors"
     octavo("export", in_float, "-o", tmp_path / "float.onnx")
     ours = predict(in_float, samples, tmp_path, raw=False)
-    np.testing.assert_allclose(run_onnx(tmp_path / "float.onnx", samples), ours, rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(
+        run_onnx(tmp_path / "float.onnx", samples), ours, rtol=1e-4, atol=1e-6
+    )
 
 
 def test_the_edge_tpu_has_no_floats_for_readings(tmp_path):

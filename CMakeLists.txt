@@ -25,6 +25,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(Iconv REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(EXPAT REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 # Only its own package knows what a recent Protocol Buffers needs, but Debian has none.
@@ -66,7 +67,8 @@ octavo_folder(placement USES models)
 octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json PNG::PNG ${CSV_LIBRARY}
               ${ZIP_LIBRARY})
 octavo_folder(data USES base proto LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CSV_LIBRARY}
-              ${EXIF_LIBRARY} ${ZIP_LIBRARY} Iconv::Iconv nlohmann_json::nlohmann_json)
+              ${EXIF_LIBRARY} ${ZIP_LIBRARY} Iconv::Iconv nlohmann_json::nlohmann_json
+              EXPAT::EXPAT ${YAML_CPP_LIBRARIES})
 octavo_folder(worker USES data formats placement)
 target_link_libraries(octavo_worker PRIVATE MPI::MPI_CXX)
 octavo_folder(training USES worker)

@@ -7,6 +7,7 @@ dependencies:
   - cmake
   - ninja
   - cli11
+  - expat
   - flatbuffers
   - gmock
   - gtest

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -14,6 +15,8 @@ namespace octavo {
 // multiplied by its scale.
 inline constexpr double kOffsetScales[] = {10, 10, 5, 5};
 inline constexpr double kMostLogRatio = 4;
+// Without anchors, the offsets count in strides from the corner of a cell, and have no scales.
+inline constexpr double kCellScales[] = {1, 1, 1, 1};
 
 // In pixels. The first pixel spans 0 to 1.
 struct Box {
@@ -39,6 +42,22 @@ inline double Iou(const Box& a, const Box& b) {
 inline double ShareInside(const Box& a, const Box& b) {
   const double shared = Intersection(a, b).area();
   return shared > 0 ? shared / a.area() : 0;
+}
+
+// The four offsets that tell `box` from `anchor`, under those scales.
+inline void Encode(const Box& box, const Box& anchor, const double* scales, float* offsets) {
+  const double plain[] = {(box.left - anchor.left + (box.width - anchor.width) / 2) / anchor.width,
+                          (box.top - anchor.top + (box.height - anchor.height) / 2) / anchor.height,
+                          std::log(box.width / anchor.width), std::log(box.height / anchor.height)};
+  for (int i = 0; i < 4; ++i) offsets[i] = static_cast<float>(plain[i] * scales[i]);
+}
+
+inline Box Decode(const float* offsets, const Box& anchor, const double* scales) {
+  const auto plain = [&](int i) { return offsets[i] / scales[i]; };
+  const double width = anchor.width * std::exp(std::min(plain(2), kMostLogRatio)),
+               height = anchor.height * std::exp(std::min(plain(3), kMostLogRatio));
+  return {anchor.left + (0.5 + plain(0)) * anchor.width - width / 2,
+          anchor.top + (0.5 + plain(1)) * anchor.height - height / 2, width, height};
 }
 
 // Where a sample lies in its image.
@@ -77,12 +96,32 @@ struct BoxLabel {
   static int64_t Words(int64_t annotations) {
     return (int64_t{sizeof(BoxLabel)} + annotations * int64_t{sizeof(Annotation)}) / 4;
   }
+  static void Write(int64_t sample, const Frame& frame, std::span<const Annotation> annotations,
+                    char* memory) {
+    new (memory) BoxLabel{sample, std::ssize(annotations), frame};
+    std::uninitialized_copy(annotations.begin(), annotations.end(),
+                            reinterpret_cast<Annotation*>(memory + sizeof(BoxLabel)));
+  }
   std::span<const Annotation> annotations() const {
     return {reinterpret_cast<const Annotation*>(this + 1), static_cast<size_t>(count)};
   }
 
   int64_t sample, count;
   Frame frame;
+};
+
+// What a sample shows of an object, in its own pixels.
+struct SeenObject {
+  SeenObject(const Annotation& object, const Frame& frame, const Box& window) {
+    constexpr double kEnoughSeen = 0.3;
+    const Box whole = frame.ToSample(Intersection(object.box, frame.image));
+    box = Intersection(whole, window);
+    counts = !object.crowd && box.area() >= kEnoughSeen * whole.area();
+  }
+
+  Box box;
+  // A crowd, and an object that a crop has left too little of, are neither found nor background.
+  bool counts;
 };
 
 // A row of a detector's answer, in the sample's pixels. The best come first, and spare rows are

@@ -16,7 +16,8 @@ enum class RandomUse : uint64_t {
   kAugment,
   kHoldout,
   kReplacement,
-  kProbe
+  kProbe,
+  kMosaic
 };
 
 class Random {

@@ -1,4 +1,4 @@
-"""Trains a detector of blood cells, and loads annotations as large as COCO's own."""
+"""Trains detectors of blood cells, and loads annotations as large as COCO's own."""
 
 import json
 import random
@@ -7,10 +7,10 @@ from pathlib import Path
 
 from commands import OCTAVO, ROOT, metric_by_stage, octavo, output_and_peak, outside_data, run_parts
 
-JOB = ROOT / "bench/jobs/blood-cells.yaml"
+JOBS = ROOT / "bench/jobs"
 
 
-def blood_cells(folder: Path) -> None:
+def train_on_cells(job: str, folder: Path, **keys: object) -> None:
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
@@ -22,7 +22,7 @@ def blood_cells(folder: Path) -> None:
         }
         for part in ("train", "validation")
     }
-    summary = octavo("train", JOB, "-o", folder / "run", **data)
+    summary = octavo("train", JOBS / job, "-o", folder / "run", **data, **keys)
     octavo("eval", folder / "run", "-o", folder / "results.json")
     truth = COCO(cells / "validation.json")
     reference = COCOeval(truth, truth.loadRes(str(folder / "results.json")), "bbox")
@@ -32,6 +32,21 @@ def blood_cells(folder: Path) -> None:
     for metric, theirs in zip(("map", "map50"), reference.stats, strict=False):
         in_float, in_int8 = metric_by_stage(summary, metric)
         print(f"{metric}: float {in_float:.4f}, int8 {in_int8:.4f}, by pycocotools {theirs:.4f}")
+
+
+def ssd(folder: Path) -> None:
+    train_on_cells("blood-cells.yaml", folder)
+
+
+def yolox(folder: Path) -> None:
+    train_on_cells("blood-cells-yolox.yaml", folder)
+
+
+def efficientdet(folder: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    weights = hf_hub_download("timm/efficientnet_lite0.ra_in1k", "model.safetensors")
+    train_on_cells("blood-cells-efficientdet.yaml", folder, model__weights=weights)
 
 
 def large_file(folder: Path) -> None:
@@ -65,4 +80,4 @@ def large_file(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, blood_cells, large_file)
+    run_parts(__doc__, ssd, yolox, efficientdet, large_file)

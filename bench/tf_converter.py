@@ -42,7 +42,7 @@ def in_tensorflow(op: str, inputs: list[Any], settings: dict[str, Any]) -> Any:
         shape = [1, 2 * x.shape[1], 2 * x.shape[2], rest[0].shape[1]]
         return tf.nn.conv2d_transpose(x, rest[0].transpose(2, 3, 1, 0), shape, 2)
     if op in ("Gemm", "MatMul"):
-        return x @ (rest[0].T if settings.get("transB") else rest[0])
+        return tf.matmul(x, rest[0].T if settings.get("transB") else rest[0])
     if op == "BatchNormalization":
         factor = rest[0] / np.sqrt(rest[3] + settings["epsilon"])
         return x * factor + (rest[1] - rest[2] * factor)

@@ -14,8 +14,16 @@ absl::StatusOr<Report> ExportCommand(const Flags& flags) {
   RETURN_IF_ERROR(CheckIsFinished(flags.path, workload));
   RETURN_IF_ERROR(CheckIsNoInput(flags.output, workload));
   RETURN_IF_ERROR(CheckTrainedFor(flags.output, workload));
-  ASSIGN_OR_RETURN(const ExportResult result, ExportModel(workload.checkpoint, flags.output));
+  ASSIGN_OR_RETURN(ExportResult result, ExportModel(workload.checkpoint, flags.output));
   const bool is_alone = NamesHeader(flags.output);
+  if (is_alone && !workload.target().is_micro()) {
+    ASSIGN_OR_RETURN(const Target micro, FindTarget("micro"));
+    result.notes.push_back(
+        absl::StrFormat("It is for the target %s. TFLite Micro rounds otherwise, and lacks some of "
+                        "its operators. For that: %s",
+                        workload.target().name,
+                        RetargetCommand(micro, workload.checkpoint, workload.job.PlaceOf(""))));
+  }
   const std::string description = DescriptionPath(flags.output);
   return Report{{{"output", flags.output},
                  {"description", is_alone ? Json() : Json(description)},

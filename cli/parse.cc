@@ -78,7 +78,8 @@ class Parser {
     CLI::App& init =
         Add("init", "Look at a data set, and write a job for it", OnLeader(InitCommand));
     init.add_option("DATA", flags_.path,
-                    "A folder of class folders, one of images and masks, a COCO file, a CSV file, "
+                    "A folder of class folders, one of images with masks, YOLO or VOC files, a "
+                    "COCO file, a CSV file, "
                     "an .npz file, or a folder with .npy or IDX files")
         ->required()
         ->check(NotEmpty);
@@ -159,10 +160,12 @@ class Parser {
                    "A folder of images, a CSV or a NumPy file, or anything that init takes")
         ->required()
         ->check(NotEmpty);
-    Output(app, "A .tflite or .onnx file, as the target takes; a .json is written beside it")
+    Output(app,
+           "A .tflite or .onnx file, as the target takes, with a .json beside it; or a C header")
         .required();
-    app.add_option("--target", flags_.target,
-                   "The runtime; by default tflite, or onnxruntime for a .onnx file")
+    app.add_option(
+           "--target", flags_.target,
+           "The runtime; by default tflite, onnxruntime for a .onnx file, or micro for a .h")
         ->check(CLI::IsMember(TargetNames()));
     app.add_option(
            "--normalize", flags_.normalize,

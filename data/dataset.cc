@@ -52,6 +52,10 @@ absl::StatusOr<DatasetPtr> OpenWhole(const pb::Source& spec, const DataContext& 
       return OpenSegmentation(spec.segmentation(), context);
     case pb::Source::kCoco:
       return OpenCoco(spec.coco(), context);
+    case pb::Source::kYolo:
+      return OpenYolo(spec.yolo(), context);
+    case pb::Source::kVoc:
+      return OpenVoc(spec.voc(), context);
     case pb::Source::KIND_NOT_SET:
       break;
   }

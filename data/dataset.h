@@ -59,6 +59,7 @@ class Dataset {
     std::string image_id;       // As JSON text.
     int width = 0, height = 0;  // As the annotations state them, or 0.
     std::vector<Annotation> annotations;
+    bool in_shares = false;  // Whether the boxes are shares of the width and the height.
   };
 
   explicit Dataset(Facts facts) : facts_(std::move(facts)) {}
@@ -163,6 +164,10 @@ struct DataContext {
   absl::Status Blame(const std::string& part, const absl::Status& status) const;
 };
 
+inline bool HasBoxes(const pb::Source& spec) {
+  return spec.has_coco() || spec.has_yolo() || spec.has_voc();
+}
+
 // Applies the source's `limit` too.
 absl::StatusOr<DatasetPtr> OpenDataset(const pb::Source& spec, const DataContext& context);
 
@@ -177,6 +182,8 @@ absl::StatusOr<DatasetPtr> OpenNpy(const pb::Source::Npy& spec, const DataContex
 absl::StatusOr<DatasetPtr> OpenSegmentation(const pb::Source::Segmentation& spec,
                                             const DataContext& context);
 absl::StatusOr<DatasetPtr> OpenCoco(const pb::Source::Coco& spec, const DataContext& context);
+absl::StatusOr<DatasetPtr> OpenYolo(const pb::Source::Yolo& spec, const DataContext& context);
+absl::StatusOr<DatasetPtr> OpenVoc(const pb::Source::Voc& spec, const DataContext& context);
 // An array without labels, whose values are to be read as that type: kUint8 or kFloat64.
 absl::StatusOr<DatasetPtr> OpenNpyAs(const Path& path, DType dtype, const DataContext& context);
 // One image, or all under a folder, without labels.

@@ -7,6 +7,7 @@
 #include "data/images/colour.h"
 #include "data/images/framing.h"
 #include "data/images/image_file.h"
+#include "data/images/mosaic.h"
 #include "data/images/resample.h"
 #include "data/labels/labeller.h"
 
@@ -249,7 +250,10 @@ absl::Status CheckFramable(const Dataset::Facts& stored, const Pipeline& pipelin
     return BadInput(
         "data.%s is for images of bytes, which %s does not hold. Remove it, or save the images as "
         "uint8 and give model.input as [height, width, channels].",
-        pipeline.data.has_resize() ? "resize" : "augment", data);
+        pipeline.data.has_resize()  ? "resize"
+        : pipeline.data.letterbox() ? "letterbox"
+                                    : "augment",
+        data);
   }
   if (stored.array || (pipeline.input.size() == 3 && pipeline.input[2] <= 4))
     return absl::OkStatus();
@@ -277,15 +281,14 @@ absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& p
   if (stored.parsed || !stored.array) facts.cache_bytes = stored.size * facts.sample.bytes();
   std::optional<Framing> framing;
   if (!stored.array || stored.array->shape != pipeline.input || pipeline.data.has_resize() ||
-      !pipeline.data.augment().empty()) {
+      pipeline.data.letterbox() || !pipeline.data.augment().empty()) {
     RETURN_IF_ERROR(CheckFramable(stored, pipeline));
     if (stored.target.size() > 1 && pipeline.labelled)
       return BadInput(
           "%s has an image for each label, which would not move with its sample. Remove "
           "data.resize and data.augment, and save the samples in the size of model.input.",
           pipeline.key);
-    framing = Framing(SizeOfImage(pipeline.input), pipeline.data.resize(),
-                      {pipeline.data.augment().begin(), pipeline.data.augment().end()});
+    framing = Framing(SizeOfImage(pipeline.input), pipeline.data);
     // Augmented images are kept whole, at up to four times the side of a sample.
     if (framing->augments()) facts.cache_bytes *= 16;
     facts.sample.shape = {framing->size().height, framing->size().width, pipeline.input[2]};
@@ -295,12 +298,19 @@ absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& p
   facts.label = labeller->type();
   if (!framing)
     return std::make_shared<ArraySource>(std::move(facts), dataset, pipeline, std::move(labeller));
+  SourcePtr framed;
   if (is_wide) {
-    return std::make_shared<WideImageSource>(std::move(facts), dataset, pipeline,
-                                             std::move(labeller), *std::move(framing));
+    framed = std::make_shared<WideImageSource>(std::move(facts), dataset, pipeline,
+                                               std::move(labeller), *std::move(framing));
+  } else {
+    framed = std::make_shared<FramedSource>(std::move(facts), dataset, pipeline,
+                                            std::move(labeller), *std::move(framing));
   }
-  return std::make_shared<FramedSource>(std::move(facts), dataset, pipeline, std::move(labeller),
-                                        *std::move(framing));
+  for (const pb::Augment& step : pipeline.data.augment()) {
+    if (step.has_mosaic() && pipeline.boxes && pipeline.labelled)
+      return NewMosaics(framed, step.mosaic().probability(), pipeline.seed);
+  }
+  return framed;
 }
 
 }  // namespace octavo

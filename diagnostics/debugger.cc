@@ -228,6 +228,9 @@ class Investigation {
           "The float model's outputs are not finite, so quantization is not the cause. Check the "
           "data and the weights.");
     ASSIGN_OR_RETURN(diagnosis_.in_integers, runner_.Run({.whole = true}));
+    if (model_.ApproximatesOps() && IsHarmed())
+      Log("The target approximates gelu, which no layer's own figure includes. A qat stage makes "
+          "up for that.");
     for (const Remedy& remedy : GlobalRemedies(model_)) {
       if (IsHarmed()) RETURN_IF_ERROR(Try(remedy));
     }

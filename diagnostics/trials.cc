@@ -43,6 +43,9 @@ class TrialStep {
     exact_outputs =
         LowerFloat(model_.graph(), {graph}, inputs_, DType::kFloat32,
                    [&](ValueId in_model, ValueId in_step) { exact_[in_model] = in_step; });
+    // A place is judged by its rounding alone, and the whole model also by what is approximated.
+    if (trial.place == nullptr && model_.ApproximatesOps())
+      exact_outputs = LowerFloat(recipe.model, {graph}, inputs_, DType::kFloat32);
     outputs = trial.whole              ? lowered_.outputs
               : trial.place != nullptr ? WithPlaceQuantized(*trial.place)
                                        : exact_outputs;

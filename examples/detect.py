@@ -20,25 +20,33 @@ from PIL import ExifTags, Image, ImageOps
 Array = NDArray[Any]
 
 
-def part_seen(whole: Array, size: Array, resize: int | None) -> Array:
-    """Its left, top, right and bottom: all of the image, or under `resize` its middle."""
-    scaled = whole * resize // whole.min() if resize else size
-    corner = np.round((scaled - size) / 2)
-    return np.asarray(np.concatenate([corner, corner + size]) * np.tile(whole / scaled, 2))
+def scaled_size(whole: Array, size: Array, steps: Any) -> Array:
+    """That of the whole photograph, of which the model sees the middle."""
+    if steps.get("letterbox"):
+        return np.asarray(np.maximum(np.floor(whole * (size / whole).min() + 0.5), 1), int)
+    return np.asarray(whole * steps["resize"] // whole.min()) if "resize" in steps else size
 
 
-def read(path: Path, size: Array, resize: int | None, mode: str) -> tuple[Array, Array, Array]:
-    """The model's pixels, the part of the photograph that they show, and its whole size."""
+def read(path: Path, size: Array, steps: Any, mode: str) -> tuple[Array, Array, Array]:
+    """The model's pixels, the corners of the part of the photograph in them, and its whole size."""
     image: Image.Image = Image.open(path)
     turned = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
     whole = np.array(image.size[::-1] if turned else image.size)
-    part = part_seen(whole, size, resize)
+    scaled = scaled_size(whole, size, steps)
+    corner = np.round((scaled - size) / 2).astype(int)
+    part = np.concatenate([corner, corner + size]) * np.tile(whole / scaled, 2)
     # As in training, a large JPEG is shrunk in its decoder, to no less than twice the final size.
-    spare, stored = max(int(((part[2:] - part[:2]) / size).min() / 2), 1), image.width
+    spare, stored = max(int((whole / scaled).min() / 2), 1), image.width
     shrunk = image.draft(None, (image.width // spare, image.height // spare))
-    box = part * (shrunk[1][2] / stored if shrunk else 1)
+    box = part.clip(0, np.tile(whole, 2)) * (shrunk[1][2] / stored if shrunk else 1)
     image = ImageOps.exif_transpose(image).convert(mode)
-    return np.array(image.resize(tuple(size), Image.Resampling.BILINEAR, tuple(box))), part, whole
+    # Across and then down, an order that Pillow does not always keep.
+    (width, height), bilinear = np.minimum(scaled, size), Image.Resampling.BILINEAR
+    image = image.resize((width, image.height), bilinear, (box[0], 0, box[2], image.height))
+    image = image.resize((width, height), bilinear, (0, box[1], width, box[3]))
+    framed = Image.new(mode, tuple(size))
+    framed.paste(image, tuple(np.maximum(-corner, 0)))
+    return np.array(framed), part, whole
 
 
 def run(model: Path, about: Any, pixels: Array, exact: bool) -> dict[str, Array]:
@@ -62,27 +70,33 @@ def run(model: Path, about: Any, pixels: Array, exact: bool) -> dict[str, Array]
     return outputs
 
 
+def sigmoid(logits: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-logits)))
+
+
 def decode(outputs: dict[str, Array], about: Any) -> tuple[Array, Array]:
-    """Each anchor's corners in the model's input, and its logits."""
-    boxes, logits = [], []
+    """Each anchor's corners in the model's input, and its score for each class."""
+    boxes, scores = [], []
     for level in about["levels"]:
         anchors = np.array(level["anchors"])
         offsets = outputs[level["boxes"]].reshape(*level["grid"], -1, 4) / about["offset_scales"]
-        places = (np.indices(level["grid"]).transpose(1, 2, 0) + 0.5) * level["stride"]
+        cells = np.indices(level["grid"]).transpose(1, 2, 0)
+        places = (cells + level.get("centre", 0.5)) * level["stride"]
         centres = places[:, :, None, ::-1] + offsets[..., :2] * anchors
         sizes = np.exp(np.minimum(offsets[..., 2:], about["max_log_ratio"])) * anchors
         boxes.append(np.concatenate([centres - sizes / 2, centres + sizes / 2], -1).reshape(-1, 4))
-        logits.append(outputs[level["classes"]].reshape(len(boxes[-1]), -1))
-    return np.concatenate(boxes), np.concatenate(logits)
+        scores.append(sigmoid(outputs[level["classes"]].reshape(len(boxes[-1]), -1)))
+        if "objectness" in level:
+            scores[-1] *= sigmoid(outputs[level["objectness"]].reshape(-1, 1))
+    return np.concatenate(boxes), np.concatenate(scores)
 
 
 def area(boxes: Array) -> Any:
     return np.maximum(boxes[..., 2:] - boxes[..., :2], 0).prod(-1)
 
 
-def suppress(boxes: Array, logits: Array, about: Any) -> Iterator[tuple[Array, int, float]]:
+def suppress(boxes: Array, scores: Array, about: Any) -> Iterator[tuple[Array, int, float]]:
     """Non-maximum suppression within each class."""
-    scores = 1 / (1 + np.exp(-logits))
     anchors, labels = np.nonzero(scores >= about["min_score"])
     boxes, scores = boxes[anchors], scores[anchors, labels]
     left = np.argsort(-scores, kind="stable")
@@ -113,10 +127,11 @@ def main() -> None:
         parser.error("Name a detector's .tflite file, with its own .json file beside it.")
     _, height, width, channels = about["inputs"][0]["shape"]
     size, mode = np.array([width, height]), ["L", "LA", "RGB", "RGBA"][channels - 1]
-    pixels, part, whole = read(args.photograph, size, about["preprocessing"].get("resize"), mode)
+    pixels, part, whole = read(args.photograph, size, about["preprocessing"], mode)
 
     least = max(0.4, about["detection"]["min_score"]) if args.min_score is None else args.min_score
-    outputs = run(args.model, about["preprocessing"], pixels, args.exact)
+    by_reference = args.exact and about["target"] != "xnnpack"
+    outputs = run(args.model, about["preprocessing"], pixels, by_reference)
     settings = about["detection"] | {"min_score": least}
     for box, label, score in suppress(*decode(outputs, settings), settings):
         corners = part[:2] + box.reshape(2, 2) * (part[2:] - part[:2]) / size

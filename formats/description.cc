@@ -41,21 +41,24 @@ Json ToJson(const Normalization& normalization) {
 Json DescribeDetection(const pb::Manifest& manifest, const ModelGraph& model,
                        const std::vector<Port>& outputs) {
   const pb::Loss::Detection& loss = OutputLoss(manifest).detection();
-  Json json = {{"offset_scales", kOffsetScales},
+  const size_t per_level = OutputsPerLevel(model);
+  Json json = {{"offset_scales", per_level == 3 ? kCellScales : kOffsetScales},
                {"max_log_ratio", kMostLogRatio},
                {"min_score", loss.min_score()},
                {"nms_iou", loss.nms_iou()},
                {"max_boxes", loss.max_boxes()}};
   for (const std::string& id : manifest.preprocessing().category_ids())
     json["category_ids"].push_back(Json::parse(id, nullptr, /*allow_exceptions=*/false));
-  auto port = outputs.begin();
-  for (const AnchorLevel& level : AnchorLevels(model, manifest.job().model().anchors())) {
-    json["levels"].push_back({{"boxes", port[0].name},
-                              {"classes", port[1].name},
+  size_t first = 0;
+  for (const AnchorLevel& level : AnchorLevels(model, AnchorsOf(manifest.job().model()))) {
+    json["levels"].push_back({{"boxes", outputs[first].name},
+                              {"classes", outputs[first + per_level - 1].name},
                               {"grid", {level.rows, level.columns}},
                               {"stride", {level.row_stride, level.column_stride}},
+                              {"centre", level.centre},
                               {"anchors", level.shapes}});
-    port += 2;
+    if (per_level == 3) json["levels"].back()["objectness"] = outputs[first + 1].name;
+    first += per_level;
   }
   return json;
 }
@@ -113,11 +116,24 @@ std::string PlainNameOfOutput(const ModelGraph& model, size_t index) {
                                                                     : model.NameOfOutput(id);
 }
 
+pb::Data FramingOf(const pb::Manifest& manifest) {
+  const pb::Data& data = manifest.job().data();
+  const pb::Preprocessing& learned = manifest.preprocessing();
+  const bool is_stated = data.has_resize() || data.letterbox();
+  pb::Data framing;
+  if (const int resize = is_stated ? data.resize() : learned.inherited_resize(); resize > 0)
+    framing.set_resize(resize);
+  if (is_stated ? data.letterbox() : learned.inherited_letterbox()) framing.set_letterbox(true);
+  return framing;
+}
+
 Json DescribePreprocessing(const pb::Manifest& manifest) {
   const pb::Preprocessing& p = manifest.preprocessing();
   Json json = ToJson(NormalizationOf(manifest));
   const pb::Data& data = manifest.job().data();
-  if (ResizeOf(manifest) > 0) json["resize"] = ResizeOf(manifest);
+  const pb::Data framing = FramingOf(manifest);
+  if (framing.has_resize()) json["resize"] = framing.resize();
+  if (framing.letterbox()) json["letterbox"] = true;
   if (!p.columns().empty()) json["columns"] = p.columns();
   for (const pb::Preprocessing::Categories& text : p.categories())
     json["categories"][text.column()] = text.values();

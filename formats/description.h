@@ -18,11 +18,8 @@ Describer DescriberOf(const pb::Manifest& manifest, const ModelGraph& model);
 // An output's own name, or else "output", with its number if there are several.
 std::string PlainNameOfOutput(const ModelGraph& model, size_t index);
 
-// The side to which images are scaled before a centre crop, or 0 if they are stretched.
-inline int ResizeOf(const pb::Manifest& manifest) {
-  const pb::Data& data = manifest.job().data();
-  return data.has_resize() ? data.resize() : manifest.preprocessing().inherited_resize();
-}
+// The keys `resize` and `letterbox`: the job's own, or else those of its weights.
+pb::Data FramingOf(const pb::Manifest& manifest);
 
 // How samples become the model's input, as the description has it.
 Json DescribePreprocessing(const pb::Manifest& manifest);

@@ -13,6 +13,7 @@
 #include "models/model.h"
 #include "models/stored_model.h"
 #include "quant/quantized_model.h"
+#include "quant/state.h"
 #include "quant/targets/checks.h"
 
 namespace octavo {
@@ -65,6 +66,10 @@ absl::StatusOr<Exported> ExportInteger(const Checkpoint& checkpoint, const Model
   exported.notes.insert(exported.notes.begin(), notes.begin(), notes.end());
   if (target.is_micro())
     exported.notes.push_back("It takes " + FootprintOf(exported.bytes).Text() + ".");
+  if (target.is_micro() &&
+      ((options.normalization && options.raw == DType::kFloat32) || options.units))
+    exported.notes.emplace_back(
+        "export.preprocess adds float operators, which an Ethos-U leaves to the CPU.");
   if (target.edge_tpu)
     exported.notes.push_back("Compile it for the chip: edgetpu_compiler -s " +
                              ShellQuoted(Absolute(path)));
@@ -92,6 +97,10 @@ absl::Status WriteDescribed(const Describer& describe, Exported& exported, const
 }
 
 }  // namespace
+
+std::string TargetByName(const Path& path) {
+  return path.extension() == ".onnx" ? "onnxruntime" : NamesHeader(path) ? "micro" : "tflite";
+}
 
 bool IsFileFor(const Target& target, const Path& path) {
   return path.extension() == target.extension() || (!target.qdq && NamesHeader(path));
@@ -124,7 +133,17 @@ absl::StatusOr<ExportResult> ExportModel(const Checkpoint& checkpoint, const Pat
 absl::StatusOr<Footprint> PlannedFootprint(const Checkpoint& checkpoint,
                                            const ModelGraph& float_model,
                                            const QuantizedModel& model) {
-  const TensorMap tensors = WithDefaultRanges(model, checkpoint.tensors);
+  TensorMap known = checkpoint.tensors;
+  // Whether pixels lie on ties follows from their range, which is most often all that they can be.
+  const Normalization input = NormalizationOf(checkpoint.manifest);
+  if (const std::string* range = model.OwnRange(model.graph().inputs()[0]);
+      range != nullptr && input.divide_by > 1) {
+    const auto at = [&](double share) {
+      return Widen((share - input.units.means[0]) / input.units.deviations[0]);
+    };
+    known.try_emplace(*range, FloatVector({at(0), at(1)}));
+  }
+  const TensorMap tensors = WithDefaultRanges(model, std::move(known));
   ASSIGN_OR_RETURN(const FrozenModel frozen, Freeze(model, tensors));
   ASSIGN_OR_RETURN(const Exported exported,
                    ExportTflite(frozen, PortOptionsOf(checkpoint.manifest, &model.target()),

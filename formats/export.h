@@ -7,6 +7,8 @@
 
 namespace octavo {
 
+// The target that a file of that name is most often for.
+std::string TargetByName(const Path& path);
 // Whether the name is that of an integer model for that target.
 bool IsFileFor(const Target& target, const Path& path);
 

@@ -4,17 +4,6 @@
 
 namespace octavo {
 
-Normalization NormalizationOf(const pb::Manifest& manifest) {
-  const pb::Preprocessing& p = manifest.preprocessing();
-  const auto numbers = [](const auto& given, double otherwise) {
-    return given.empty() ? std::vector{otherwise} : std::vector<double>(given.begin(), given.end());
-  };
-  return {p.wide_pixels() ? UINT16_MAX
-          : p.pixels()    ? UINT8_MAX
-                          : 1,
-          {numbers(p.mean(), 0), numbers(p.std(), 1)}};
-}
-
 PortOptions PortOptionsOf(const pb::Manifest& manifest, const Target* target) {
   const pb::Export& settings = manifest.job().export_();
   PortOptions options = {target != nullptr ? IoType(settings, *target) : DType::kFloat32,

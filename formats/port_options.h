@@ -10,14 +10,6 @@
 
 namespace octavo {
 
-// The model's input is (x / divide_by - mean) / deviation.
-struct Normalization {
-  int divide_by = 1;
-  Units units = {{0}, {1}};
-};
-
-Normalization NormalizationOf(const pb::Manifest& manifest);
-
 struct PortOptions {
   // int8, uint8 or float32. That of a float layer is float32 in any case.
   DType io = DType::kInt8;

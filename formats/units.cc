@@ -1,9 +1,19 @@
 #include "formats/units.h"
 
 #include "formats/checkpoint.h"
-#include "formats/port_options.h"
 
 namespace octavo {
+
+Normalization NormalizationOf(const pb::Manifest& manifest) {
+  const pb::Preprocessing& p = manifest.preprocessing();
+  const auto numbers = [](const auto& given, double otherwise) {
+    return given.empty() ? std::vector{otherwise} : std::vector<double>(given.begin(), given.end());
+  };
+  return {p.wide_pixels() ? UINT16_MAX
+          : p.pixels()    ? UINT8_MAX
+                          : 1,
+          {numbers(p.mean(), 0), numbers(p.std(), 1)}};
+}
 
 std::optional<Units> UnitsOf(const pb::Manifest& manifest) {
   const pb::Preprocessing& p = manifest.preprocessing();

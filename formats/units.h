@@ -1,4 +1,4 @@
-// What a model's outputs stand for, where they are values.
+// What a model's inputs stand for, and its outputs where they are values.
 #pragma once
 
 #include <optional>
@@ -17,6 +17,14 @@ struct Units {
 
   std::vector<double> means, deviations;
 };
+
+// The model's input is (x / divide_by - mean) / deviation.
+struct Normalization {
+  int divide_by = 1;
+  Units units = {{0}, {1}};
+};
+
+Normalization NormalizationOf(const pb::Manifest& manifest);
 
 // Of a regression or a reconstruction.
 std::optional<Units> UnitsOf(const pb::Manifest& manifest);

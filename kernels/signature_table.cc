@@ -16,6 +16,10 @@ Signatures WithoutKernels() {
 Signatures HostOnly() {
   return {{"match_anchors", "I32 labels, I32 anchors", "I32 classes, F32 weights[N], F32 offsets",
            AttributeNames<DetectionAttrs>()},
+          {"assign_cells", "I32 labels, F32 offsets, F32 objectness, F32 logits, I32 anchors",
+           "I32 classes, F32 weights[N], F32 offsets, F32 ious"},
+          {"suppress_cells", "F32 offsets, F32 objectness, F32 logits, I32 anchors",
+           "F32 detections", AttributeNames<DetectionAttrs>()},
           {"suppress", "F32 offsets, F32 logits, I32 anchors", "F32 detections",
            AttributeNames<DetectionAttrs>()}};
 }
@@ -59,6 +63,7 @@ Signatures SignatureTable() {
                             Tuned,
                             portable::ActivationSignatures,
                             portable::NormalizationSignatures,
+                            portable::CellSignatures,
                             portable::ConvolutionSignatures,
                             portable::DetectionSignatures,
                             portable::DistillationSignatures,

@@ -46,7 +46,44 @@ std::map<ValueId, Strides> KnownStrides(const ModelGraph& model) {
   return known;
 }
 
+absl::Status CheckCells(const ModelGraph& model, const pb::Model::Anchors& spec, int64_t classes) {
+  const Values& outputs = model.outputs();
+  if (spec.ByteSizeLong() > 0)
+    return BadInput(
+        "model.anchors is set, but the model has none: it gives objectness. Remove it.");
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Shape shape = SampleShape(model.shape(outputs[i])),
+                boxes = SampleShape(model.shape(outputs[i - i % 3]));
+    const int64_t channels = std::array<int64_t, 3>{4, 1, classes}[i % 3];
+    if (boxes.size() == 3 && shape == Shape{boxes[0], boxes[1], channels}) continue;
+    return BadInput(
+        "model has the output %s of %s, but without anchors each level gives three images of one "
+        "size, with 4, 1 and %d channels. Change the layer.",
+        model.producer(outputs[i]).layer, ToString(shape), classes);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+size_t OutputsPerLevel(const ModelGraph& model) {
+  const Values& outputs = model.outputs();
+  const auto is_on_first_grid = [&](ValueId id) {
+    return model.IsImage(id) && model.type(id).rows() == model.type(outputs[0]).rows();
+  };
+  const bool has_three = std::ranges::find_if_not(outputs, is_on_first_grid) - outputs.begin() == 3;
+  return has_three && outputs.size() % 3 == 0 ? 3 : 2;
+}
+
+pb::Model::Anchors AnchorsOf(const pb::Model& spec) {
+  pb::Model::Anchors anchors = spec.anchors();
+  if (spec.zoo().name() != "efficientdet_lite0") return anchors;
+  for (int stride = 8; spec.anchors().sizes().empty() && stride <= 128; stride *= 2)
+    anchors.add_sizes(3 * stride);
+  for (int third = 0; spec.anchors().scales().empty() && third < 3; ++third)
+    anchors.add_scales(std::exp2(third / 3.0));
+  return anchors;
+}
 
 int64_t AnchorsPerPlace(const pb::Model::Anchors& spec) {
   return std::ssize(ScalesOf(spec)) * std::ssize(RatiosOf(spec));
@@ -55,10 +92,11 @@ int64_t AnchorsPerPlace(const pb::Model::Anchors& spec) {
 absl::Status CheckDetector(const ModelGraph& model, const pb::Model::Anchors& spec,
                            int64_t classes) {
   const Values& outputs = model.outputs();
+  if (model.IsImage(model.inputs()[0]) && HasCells(model)) return CheckCells(model, spec, classes);
   if (outputs.size() % 2 != 0 || !model.IsImage(model.inputs()[0]))
     return BadInput(
         "model is no detector, which takes an image and gives pairs of outputs for boxes and "
-        "classes. Use the zoo's ssd_mobilenet_v2, or name such layers in model.outputs.");
+        "classes. Use one of the zoo, such as yolox_nano, or name such layers in model.outputs.");
   if (!spec.sizes().empty() && spec.sizes_size() != std::ssize(outputs) / 2)
     return BadInput("model.anchors.sizes has %s, but the model has %s. Give one for each.",
                     Counted(spec.sizes_size(), "value"), Counted(std::ssize(outputs) / 2, "level"));
@@ -84,7 +122,8 @@ std::vector<AnchorLevel> AnchorLevels(const ModelGraph& model, const pb::Model::
   const Values& outputs = model.outputs();
   const std::map<ValueId, Strides> known = KnownStrides(model);
   std::vector<AnchorLevel> levels;
-  for (int i = 0; i < std::ssize(outputs); i += 2) {
+  const auto per_level = static_cast<int>(OutputsPerLevel(model));
+  for (int i = 0; i < std::ssize(outputs); i += per_level) {
     const Shape grid = model.shape(outputs[i]);
     const auto stride = [&](int axis) {
       return known.contains(outputs[i])
@@ -92,6 +131,11 @@ std::vector<AnchorLevel> AnchorLevels(const ModelGraph& model, const pb::Model::
                  : static_cast<double>(image[axis]) / static_cast<double>(grid[axis]);
     };
     AnchorLevel& level = levels.emplace_back(AnchorLevel{grid[1], grid[2], stride(1), stride(2)});
+    if (per_level == 3) {
+      level.shapes = {{level.column_stride, level.row_stride}};
+      level.centre = 0;
+      continue;
+    }
     const double size = spec.sizes().empty()
                             ? kStridesInSize * std::max(level.row_stride, level.column_stride)
                             : spec.sizes(i / 2);
@@ -119,8 +163,8 @@ std::vector<Box> AllAnchors(const std::vector<AnchorLevel>& levels) {
     for (int row = 0; row < level.rows; ++row) {
       for (int column = 0; column < level.columns; ++column) {
         for (const auto& [width, height] : level.shapes)
-          anchors.push_back({(column + 0.5) * level.column_stride - width / 2,
-                             (row + 0.5) * level.row_stride - height / 2, width, height});
+          anchors.push_back({(column + level.centre) * level.column_stride - width / 2,
+                             (row + level.centre) * level.row_stride - height / 2, width, height});
       }
     }
   }

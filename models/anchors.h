@@ -1,5 +1,7 @@
 // A detector's outputs are pairs of images, one pair for each level of detail. At each place, the
 // first has four offsets for each anchor, and the second a logit for each anchor and class.
+// A detector without anchors, such as YOLOX, has a logit of objectness between the two. Each of its
+// places is a cell, which counts here as one anchor of a stride's size around the cell's corner.
 #pragma once
 
 #include <array>
@@ -11,17 +13,25 @@
 
 namespace octavo {
 
-// The anchors of one pair of outputs.
+// The anchors of one level.
 struct AnchorLevel {
   int64_t rows, columns;
   double row_stride, column_stride;           // In the input's pixels.
   std::vector<std::array<double, 2>> shapes;  // The width and height of each anchor of a place.
+  double centre = 0.5;  // Of those anchors, in strides from the corner of their place.
 };
+
+// 2, or 3 for a detector without anchors.
+size_t OutputsPerLevel(const ModelGraph& model);
+inline bool HasCells(const ModelGraph& model) { return OutputsPerLevel(model) == 3; }
+
+// The job's, with the defaults of its zoo model.
+pb::Model::Anchors AnchorsOf(const pb::Model& spec);
 
 int64_t AnchorsPerPlace(const pb::Model::Anchors& spec);
 
 inline bool SameAnchors(const pb::JobSpec& a, const pb::JobSpec& b) {
-  return a.model().anchors().SerializeAsString() == b.model().anchors().SerializeAsString();
+  return AnchorsOf(a.model()).SerializeAsString() == AnchorsOf(b.model()).SerializeAsString();
 }
 
 // Refuses a model that is no detector of so many classes. The message begins with a job key.

@@ -127,7 +127,7 @@ absl::StatusOr<NewModel> FromZoo(const pb::Model& spec, const Shape& sample, int
                     Suggestion(name, Keys(zoo)));
   ModelBuilder b(sample);
   const Values ends =
-      zoo.at(name)(b, {outputs, spec.zoo().width(), AnchorsPerPlace(spec.anchors())});
+      zoo.at(name)(b, {outputs, spec.zoo().width(), AnchorsPerPlace(AnchorsOf(spec))});
   const absl::Status status = b.TakeStatus();
   const bool after_cut = spec.has_cut() && !Covers(spec.cut(), b.graph().layer()) &&
                          OutputOf(b.graph(), spec.cut()) != kNone;

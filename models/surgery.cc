@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/passes/lower.h"
+#include "models/anchors.h"
 #include "models/model.h"
 #include "models/patterns.h"
 
@@ -11,7 +12,8 @@ namespace {
 
 Values ClassOutputs(const ModelGraph& model) {
   Values outputs;
-  for (size_t i = model.outputs().size() > 1 ? 1 : 0; i < model.outputs().size(); i += 2)
+  const size_t step = model.outputs().size() > 1 ? OutputsPerLevel(model) : 1;
+  for (size_t i = step - 1; i < model.outputs().size(); i += step)
     outputs.push_back(model.outputs()[i]);
   return outputs;
 }
@@ -95,8 +97,9 @@ void ExpectFewObjects(NewModel& model) {
   constexpr float kOneInAHundred = -4.595F;
   const ModelGraph& g = model.graph;
   if (g.outputs().size() == 1) return;
-  for (const ValueId output : ClassOutputs(g)) {
-    if (g.producer(output).op != "bias") continue;
+  for (size_t i = 0; i < g.outputs().size(); ++i) {
+    const ValueId output = g.outputs()[i];
+    if (i % OutputsPerLevel(g) == 0 || g.producer(output).op != "bias") continue;
     const auto first = model.initializers.find(g.value(g.producer(output).inputs[1]).name);
     if (first != model.initializers.end()) first->second = {.mean = kOneInAHundred};
   }

@@ -225,7 +225,7 @@ Pipeline PipelineFor(const Workload& w, const std::string& key) {
                        .seed = static_cast<uint64_t>(w.spec().seed()),
                        .version = w.data_version(),
                        .budget = w.cache_budget};
-  if (ResizeOf(w.manifest()) > 0) pipeline.data.set_resize(ResizeOf(w.manifest()));
+  pipeline.data.MergeFrom(FramingOf(w.manifest()));
   if (key != kTrainKey) pipeline.data.clear_augment();
   return pipeline;
 }
@@ -246,6 +246,9 @@ absl::Status Connect(OpenData& data, const Pipeline& pipeline) {
 std::string SamplesPath(const pb::Source& source) {
   if (source.has_csv()) return source.csv().path();
   if (source.has_npy()) return source.npy().inputs();
+  if (source.has_coco()) return source.coco().annotations();
+  if (source.has_yolo()) return source.yolo().images();
+  if (source.has_voc()) return source.voc().annotations();
   return source.has_idx() ? source.idx().images() : source.image_folder().path();
 }
 

@@ -98,7 +98,10 @@ absl::StatusOr<OpenData> OpenArrayInput(const Workload& w, const Path& given, bo
         "save them as float64.",
         path.string());
   }
-  if (read_as != DType::kUint8) pipeline.data.clear_resize();
+  if (read_as != DType::kUint8) {
+    pipeline.data.clear_resize();
+    pipeline.data.clear_letterbox();
+  }
 
   ASSIGN_OR_RETURN(data.set, OpenNpyAs(path, read_as, ContextFor(w, "")));
   RETURN_IF_ERROR(Connect(data, pipeline));

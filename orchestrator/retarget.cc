@@ -2,22 +2,28 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "formats/export.h"
 #include "formats/tflite/header.h"
 #include "orchestrator/datasets.h"
 
 namespace octavo {
 
-absl::Status NotTrainedFor(const std::string& target, const Checkpoint& checkpoint,
-                           const Path& path) {
+std::string RetargetCommand(const Target& target, const Checkpoint& checkpoint, const Path& path) {
   const pb::JobSpec& job = checkpoint.manifest.job();
   const std::string samples = SamplesPath(job.data().train());
+  return ShellCommand(
+      {"octavo", "quantize", path, samples.empty() ? "DATA" : samples, "--target", target.name,
+       "-o",
+       absl::StrCat(job.name(), "-", target.name, target.is_micro() ? ".h" : target.extension())});
+}
+
+absl::Status NotTrainedFor(const std::string& target, const Checkpoint& checkpoint,
+                           const Path& path) {
   ASSIGN_OR_RETURN(const Target found, FindTarget(target));
   return BadInput(
       "%s was not trained for %s, and each target rounds in its own way. This makes it a model for "
       "that, and scores it:\n  %s",
-      path.string(), target,
-      ShellCommand({"octavo", "quantize", path, samples.empty() ? "DATA" : samples, "--target",
-                    target, "-o", absl::StrCat(job.name(), "-", target, found.extension())}));
+      path.string(), target, RetargetCommand(found, checkpoint, path));
 }
 
 absl::Status CheckTrainedFor(const Path& file, const Workload& workload) {
@@ -39,10 +45,7 @@ absl::Status CheckTrainedFor(const Path& file, const Workload& workload) {
   if (!workload.manifest().quantized() || extension == workload.target().extension() ||
       (extension != ".onnx" && extension != ".tflite"))
     return absl::OkStatus();
-  return NotTrainedFor(extension == ".onnx" ? "onnxruntime"
-                       : NamesHeader(file)  ? "micro"
-                                            : "tflite",
-                       workload.checkpoint, checkpoint);
+  return NotTrainedFor(TargetByName(file), workload.checkpoint, checkpoint);
 }
 
 }  // namespace octavo

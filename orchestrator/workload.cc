@@ -85,6 +85,19 @@ void SettleOtherTensors(Workload& w, const pb::Manifest* earlier, bool has_new_l
   w.checkpoint.tensors.merge(own);
 }
 
+// Weights that were trained to be rounded may do worse in float than the model that they came from,
+// which so stays the standard wherever the same samples are scored.
+void KeepBestFloatScore(Workload& w, const ModelSource& source) {
+  const pb::Manifest* earlier = source.earlier();
+  if (earlier == nullptr || !earlier->comparison().has_float_score() || !w.task->has_labels() ||
+      !source.KeepsInputShape() ||
+      !std::ranges::equal(earlier->classes(), w.manifest().classes()) ||
+      OutputLoss(*earlier).kind_case() != w.spec().train().loss().kind_case())
+    return;
+  *w.manifest().mutable_comparison()->mutable_float_score() = earlier->comparison().float_score();
+  w.manifest().mutable_comparison()->set_fingerprint(earlier->comparison().fingerprint());
+}
+
 }  // namespace
 
 absl::StatusOr<Workload> ContinuedWorkload(Job job, Checkpoint checkpoint) {
@@ -120,6 +133,7 @@ absl::StatusOr<Workload> NewWorkload(Job job) {
     w.manifest().add_plugins(Path(plugin).filename());
   w.manifest().mutable_progress()->set_step(0);
   ASSIGN_OR_RETURN(w, WithModel(std::move(w)));
+  if (start->untrained_layers.empty()) KeepBestFloatScore(w, *source);
   SettleOtherTensors(w, source->earlier(), !start->untrained_layers.empty());
   return w;
 }

@@ -46,7 +46,8 @@ std::vector<FusedLayer> FuseLayers(const ModelGraph& model, const Scheme& scheme
     if (!folds) {
       layers.push_back({.form = settings.float_() ? FusedLayer::kFloat
                                                   : FormOnTarget(DefOf(node), scheme.target),
-                        .weight_bits = DefOf(node).quant == QuantRule::kWeighted
+                        .weight_bits = DefOf(node).quant == QuantRule::kWeighted &&
+                                               model.value(node.inputs[1]).persistent()
                                            ? scheme.WeightBits(node.layer)
                                            : 8});
     }

@@ -291,7 +291,9 @@ class QuantizedLowering {
 
   // The accumulators of a layer that only rescales its input.
   Accumulators Centered(ValueId x, ValueId output_qparams, DType storage) {
-    const Lowering to = InIntegers(g_.type(x).dtype == storage ? storage : DType::kInt16);
+    const DType wider =
+        std::max(g_.type(x).dtype, storage, [](DType a, DType b) { return SizeOf(a) < SizeOf(b); });
+    const Lowering to = InIntegers(wider);
     const ValueId qparams = g_.value(x).qparams;
     return {g_.Emit("center", {x, qparams}, g_.type(x).As(DType::kInt32)),
             g_.Emit(to.NameOf("rescale_multipliers"), {qparams, output_qparams},

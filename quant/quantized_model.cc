@@ -147,6 +147,12 @@ const std::string* QuantizedModel::DecomposedOp(ValueId id) const {
   return entry == decomposed_ops_.end() ? nullptr : &entry->second;
 }
 
+bool QuantizedModel::ApproximatesOps() const {
+  return std::ranges::any_of(decomposed_ops_, [&](const auto& inner) {
+    return target().ops->at(inner.second).kind == OpSupport::kApproximated;
+  });
+}
+
 std::string QuantizedModel::NameOf(const FusedLayer& layer) const {
   return DecomposedOp(layer.output()) == nullptr ? layer.name()
                                                  : layer.name() + ".inner." + layer.first().op;

@@ -47,7 +47,7 @@ class QuantizedModel {
   QuantizedModel(const ModelGraph& model, Scheme scheme);
 
   // The float model, in which the ops that the target lacks are decomposed. It computes the same
-  // function from the same tensors. All value ids here are this graph's.
+  // function from the same tensors, unless it ApproximatesOps. All value ids here are this graph's.
   const ModelGraph& graph() const { return graph_; }
   const Scheme& scheme() const { return scheme_; }
   const Target& target() const { return scheme_.target; }
@@ -77,6 +77,8 @@ class QuantizedModel {
 
   // The op whose decomposition a value lies inside, or null. Its output is not inside.
   const std::string* DecomposedOp(ValueId id) const;
+  // Whether some of those compute only nearly the same function.
+  bool ApproximatesOps() const;
   // What its range is named after. A layer's own name always means its output, on any target.
   std::string NameOf(const FusedLayer& layer) const;
 

@@ -27,8 +27,6 @@ if(OCTAVO_FUZZ)
 endif()
 
 add_test(NAME units COMMAND octavo_tests)
-add_test(NAME units_avx2 COMMAND octavo_tests --gtest_filter=*OpTest*:Conv*)
-set_tests_properties(units_avx2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
 
 if(OCTAVO_HAS_CUDA)
   add_subdirectory(cuda)
@@ -53,11 +51,18 @@ foreach(script ${scripts})
   cmake_path(GET script STEM name)
   octavo_pytest(${name} ${script})
 endforeach()
-octavo_pytest(exactness_avx2 -m exactness)
-set_property(TEST exactness_avx2 APPEND PROPERTY ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+
+# A CPU with nothing beyond AVX2 would run these twice in the same way.
+file(STRINGS /proc/cpuinfo wider_instructions REGEX "avx512|avx_vnni" LIMIT_COUNT 1)
+if(wider_instructions)
+  add_test(NAME units_avx2 COMMAND octavo_tests --gtest_filter=*OpTest*:Conv*)
+  octavo_pytest(exactness_avx2 -m exactness)
+  set_property(TEST units_avx2 exactness_avx2 APPEND PROPERTY ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)
+  set_property(TEST exactness_avx2 PROPERTY COST 100)
+endif()
 
 # `ctest -L quick` takes about a minute. The long tests start first, so that the others fill in.
 set_property(TEST units test_commands test_compatibility test_doctor test_faults test_repeatable
              test_resume APPEND PROPERTY LABELS quick)
-set_tests_properties(test_main_job test_gpu test_simulated_gpus test_submit test_clusters test_detection test_pretrained exactness_avx2 PROPERTIES COST 100)
+set_tests_properties(test_main_job test_gpu test_simulated_gpus test_submit test_clusters test_detection test_pretrained test_quantize PROPERTIES COST 100)
 set_property(TEST units test_images test_repeatable test_resume APPEND PROPERTY LABELS threads)

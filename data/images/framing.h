@@ -9,11 +9,11 @@
 
 namespace octavo {
 
-// How a job's images become samples: `data.resize`, then any augmentation.
+// How a job's images become samples: `data.resize` or `data.letterbox`, then any augmentation.
 class Framing {
  public:
-  // For scoring, leave `augment` empty. `resize` is 0 to stretch.
-  Framing(Size input, int resize, std::vector<pb::Augment> augment = {});
+  // For scoring, leave `augment` empty.
+  Framing(Size input, const pb::Data& data);
 
   // Of each sample. It is not the model's input if the job trains on crops.
   Size size() const { return Choose(input_).size(); }
@@ -35,10 +35,13 @@ class Framing {
  private:
   template <class Crop>
   Size SizeOf(const Crop& crop) const;
+  // The size to which the whole image is scaled.
+  Size Scaled(Size image) const;
   void Apply(const pb::Augment& step, Random random, View& view) const;
 
   Size input_;
-  int resize_;
+  int resize_;  // 0 for none.
+  bool letterbox_;
   std::vector<pb::Augment> augment_;
 };
 

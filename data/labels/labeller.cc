@@ -27,7 +27,7 @@ absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
   const Dataset::Facts& stored = dataset->facts();
   if (pipeline.labelled && !stored.made_up && pipeline.boxes == stored.category_ids.empty()) {
     return BadInput(
-        "%s has %s. The source coco and the loss detection go together.", pipeline.key,
+        "%s has %s. The sources coco, yolo and voc go with the loss detection.", pipeline.key,
         pipeline.boxes ? "no boxes, but the model finds them" : "boxes, but the model finds none");
   }
   if (pipeline.labelled && !stored.made_up && pipeline.per_pixel == stored.mask_values.empty()) {
@@ -100,7 +100,7 @@ absl::Status Labeller::WriteMask(int64_t index, const View& view, int32_t* label
 }
 
 absl::Status Labeller::WriteBoxes(int64_t index, const View& view, char* label) const {
-  auto [id, width, height, annotations] = dataset_->Boxes(index);
+  auto [id, width, height, annotations, in_shares] = dataset_->Boxes(index);
   if (width > 0 && height > 0 && view.image != Size{width, height}) {
     return BadInput(
         "%s is %d wide and %d high%s, but its annotations are for %d and %d. Scale or turn the one "
@@ -114,12 +114,12 @@ absl::Status Labeller::WriteBoxes(int64_t index, const View& view, char* label) 
     annotations = {{{all.width / 4, all.height / 4, all.width / 2, all.height / 2},
                     static_cast<int32_t>(dataset_->Label(index))}};
   }
-  for (Annotation& annotation : annotations)
+  const Frame shares = {.x = {0, frame.image.width}, .y = {0, frame.image.height}};
+  for (Annotation& annotation : annotations) {
     annotation.label = static_cast<int32_t>(places_[annotation.label]);
-  new (label) BoxLabel{index, std::ssize(annotations), frame};
-  std::ranges::uninitialized_copy(
-      annotations,
-      std::span(reinterpret_cast<Annotation*>(label + sizeof(BoxLabel)), annotations.size()));
+    if (in_shares) annotation.box = shares.ToImage(annotation.box);
+  }
+  BoxLabel::Write(index, frame, annotations, label);
   return absl::OkStatus();
 }
 

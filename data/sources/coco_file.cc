@@ -92,7 +92,7 @@ class ById {
 
 class CocoReader {
  public:
-  absl::StatusOr<CocoFile> Read(const Path& path) && {
+  absl::StatusOr<BoxedSet> Read(const Path& path) && {
     std::ifstream stream(path);
     absl::Status status;
     const auto keeps = [&](int depth, CocoJson::parse_event_t event, const CocoJson& parsed) {
@@ -114,10 +114,10 @@ class CocoReader {
     RETURN_IF_ERROR(images_.CheckDefined("image_id", "images"));
     RETURN_IF_ERROR(categories_.CheckDefined("category_id", "categories"));
     if (images_.size() == 0) return NotCoco();
-    CocoFile file;
+    BoxedSet file;
     images_.SortInto(file.images);
     const std::vector<int32_t> places = categories_.SortInto(file.categories);
-    for (CocoFile::Image& image : file.images) {
+    for (BoxedSet::Image& image : file.images) {
       for (Annotation& annotation : image.annotations) annotation.label = places[annotation.label];
     }
     return file;
@@ -178,7 +178,7 @@ class CocoReader {
   }
 
   absl::Status AddImage(const CocoJson& entry) {
-    ASSIGN_OR_RETURN(CocoFile::Image * image, images_.Define(entry, "file_name"));
+    ASSIGN_OR_RETURN(BoxedSet::Image * image, images_.Define(entry, "file_name"));
     std::ranges::replace(image->name, '\\', '/');
     const auto side = [&](const char* key) {
       const double pixels = NumberOf(FieldOf(entry, key));
@@ -201,7 +201,7 @@ class CocoReader {
                       bbox.is_null() ? "missing" : Shown(bbox.dump()));
     ASSIGN_OR_RETURN(const int32_t label, categories_.Place(entry, "category_id"));
     ASSIGN_OR_RETURN(const int32_t place, images_.Place(entry, "image_id"));
-    CocoFile::Image& image = images_[place];
+    BoxedSet::Image& image = images_[place];
     for (std::string* first : {&image.first_annotation, &categories_[label].first_annotation}) {
       if (first->empty()) *first = NameOf(entry);
     }
@@ -219,15 +219,15 @@ class CocoReader {
   int64_t count_ = 0;  // Of its entries so far.
   bool field_is_wanted_ = false;
   int parts_ = 0;  // In the wanted fields of the entry that is being read.
-  ById<CocoFile::Image> images_;
-  ById<CocoFile::Category> categories_;
+  ById<BoxedSet::Image> images_;
+  ById<BoxedSet::Category> categories_;
 };
 
 }  // namespace
 
-absl::StatusOr<CocoFile> ReadCocoFile(const Path& path) {
+absl::StatusOr<BoxedSet> ReadCocoFile(const Path& path) {
   RETURN_IF_ERROR(InputFile::Open(path).status());
-  absl::StatusOr<CocoFile> file = CocoReader().Read(path);
+  absl::StatusOr<BoxedSet> file = CocoReader().Read(path);
   return file.ok() ? std::move(file) : At(path.string(), file.status());
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 
 #include "model.h"
 #include "tensorflow/lite/micro/micro_interpreter.h"
@@ -21,11 +22,14 @@ tflite::MicroInterpreter* StartInterpreter() {
   return interpreter.AllocateTensors() == kTfLiteOk ? &interpreter : nullptr;
 }
 
-int8_t Quantized(float reading, int place) {
+model_input_type AsInput(float reading, int place) {
   const double centred = double{reading} / model_divide_by - model_mean[place % model_mean_count];
   const auto normalized = static_cast<float>(centred / model_std[place % model_std_count]);
+  using Limits = std::numeric_limits<model_input_type>;
+  if (!Limits::is_integer) return static_cast<model_input_type>(normalized);
   const float steps = std::round(normalized / model_input_scale) + model_input_zero_point;
-  return static_cast<int8_t>(std::min(std::max(steps, -128.0F), 127.0F));
+  return static_cast<model_input_type>(
+      std::min<float>(std::max<float>(steps, Limits::lowest()), Limits::max()));
 }
 
 }  // namespace
@@ -34,9 +38,9 @@ int8_t Quantized(float reading, int place) {
 const char* Classify(const float* readings) {
   static tflite::MicroInterpreter* const interpreter = StartInterpreter();
   if (interpreter == nullptr) return nullptr;
-  int8_t* input = interpreter->input(0)->data.int8;
-  for (int i = 0; i < model_input_size; ++i) input[i] = Quantized(readings[i], i);
+  auto* input = static_cast<model_input_type*>(interpreter->input(0)->data.data);
+  for (int i = 0; i < model_input_size; ++i) input[i] = AsInput(readings[i], i);
   if (interpreter->Invoke() != kTfLiteOk) return nullptr;
-  const int8_t* logits = interpreter->output(0)->data.int8;
+  const auto* logits = static_cast<const model_output_type*>(interpreter->output(0)->data.data);
   return model_classes[std::max_element(logits, logits + model_output_size) - logits];
 }

@@ -16,7 +16,7 @@ struct Footprint {
   int64_t arena_to_reserve = 0;
 };
 
-// `file` must be sound.
+// `file` must be valid.
 Footprint FootprintOf(const std::string& file);
 
 }  // namespace octavo

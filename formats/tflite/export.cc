@@ -98,13 +98,12 @@ class TfliteExporter {
       file_.AddOperator(io == DType::kUint8 ? tflite::kQuantize : tflite::kDequantize, {x}, y);
     }
     if (options_.units) y = WriteInUnits(model_.graph(), *options_.units, id, y, tensors_);
-    if (const std::string& name = model_.graph().value(id).name; !name.empty()) {
-      // A tensor has only one name.
-      if (std::ranges::count(inputs_.tensors, y) + std::ranges::count(outputs_.tensors, y) > 0)
-        y = tensors_.Reshaped(y, tensors_.ShapeOf(id));
-      file_.Rename(y, name);
-    }
-    outputs_.Add(y, PlainNameOfOutput(model_.graph(), outputs_.names.size()));
+    // A tensor has only one name.
+    if (std::ranges::count(inputs_.tensors, y) + std::ranges::count(outputs_.tensors, y) > 0)
+      y = tensors_.Reshaped(y, tensors_.ShapeOf(id));
+    const std::string name = PlainNameOfOutput(model_.graph(), outputs_.names.size());
+    file_.Rename(y, name);
+    outputs_.Add(y, name);
     exported_.outputs.push_back(PortOf(y, id));
   }
 

@@ -27,8 +27,7 @@ std::string AsLiteral(const std::string& text) {
   return '"' + absl::StrReplaceAll(absl::CEscape(text), {{"?", "\\?"}}) + '"';
 }
 
-// As the methods of TFLite Micro's resolver name the file's operators. It lacks a few, which only
-// files for other targets have.
+// As the methods of TFLite Micro's resolver name the file's operators.
 std::set<std::string> ResolverNames(const std::string& file) {
   using namespace tflite;  // NOLINT(google-build-using-namespace): for the operators' names.
   static const std::pair<TfliteOp, const char*> kNames[] = {
@@ -45,7 +44,7 @@ std::set<std::string> ResolverNames(const std::string& file) {
       {kDiv, "Div"},
       {kExp, "Exp"},
       {kGather, "Gather"},
-      {kGelu, "Gelu"},
+
       {kHardSwish, "HardSwish"},
       {kL2Normalization, "L2Normalization"},
       {kLeakyRelu, "LeakyRelu"},
@@ -58,16 +57,16 @@ std::set<std::string> ResolverNames(const std::string& file) {
       {kMul, "Mul"},
       {kPad, "Pad"},
       {kPadV2, "PadV2"},
-      {kPow, "Pow"},
+
       {kPrelu, "Prelu"},
       {kQuantize, "Quantize"},
       {kRelu, "Relu"},
-      {kRelu6, "Relu6"},
+
       {kReshape, "Reshape"},
       {kResizeBilinear, "ResizeBilinear"},
       {kResizeNearest, "ResizeNearestNeighbor"},
       {kRsqrt, "Rsqrt"},
-      {kSign, "Sign"},
+
       {kSin, "Sin"},
       {kSlice, "Slice"},
       {kSoftmax, "Softmax"},
@@ -92,6 +91,15 @@ class HeaderWriter {
 
   void Whole(const std::string& name, int64_t number) {
     absl::StrAppendFormat(&text_, "enum { %s_%s = %d };\n", prefix_, name, number);
+  }
+
+  void Type(const std::string& name, DType dtype) {
+    static const std::map<DType, const char*> kTypes = {{DType::kInt8, "int8_t"},
+                                                        {DType::kUint8, "uint8_t"},
+                                                        {DType::kInt16, "int16_t"},
+                                                        {DType::kInt32, "int32_t"},
+                                                        {DType::kFloat32, "float"}};
+    absl::StrAppendFormat(&text_, "typedef %s %s_%s;\n", kTypes.at(dtype), prefix_, name);
   }
 
   void Real(const std::string& name, double number) {
@@ -143,17 +151,37 @@ class HeaderWriter {
   std::string prefix_;
   std::string text_ =
       "// An integer model by octavo, for C11 or C++11. Each file that includes this gets a copy.\n"
-      "#pragma once\n\n#ifndef __cplusplus\n#include <stdalign.h>\n#endif\n";
+      "#pragma once\n\n#include <stdint.h>\n#ifndef __cplusplus\n#include <stdalign.h>\n#endif\n";
 };
 
 void WritePorts(HeaderWriter& header, const std::string& kind, const std::vector<Port>& ports) {
   for (size_t i = 0; i < ports.size(); ++i) {
     const std::string name = ports.size() == 1 ? kind : absl::StrCat(kind, "_", i);
+    header.Type(name + "_type", ports[i].type.dtype);
     header.Whole(name + "_size", ports[i].type.elements());
-    if (ports[i].scale == 0) continue;
-    header.Real(name + "_scale", ports[i].scale);
+
+    header.Real(name + "_scale", ports[i].scale == 0 ? 1 : ports[i].scale);
     header.Whole(name + "_zero_point", ports[i].zero_point);
   }
+}
+
+void WriteFeatures(HeaderWriter& header, const pb::Manifest& manifest) {
+  const pb::Preprocessing& table = manifest.preprocessing();
+  const Json about = DescribePreprocessing(manifest);
+  if (!table.columns().empty())
+    header.Comment(
+        "One for each feature. That of \"colour=red\" is 1 if the column has that value, and else "
+        "0.");
+  std::vector<std::string> features;
+  for (const std::string& column : table.columns()) {
+    const Json values = about.value("categories", Json::object()).value(column, Json::array());
+    if (values.empty()) features.push_back(column);
+    for (const Json& value : values) features.push_back(column + "=" + value.get<std::string>());
+  }
+  header.Strings("columns", features);
+  if (!about.contains("fill")) return;
+  header.Comment("In place of a missing reading. It repeats along a sample.");
+  header.Reals("fill", about["fill"].get<std::vector<double>>());
 }
 
 }  // namespace
@@ -171,19 +199,22 @@ std::string HeaderText(const std::string& name, const pb::Manifest& manifest,
   header.Whole("divide_by", input.divide_by);
   header.Reals("mean", input.units.means);
   header.Reals("std", input.units.deviations);
-  header.Strings("columns", manifest.preprocessing().columns());
+  WriteFeatures(header, manifest);
   if (std::optional<Units> units = UnitsOf(manifest)) {
     if (is_raw) units = Normalization().units;
     header.Comment("A value is output * value_std + value_mean.");
     header.Reals("value_mean", units->means);
     header.Reals("value_std", units->deviations);
+    header.Strings("values", manifest.preprocessing().target_columns());
   }
   if (!manifest.classes().empty()) header.Comment("In the order of the outputs.");
   header.Strings("classes", manifest.classes());
-  header.Comment(
-      "For TFLite Micro: the arena to reserve, and the operators for a MicroMutableOpResolver.");
-  header.Whole("arena_size", FootprintOf(model.bytes).arena_to_reserve);
-  header.Operators(ResolverNames(model.bytes));
+  if (manifest.job().target() == "micro") {
+    header.Comment(
+        "For TFLite Micro: the arena to reserve, and the operators for a MicroMutableOpResolver.");
+    header.Whole("arena_size", FootprintOf(model.bytes).arena_to_reserve);
+    header.Operators(ResolverNames(model.bytes));
+  }
   header.Comment("The .tflite file, whose metadata has the whole description.");
   header.Bytes(model.bytes);
   return std::move(header).Finish();

@@ -56,6 +56,8 @@ void WriteMul(const TfliteLayer& l, const std::vector<int32_t>& inputs, int y, b
     const QuantParams own = l.QParamsOf(l.output());
     const float scale =
         xnnpack::ScaleOfProduct(l.QParamsOf(l.input(0)), l.QParamsOf(l.input(1)), own.scale);
+    if (!xnnpack::RoundsAlikeEverywhere(l.QParamsOf(l.input(0)), l.QParamsOf(l.input(1)), scale))
+      l.RefuseAsDead();
     if (scale != own.scale)
       product = l.tensors.NewQuantized({scale, own.zero}, Shape(l.file().tensor(y).type.shape),
                                        "product");

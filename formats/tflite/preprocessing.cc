@@ -72,19 +72,32 @@ class RawInput {
   // the tables themselves do, which the Edge TPU cannot look up.
   void InIntegers(int x, std::vector<std::string>& notes) {
     const QuantParams qparams = frozen_.QParamsOf(value_.id, value_.storage);
-    std::vector<ByteTable> tables(shape_.back());
-    std::vector<PixelMap> maps;
-    for (size_t c = 0; c < tables.size(); ++c) {
+    std::map<std::pair<float, float>, size_t> kinds;  // Of channels, by mean and deviation.
+    std::vector<ByteTable> tables;                    // For each kind.
+    std::vector<PixelMap> fitted, maps;
+    Shape middles;
+    for (int64_t c = 0; c < shape_.back(); ++c) {
       const float mean = means_.values<float>()[c], deviation = deviations_.values<float>()[c];
-      for (int pixel = 0; pixel <= kQuantMax; ++pixel)
-        tables[c][pixel] =
-            static_cast<uint8_t>(Quantize((Widen(pixel) / divisor_ - mean) / deviation, qparams));
-      const double step = double{deviation} * qparams.scale;
-      maps.push_back(FitPixelMap(tables[c], 1 / (divisor_ * step), -mean / step, qparams,
-                                 model_.target().scales_in_float()));
+      const auto [kind, is_new] = kinds.try_emplace({mean, deviation}, tables.size());
+      if (is_new) {
+        ByteTable& table = tables.emplace_back();
+        for (int pixel = 0; pixel <= kQuantMax; ++pixel)
+          table[pixel] =
+              static_cast<uint8_t>(Quantize((Widen(pixel) / divisor_ - mean) / deviation, qparams));
+        const double step = double{deviation} * qparams.scale;
+        fitted.push_back(FitPixelMap(table, 1 / (divisor_ * step), -mean / step, qparams,
+                                     model_.target().scales_in_float()));
+      }
+      maps.push_back(fitted[kind->second]);
+      middles.push_back(static_cast<int64_t>(kind->second * sizeof(ByteTable)) + kUnsignedOffset);
     }
     const bool is_exact = std::ranges::max(maps, {}, &PixelMap::misses).misses == 0;
-    if (!is_exact && !model_.target().edge_tpu) return LookUp(x, tables);
+    if (!is_exact && !model_.target().edge_tpu) {
+      notes.emplace_back(
+          "Some pixel values lie halfway between two steps of the input, so export.preprocess "
+          "looks them up in a table. That takes 8 bytes of memory for each value of an image.");
+      return LookUp(x, tables, middles);
+    }
     if (!is_exact)
       notes.emplace_back(
           "Some pixel values lie halfway between two steps of the input, and export.preprocess may "
@@ -110,10 +123,7 @@ class RawInput {
         tflite::CreateDepthwiseConv2DOptions(file_.builder(), tflite::Padding::VALID, 1, 1, 1));
   }
 
-  void LookUp(int x, const std::vector<ByteTable>& tables) {
-    Shape middles(tables.size());
-    for (int64_t c = 0; c < std::ssize(middles); ++c)
-      middles[c] = c * std::ssize(tables[c]) + kUnsignedOffset;
+  void LookUp(int x, const std::vector<ByteTable>& tables, const Shape& middles) {
     const Tensor entries({DType::kUint8, {std::ssize(tables) * std::ssize(tables[0])}},
                          tables.data());
     t_.Bind(value_, t_.LookedUp(x, middles, value_, entries));

@@ -120,6 +120,8 @@ void AddLossGradients(OpTable& table) {
   table.gradients["kullback_leibler"] = table.gradients["squared_distance"] = PlainLossGradient;
   table.gradients["add_margin"] = table.gradients["sigmoid_cross_entropy"] = PlainLossGradient;
   table.gradients["focal_loss"] = table.gradients["box_loss"] = PlainLossGradient;
+  for (const char* loss : {"objectness_loss", "cell_class_loss", "cell_box_loss"})
+    table.gradients[loss] = PlainLossGradient;
   table.gradients["labelled_mean"] = table.gradients["dice"] = SummaryGradient;
   table.gradients["cross_entropy"] = CrossEntropyGradient;
   table.gradients["binary_cross_entropy"] = table.gradients["squared_error"] = PlainLossGradient;

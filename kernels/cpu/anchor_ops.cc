@@ -2,49 +2,48 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/cell_assignment.h"
 #include "kernels/portable/losses/detection.h"
 
 namespace octavo {
 namespace {
 
-void Encode(const Box& box, const Box& anchor, float* offsets) {
-  const double plain[] = {(box.left - anchor.left + (box.width - anchor.width) / 2) / anchor.width,
-                          (box.top - anchor.top + (box.height - anchor.height) / 2) / anchor.height,
-                          std::log(box.width / anchor.width), std::log(box.height / anchor.height)};
-  for (int i = 0; i < 4; ++i) offsets[i] = static_cast<float>(plain[i] * kOffsetScales[i]);
-}
+double Sigmoid(float logit) { return 1 / (1 + std::exp(-double{logit})); }
 
-Box Decode(const float* offsets, const Box& anchor) {
-  const auto plain = [&](int i) { return offsets[i] / kOffsetScales[i]; };
-  const double width = anchor.width * std::exp(std::min(plain(2), kMostLogRatio)),
-               height = anchor.height * std::exp(std::min(plain(3), kMostLogRatio));
-  return {anchor.left + (0.5 + plain(0)) * anchor.width - width / 2,
-          anchor.top + (0.5 + plain(1)) * anchor.height - height / 2, width, height};
-}
-
-// From the highest logit down, keeps each box that no kept one of its class overlaps too much.
-void Suppress(const float* offsets, std::span<const float> logits, std::span<const Box> anchors,
-              const DetectionAttrs& settings, std::span<DetectionRow> rows) {
+// From the highest score down, keeps each box that no kept one of its class overlaps too much.
+// `objectness` is null for a detector with anchors.
+void Suppress(const float* offsets, const float* objectness, std::span<const float> logits,
+              std::span<const Box> anchors, const DetectionAttrs& settings,
+              std::span<DetectionRow> rows) {
   const double score = settings.min_score, least = std::log(score / (1 - score)),
                most_iou = settings.nms_iou;
   const size_t classes = logits.size() / anchors.size();
-  thread_local std::vector<size_t> heap;
+  const auto score_of = [&](size_t i) {
+    return Sigmoid(logits[i]) * (objectness != nullptr ? Sigmoid(objectness[i / classes]) : 1);
+  };
+  thread_local std::vector<std::pair<double, size_t>> heap;
   thread_local std::vector<Detection> kept;
   heap.clear();
   kept.clear();
   for (size_t i = 0; i < logits.size(); ++i) {
-    if (logits[i] >= least) heap.push_back(i);
+    if (!(logits[i] >= least)) continue;
+    if (objectness == nullptr) {
+      heap.emplace_back(logits[i], i);
+    } else if (objectness[i / classes] >= least && score_of(i) >= score) {
+      heap.emplace_back(score_of(i), i);
+    }
   }
-  const auto worse = [&](size_t a, size_t b) {
-    return std::pair(logits[a], b) < std::pair(logits[b], a);
+  const auto worse = [](const auto& a, const auto& b) {
+    return std::pair(a.first, b.second) < std::pair(b.first, a.second);
   };
   std::ranges::make_heap(heap, worse);
   for (; !heap.empty() && kept.size() < rows.size(); heap.pop_back()) {
     std::ranges::pop_heap(heap, worse);
-    const size_t anchor = heap.back() / classes;
-    const Detection next = {Decode(offsets + 4 * anchor, anchors[anchor]),
-                            static_cast<float>(1 / (1 + std::exp(-double{logits[heap.back()]}))),
-                            static_cast<int32_t>(heap.back() % classes)};
+    const size_t best = heap.back().second, anchor = best / classes;
+    const Detection next = {Decode(offsets + 4 * anchor, anchors[anchor],
+                                   objectness != nullptr ? kCellScales : kOffsetScales),
+                            static_cast<float>(score_of(best)),
+                            static_cast<int32_t>(best % classes)};
     if (std::ranges::none_of(kept, [&](const Detection& better) {
           return better.label == next.label && Iou(better.box, next.box) > most_iou;
         }))
@@ -85,21 +84,27 @@ class AnchorKernel final : public Kernel {
     const Call call = {spec_, operands};
     const std::span<const Box> anchors(call.In<Box>(spec_.inputs.size() - 1),
                                        spec_.inputs.back().shape[0]);
-    const int64_t count = std::ssize(anchors);
     for (int64_t i = 0; i < call.input(0).shape[0]; ++i) {
-      if (spec_.name == "suppress") {
-        const int64_t logits = call.input(1).columns(), rows = call.output(0).shape[1];
-        Suppress(call.In<float>(0) + 4 * i * count,
-                 std::span(call.In<float>(1) + i * logits, logits), anchors,
+      const auto in = [&](size_t k) { return call.In<float>(k) + i * call.input(k).columns(); };
+      const auto out = [&](size_t k) { return call.Out<float>(k) + i * call.output(k).columns(); };
+      if (spec_.name.starts_with("suppress")) {
+        const size_t logits = spec_.inputs.size() - 2;
+        const int64_t rows = call.output(0).shape[1];
+        Suppress(in(0), logits == 2 ? in(1) : nullptr,
+                 std::span(in(logits), call.input(logits).columns()), anchors,
                  call.attrs<DetectionAttrs>(),
                  std::span(call.Out<DetectionRow>(0) + i * rows, rows));
-      } else {
-        const auto& label =
-            *reinterpret_cast<const BoxLabel*>(call.In<int32_t>(0) + i * call.input(0).columns());
-        call.Out<float>(1)[i] =
-            MatchAnchors(label, anchors, call.attrs<DetectionAttrs>(),
-                         call.Out<int32_t>(0) + i * count, call.Out<float>(2) + 4 * i * count);
+        continue;
       }
+      const auto& label =
+          *reinterpret_cast<const BoxLabel*>(call.In<int32_t>(0) + i * call.input(0).columns());
+      int32_t* classes = call.Out<int32_t>(0) + i * std::ssize(anchors);
+      call.Out<float>(1)[i] =
+          spec_.name == "match_anchors"
+              ? MatchAnchors(label, anchors, call.attrs<DetectionAttrs>(), classes, out(2))
+              : AssignCells(label, anchors,
+                            {in(1), in(2), in(3), call.input(3).columns() / std::ssize(anchors)},
+                            {classes, out(2), out(3)});
     }
   }
 
@@ -109,10 +114,9 @@ class AnchorKernel final : public Kernel {
 
 }  // namespace
 
-// A crowd, and an object that a crop has left too little of, are neither found nor background.
 float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors,
                    const DetectionAttrs& settings, int32_t* classes, float* offsets) {
-  constexpr double kEnoughSeen = 0.3, kMostlyInside = 0.5;
+  constexpr double kMostlyInside = 0.5;
   const double match = settings.match_iou, background = settings.background_iou;
   std::fill_n(classes, anchors.size(), portable::kBackground);
   std::fill_n(offsets, 4 * anchors.size(), 0);
@@ -120,17 +124,15 @@ float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors,
   best.assign(anchors.size(), 0);
   ious.resize(anchors.size());
   for (const Annotation& object : label.annotations()) {
-    const Box whole = label.frame.ToSample(Intersection(object.box, label.frame.image)),
-              seen = Intersection(whole, label.frame.sample);
+    const auto [seen, counts] = SeenObject(object, label.frame, label.frame.sample);
     if (seen.area() == 0) continue;
-    const bool counts = !object.crowd && seen.area() >= kEnoughSeen * whole.area();
     for (size_t i = 0; i < anchors.size(); ++i) ious[i] = Iou(anchors[i], seen);
     if (counts) ReserveNearest(seen, anchors, best, ious);
     for (size_t i = 0; i < anchors.size(); ++i) {
       if (counts && ious[i] >= match && ious[i] > best[i]) {
         best[i] = ious[i];
         classes[i] = object.label;
-        Encode(seen, anchors[i], offsets + 4 * i);
+        Encode(seen, anchors[i], kOffsetScales, offsets + 4 * i);
       } else if (best[i] == 0 && (ious[i] >= background ||
                                   (!counts && ShareInside(anchors[i], seen) > kMostlyInside))) {
         classes[i] = portable::kIgnored;

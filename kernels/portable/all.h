@@ -6,6 +6,7 @@
 #include "kernels/portable/functions.h"
 #include "kernels/portable/int16.h"
 #include "kernels/portable/integer_activations.h"
+#include "kernels/portable/losses/cells.h"
 #include "kernels/portable/losses/detection.h"
 #include "kernels/portable/losses/distillation.h"
 #include "kernels/portable/losses/losses.h"
@@ -33,6 +34,7 @@ KernelTable<L> AllKernels() {
   KernelTable<L> table;
   AddActivationKernels(table);
   AddNormalizationKernels(table);
+  AddCellKernels(table);
   AddConvolutionKernels(table);
   AddDetectionKernels(table);
   AddDistillationKernels(table);

@@ -13,17 +13,25 @@ class EfficientNet {
   EfficientNet(ModelBuilder& b, ZooOptions options, bool is_lite)
       : b_(b), options_(options), is_lite_(is_lite) {}
 
-  Values Add() {
+  // The output of each stage.
+  Values Features() {
     constexpr EfficientStage kStages[] = {{1, 1, 3, 1, 16}, {2, 6, 3, 2, 24},  {2, 6, 5, 2, 40},
                                           {3, 6, 3, 2, 80}, {3, 6, 5, 1, 112}, {4, 6, 5, 2, 192},
                                           {1, 6, 3, 1, 320}};
     ValueId x = Activate(ConvNorm{OuterChannels(32), 3, 2}.Add(b_, "conv_stem", "bn1", b_.input()));
+    Values features;
     for (int index = 0; EfficientStage stage : kStages) {
       for (int block = 0; block < stage.blocks; ++block, stage.stride = 1)
         x = Block(absl::StrCat("blocks.", index, ".", block, "."), x, stage);
       ++index;
+      features.push_back(x);
     }
-    x = Activate(ConvNorm{OuterChannels(1280)}.Add(b_, "conv_head", "bn2", x));
+    return features;
+  }
+
+  Values Add() {
+    ValueId x =
+        Activate(ConvNorm{OuterChannels(1280)}.Add(b_, "conv_head", "bn2", Features().back()));
     x = b_.Layer("global_pool").Op("global_avg_pool", {x});
     return {b_.Layer("classifier").Dense(x, options_.outputs, /*bias=*/true)};
   }
@@ -74,6 +82,10 @@ class EfficientNet {
 
 Values EfficientNetB0(ModelBuilder& b, ZooOptions options) {
   return EfficientNet(b, options, /*is_lite=*/false).Add();
+}
+
+Values EfficientNetLite0Features(ModelBuilder& b, ZooOptions options) {
+  return EfficientNet(b, options, /*is_lite=*/true).Features();
 }
 
 Values EfficientNetLite0(ModelBuilder& b, ZooOptions options) {

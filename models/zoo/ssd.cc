@@ -11,6 +11,8 @@ ValueId Separable(ModelBuilder& b, const std::string& name, ValueId x, int strid
   return b.Relu6(ConvNorm{channels}.Add(b, name + ".pointwise", x));
 }
 
+}  // namespace
+
 // A scale, unlike a size, also fits the crops that a job may train on.
 ValueId EnlargedLike(ModelBuilder& b, ValueId x, ValueId like) {
   if (!b.status().ok()) return x;
@@ -20,8 +22,6 @@ ValueId EnlargedLike(ModelBuilder& b, ValueId x, ValueId like) {
   return b.Op("resize_nearest", {x},
               ResizeAttrs{.size = {static_cast<int>(to[1]), static_cast<int>(to[2])}});
 }
-
-}  // namespace
 
 Values SsdMobileNetV2(ModelBuilder& b, ZooOptions options) {
   constexpr int kTaps[] = {6, 13, 17};  // The last features at strides 8, 16 and 32.

@@ -29,6 +29,7 @@ struct ZooOptions {
 using ZooModel = Values (*)(ModelBuilder& b, ZooOptions options);
 
 Values DeitTiny(ModelBuilder& b, ZooOptions options);
+Values EfficientDetLite0(ModelBuilder& b, ZooOptions options);
 Values EfficientNetB0(ModelBuilder& b, ZooOptions options);
 Values EfficientNetLite0(ModelBuilder& b, ZooOptions options);
 Values MobileFaceNet(ModelBuilder& b, ZooOptions options);
@@ -39,9 +40,11 @@ Values ResNet50(ModelBuilder& b, ZooOptions options);
 Values SsdMobileNetV2(ModelBuilder& b, ZooOptions options);
 Values UNet(ModelBuilder& b, ZooOptions options);
 Values Vgg16(ModelBuilder& b, ZooOptions options);
+Values YoloxNano(ModelBuilder& b, ZooOptions options);
 
 inline std::map<std::string, ZooModel> Zoo() {
   return {{"deit_tiny", DeitTiny},
+          {"efficientdet_lite0", EfficientDetLite0},
           {"efficientnet_b0", EfficientNetB0},
           {"efficientnet_lite0", EfficientNetLite0},
           {"mobilefacenet", MobileFaceNet},
@@ -51,16 +54,23 @@ inline std::map<std::string, ZooModel> Zoo() {
           {"resnet50", ResNet50},
           {"ssd_mobilenet_v2", SsdMobileNetV2},
           {"unet", UNet},
-          {"vgg16", Vgg16}};
+          {"vgg16", Vgg16},
+          {"yolox_nano", YoloxNano}};
 }
 
 // The network whose weights start the one of that name.
 inline std::string BackboneOf(const std::string& name) {
+  if (name == "efficientdet_lite0") return "efficientnet_lite0";
   return name == "ssd_mobilenet_v2" ? "mobilenet_v2" : name;
 }
 
 // The outputs of features.0 to features.17.
 Values MobileNetV2Features(ModelBuilder& b, ZooOptions options);
+// The outputs of blocks.0 to blocks.6.
+Values EfficientNetLite0Features(ModelBuilder& b, ZooOptions options);
+
+// `x` at the size of `like`, by its nearest pixels.
+ValueId EnlargedLike(ModelBuilder& b, ValueId x, ValueId like);
 
 // A convolution that keeps the size at stride 1, and its batch norm, as two layers.
 struct ConvNorm {

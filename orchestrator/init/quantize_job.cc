@@ -6,7 +6,8 @@
 #include "absl/strings/str_replace.h"
 #include "data/labels/classes.h"
 #include "data/sources/npz.h"
-#include "formats/tflite/header.h"
+#include "formats/export.h"
+#include "models/anchors.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/init/recognize.h"
 #include "orchestrator/inputs.h"
@@ -32,6 +33,14 @@ pb::Quantization ForTarget(pb::Quantization quantization, const Target& target) 
     if (target.edge_tpu) entry.mutable_value()->clear_float_();
   }
   return quantization;
+}
+
+pb::Export ForTarget(pb::Export settings, const Target& target) {
+  if (target.edge_tpu || (settings.batch() == 0 && !target.qdq)) settings.clear_batch();
+  if (settings.io() == (target.symmetric ? pb::Export::UINT8 : pb::Export::FLOAT32) &&
+      (target.symmetric || target.edge_tpu))
+    settings.clear_io();
+  return settings;
 }
 
 class QuantizeJobMaker {
@@ -78,9 +87,7 @@ class QuantizeJobMaker {
     const bool is_onnx = !IsFolder(request_.model) &&
                          request_.model.extension() != ".safetensors" &&
                          !ReadManifest(request_.model).ok();
-    std::string target = request_.file.extension() == ".onnx" ? "onnxruntime"
-                         : NamesHeader(request_.file)         ? "micro"
-                                                              : "tflite";
+    std::string target = TargetByName(request_.file);
     if (is_onnx) {
       base_.mutable_model()->set_onnx(Absolute(request_.model));
     } else {
@@ -88,14 +95,17 @@ class QuantizeJobMaker {
       RETURN_IF_ERROR(CheckIsFinished(request_.model, source));
       earlier_ = source.manifest();
       base_.mutable_model()->set_weights(Absolute(source.job.PlaceOf("")));
-      if (source.spec().model().has_anchors())
-        *base_.mutable_model()->mutable_anchors() = source.spec().model().anchors();
+      if (const pb::Model::Anchors anchors = AnchorsOf(source.spec().model());
+          anchors.ByteSizeLong() > 0)
+        *base_.mutable_model()->mutable_anchors() = anchors;
       if (request_.file.extension() == source.target().extension()) target = source.spec().target();
     }
     base_.set_target(request_.target.empty() ? target : request_.target);
     ASSIGN_OR_RETURN(const Target found, FindTarget(base_.target()));
     if (earlier_ && earlier_->job().has_quantization())
       *base_.mutable_quantization() = ForTarget(earlier_->job().quantization(), found);
+    if (earlier_ && earlier_->job().has_export_())
+      *base_.mutable_export_() = ForTarget(earlier_->job().export_(), found);
     base_.set_name(request_.file.stem());
     base_.set_output(
         Absolute(request_.run.empty() ? Path("runs") / request_.file.stem() : request_.run));
@@ -129,10 +139,14 @@ class QuantizeJobMaker {
     return earlier_ ? earlier_->job().data().train().csv() : pb::Source::Csv::default_instance();
   }
 
+  bool IsEarlierData() const {
+    return earlier_ && IsSameFile(data_, SamplesPath(earlier_->job().data().train()));
+  }
+
   // The data that a run was trained on is read as that run read it, whatever its files are called.
   absl::StatusOr<Recognized> FindSources() const {
-    const pb::Data& known = earlier_ ? earlier_->job().data() : pb::Data::default_instance();
-    if (!IsSameFile(data_, SamplesPath(known.train()))) return Recognize(data_, {});
+    if (!IsEarlierData()) return Recognize(data_, {});
+    const pb::Data& known = earlier_->job().data();
     Recognized found;
     found.train = known.train();
     if (known.has_validation()) found.validation = known.validation();
@@ -158,6 +172,10 @@ class QuantizeJobMaker {
     pb::JobSpec job = base_;
     *job.mutable_data()->mutable_train() = found.train;
     if (found.validation) *job.mutable_data()->mutable_validation() = *found.validation;
+    if (IsEarlierData() && earlier_->job().data().has_holdout()) {
+      *job.mutable_data()->mutable_holdout() = earlier_->job().data().holdout();
+      job.set_seed(earlier_->job().seed());
+    }
     pb::Loss& loss = *job.mutable_train()->mutable_loss();
     if (earlier_) loss = OutputLoss(*earlier_);
     if (!earlier_ && found.regression) loss.mutable_mse();
@@ -199,13 +217,15 @@ class QuantizeJobMaker {
   absl::StatusOr<Workload> Split(pb::JobSpec job) const {
     constexpr double kMultiplyAdds = 2e11;
     constexpr int64_t kEnoughScored = 256, kMostScored = 20'000, kFewestScored = 8;
-    if (!job.data().has_validation()) job.mutable_data()->mutable_holdout()->set_fraction(0.2);
+    const bool is_split = job.data().has_holdout();
+    if (!job.data().has_validation() && !is_split)
+      job.mutable_data()->mutable_holdout()->set_fraction(0.2);
     ASSIGN_OR_RETURN(Workload first, Open(job));
     const int64_t most = SamplesWithin(first.model, kMultiplyAdds, kEnoughScored, kMostScored),
                   all = first.train.size() + first.validation.size();
     if (job.data().has_validation()) {
-      job.mutable_data()->mutable_validation()->set_limit(most);
-    } else if (all > 5 * most || all < 5 * kFewestScored) {
+      if (!IsEarlierData()) job.mutable_data()->mutable_validation()->set_limit(most);
+    } else if (!is_split && (all > 5 * most || all < 5 * kFewestScored)) {
       job.mutable_data()->mutable_holdout()->set_fraction(
           std::min(0.5, Ratio(all > 5 * most ? most : kFewestScored, all)));
     }

@@ -9,6 +9,7 @@
 #include "data/sources/npy_labels.h"
 #include "data/sources/npz.h"
 #include "data/tables/table_file.h"
+#include "orchestrator/init/recognize_boxes.h"
 #include "orchestrator/init/recognize_coco.h"
 #include "orchestrator/init/recognize_images.h"
 #include "orchestrator/init/table_survey.h"
@@ -141,8 +142,11 @@ absl::StatusOr<Recognized> FromFile(const Path& path, const TableHints& hints) {
 }  // namespace
 
 absl::StatusOr<Recognized> Recognize(const Path& path, const TableHints& hints) {
+  const Paths coco = IsFolder(path) ? CocoFilesUnder(path) : Paths();
+  if (!coco.empty()) return FromCoco(path, coco);
+  ASSIGN_OR_RETURN(const std::optional<Recognized> boxes, FromBoxFiles(path));
+  if (boxes) return *boxes;
   if (!IsFolder(path)) return FromFile(path, hints);
-  if (const Paths coco = CocoFilesUnder(path); !coco.empty()) return FromCoco(path, coco);
   const Paths entries = VisibleIn(path), tables = Those(entries, IsTable);
   if (ListImages(path).ok()) {
     ASSIGN_OR_RETURN(const std::optional<Recognized> images,
@@ -157,7 +161,8 @@ absl::StatusOr<Recognized> Recognize(const Path& path, const TableHints& hints) 
   if (!tables.empty()) return FromTables(tables, hints);
   return BadInput(
       "%s holds no data that octavo knows. Name a folder with a folder of images for each class, "
-      "with images and a CSV file of their labels, or with images/ and masks/; a COCO, CSV or .npz "
+      "with images and a CSV file of their labels, with images/ and masks/, or with YOLO or VOC "
+      "files; a COCO, CSV or .npz "
       "file; or a folder with .npy or IDX files.",
       path.string());
 }

@@ -28,7 +28,7 @@ Paths JsonFilesUnder(const Path& folder) {
   });
 }
 
-bool HasBoxes(const Path& json) {
+bool MentionsBoxes(const Path& json) {
   const absl::StatusOr<MappedFile> file = MappedFile::Open(json);
   const auto has = [&](const char* key) {
     return file->bytes().find(key) != std::string_view::npos;
@@ -38,7 +38,7 @@ bool HasBoxes(const Path& json) {
 
 // Of the folders near the file that hold its images, one that is named for the same split is best.
 absl::StatusOr<pb::Source> CocoSource(const Path& annotations) {
-  ASSIGN_OR_RETURN(const CocoFile file, ReadCocoFile(annotations));
+  ASSIGN_OR_RETURN(const BoxedSet file, ReadCocoFile(annotations));
   const auto holds_images = [&](const Path& folder) {
     return Exists(folder / file.images.front().name) || Exists(folder / file.images.back().name);
   };
@@ -69,10 +69,10 @@ bool IsJson(const Path& path) { return !IsFolder(path) && HasWord(path.extension
 
 Paths CocoFilesUnder(const Path& folder) {
   const Paths files = JsonFilesUnder(folder), inner = FoldersIn(folder);
-  if (std::ranges::any_of(files, HasBoxes))
+  if (std::ranges::any_of(files, MentionsBoxes))
     return Those(files, [](const Path& path) {
       const bool is_split = NamesTrainingSplit(path) || NamesScoredSplit(path);
-      return HasBoxes(path) || (is_split && !Json::accept(std::ifstream(path)));
+      return MentionsBoxes(path) || (is_split && !Json::accept(std::ifstream(path)));
     });
   const bool one_heap =
       inner.size() == 1 && FoldersIn(inner[0]).empty() && ListImages(inner[0]).ok();

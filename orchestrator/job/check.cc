@@ -2,6 +2,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "data/dataset.h"
 #include "formats/units.h"
 #include "graph/passes/lower.h"
 #include "models/build_model.h"
@@ -139,6 +140,12 @@ void CheckQuantization(Job& job) {
   }
 }
 
+void CheckFraming(Job& job) {
+  if (job.spec.data().letterbox() && job.spec.data().has_resize())
+    job.Complain("data.letterbox",
+                 "is set beside data.resize, and each scales the images. Remove one.");
+}
+
 void CheckHoldout(Job& job) {
   const pb::Data& data = job.spec.data();
   if (data.holdout().by().has_column() && job.Trusts("data.train") && !data.train().has_csv() &&
@@ -177,16 +184,19 @@ void CheckDetection(Job& job) {
   const pb::JobSpec& spec = job.spec;
   if (!job.Trusts("train.loss") || spec.train().loss().has_none()) return;
   if (NewTask(spec)->labels() != LabelKind::kBoxes) {
-    if (spec.data().train().has_coco())
+    if (HasBoxes(spec.data().train()))
       job.Complain("train.loss", "does not suit the boxes of data.train. Set it to detection.");
+    if (std::ranges::any_of(spec.data().augment(), &pb::Augment::has_mosaic))
+      job.Complain("data.augment", "has mosaic, which is only for the loss detection. Remove it.");
     if (spec.model().has_anchors())
       job.Complain("model.anchors", "is set, but only the loss detection has anchors. Remove it.");
     return;
   }
-  if (spec.data().has_train() && !spec.data().train().has_coco() &&
+  if (spec.data().has_train() && !HasBoxes(spec.data().train()) &&
       !spec.data().train().has_synthetic())
-    job.Complain("train.loss",
-                 "is detection, which needs boxes. Use the source coco in data.train.");
+    job.Complain(
+        "train.loss",
+        "is detection, which needs boxes. Use the source coco, yolo or voc in data.train.");
   if (spec.train().has_class_weights())
     job.Complain("train.class_weights", "is set, but the loss detection takes none. Remove it.");
   const pb::Loss::Detection& loss = spec.train().loss().detection();
@@ -264,6 +274,7 @@ void CheckJob(Job& job) {
   if (job.Trusts("model.input") && !spec.model().input().empty())
     job.Complain(CheckNormalize(spec.data().normalize(), *spec.model().input().rbegin()));
   CheckClassNames(job);
+  CheckFraming(job);
   CheckDetection(job);
   CheckLabels(job);
   CheckQuantization(job);

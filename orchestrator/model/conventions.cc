@@ -81,10 +81,12 @@ absl::Status KeepCheckpointScale(Workload& w, const pb::Manifest& earlier) {
 
 // At another input size, the checkpoint's `resize` would no longer mean the same crop.
 void KeepCheckpointFraming(Workload& w, const ModelSource& model) {
-  const int resize = ResizeOf(*model.earlier());
-  if (resize > 0 && !w.spec().data().has_resize() && !w.train.set->facts().array &&
-      model.KeepsInputShape())
-    w.manifest().mutable_preprocessing()->set_inherited_resize(resize);
+  const pb::Data earlier = FramingOf(*model.earlier());
+  if (w.spec().data().has_resize() || w.spec().data().letterbox()) return;
+  pb::Preprocessing& learned = *w.manifest().mutable_preprocessing();
+  if (earlier.letterbox() && w.train.set->facts().pixels()) learned.set_inherited_letterbox(true);
+  if (earlier.has_resize() && !w.train.set->facts().array && model.KeepsInputShape())
+    learned.set_inherited_resize(earlier.resize());
 }
 
 bool StatesScale(const ModelConfig& config, const Workload& w) {

@@ -122,7 +122,7 @@ OnnxOptions OnnxOptionsFor(const pb::JobSpec& job, const Task& task) {
           .drop_last_softmax = task.takes_logits() || task.embeds(),
           .drop_last_sigmoid = task.takes_logits(),
           .data_holds_images = data.has_image_folder() || data.has_idx() ||
-                               data.has_segmentation() || data.has_coco(),
+                               data.has_segmentation() || HasBoxes(data),
           .has_labels = task.takes_logits(),
           .sample_in_data = sample_in_data};
 }
@@ -210,7 +210,7 @@ std::vector<std::string> ModelSource::StatedClasses() const {
     return {earlier()->classes().begin(), earlier()->classes().end()};
   if (job_.model().has_zoo() && !job_.model().has_cut()) return {};
   return NumberedClasses(task_->labels() == LabelKind::kBoxes
-                             ? OutputsOf(draft_) / task_->OutputsPerClass()
+                             ? OutputsOf(draft_) / (HasCells(draft_) ? 1 : task_->OutputsPerClass())
                              : std::max<int64_t>(2, OutputsOf(draft_)));
 }
 
@@ -222,6 +222,8 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
   const Shape target(manifest.preprocessing().target_shape().begin(),
                      manifest.preprocessing().target_shape().end());
   const bool detects = task_->labels() == LabelKind::kBoxes;
+  if (detects && !job_.model().has_zoo() && before != nullptr && HasCells(*before))
+    outputs = manifest.classes_size();
   const bool keeps_head =
       !task_->reads_labels() ||
       (task_->embeds() && (earlier() == nullptr || NewTask(earlier()->job())->embeds())) ||

@@ -35,8 +35,8 @@ class GroupEqualizer {
     for (const FusedLayer* gate : gates_) {
       best.gates.push_back(gate->name());
       if (model_.SpecOf(gate->output()) != nullptr)
-        without -= noise_.RoundingNoise(gate->output(), {},
-                                        noise_.StepOf(noise_.Extent(gate->output(), {})));
+        without -= noise_.RoundingNoise(
+            gate->output(), {}, noise_.StepOf(gate->output(), noise_.Extent(gate->output(), {})));
     }
     for (const bool each_alike : {false, true}) {
       for (const float negative_weight : {1.0F, 3.0F}) {
@@ -57,7 +57,7 @@ class GroupEqualizer {
     double sum = 0;
     for (const ValueId id : rounded_) {
       if (!model_.ranges().at(*model_.OwnRange(id)).only_int16)
-        sum += noise_.RoundingNoise(id, factors, noise_.StepOf(noise_.Extent(id, factors)));
+        sum += noise_.RoundingNoise(id, factors, noise_.StepOf(id, noise_.Extent(id, factors)));
     }
     for (const FusedLayer* layer : weighted_)
       sum += noise_.WeightNoise(*layer, factors, layer->weight_bits);

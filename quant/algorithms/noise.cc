@@ -38,8 +38,12 @@ Interval NoiseModel::Extent(ValueId id, Factors factors, bool cut) const {
   return extent;
 }
 
-double NoiseModel::StepOf(Interval range) const {
-  return (model_.target().symmetric ? SymmetricQParamsOf : QParamsOf)(range.low, range.high).scale;
+double NoiseModel::StepOf(ValueId id, Interval range) const {
+  const QuantSpec* spec = model_.SpecOf(id);
+  const bool symmetric = spec != nullptr && !spec->range.empty()
+                             ? model_.ranges().at(spec->range).symmetric
+                             : model_.target().symmetric;
+  return (symmetric ? SymmetricQParamsOf : QParamsOf)(range.low, range.high).scale;
 }
 
 double NoiseModel::RoundingNoise(ValueId id, Factors factors, double step) const {
@@ -73,7 +77,7 @@ double NoiseModel::ActivationNoise(ValueId id) const {
     return spec->storage == DType::kUint8 ? RoundingNoise(id, {}, spec->fixed.scale) : 0;
   if (model_.ranges().at(spec->range).only_int16) return 0;
   const Interval range = state_.at(spec->range).values<Interval>()[0];
-  return RoundingNoise(id, FactorsOf(id), StepOf(range)) +
+  return RoundingNoise(id, FactorsOf(id), StepOf(id, range)) +
          ClippingNoise(id, range.low, /*is_high=*/false) +
          ClippingNoise(id, range.high, /*is_high=*/true);
 }

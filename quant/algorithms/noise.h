@@ -23,7 +23,7 @@ class NoiseModel {
   // The least range that holds a value as it is stored: all of it, or what its readers tell apart.
   Interval Extent(ValueId id, Factors factors, bool cut = true) const;
   // The scale of a range in 8 bits.
-  double StepOf(Interval range) const;
+  double StepOf(ValueId id, Interval range) const;
 
   double RoundingNoise(ValueId id, Factors factors, double step) const;
   // Of ending one side of the range there. It is infinite for what was not measured.

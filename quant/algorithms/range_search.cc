@@ -37,7 +37,8 @@ Interval LeastNoise(const NoiseModel& noise, const Range& range, Interval extent
   Interval best = extent;
   for (const auto& [low, below] : ends[0]) {
     for (const auto& [high, above] : ends[1]) {
-      const double total = below + above + at_step_of_one * std::pow(noise.StepOf({low, high}), 2);
+      const double total =
+          below + above + at_step_of_one * std::pow(noise.StepOf(range.values[0], {low, high}), 2);
       if (total < least) std::tie(best, least) = std::pair(Interval{low, high}, total);
     }
   }
@@ -85,7 +86,7 @@ Interval ChooseRange(const NoiseModel& noise, const std::string& name, RangeSear
                         : useful;
   // The zero point is rounded, which moves both ends. A cut end must stay where its readers
   // saturate.
-  const auto step = static_cast<float>(noise.StepOf(chosen));
+  const auto step = static_cast<float>(noise.StepOf(range.values[0], chosen));
   if (useful.low > whole.low && chosen.low < 0) chosen.low -= step / 2;
   if (useful.high < whole.high && chosen.high > 0) chosen.high += step / 2;
   return chosen;

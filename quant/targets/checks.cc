@@ -17,9 +17,6 @@ std::string ProblemWith(const QuantizedModel& model, const FusedLayer& layer, co
     return "it is left in float. Take it out of quantization.layers";
   if (target.edge_tpu && model.graph().shape(node.outputs[0]).size() > 4)
     return "a sample of over three axes. Reshape it to fewer";
-  if (target.is_micro() && layer.form == FusedLayer::kFloat &&
-      (node.op == "pow" || node.op == "erf" || node.op == "nonzero"))
-    return node.op + " in float. Take it out of quantization.layers";
   // A model with the op of a plug-in trains, and CheckExportable says that it has no export.
   if (DefOf(node).quant == QuantRule::kFloatOnly) return "";
   const auto row = target.ops->find(node.op);
@@ -143,6 +140,11 @@ std::vector<std::string> TargetNotes(const QuantizedModel& model, const pb::Expo
       !names.empty())
     notes.push_back("An Ethos-U55 would leave these layers to the CPU: " + Listed(names, "and", 3) +
                     ".");
+  if (model.target().is_micro() && model.scheme().job.has_search() &&
+      model.scheme().choices.int4_layers().empty())
+    notes.emplace_back(
+        "To fit max_bytes, calibration may give layers 4-bit weights. TFLite Micro unpacks each "
+        "such layer in its arena, which then grows.");
   if (IoType(settings, model.target()) == DType::kFloat32) return notes;
   if (!settings.preprocess() && std::ranges::any_of(model.graph().inputs(), [&](ValueId id) {
         return model.IsReadInFloat(id);
@@ -153,15 +155,18 @@ std::vector<std::string> TargetNotes(const QuantizedModel& model, const pb::Expo
     notes.emplace_back("The export's output is float32, since a float layer makes it.");
   for (const auto& [name, ports] :
        {std::pair("input", model.graph().inputs()), {"output", model.graph().outputs()}}) {
-    if (std::ranges::any_of(ports,
-                            [&](ValueId id) { return model.PortStorage(id) == DType::kInt16; }))
+    if (!settings.preprocess() && std::ranges::any_of(ports, [&](ValueId id) {
+          return model.PortStorage(id) == DType::kInt16;
+        }))
       notes.push_back(
           absl::StrFormat("The export's %s is int16, since the job gives it 16 bits.", name));
   }
   if (!model.scheme().choices.int16_layers().empty())
-    notes.emplace_back(
-        "Some layers have 16 bits, which LiteRT's default interpreter runs slowly. For a faster "
-        "and less exact model: --set quantization.activation_bits=8");
+    notes.push_back(
+        absl::StrFormat("Some layers have 16 bits, which %s. For a faster and less exact model: "
+                        "--set quantization.activation_bits=8",
+                        model.target().is_micro() ? "take more time and a larger arena"
+                                                  : "LiteRT's default interpreter runs slowly"));
   return notes;
 }
 

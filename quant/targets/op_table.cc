@@ -63,6 +63,13 @@ const char* EdgeTpuGatherLimit(const QuantizedModel& /*model*/, const Node& node
                            : nullptr;
 }
 
+// Its float form has LiteRT's POW or SIGN.
+const char* MicroFloatLimit(const QuantizedModel& model, const Node& node) {
+  return model.IsMadeInFloat(node.outputs[0])
+             ? "a function that it has only in int8. Take it out of quantization.layers"
+             : nullptr;
+}
+
 const char* EdgeTpuSoftmaxLimit(const QuantizedModel& model, const Node& node) {
   return model.graph().type(node.inputs[0]).rows() > 1
              ? "a softmax over an image. Apply it on the host"
@@ -91,6 +98,9 @@ const TargetOps& MicroOps() {
                    {"standardize", {OpSupport::kDecomposed}},
                    {"resize_bilinear", {.kind = OpSupport::kDecomposed, .keeps = EthosResizes}},
                    {"resize_nearest", {.kind = OpSupport::kDecomposed, .keeps = EthosResizes}},
+                   {"erf", {.limit = MicroFloatLimit}},
+                   {"nonzero", {.limit = MicroFloatLimit}},
+                   {"pow", {.limit = MicroFloatLimit}},
                    {"gelu", {OpSupport::kApproximated}},
                    {"gelu_tanh", {OpSupport::kApproximated}}});
   return kOps;

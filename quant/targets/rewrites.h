@@ -20,7 +20,7 @@ Rewrite RewriteOf(const QuantizedModel& model, const Node& node);
 // The parts that a gather joins.
 std::vector<SliceAttrs> SlicesOf(const GatherAttrs& gather);
 
-// Whether the export has a GATHER for it, even where a gather of few parts becomes slices.
+// Whether only a GATHER can compute it. A gather of few parts could be slices instead.
 bool NeedsGather(const Node& node);
 
 // A sentence for each way in which the target has layers replaced, here or before training.

@@ -14,7 +14,7 @@ namespace {
 
 std::vector<Detection> DetectionsOn(Size image, const Predictor& predictor,
                                     const SampleOutputs& outputs) {
-  const Framing framing(SizeOfImage(InputShape(predictor.model)), ResizeOf(predictor.manifest));
+  const Framing framing(SizeOfImage(InputShape(predictor.model)), FramingOf(predictor.manifest));
   return DetectionsIn(framing.Choose(image).frame(), outputs.back());
 }
 

@@ -16,7 +16,7 @@ class MaskFolder final : public PngFolder {
   MaskFolder(Path folder, const Predictor& predictor, const Dataset& samples)
       : PngFolder(std::move(folder), samples),
         size_(SizeOfImage(InputShape(predictor.model))),
-        framing_(size_, ResizeOf(predictor.manifest)),
+        framing_(size_, FramingOf(predictor.manifest)),
         values_(predictor.manifest.preprocessing().mask_values().begin(),
                 predictor.manifest.preprocessing().mask_values().end()) {}
 

@@ -1,42 +1,24 @@
-// Boxes around objects. A sample's loss is the sum over its anchors, divided by the number that
-// have an object.
+// Boxes around objects.
 #include <bit>
 #include <numeric>
 
 #include "graph/passes/lower.h"
-#include "kernels/cpu/anchor_ops.h"
-#include "kernels/portable/losses/detection.h"
 #include "models/anchors.h"
 #include "models/model.h"
 #include "models/stored_model.h"
 #include "training/predictions/predictions.h"
 #include "training/tasks/average_precision.h"
+#include "training/tasks/detection_losses.h"
 #include "training/tasks/task.h"
 #include "worker/executor.h"
 
 namespace octavo {
 namespace {
 
-// The layers of a step that hold a detector's host-only ops.
-constexpr char kMatchingLayer[] = "matching", kSuppressionLayer[] = "suppression";
-
-// The outputs `first`, `first + 2` and so on, as one row for each sample.
-ValueId EveryOther(StepGraph& step, const Values& outputs, size_t first) {
-  const int64_t samples = step.shape(outputs[0])[0];
-  Values rows;
-  int64_t width = 0;
-  for (size_t i = first; i < outputs.size(); i += 2) {
-    rows.push_back(step.View(outputs[i], {samples, Elements(SampleShape(step.shape(outputs[i])))}));
-    width += step.type(rows.back()).columns();
-  }
-  return rows.size() == 1 ? rows[0]
-                          : step.Emit("concat", rows, {DType::kFloat32, {samples, width}});
-}
-
 class Detect final : public Task {
  public:
   explicit Detect(const pb::Manifest& manifest)
-      : spec_(manifest.job().model().anchors()),
+      : spec_(AnchorsOf(manifest.job().model())),
         names_(manifest.classes().begin(), manifest.classes().end()),
         classes_(manifest.classes_size()) {
     const pb::Loss::Detection& loss = manifest.job().train().loss().detection();
@@ -44,6 +26,7 @@ class Detect final : public Task {
     settings_ = {loss.alpha(),          loss.gamma(),     loss.box_weight(), loss.match_iou(),
                  loss.background_iou(), loss.min_score(), loss.nms_iou()};
     const absl::StatusOr<ModelGraph> model = ModelFromProto(manifest.graph());
+    if (model.ok()) per_level_ = OutputsPerLevel(*model);
     if (model.ok() && CheckModel(*model).ok()) levels_ = AnchorLevels(*model, spec_);
     anchors_ = AllAnchors(levels_);
   }
@@ -70,33 +53,21 @@ class Detect final : public Task {
   }
 
   Values Scored(StepGraph& step, const Values& outputs) const override {
-    const ValueId offsets = EveryOther(step, outputs, 0), logits = EveryOther(step, outputs, 1);
+    const Values inputs = Gathered(step, outputs);
     step.SetLayer(kSuppressionLayer);
     Values scored = outputs;
     scored.push_back(step.Emit(
-        "suppress", {offsets, logits, Anchors(step, outputs)},
-        {DType::kFloat32, {step.shape(logits)[0], most_boxes_, DetectionRow::kFloats}}, settings_));
+        has_cells() ? "suppress_cells" : "suppress", inputs,
+        {DType::kFloat32, {step.shape(outputs[0])[0], most_boxes_, DetectionRow::kFloats}},
+        settings_));
     return scored;
   }
 
   ValueId Loss(StepGraph& step, const Values& outputs, const Shape& label) const override {
-    const ValueId offsets = EveryOther(step, outputs, 0), logits = EveryOther(step, outputs, 1),
-                  anchors = Anchors(step, outputs);
-    const int64_t samples = step.shape(logits)[0];
-    const std::string layer = step.layer();
-    step.SetLayer(kMatchingLayer);
-    const Values wanted = step.EmitAll(
-        "match_anchors",
-        {step.Named(Role::kInput, kLabels, {DType::kInt32, {samples, Elements(label)}}), anchors},
-        {{DType::kInt32, {samples, step.shape(anchors)[0]}}, Floats(samples), step.type(offsets)},
-        settings_);
-    step.SetLayer(layer);
-    return step.Emit(
-        "add",
-        {step.Emit("focal_loss", {logits, wanted[0], wanted[1]}, Floats(samples), settings_),
-         step.Emit("box_loss", {offsets, wanted[0], wanted[1], wanted[2]}, Floats(samples),
-                   settings_)},
-        Floats(samples));
+    const ValueId labels = step.Named(
+        Role::kInput, kLabels, {DType::kInt32, {step.shape(outputs[0])[0], Elements(label)}});
+    return (has_cells() ? EmitCellLoss : EmitAnchorLoss)(step, Gathered(step, outputs), labels,
+                                                         settings_);
   }
 
   // Its items count each class's objects, and its records are Matches.
@@ -138,37 +109,50 @@ class Detect final : public Task {
   }
 
  private:
+  bool has_cells() const { return per_level_ == 3; }
+
   using Record = std::array<int64_t, 3>;
 
   // A step that trains on crops has fewer places than the model, at the same strides.
   ValueId Anchors(StepGraph& step, const Values& outputs) const {
     std::vector<AnchorLevel> levels = levels_;
     for (size_t i = 0; i < levels.size(); ++i) {
-      levels[i].rows = step.shape(outputs[2 * i])[1];
-      levels[i].columns = step.shape(outputs[2 * i])[2];
+      levels[i].rows = step.shape(outputs[per_level_ * i])[1];
+      levels[i].columns = step.shape(outputs[per_level_ * i])[2];
     }
     const std::vector<Box> boxes = AllAnchors(levels);
     return step.Constant(
         Tensor({DType::kInt32, {std::ssize(boxes), sizeof(Box) / 4}}, boxes.data()));
   }
 
-  double LossOf(const SampleOutputs& outputs, const BoxLabel& label) const {
-    std::vector<int32_t> classes(anchors_.size());
-    std::vector<float> wanted(4 * anchors_.size());
-    const float weight = MatchAnchors(label, anchors_, settings_, classes.data(), wanted.data());
-    const portable::Focal focal(settings_);
-    double of_classes = 0, of_boxes = 0;
-    for (size_t level = 0, anchor = 0; level + 1 < outputs.size(); level += 2) {
-      for (size_t i = 0; i < outputs[level].size() / 4; ++i, ++anchor) {
-        for (int32_t c = 0; classes[anchor] != portable::kIgnored && c < classes_; ++c)
-          of_classes += focal.Of(outputs[level + 1][i * classes_ + c], c == classes[anchor]).first;
-        for (size_t k = 0; classes[anchor] >= 0 && k < 4; ++k)
-          of_boxes += portable::SmoothL1(outputs[level][4 * i + k] - wanted[4 * anchor + k]);
+  // For each kind of output, those of all levels as one row for each sample; and then the anchors.
+  Values Gathered(StepGraph& step, const Values& outputs) const {
+    const int64_t samples = step.shape(outputs[0])[0];
+    Values kinds;
+    for (size_t kind = 0; kind < per_level_; ++kind) {
+      Values rows;
+      int64_t width = 0;
+      for (size_t i = kind; i < outputs.size(); i += per_level_) {
+        rows.push_back(
+            step.View(outputs[i], {samples, Elements(SampleShape(step.shape(outputs[i])))}));
+        width += step.type(rows.back()).columns();
       }
+      kinds.push_back(rows.size() == 1
+                          ? rows[0]
+                          : step.Emit("concat", rows, {DType::kFloat32, {samples, width}}));
     }
-    return (of_classes + of_boxes * settings_.box_weight) * weight;
+    kinds.push_back(Anchors(step, outputs));
+    return kinds;
   }
 
+  double LossOf(const SampleOutputs& outputs, const BoxLabel& label) const {
+    OutputRows rows(per_level_);
+    for (size_t i = 0; i + 1 < outputs.size(); ++i)
+      rows[i % per_level_].insert(rows[i % per_level_].end(), outputs[i].begin(), outputs[i].end());
+    return (has_cells() ? CellLossOf : AnchorLossOf)(rows, label, anchors_, settings_);
+  }
+
+  size_t per_level_ = 2;
   pb::Model::Anchors spec_;
   std::vector<std::string> names_;
   int32_t classes_;

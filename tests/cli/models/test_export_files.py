@@ -44,7 +44,7 @@ def test_a_header_compiles_and_holds_the_model_and_any_class_names(compiler, job
     classes = ['"};', "a\\b */", "é??/", "1%d"]
     data = "data={train: {synthetic: {samples: 64}}, normalize: {mean: 0.4, std: 0.2}}"
     octavo("train", job, sets=[data, f"model.classes={json.dumps(classes)}"])
-    octavo("export", run, "-o", tmp_path / "2-my.net.h")
+    assert "--target micro" in octavo("export", run, "-o", tmp_path / "2-my.net.h").stdout
     assert not list(tmp_path.glob("*.json"))
     (tmp_path / "main.c").write_text(PROGRAM)
     subprocess.run(
@@ -69,20 +69,23 @@ template <unsigned kCount> struct MicroMutableOpResolver {
   void AddConv2D() { ++added; }
   void AddMaxPool2D() { ++added; }
   void AddReshape() { ++added; }
+  void AddQuantize() { ++added; }
+  void AddDepthwiseConv2D() { ++added; }
   unsigned added = 0;
 };
 inline const void* GetModel(const void* data) { return data; }
-struct Tensor { struct { int8_t int8[144]; } data; };
+struct Tensor { struct { void* data; } data; };
 struct MicroInterpreter {
   template <unsigned kCount>
   MicroInterpreter(const void*, MicroMutableOpResolver<kCount>& ops, uint8_t*, size_t)
       : has_all(ops.added == kCount) {}
   TfLiteStatus AllocateTensors() { return has_all ? kTfLiteOk : kTfLiteError; }
-  TfLiteStatus Invoke() { fwrite(x.data.int8, 1, 144, stderr); return kTfLiteOk; }
+  TfLiteStatus Invoke() { fwrite(input_bytes, 1, 144, stderr); return kTfLiteOk; }
   Tensor* input(int) { return &x; }
   Tensor* output(int) { return &y; }
   bool has_all;
-  Tensor x = {}, y = {{{1, -5, 9, 2}}};
+  int8_t input_bytes[144] = {}, output_bytes[4] = {1, -5, 9, 2};
+  Tensor x = {{input_bytes}}, y = {{output_bytes}};
 };
 }
 """
@@ -96,11 +99,20 @@ int main() {
 """
 
 
-def test_the_example_for_a_microcontroller_feeds_the_model_of_a_header(finished, tmp_path):
+@pytest.mark.parametrize("raw", [False, True])
+def test_the_example_for_a_microcontroller_feeds_the_model_of_a_header(raw, finished, tmp_path):
     np.save(
         tmp_path / "x.npy", np.random.default_rng(0).integers(0, 240, (64, 12, 12, 1), np.uint8)
     )
-    octavo("quantize", finished, tmp_path / "x.npy", "-o", "model.h", cwd=tmp_path)
+    octavo(
+        "quantize",
+        finished,
+        tmp_path / "x.npy",
+        "-o",
+        "model.h",
+        cwd=tmp_path,
+        sets=[f"export.preprocess={raw}"],
+    )
     about = json.loads((tmp_path / "runs/model/model.json").read_text())
     assert about["target"] == "micro"
     headers = tmp_path / "tensorflow/lite/micro"
@@ -114,4 +126,18 @@ def test_the_example_for_a_microcontroller_feeds_the_model_of_a_header(finished,
     assert result.stdout.decode() == about["classes"][2]
     (source,) = about["inputs"]
     expected = np.round(np.arange(144) / 255 / source["scale"]) + source["zero_point"]
-    assert np.array_equal(np.frombuffer(result.stderr, np.int8), expected)
+    assert np.array_equal(
+        np.frombuffer(result.stderr, source["dtype"]), np.arange(144) if raw else expected
+    )
+
+
+def test_a_header_names_each_feature_of_a_table_and_what_fills_it(tmp_path):
+    rows = [f"{'' if i == 5 else i % 7},{['red', 'green'][i % 2]},{i % 3}" for i in range(90)]
+    (tmp_path / "t.csv").write_text("\n".join(["speed,colour,label", *rows]))
+    octavo("init", "t.csv", "-o", "t.yaml", cwd=tmp_path)
+    sets = ["train.stages=[{mode: float, steps: 2}, {mode: ptq}]", "export.max_loss=100"]
+    octavo("train", "t.yaml", "-o", "run", cwd=tmp_path, sets=[*sets, "target=micro"])
+    octavo("export", "run", "-o", "t.h", cwd=tmp_path)
+    header = " ".join((tmp_path / "t.h").read_text().split())
+    assert 't_columns[] = { "speed", "colour=green", "colour=red" };' in header
+    assert "t_input_size = 3" in header and "t_fill_count = 3" in header

@@ -268,3 +268,14 @@ def test_what_the_edge_tpu_lacks_is_rewritten_and_the_plan_says_so(tmp_path, run
         predict(run, inputs, tmp_path).tobytes()
         == run_litert(run / "model.tflite", inputs).tobytes()
     )
+
+
+def test_retargeting_keeps_the_best_float_score_and_the_keys_of_export(job, run, tmp_path):
+    """The second stage wrecks the weights, which are then as bad in float."""
+    sets = ["train.stages.0.steps=100", "train.stages.1.learning_rate=0.03", "export.io=uint8"]
+    octavo("train", job, sets=sets, status=3)
+    data = yaml.safe_load(job.read_text())["data"]["train"]["idx"]["images"]
+    again = ["quantize", run / "final.safetensors", data, "--target", "micro", "-o", "m.tflite"]
+    octavo(*again, cwd=tmp_path, status=3)
+    octavo(*again, cwd=tmp_path, sets=["export.max_loss=100"])
+    assert json.loads((tmp_path / "m.json").read_text())["inputs"][0]["dtype"] == "uint8"

@@ -73,7 +73,7 @@ def large_file(folder: Path) -> None:
             file.write("]}")
         data = json.dumps({"train": {"coco": {"images": folder, "annotations": path}}}, default=str)
         start = time.perf_counter()
-        _, peak = output_and_peak(OCTAVO, "plan", JOB, f"--set=data={data}")
+        _, peak = output_and_peak(OCTAVO, "plan", JOBS / "blood-cells.yaml", f"--set=data={data}")
         seconds = time.perf_counter() - start
         size = path.stat().st_size / 1e6
         print(f"{boxes:,} boxes in {size:.0f} MB: {seconds:.1f} s, {peak:.0f} MiB")

@@ -54,7 +54,9 @@ def in_tensorflow(op: str, inputs: list[Any], settings: dict[str, Any]) -> Any:
         )
     if op == "Resize":
         method = "nearest" if settings["mode"] == b"nearest" else "bilinear"
-        return tf.image.resize(x, [2 * x.shape[1], 2 * x.shape[2]], method)
+        given = rest[-1][-2:]  # Sizes are whole numbers, and scales are not.
+        size = given if given.dtype == np.int64 else given * x.shape[1:3].as_list()
+        return tf.image.resize(x, size.astype(np.int32), method)
     if op == "Concat":
         return tf.concat(inputs, -1)
     if op == "Transpose":

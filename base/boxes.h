@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <memory>
@@ -58,6 +59,29 @@ inline Box Decode(const float* offsets, const Box& anchor, const double* scales)
                height = anchor.height * std::exp(std::min(plain(3), kMostLogRatio));
   return {anchor.left + (0.5 + plain(0)) * anchor.width - width / 2,
           anchor.top + (0.5 + plain(1)) * anchor.height - height / 2, width, height};
+}
+
+// The anchors of one level.
+struct AnchorLevel {
+  int64_t rows, columns;
+  double row_stride, column_stride;           // In the input's pixels.
+  std::vector<std::array<double, 2>> shapes;  // The width and height of each anchor of a place.
+  double centre = 0.5;  // Of those anchors, in strides from the corner of their place.
+};
+
+// By level, row, column and shape, like the values of a detector's outputs.
+inline std::vector<Box> AllAnchors(const std::vector<AnchorLevel>& levels) {
+  std::vector<Box> anchors;
+  for (const AnchorLevel& level : levels) {
+    for (int row = 0; row < level.rows; ++row) {
+      for (int column = 0; column < level.columns; ++column) {
+        for (const auto& [width, height] : level.shapes)
+          anchors.push_back({(column + level.centre) * level.column_stride - width / 2,
+                             (row + level.centre) * level.row_stride - height / 2, width, height});
+      }
+    }
+  }
+  return anchors;
 }
 
 // Where a sample lies in its image.
@@ -128,6 +152,16 @@ struct SeenObject {
 // zeros.
 struct DetectionRow {
   static constexpr int64_t kFloats = 6;
+  static DetectionRow Of(const Box& box, float score, int32_t label) {
+    const auto narrow = [](double value) { return static_cast<float>(value); };
+    return {narrow(box.left),   narrow(box.top), narrow(box.width),
+            narrow(box.height), score,           narrow(label)};
+  }
+  static std::span<const DetectionRow> AllIn(std::span<const float> values) {
+    return {reinterpret_cast<const DetectionRow*>(values.data()), values.size() / kFloats};
+  }
+  Box box() const { return {left, top, width, height}; }
+
   float left, top, width, height, score, label;
 };
 
@@ -135,18 +169,19 @@ struct Detection {
   Box box;
   float score;
   int32_t label;
+  int64_t row = 0;  // Of the answer that it is from.
 };
 
 // In the image, clipped to it and rounded to hundredths: what is scored is what is written.
 inline std::vector<Detection> DetectionsIn(const Frame& frame, std::span<const float> rows) {
   std::vector<Detection> found;
-  for (const DetectionRow& row : std::span(reinterpret_cast<const DetectionRow*>(rows.data()),
-                                           rows.size() / DetectionRow::kFloats)) {
-    Box box = Intersection(frame.ToImage({row.left, row.top, row.width, row.height}), frame.image);
+  const std::span<const DetectionRow> all = DetectionRow::AllIn(rows);
+  for (const DetectionRow& row : all) {
+    Box box = Intersection(frame.ToImage(row.box()), frame.image);
     for (double* value : {&box.left, &box.top, &box.width, &box.height})
       *value = std::round(*value * 100) / 100;
     if (row.score > 0 && box.area() > 0)
-      found.push_back({box, row.score, static_cast<int32_t>(row.label)});
+      found.push_back({box, row.score, static_cast<int32_t>(row.label), &row - all.data()});
   }
   return found;
 }

@@ -17,7 +17,8 @@ enum class RandomUse : uint64_t {
   kHoldout,
   kReplacement,
   kProbe,
-  kMosaic
+  kMosaic,
+  kRegions
 };
 
 class Random {

@@ -1,52 +1,59 @@
-"""Trains detectors of blood cells, and loads annotations as large as COCO's own."""
+"""Trains detectors of blood cells and nuclei, and loads annotations as large as COCO's own."""
 
 import json
 import random
 import time
 from pathlib import Path
 
+from coco_scores import coco_scores, results_of_export
 from commands import OCTAVO, ROOT, metric_by_stage, octavo, output_and_peak, outside_data, run_parts
 
 JOBS = ROOT / "bench/jobs"
 
 
-def train_on_cells(job: str, folder: Path, **keys: object) -> None:
-    from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
-
-    if not (cells := outside_data("blood-cells")):
+def train_on(name: str, job: str, folder: Path, **keys: object) -> None:
+    if not (data := outside_data(name)):
         return
-    data = {
-        f"data__{part}": {
-            "coco": {"images": cells / "images", "annotations": cells / f"{part}.json"}
-        }
+    sources = {
+        f"data__{part}": {"coco": {"images": data / "images", "annotations": data / f"{part}.json"}}
         for part in ("train", "validation")
     }
-    summary = octavo("train", JOBS / job, "-o", folder / "run", **data, **keys)
+    start, truth = time.perf_counter(), data / "validation.json"
+    summary = octavo("train", JOBS / job, "-o", folder / "run", **sources, **keys)
+    print(f"{job} took {(time.perf_counter() - start) / 60:.0f} minutes.")
     octavo("eval", folder / "run", "-o", folder / "results.json")
-    truth = COCO(cells / "validation.json")
-    reference = COCOeval(truth, truth.loadRes(str(folder / "results.json")), "bbox")
-    reference.evaluate()
-    reference.accumulate()
-    reference.summarize()
-    for metric, theirs in zip(("map", "map50"), reference.stats, strict=False):
-        in_float, in_int8 = metric_by_stage(summary, metric)
-        print(f"{metric}: float {in_float:.4f}, int8 {in_int8:.4f}, by pycocotools {theirs:.4f}")
+    results = json.loads((folder / "results.json").read_text())
+    (model,) = (path for path in folder.glob("run/model.*") if path.suffix != ".json")
+    exported = results_of_export(model, truth)
+    for prefix, kind in {"": "bbox", "mask_": "segm"}.items():
+        if prefix + "map" not in summary["stages"][0]["validation"]:
+            continue
+        scores = (coco_scores(truth, each, kind) for each in (results, exported))
+        for metric, theirs, deployed in zip(("map", "map50"), *scores, strict=True):
+            in_float, in_int8 = metric_by_stage(summary, prefix + metric)
+            print(
+                f"{prefix}{metric}: float {in_float:.4f}, int8 {in_int8:.4f}, by pycocotools"
+                f" {theirs:.4f}, of {model.name} in its runtime {deployed:.4f}"
+            )
 
 
 def ssd(folder: Path) -> None:
-    train_on_cells("blood-cells.yaml", folder)
+    train_on("blood-cells", "blood-cells.yaml", folder)
 
 
 def yolox(folder: Path) -> None:
-    train_on_cells("blood-cells-yolox.yaml", folder)
+    train_on("blood-cells", "blood-cells-yolox.yaml", folder)
 
 
 def efficientdet(folder: Path) -> None:
     from huggingface_hub import hf_hub_download
 
     weights = hf_hub_download("timm/efficientnet_lite0.ra_in1k", "model.safetensors")
-    train_on_cells("blood-cells-efficientdet.yaml", folder, model__weights=weights)
+    train_on("blood-cells", "blood-cells-efficientdet.yaml", folder, model__weights=weights)
+
+
+def mask_rcnn(folder: Path) -> None:
+    train_on("nuclei", "nuclei.yaml", folder)
 
 
 def large_file(folder: Path) -> None:
@@ -80,4 +87,4 @@ def large_file(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, ssd, yolox, efficientdet, large_file)
+    run_parts(__doc__, ssd, yolox, efficientdet, mask_rcnn, large_file)

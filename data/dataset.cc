@@ -25,6 +25,7 @@ Dataset::Facts Completed(Dataset::Facts facts, const pb::Index& index) {
   int64_t begin = 0;
   for (const int64_t end : index.boxes().ends())
     facts.most_boxes = std::max(facts.most_boxes, end - std::exchange(begin, end));
+  facts.most_mask_words = index.boxes().most_mask_words();
   facts.fingerprint = index.fingerprint();
   facts.notices = {index.notices().begin(), index.notices().end()};
   return facts;

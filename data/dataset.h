@@ -13,6 +13,7 @@
 #include "base/boxes.h"
 #include "base/files.h"
 #include "base/model_input.h"
+#include "base/runs.h"
 #include "base/tensor.h"
 #include "data/cache.h"
 #include "data/images/mask.h"
@@ -44,7 +45,8 @@ class Dataset {
     // If they have boxes: each class's id as JSON text, and the most boxes of one sample.
     std::vector<std::string> category_ids;
     int64_t most_boxes = 0;
-    bool made_up = false;  // Its labels suit any task.
+    int64_t most_mask_words = 0;  // Of one sample, if its objects have masks.
+    bool made_up = false;         // Its labels suit any task.
     // Unless it is empty, each sample's label is an array of this shape. `table` names its columns.
     Shape target;
     int64_t overlap = 0;  // Samples that are at most so far apart may share rows of a table.
@@ -59,7 +61,8 @@ class Dataset {
     std::string image_id;       // As JSON text.
     int width = 0, height = 0;  // As the annotations state them, or 0.
     std::vector<Annotation> annotations;
-    bool in_shares = false;  // Whether the boxes are shares of the width and the height.
+    bool in_shares = false;        // Whether the boxes are shares of the width and the height.
+    std::vector<PixelRuns> masks;  // One for each annotation, if they were asked for.
   };
 
   explicit Dataset(Facts facts) : facts_(std::move(facts)) {}
@@ -146,9 +149,10 @@ struct DataContext {
   // a new model.
   pb::Preprocessing known;
   bool regression = false;
-  bool binary = false;   // Whether the loss lets a sample have any number of classes.
-  bool labelled = true;  // If not, any labels are left aside, and images may lie at any depth.
-  bool skip = false;     // Whether broken samples are left for their readers to find.
+  bool binary = false;        // Whether the loss lets a sample have any number of classes.
+  bool labelled = true;       // If not, any labels are left aside, and images may lie at any depth.
+  bool object_masks = false;  // Whether the model learns a mask for each box.
+  bool skip = false;          // Whether broken samples are left for their readers to find.
   std::optional<pb::Data::Holdout> holdout;  // If the data is to be split.
   DataVersion version = DataVersion::kLatest;
   CacheBudget budget;

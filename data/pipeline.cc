@@ -307,8 +307,10 @@ absl::StatusOr<SourcePtr> NewSource(const DatasetPtr& dataset, const Pipeline& p
                                             std::move(labeller), *std::move(framing));
   }
   for (const pb::Augment& step : pipeline.data.augment()) {
-    if (step.has_mosaic() && pipeline.boxes && pipeline.labelled)
-      return NewMosaics(framed, step.mosaic().probability(), pipeline.seed);
+    if (!step.has_mosaic() || !pipeline.boxes || !pipeline.labelled) continue;
+    if (pipeline.object_masks)
+      return BadInput("data.augment has mosaic, which masks do not follow. Remove it.");
+    return NewMosaics(framed, step.mosaic().probability(), pipeline.seed);
   }
   return framed;
 }

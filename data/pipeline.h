@@ -20,7 +20,7 @@ struct Pipeline {
   bool classes_listed = true;  // By the job: see PlacesAmong.
   bool labelled = true;
   bool per_pixel = false;
-  bool boxes = false;
+  bool boxes = false, object_masks = false;
 
   uint64_t seed = 0;
   DataVersion version = DataVersion::kLatest;

@@ -1,23 +1,25 @@
 """Finds objects in a photograph with an exported detector, and prints them as JSON lines.
 
-    pip install ai-edge-litert pillow
+    pip install pillow ai-edge-litert    # Or onnxruntime, for a .onnx file.
     python detect.py runs/NAME/model.tflite photograph.jpg
 
 The model gives raw tensors. model.json, beside it, has all that it takes to make boxes of them.
+Masks are printed as COCO's run lengths.
 """
 
 import argparse
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 Array = NDArray[Any]
+# The corners in the model's input, the class, the score, and any square of logits for the mask.
+Found = tuple[Array, int, float, Array | None]
 
 
 def scaled_size(whole: Array, size: Array, steps: Any) -> Array:
@@ -49,42 +51,101 @@ def read(path: Path, size: Array, steps: Any, mode: str) -> tuple[Array, Array, 
     return np.array(framed), part, whole
 
 
-def run(model: Path, about: Any, pixels: Array, exact: bool) -> dict[str, Array]:
-    kernels = OpResolverType.BUILTIN_REF if exact else OpResolverType.AUTO
-    interpreter = Interpreter(str(model), experimental_op_resolver_type=kernels)
-    interpreter.allocate_tensors()
-    (source,) = interpreter.get_input_details()
-    divisor, mean, std = (np.float32(about[key]) for key in ("divide_by", "mean", "std"))
-    x = (pixels / divisor - mean) / std
-    scale, zero = source["quantization"]
-    if scale:
-        steps, limits = np.float64(x / np.float32(scale)), np.iinfo(source["dtype"])
-        x = np.clip(np.trunc(steps + np.copysign(0.5, steps)) + zero, limits.min, limits.max)
-    interpreter.set_tensor(source["index"], x.astype(source["dtype"]).reshape(source["shape"]))
-    interpreter.invoke()
-    outputs = {}
-    for sink in interpreter.get_output_details():
-        scale, zero = sink["quantization"]
-        quantized = interpreter.get_tensor(sink["index"]).astype(np.float32)
-        outputs[sink["name"]] = ((quantized - zero) * np.float32(scale or 1)).astype(float)
-    return outputs
+class Model:
+    """Takes and gives real values, with the channels of images last."""
+
+    def __init__(self, path: Path, about: Any, exact: bool) -> None:
+        self.ports = {port["name"]: port for port in about["inputs"] + about["outputs"]}
+        self.is_onnx = path.suffix == ".onnx"
+        if self.is_onnx:
+            import onnxruntime
+
+            self.session = onnxruntime.InferenceSession(path)
+        else:
+            from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+            by_reference = exact and about["target"] != "xnnpack"
+            kernels = OpResolverType.BUILTIN_REF if by_reference else OpResolverType.AUTO
+            self.interpreter = Interpreter(str(path), experimental_op_resolver_type=kernels)
+
+    def shape_of(self, name: str) -> list[int]:
+        batch, *sample = self.ports[name]["shape"]
+        return [batch, *sample[1:], sample[0]] if self.is_onnx else [batch, *sample]
+
+    def run(self, name: str, x: Array) -> dict[str, Array]:
+        """The outputs of the graph that has the input of that name."""
+        port = self.ports[name]
+        if port["scale"]:
+            steps, limits = np.float64(x / np.float32(port["scale"])), np.iinfo(port["dtype"])
+            x = np.trunc(steps + np.copysign(0.5, steps)) + port["zero_point"]
+            x = x.clip(limits.min, limits.max)
+        x = x.astype(port["dtype"])
+        if self.is_onnx:
+            names = [output.name for output in self.session.get_outputs()]
+            values = self.session.run(names, {name: x.transpose(0, 3, 1, 2)})
+            outputs = dict(zip(names, values, strict=True))
+        else:
+            outputs = self.interpreter.get_signature_runner(port.get("signature"))(**{name: x})
+        return {name: self.real(self.ports[name], y) for name, y in outputs.items()}
+
+    @staticmethod
+    def real(port: Any, y: Array) -> Array:
+        y = (y.astype(np.float32) - (port["zero_point"] or 0)) * np.float32(port["scale"] or 1)
+        return (y.transpose(0, 2, 3, 1) if port["layout"] == "NCHW" else y).astype(float)
 
 
 def sigmoid(logits: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-logits)))
 
 
+def expected_bin(logits: Array) -> Array:
+    weights = np.exp(logits - logits.max(-1, keepdims=True))
+    return np.asarray(weights @ np.arange(logits.shape[-1]) / weights.sum(-1))[..., None]
+
+
+FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda x: x,
+    "exp": np.exp,
+    "sigmoid": sigmoid,
+    "squared_sigmoid": lambda x: sigmoid(x) ** 2,
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "relu": lambda x: np.maximum(x, 0),
+    "tanh": np.tanh,
+    "expected_bin": expected_bin,
+}
+
+
+def around(centres: Array, sizes: Array) -> Array:
+    return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1).reshape(-1, 4)
+
+
+def moved(offsets: Array, centres: Array, sizes: Array, about: Any) -> Array:
+    """The corners of the boxes that lie at those offsets from their anchors."""
+    offsets = offsets / about["offset_scales"]
+    ratios = np.exp(np.minimum(offsets[..., 2:], about["max_log_ratio"]))
+    return around(centres + offsets[..., :2] * sizes, ratios * sizes)
+
+
+def boxes_of_level(raw: Array, level: Any, about: Any) -> Array:
+    cells = np.indices(level["grid"]).transpose(1, 2, 0)
+    places = ((cells + level.get("centre", 0)) * level["stride"])[:, :, None, ::-1]
+    if "coding" not in about:
+        return moved(raw.reshape(*level["grid"], -1, 4), places, np.array(level["anchors"]), about)
+    coding = about["coding"]
+    raw = raw.reshape(*level["grid"], -1, 4, coding["bins"])
+    values = [FUNCTIONS[name](raw[..., i, :]) for i, name in enumerate(coding["functions"])]
+    shifts, gains = (np.reshape(level[key], (-1, 4)) for key in ("shifts", "gains"))
+    numbers = shifts + gains * np.concatenate(values, -1)
+    if coding["corners"]:
+        return np.asarray(numbers + np.tile(places, 2)).reshape(-1, 4)
+    return around(places + numbers[..., :2], numbers[..., 2:])
+
+
 def decode(outputs: dict[str, Array], about: Any) -> tuple[Array, Array]:
     """Each anchor's corners in the model's input, and its score for each class."""
     boxes, scores = [], []
     for level in about["levels"]:
-        anchors = np.array(level["anchors"])
-        offsets = outputs[level["boxes"]].reshape(*level["grid"], -1, 4) / about["offset_scales"]
-        cells = np.indices(level["grid"]).transpose(1, 2, 0)
-        places = (cells + level.get("centre", 0.5)) * level["stride"]
-        centres = places[:, :, None, ::-1] + offsets[..., :2] * anchors
-        sizes = np.exp(np.minimum(offsets[..., 2:], about["max_log_ratio"])) * anchors
-        boxes.append(np.concatenate([centres - sizes / 2, centres + sizes / 2], -1).reshape(-1, 4))
+        boxes.append(boxes_of_level(outputs[level["boxes"]], level, about))
         scores.append(sigmoid(outputs[level["classes"]].reshape(len(boxes[-1]), -1)))
         if "objectness" in level:
             scores[-1] *= sigmoid(outputs[level["objectness"]].reshape(-1, 1))
@@ -97,7 +158,7 @@ def area(boxes: Array) -> Any:
 
 def suppress(boxes: Array, scores: Array, about: Any) -> Iterator[tuple[Array, int, float]]:
     """Non-maximum suppression within each class."""
-    anchors, labels = np.nonzero(scores >= about["min_score"])
+    anchors, labels = np.nonzero((scores >= about["min_score"]) & (area(boxes) > 0)[:, None])
     boxes, scores = boxes[anchors], scores[anchors, labels]
     left = np.argsort(-scores, kind="stable")
     for _ in range(about["max_boxes"]):
@@ -113,6 +174,92 @@ def suppress(boxes: Array, scores: Array, about: Any) -> Iterator[tuple[Array, i
         left = left[apart | (labels[left] != labels[best])]
 
 
+def shares(places: Array, pixels: int) -> Array:
+    """What each place takes of each pixel of a line, by linear interpolation."""
+    return np.asarray(np.maximum(1 - abs(places.clip(0, pixels - 1)[..., None] - range(pixels)), 0))
+
+
+def crop(outputs: dict[str, Array], box: Array, bins: int, about: Any) -> Array:
+    """RoIAlign, from the level of the pyramid that suits the size of the box."""
+    level = [level for level in about["pyramid"] if area(box) >= level["least_area"]][-1]
+    features = outputs[level["features"]][0]
+
+    def along(begin: float, end: float, pixels: int) -> Array:
+        count = int(np.ceil((end - begin) / bins))
+        places = begin + (np.arange(bins * count) + 0.5) * (end - begin) / (bins * count)
+        inside = (places >= -1) & (places <= pixels)
+        return np.asarray(
+            (shares(places, pixels) * inside[:, None]).reshape(bins, count, -1).mean(1)
+        )
+
+    left, top, right, bottom = box / level["stride"] - 0.5
+    down, across = along(top, bottom, features.shape[0]), along(left, right, features.shape[1])
+    return np.asarray(across @ np.tensordot(down, features, 1))
+
+
+def join_graphs(model: Model, outputs: dict[str, Array], about: Any) -> Iterator[Found]:
+    """Mask R-CNN in LiteRT has a graph for the image, one for its proposals, and one for a mask."""
+    box_head, mask_head = about["box_head"], about["mask_head"]
+    proposals = np.array([box for box, *_ in suppress(*decode(outputs, about), about["proposals"])])
+    crops = np.zeros(model.shape_of(box_head["crops"]), np.float32)
+    for i, box in enumerate(proposals):
+        crops[i] = crop(outputs, box, crops.shape[1], about)
+    refined = {name: y[: len(proposals)] for name, y in model.run(box_head["crops"], crops).items()}
+    first, last = proposals[:, :2], proposals[:, 2:]
+    boxes = moved(refined[box_head["boxes"]], (first + last) / 2, last - first, about)
+    for box, label, score in suppress(boxes, sigmoid(refined[box_head["classes"]]), about):
+        features = crop(outputs, box, model.shape_of(mask_head["crops"])[1], about)
+        logits = model.run(mask_head["crops"], np.float32(features)[None])[mask_head["masks"]]
+        yield box, label, score, logits
+
+
+def find(model: Model, outputs: dict[str, Array], about: Any) -> Iterator[Found]:
+    if "pyramid" in about:
+        yield from join_graphs(model, outputs, about)
+    elif "detections" in about:
+        for row, logits in zip(
+            outputs[about["detections"]][0], outputs[about["masks"]][0], strict=True
+        ):
+            if row[4] >= about["min_score"]:
+                yield np.hstack([row[:2], row[:2] + row[2:4]]), int(row[5]), float(row[4]), logits
+    else:
+        for box, label, score in suppress(*decode(outputs, about), about):
+            yield box, label, score, None
+
+
+def paste(logits: Array, corners: Array, whole: Array) -> dict[str, Any]:
+    """The pixels at which the logits, stretched over their box, are above 0."""
+    side = round(logits.size**0.5)
+
+    def along(begin: float, end: float, pixels: int) -> Array:
+        places = (np.arange(pixels) + 0.5 - begin) / (end - begin)
+        return np.asarray(
+            shares(places * side - 0.5, side) * ((places >= 0) & (places < 1))[:, None]
+        )
+
+    across, down = (along(corners[0, axis], corners[1, axis], whole[axis]) for axis in (0, 1))
+    by_columns = (across @ logits.reshape(side, side).T @ down.T > 0).ravel()
+    ends = np.append(np.flatnonzero(np.diff(by_columns, prepend=False)), by_columns.size)
+    return {"size": whole[::-1].tolist(), "counts": np.diff(ends, prepend=0).tolist()}
+
+
+def detect(model: Model, about: Any, photograph: Path, min_score: float) -> Iterator[Any]:
+    name, steps = about["inputs"][0]["name"], about["preprocessing"]
+    _, height, width, channels = model.shape_of(name)
+    size, mode = np.array([width, height]), ["L", "LA", "RGB", "RGBA"][channels - 1]
+    pixels, part, whole = read(photograph, size, steps, mode)
+    divisor, mean, std = (np.float32(steps[key]) for key in ("divide_by", "mean", "std"))
+    outputs = model.run(name, (pixels.reshape(1, height, width, channels) / divisor - mean) / std)
+    settings = about["detection"] | {"min_score": min_score}
+    for box, label, score, logits in find(model, outputs, settings):
+        corners = part[:2] + box.reshape(2, 2) * (part[2:] - part[:2]) / size
+        first, last = corners.clip(0, whole)
+        bbox = np.round([*first, *(last - first)], 2).tolist()
+        if min(bbox[2:]) > 0:
+            mask = {} if logits is None else {"segmentation": paste(logits, corners, whole)}
+            yield {"class": about["classes"][label], "score": score, "bbox": bbox} | mask
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -123,22 +270,11 @@ def main() -> None:
     parser.add_argument("--exact", action="store_true", help="Slower kernels, with octavo's bytes")
     args = parser.parse_args()
     about = json.loads(args.model.with_suffix(".json").read_text())
-    if "detection" not in about or about["inputs"][0]["layout"] != "NHWC":
-        parser.error("Name a detector's .tflite file, with its own .json file beside it.")
-    _, height, width, channels = about["inputs"][0]["shape"]
-    size, mode = np.array([width, height]), ["L", "LA", "RGB", "RGBA"][channels - 1]
-    pixels, part, whole = read(args.photograph, size, about["preprocessing"], mode)
-
+    if "detection" not in about:
+        parser.error("Name a detector's .tflite or .onnx file, with its own .json file beside it.")
     least = max(0.4, about["detection"]["min_score"]) if args.min_score is None else args.min_score
-    by_reference = args.exact and about["target"] != "xnnpack"
-    outputs = run(args.model, about["preprocessing"], pixels, by_reference)
-    settings = about["detection"] | {"min_score": least}
-    for box, label, score in suppress(*decode(outputs, settings), settings):
-        corners = part[:2] + box.reshape(2, 2) * (part[2:] - part[:2]) / size
-        first, last = corners.clip(0, whole)
-        bbox = np.round([*first, *(last - first)], 2).tolist()
-        if min(bbox[2:]) > 0:
-            print(json.dumps({"class": about["classes"][label], "score": score, "bbox": bbox}))
+    for found in detect(Model(args.model, about, args.exact), about, args.photograph, least):
+        print(json.dumps(found))
 
 
 if __name__ == "__main__":

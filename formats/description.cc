@@ -1,11 +1,10 @@
 #include "formats/description.h"
 
-#include "base/boxes.h"
 #include "base/mask_values.h"
 #include "formats/checkpoint.h"
+#include "formats/detection_description.h"
 #include "formats/port_options.h"
 #include "formats/units.h"
-#include "models/anchors.h"
 #include "quant/targets/target.h"
 
 namespace octavo {
@@ -28,6 +27,7 @@ Json ToJson(const std::vector<Port>& ports) {
                                                                  : "uint8"},
                     {"scale", port.scale == 0 ? Json() : Json(port.scale)},
                     {"zero_point", port.scale == 0 ? Json() : Json(port.zero_point)}});
+    if (!port.signature.empty()) list.back()["signature"] = port.signature;
   }
   return list;
 }
@@ -36,31 +36,6 @@ Json ToJson(const Normalization& normalization) {
   return {{"divide_by", normalization.divide_by},
           {"mean", normalization.units.means},
           {"std", normalization.units.deviations}};
-}
-
-Json DescribeDetection(const pb::Manifest& manifest, const ModelGraph& model,
-                       const std::vector<Port>& outputs) {
-  const pb::Loss::Detection& loss = OutputLoss(manifest).detection();
-  const size_t per_level = OutputsPerLevel(model);
-  Json json = {{"offset_scales", per_level == 3 ? kCellScales : kOffsetScales},
-               {"max_log_ratio", kMostLogRatio},
-               {"min_score", loss.min_score()},
-               {"nms_iou", loss.nms_iou()},
-               {"max_boxes", loss.max_boxes()}};
-  for (const std::string& id : manifest.preprocessing().category_ids())
-    json["category_ids"].push_back(Json::parse(id, nullptr, /*allow_exceptions=*/false));
-  size_t first = 0;
-  for (const AnchorLevel& level : AnchorLevels(model, AnchorsOf(manifest.job().model()))) {
-    json["levels"].push_back({{"boxes", outputs[first].name},
-                              {"classes", outputs[first + per_level - 1].name},
-                              {"grid", {level.rows, level.columns}},
-                              {"stride", {level.row_stride, level.column_stride}},
-                              {"centre", level.centre},
-                              {"anchors", level.shapes}});
-    if (per_level == 3) json["levels"].back()["objectness"] = outputs[first + 1].name;
-    first += per_level;
-  }
-  return json;
 }
 
 // Null unless the file is a description that octavo wrote.
@@ -85,8 +60,7 @@ Json DescribeExport(const pb::Manifest& manifest, const ModelGraph& model,
   const bool has_colours = std::ranges::any_of(p.mask_values(), IsColourValue);
   for (const int32_t value : p.mask_values())
     json["mask_values"].push_back(has_colours ? Json(RgbOf(value)) : Json(value));
-  if (!p.category_ids().empty())
-    json["detection"] = DescribeDetection(manifest, model, exported.outputs);
+  if (!p.category_ids().empty()) json["detection"] = DescribeDetection(manifest, model, exported);
   if (manifest.sigmoid_outputs() || (!p.target_shape().empty() && p.target_means().empty()))
     json["activation"] = "sigmoid";
   if (p.has_label_mean()) {

@@ -18,6 +18,7 @@ struct Port {
   // Of an integer port, unless it holds indices: its values stand for scale * (value - zero_point).
   float scale = 0;
   int zero_point = 0;
+  std::string signature;  // In a file of several graphs, that of its own.
 };
 
 // Such as "NHWC", by a letter for each axis as the export has them. "T" is an axis of a plain

@@ -169,6 +169,33 @@ struct DetectionAttrs {
   OCTAVO_ATTRIBUTES(alpha, gamma, box_weight, match_iou, background_iou, min_score, nms_iou)
 };
 
+// Of a detector that was imported with its own decoding: see base/box_coding.h.
+struct CodingAttrs {
+  std::vector<int> functions;  // A BoxFunction for each of a box's four numbers.
+  int bins = 1;                // The raw values of each.
+  bool corners = false;
+  OCTAVO_ATTRIBUTES(functions, bins, corners)
+};
+
+struct CropAttrs {
+  static constexpr int kMostLevels = 4;
+  int size = 0;                 // Of a crop, in bins.
+  std::vector<double> strides;  // Of the levels.
+  // For each level but the first: the side of the least square that is cropped from it.
+  std::vector<double> sides;
+  OCTAVO_ATTRIBUTES(size, strides, sides)
+
+  float LeastArea(size_t level) const {
+    if (level > sides.size()) return HUGE_VALF;
+    return level == 0 ? 0 : static_cast<float>(sides[level - 1] * sides[level - 1]);
+  }
+};
+
+struct LevelAttrs {
+  int level = 0;
+  OCTAVO_ATTRIBUTES(level)
+};
+
 // Of the kernels that add a micro-batch's gradient to the step's.
 struct AccumulateAttrs {
   int index = -1;  // Of its counter of faults.

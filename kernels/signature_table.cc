@@ -12,15 +12,23 @@ Signatures WithoutKernels() {
           {"add_accumulators", "U8 a, U8 b[=], I32 addends[6]", "I32 accumulators[=]"}};
 }
 
-// See cpu/anchor_ops.h.
+// See anchor_ops.h, region_matching.h and suppression.h in cpu/.
 Signatures HostOnly() {
-  return {{"match_anchors", "I32 labels, I32 anchors", "I32 classes, F32 weights[N], F32 offsets",
-           AttributeNames<DetectionAttrs>()},
+  return {{"match_anchors match_objects", "I32 labels, I32 anchors",
+           "I32 classes, F32 weights[N], F32 offsets", AttributeNames<DetectionAttrs>()},
           {"assign_cells", "I32 labels, F32 offsets, F32 objectness, F32 logits, I32 anchors",
            "I32 classes, F32 weights[N], F32 offsets, F32 ious"},
           {"suppress_cells", "F32 offsets, F32 objectness, F32 logits, I32 anchors",
-           "F32 detections", AttributeNames<DetectionAttrs>()},
+           "F32 detections", AttributeNames<DetectionAttrs, CodingAttrs>()},
           {"suppress", "F32 offsets, F32 logits, I32 anchors", "F32 detections",
+           AttributeNames<DetectionAttrs, CodingAttrs>()},
+          {"suppress_regions", "F32 offsets, F32 logits, F32 regions", "F32 detections",
+           AttributeNames<DetectionAttrs>()},
+          {"sample_regions", "I32 labels, F32 proposals, I64 context", "F32 regions",
+           AttributeNames<DetectionAttrs>()},
+          {"match_regions", "I32 labels, F32 regions", "I32 classes, F32 weights[N], F32 offsets",
+           AttributeNames<DetectionAttrs>()},
+          {"match_masks", "I32 labels, F32 regions", "I32 cells, F32 weights[N]",
            AttributeNames<DetectionAttrs>()}};
 }
 
@@ -79,6 +87,7 @@ Signatures SignatureTable() {
                             portable::QuantizationSignatures,
                             portable::RangeSignatures,
                             portable::RearrangeSignatures,
+                            portable::RegionSignatures,
                             portable::RequantizeSignatures,
                             portable::SensitivitySignatures,
                             portable::SoftmaxSignatures,

@@ -77,6 +77,11 @@ size_t OutputsPerLevel(const ModelGraph& model) {
 
 pb::Model::Anchors AnchorsOf(const pb::Model& spec) {
   pb::Model::Anchors anchors = spec.anchors();
+  if (spec.zoo().name() == "mask_rcnn") {
+    for (int stride = 4; spec.anchors().sizes().empty() && stride <= 32; stride *= 2)
+      anchors.add_sizes(4 * stride);
+    if (anchors.scales().empty()) anchors.add_scales(1);
+  }
   if (spec.zoo().name() != "efficientdet_lite0") return anchors;
   for (int stride = 8; spec.anchors().sizes().empty() && stride <= 128; stride *= 2)
     anchors.add_sizes(3 * stride);
@@ -87,6 +92,15 @@ pb::Model::Anchors AnchorsOf(const pb::Model& spec) {
 
 int64_t AnchorsPerPlace(const pb::Model::Anchors& spec) {
   return std::ssize(ScalesOf(spec)) * std::ssize(RatiosOf(spec));
+}
+
+std::vector<std::array<double, 2>> ShapesOfAnchors(const pb::Model::Anchors& spec, double size) {
+  std::vector<std::array<double, 2>> shapes;
+  for (const double scale : ScalesOf(spec)) {
+    for (const double ratio : RatiosOf(spec))
+      shapes.push_back({size * scale * std::sqrt(ratio), size * scale / std::sqrt(ratio)});
+  }
+  return shapes;
 }
 
 absl::Status CheckDetector(const ModelGraph& model, const pb::Model::Anchors& spec,
@@ -139,36 +153,24 @@ std::vector<AnchorLevel> AnchorLevels(const ModelGraph& model, const pb::Model::
     const double size = spec.sizes().empty()
                             ? kStridesInSize * std::max(level.row_stride, level.column_stride)
                             : spec.sizes(i / 2);
-    for (const double scale : ScalesOf(spec)) {
-      for (const double ratio : RatiosOf(spec))
-        level.shapes.push_back({size * scale * std::sqrt(ratio), size * scale / std::sqrt(ratio)});
-    }
+    level.shapes = ShapesOfAnchors(spec, size);
   }
   return levels;
 }
 
-std::string LayerThatShifts(const ModelGraph& model, const ModelGraph& on_crops) {
+absl::Status CheckBoxesStayInPlace(const ModelGraph& model, const ModelGraph& on_crops) {
   for (const Node& node : model.nodes()) {
     if (!node.attrs<WindowAttrs>().same) continue;
     const Window whole = WindowOf(model.shape(node.inputs[0]), node.attrs<WindowAttrs>()),
                  cropped = WindowOf(on_crops.shape(node.inputs[0]), node.attrs<WindowAttrs>());
-    if (whole.x.before != cropped.x.before || whole.y.before != cropped.y.before) return node.layer;
+    if (whole.x.before == cropped.x.before && whole.y.before == cropped.y.before) continue;
+    return BadInput(
+        "data.augment gives samples of %s, which layer %s pads otherwise than those of %s, so "
+        "boxes would be learned out of place. Give its padding in pixels, or make both sizes "
+        "multiples of the model's largest stride.",
+        ToString(InputShape(on_crops)), node.layer, ToString(InputShape(model)));
   }
-  return "";
-}
-
-std::vector<Box> AllAnchors(const std::vector<AnchorLevel>& levels) {
-  std::vector<Box> anchors;
-  for (const AnchorLevel& level : levels) {
-    for (int row = 0; row < level.rows; ++row) {
-      for (int column = 0; column < level.columns; ++column) {
-        for (const auto& [width, height] : level.shapes)
-          anchors.push_back({(column + level.centre) * level.column_stride - width / 2,
-                             (row + level.centre) * level.row_stride - height / 2, width, height});
-      }
-    }
-  }
-  return anchors;
+  return absl::OkStatus();
 }
 
 }  // namespace octavo

@@ -13,14 +13,6 @@
 
 namespace octavo {
 
-// The anchors of one level.
-struct AnchorLevel {
-  int64_t rows, columns;
-  double row_stride, column_stride;           // In the input's pixels.
-  std::vector<std::array<double, 2>> shapes;  // The width and height of each anchor of a place.
-  double centre = 0.5;  // Of those anchors, in strides from the corner of their place.
-};
-
 // 2, or 3 for a detector without anchors.
 size_t OutputsPerLevel(const ModelGraph& model);
 inline bool HasCells(const ModelGraph& model) { return OutputsPerLevel(model) == 3; }
@@ -29,6 +21,8 @@ inline bool HasCells(const ModelGraph& model) { return OutputsPerLevel(model) ==
 pb::Model::Anchors AnchorsOf(const pb::Model& spec);
 
 int64_t AnchorsPerPlace(const pb::Model::Anchors& spec);
+// The width and the height of each, on a level of that size.
+std::vector<std::array<double, 2>> ShapesOfAnchors(const pb::Model::Anchors& spec, double size);
 
 inline bool SameAnchors(const pb::JobSpec& a, const pb::JobSpec& b) {
   return AnchorsOf(a.model()).SerializeAsString() == AnchorsOf(b.model()).SerializeAsString();
@@ -40,11 +34,8 @@ absl::Status CheckDetector(const ModelGraph& model, const pb::Model::Anchors& sp
 
 std::vector<AnchorLevel> AnchorLevels(const ModelGraph& model, const pb::Model::Anchors& spec);
 
-// The first that pads a crop otherwise than the model's input, which moves the places of all that
-// follows against the anchors. Empty if none does.
-std::string LayerThatShifts(const ModelGraph& model, const ModelGraph& on_crops);
-
-// By level, row, column and shape, like the outputs' values.
-std::vector<Box> AllAnchors(const std::vector<AnchorLevel>& levels);
+// Refuses a model with a layer that pads a crop otherwise than the model's input, which moves the
+// places of all that follows against the anchors.
+absl::Status CheckBoxesStayInPlace(const ModelGraph& model, const ModelGraph& on_crops);
 
 }  // namespace octavo

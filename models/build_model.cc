@@ -127,7 +127,7 @@ absl::StatusOr<NewModel> FromZoo(const pb::Model& spec, const Shape& sample, int
                     Suggestion(name, Keys(zoo)));
   ModelBuilder b(sample);
   const Values ends =
-      zoo.at(name)(b, {outputs, spec.zoo().width(), AnchorsPerPlace(AnchorsOf(spec))});
+      zoo.at(name)(b, {outputs, spec.zoo().width(), AnchorsPerPlace(AnchorsOf(spec)), spec});
   const absl::Status status = b.TakeStatus();
   const bool after_cut = spec.has_cut() && !Covers(spec.cut(), b.graph().layer()) &&
                          OutputOf(b.graph(), spec.cut()) != kNone;
@@ -154,6 +154,9 @@ absl::StatusOr<NewModel> FromImported(const pb::Model& spec, const Shape& sample
 absl::Status CheckParts(const pb::Model& spec, bool has_base) {
   if (!has_base && spec.layers().empty())
     return BadInput("model needs 'layers', 'zoo', 'onnx', or a checkpoint as 'weights'.");
+  if (spec.zoo().name() != "mask_rcnn" && (spec.has_regions() || spec.zoo().has_backbone()))
+    return BadInput("%s is set, but only the zoo's mask_rcnn has that. Remove it.",
+                    spec.has_regions() ? "model.regions" : "model.zoo.backbone");
   if (!has_base && spec.has_cut())
     return BadInput("model.cut needs a model to cut. Add 'zoo' or 'onnx', or remove it.");
   if (has_base && !spec.has_cut() && !spec.layers().empty())

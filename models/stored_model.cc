@@ -22,9 +22,9 @@ bool IsPossibleValue(const ModelGraph& model, ValueId id) {
   return (value.role == Role::kInput || value.producer >= 0) &&
          (value.type.dtype == DType::kFloat32 ||
           (value.role == Role::kInput && model.HoldsIndices(id))) &&
-         shape.size() >= 2 && shape.size() <= kMaxRank && shape[0] == 1 &&
+         shape.size() >= 2 && shape.size() <= kMaxRank &&
          (value.role != Role::kInput ||
-          value.layout == ModelGraph::LayoutOfSample(SampleShape(shape)));
+          (shape[0] == 1 && value.layout == ModelGraph::LayoutOfSample(SampleShape(shape))));
 }
 
 absl::Status CheckStoredNode(const ModelGraph& model, int index) {
@@ -44,7 +44,10 @@ absl::Status CheckStoredNode(const ModelGraph& model, int index) {
 }
 
 absl::Status CheckStoredModel(const ModelGraph& model) {
-  const auto is_computed = [&](ValueId id) { return model.value(id).producer >= 0; };
+  const auto is_computed = [&](ValueId id) {
+    const Value& value = model.value(id);
+    return value.producer >= 0 && !value.type.shape.empty() && value.type.shape[0] == 1;
+  };
   if (model.inputs().empty() || model.outputs().empty() ||
       !std::ranges::all_of(model.outputs(), is_computed))
     return BadInput("it has no input, or no output that a layer computes.");

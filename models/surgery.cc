@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/regions.h"
 #include "graph/passes/lower.h"
 #include "models/anchors.h"
 #include "models/model.h"
@@ -11,6 +12,7 @@ namespace octavo {
 namespace {
 
 Values ClassOutputs(const ModelGraph& model) {
+  if (HasRegions(model)) return {model.producer(model.outputs().back()).inputs[0]};
   Values outputs;
   const size_t step = model.outputs().size() > 1 ? OutputsPerLevel(model) : 1;
   for (size_t i = step - 1; i < model.outputs().size(); i += step)
@@ -96,7 +98,7 @@ Values HeadOf(const ModelGraph& model) {
 void ExpectFewObjects(NewModel& model) {
   constexpr float kOneInAHundred = -4.595F;
   const ModelGraph& g = model.graph;
-  if (g.outputs().size() == 1) return;
+  if (g.outputs().size() == 1 || HasRegions(g)) return;
   for (size_t i = 0; i < g.outputs().size(); ++i) {
     const ValueId output = g.outputs()[i];
     if (i % OutputsPerLevel(g) == 0 || g.producer(output).op != "bias") continue;

@@ -10,6 +10,7 @@
 #include "data/tables/column_survey.h"
 #include "formats/description.h"
 #include "formats/units.h"
+#include "graph/ops/regions.h"
 #include "models/model.h"
 #include "orchestrator/job/check.h"
 
@@ -74,6 +75,11 @@ absl::StatusOr<std::vector<std::string>> ClassesFor(const Workload& w, const Mod
   const pb::Model& spec = w.spec().model();
   const std::vector<std::string>& found = w.train.set->facts().classes;
   const std::vector<std::string> own = model.StatedClasses();
+  if (model.is_imported_detector() && !spec.has_classes()) {
+    const std::vector<std::string> named = SpelledLike(model.config().classes, found);
+    if (named.size() == own.size() && PlacesAmong(found, named, "", /*listed=*/false).ok())
+      return named;
+  }
   if (w.task->labels() == LabelKind::kBoxes && !spec.has_classes()) {
     return model.HadSameLabels() && PlacesAmong(found, own, "", /*listed=*/false).ok() ? own
                                                                                        : found;
@@ -203,6 +209,7 @@ DataContext ContextFor(const Workload& w, const std::string& key) {
           .regression = regression,
           .binary = w.spec().train().loss().has_binary_cross_entropy(),
           .labelled = w.task->reads_labels(),
+          .object_masks = w.task->labels() == LabelKind::kBoxes && HasRegions(w.model),
           .skip = data.on_error() == pb::Data::SKIP,
           .holdout =
               key == kTrainKey && data.has_holdout() ? std::optional(data.holdout()) : std::nullopt,
@@ -222,6 +229,7 @@ Pipeline PipelineFor(const Workload& w, const std::string& key) {
                        .labelled = !key.empty() && w.task->reads_labels(),
                        .per_pixel = w.task->labels() == LabelKind::kMask,
                        .boxes = w.task->labels() == LabelKind::kBoxes,
+                       .object_masks = HasRegions(w.model),
                        .seed = static_cast<uint64_t>(w.spec().seed()),
                        .version = w.data_version(),
                        .budget = w.cache_budget};

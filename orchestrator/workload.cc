@@ -1,8 +1,10 @@
 #include "orchestrator/workload.h"
 
 #include "data/statistics.h"
+#include "formats/checkpoint.h"
 #include "graph/ir/serialize.h"
 #include "models/model.h"
+#include "models/regions.h"
 #include "models/stored_model.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/model/conventions.h"
@@ -34,6 +36,11 @@ Workload WithoutModel(Job job, Checkpoint checkpoint) {
 // Fills in what follows from the manifest.
 absl::StatusOr<Workload> WithModel(Workload workload) {
   ASSIGN_OR_RETURN(workload.model, ModelFromProto(workload.manifest().graph()));
+  if (HasRegions(workload.model)) {
+    ASSIGN_OR_RETURN(workload.model, WithSettings(std::move(workload.model),
+                                                  OutputLoss(workload.manifest()).detection()));
+    *workload.manifest().mutable_graph() = ToProto(workload.model);
+  }
   RETURN_IF_ERROR(CheckTensors(workload.model, workload.checkpoint.tensors));
   ASSIGN_OR_RETURN(Scheme scheme, SchemeOf(workload.manifest()));
   workload.quantized_model = QuantizedModel(workload.model, std::move(scheme));
@@ -112,6 +119,7 @@ absl::StatusOr<Workload> NewWorkload(Job job) {
   w.task = NewTask(w.spec());
   w.manifest().set_data_version(static_cast<int>(DataVersion::kLatest));
   w.manifest().set_calibration_version(kLatestCalibration);
+  if (source->box_coding() != nullptr) *w.manifest().mutable_box_coding() = *source->box_coding();
   RETURN_IF_ERROR(LearnFromData(w, *source));
   RETURN_IF_ERROR(w.job.Locate(KeepInputConventions(w, *source)));
   if (w.task->labels() == LabelKind::kInput) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "kernels/cpu/anchor_ops.h"
+#include "kernels/cpu/region_matching.h"
+#include "kernels/cpu/suppression.h"
 #include "kernels/gpu_cost.h"
 #include "kernels/tuned_shapes.h"
 #include "models/patterns.h"
@@ -87,7 +89,7 @@ std::vector<LayerPlace> ExplainPlaces(const StepGraph& step, const PlacementRule
     const pb::Placement::Pin* pin = PinOf(node.layer, rules);
     const bool wants_gpu = pin != nullptr && pin->value() == pb::Placement::Pin::GPU;
     LayerPlace place = {node.layer, true, "there are GPU kernels"};
-    if (IsAnchorOp(node.op)) {
+    if (IsAnchorOp(node.op) || IsRegionMatching(node.op) || IsSuppression(node.op)) {
       place = {node.layer, false, "searching among boxes is for the host alone", wants_gpu};
     } else if (!rules.on_gpus) {
       place = {node.layer, false, rules.why_cpu, wants_gpu};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/regions.h"
 #include "graph/passes/lower.h"
 
 namespace octavo {
@@ -37,7 +38,8 @@ std::vector<Block> SplitIntoBlocks(const QuantizedModel& model) {
     weighted += layers[i].rule() == QuantRule::kWeighted ? 1 : 0;
     const bool is_boundary = weighted >= kMostWeighted ||
                              (weighted >= kFewestWeighted && live.size() <= live_before.size());
-    if (i + 1 < layers.size() && !(is_boundary && layers[i + 1].rule() == QuantRule::kWeighted))
+    if (i + 1 < layers.size() && !ChoosesRegions(layers[i].first()) &&
+        !(is_boundary && layers[i + 1].rule() == QuantRule::kWeighted))
       continue;
     Block& block = blocks.emplace_back(Block{layers.subspan(first, i + 1 - first)});
     std::ranges::copy_if(live_before, std::back_inserter(block.inputs), [&](ValueId id) {

@@ -39,21 +39,22 @@ std::vector<FusedLayer> FuseLayers(const ModelGraph& model, const Scheme& scheme
   std::vector<FusedLayer> layers;
   std::map<ValueId, size_t> open;  // The layers that an op may fold into, by their outputs.
   for (const Node& node : model.nodes()) {
-    const pb::Quantization::Settings settings = scheme.SettingsFor({node.layer});
+    const bool is_float =
+        scheme.SettingsFor({node.layer}).float_() || DefOf(node).quant == QuantRule::kOnRegions;
     const ValueId x = node.inputs[0];
-    const bool folds = !settings.float_() && readers[x] == 1 && open.contains(x) &&
-                       FoldsInto(node, model.producer(x));
+    const bool folds =
+        !is_float && readers[x] == 1 && open.contains(x) && FoldsInto(node, model.producer(x));
     if (!folds) {
-      layers.push_back({.form = settings.float_() ? FusedLayer::kFloat
-                                                  : FormOnTarget(DefOf(node), scheme.target),
-                        .weight_bits = DefOf(node).quant == QuantRule::kWeighted &&
-                                               model.value(node.inputs[1]).persistent()
-                                           ? scheme.WeightBits(node.layer)
-                                           : 8});
+      layers.push_back(
+          {.form = is_float ? FusedLayer::kFloat : FormOnTarget(DefOf(node), scheme.target),
+           .weight_bits =
+               DefOf(node).quant == QuantRule::kWeighted && model.value(node.inputs[1]).persistent()
+                   ? scheme.WeightBits(node.layer)
+                   : 8});
     }
     const size_t index = folds ? open[x] : layers.size() - 1;
     layers[index].ops.push_back(node);
-    if (!settings.float_()) open[node.outputs[0]] = index;
+    if (!is_float) open[node.outputs[0]] = index;
   }
   for (FusedLayer& layer : layers) {
     layer.storage = layer.form == FusedLayer::kFloat

@@ -15,7 +15,7 @@ struct FusedLayer {
     // It runs on the real values that its quantized inputs stand for, and its output is quantized
     // again. ONNX defines most ops in this way.
     kDequantized,
-    kFloat,  // The job leaves it in float, so it reads real values where there are any.
+    kFloat,  // The job or its op leaves it in float, so it reads real values where there are any.
   };
 
   const Node& first() const { return ops.front(); }

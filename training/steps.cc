@@ -83,6 +83,7 @@ Values AddInputs(StepGraph& step, const StepRecipe& recipe) {
 StepGraph TrainingStep(const StepRecipe& recipe, DType precision) {
   StepGraph g(recipe.micro_batches);
   const Values inputs = AddInputs(g, recipe);
+  recipe.task.AddLabelsForModel(g, recipe.micro_batch, recipe.label);
   std::set<std::string> kept;
   for (const Node& node : recipe.model.nodes()) {
     for (size_t i = 0; recipe.frozen.contains(node.layer) && i < node.inputs.size(); ++i)

@@ -1,6 +1,7 @@
 #include "data/images/drawing.h"
 
 #include <array>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
 
@@ -48,6 +49,14 @@ void DrawBox(Picture& picture, const Box& box, int colour) {
             width = Whole(box.width), height = Whole(box.height);
   for (const int y : {top, top + height - dot}) Paint(picture, left, y, width, dot, Ink(colour));
   for (const int x : {left, left + width - dot}) Paint(picture, x, top, dot, height, Ink(colour));
+}
+
+void DrawMask(Picture& picture, RunsView mask, int colour) {
+  ForEachPixel(mask, picture.whole().height, [&](int x, int y) {
+    uint8_t* rgb = picture.At(x, y);
+    std::ranges::transform(Ink(colour), std::span(rgb, 3), rgb,
+                           [](uint8_t ink, uint8_t own) { return std::midpoint(ink, own); });
+  });
 }
 
 void DrawCaption(Picture& picture, const Box& box, int colour, const std::string& caption) {

@@ -11,6 +11,7 @@ Labeller::Labeller(DatasetPtr dataset, const Pipeline& pipeline, std::vector<dou
       places_(std::move(places)),
       type_{pipeline.classes.empty() ? DType::kFloat32 : DType::kInt32, {}},
       labelled_(pipeline.labelled),
+      object_masks_(pipeline.object_masks),
       mean_(pipeline.preprocessing.label_mean()),
       deviation_(pipeline.preprocessing.label_std()),
       target_means_(pipeline.preprocessing.target_means().begin(),
@@ -55,7 +56,14 @@ absl::StatusOr<std::unique_ptr<Labeller>> Labeller::Create(DatasetPtr dataset,
   if (pipeline.per_pixel && pipeline.labelled)
     labeller->type_.shape = {sample.begin(), sample.end() - 1};
   if (pipeline.boxes && pipeline.labelled && sample.size() == 3) {
-    labeller->type_.shape = {BoxLabel::Words(std::max<int64_t>(stored.most_boxes, 1))};
+    if (pipeline.object_masks && !stored.made_up && stored.most_mask_words == 0)
+      return BadInput(
+          "%s has only boxes, but the model learns masks. Use the source coco with a "
+          "'segmentation' for each annotation, or a detector of boxes.",
+          pipeline.key);
+    // An even number keeps the next sample's label aligned.
+    const int64_t of_masks = pipeline.object_masks ? RoundUp(stored.most_mask_words + 1, 2) : 0;
+    labeller->type_.shape = {BoxLabel::Words(std::max<int64_t>(stored.most_boxes, 1)) + of_masks};
     labeller->boxed_ = SizeOfImage(sample);
   }
   return labeller;
@@ -100,7 +108,7 @@ absl::Status Labeller::WriteMask(int64_t index, const View& view, int32_t* label
 }
 
 absl::Status Labeller::WriteBoxes(int64_t index, const View& view, char* label) const {
-  auto [id, width, height, annotations, in_shares] = dataset_->Boxes(index);
+  auto [id, width, height, annotations, in_shares, masks] = dataset_->Boxes(index);
   if (width > 0 && height > 0 && view.image != Size{width, height}) {
     return BadInput(
         "%s is %d wide and %d high%s, but its annotations are for %d and %d. Scale or turn the one "
@@ -120,6 +128,7 @@ absl::Status Labeller::WriteBoxes(int64_t index, const View& view, char* label) 
     if (in_shares) annotation.box = shares.ToImage(annotation.box);
   }
   BoxLabel::Write(index, frame, annotations, label);
+  if (object_masks_) WriteMasksOf(*reinterpret_cast<BoxLabel*>(label), masks);
   return absl::OkStatus();
 }
 

@@ -30,7 +30,7 @@ class Labeller {
   std::vector<double> places_;         // The label for each of the data set's classes.
   std::vector<int32_t> pixel_labels_;  // The same, if the samples have masks.
   TensorType type_;
-  bool labelled_;
+  bool labelled_, object_masks_;
   std::optional<Size> boxed_;  // The size of samples, if their labels are boxes.
   double mean_, deviation_;
   std::vector<double> target_means_, target_deviations_;  // Along the last axis, or none.

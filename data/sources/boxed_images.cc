@@ -36,6 +36,12 @@ void AddBoxes(const BoxedSet::Image& image, const std::vector<int32_t>& classes,
     boxes.add_classes(classes[label]);
     boxes.add_crowds(crowd);
   }
+  int64_t words = 0;
+  for (const PixelRuns& mask : image.masks) {
+    boxes.add_masks(TextOfRuns(mask, int64_t{image.width} * image.height));
+    words += 1 + std::ssize(mask);
+  }
+  if (words > boxes.most_mask_words()) boxes.set_most_mask_words(words);
   boxes.add_image_ids(image.id);
   boxes.add_extents(image.height);
   boxes.add_extents(image.width);
@@ -64,6 +70,10 @@ Dataset::Annotated BoxedImages::Boxes(int64_t sample) const {
     image.annotations.push_back({{place[0], place[1], place[2], place[3]},
                                  all.classes().data()[at],
                                  all.crowds().data()[at]});
+    if (all.masks().empty()) continue;
+    image.masks.push_back(
+        RunsOfText(all.masks(static_cast<int>(at)), int64_t{image.width} * image.height)
+            .value_or(PixelRuns()));
   }
   image.in_shares = all.in_shares();
   return image;

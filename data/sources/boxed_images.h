@@ -16,6 +16,7 @@ struct BoxedSet {
     int width = 0, height = 0;            // 0 if not stated.
     std::vector<Annotation> annotations;  // Their labels are places in `categories`.
     std::string first_annotation;         // For messages.
+    std::vector<PixelRuns> masks;         // One for each annotation, or none.
   };
   struct Category {
     std::string id, name;

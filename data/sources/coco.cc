@@ -103,7 +103,7 @@ absl::Status SurveyBoxes(const BoxedSet& file, const std::string& path, DataVers
 }
 
 absl::StatusOr<pb::Index> ScanCoco(const pb::Source::Coco& spec, const DataContext& context) {
-  ASSIGN_OR_RETURN(const BoxedSet file, ReadCocoFile(spec.annotations()));
+  ASSIGN_OR_RETURN(const BoxedSet file, ReadCocoFile(spec.annotations(), context.object_masks));
   std::vector<ListedImage> images = ImagesAsNamed(file, spec.images());
   const int64_t moved =
       context.version == DataVersion::kFirst ? 0 : FindMovedImages(spec.images(), images);

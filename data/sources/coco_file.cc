@@ -1,5 +1,6 @@
 #include "data/sources/coco_file.h"
 
+#include <deque>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -9,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 #include "data/dataset.h"
+#include "data/sources/coco_outline.h"
 
 namespace octavo {
 namespace {
@@ -92,6 +94,8 @@ class ById {
 
 class CocoReader {
  public:
+  explicit CocoReader(bool with_masks) : with_masks_(with_masks) {}
+
   absl::StatusOr<BoxedSet> Read(const Path& path) && {
     std::ifstream stream(path);
     absl::Status status;
@@ -114,6 +118,7 @@ class CocoReader {
     RETURN_IF_ERROR(images_.CheckDefined("image_id", "images"));
     RETURN_IF_ERROR(categories_.CheckDefined("category_id", "categories"));
     if (images_.size() == 0) return NotCoco();
+    RETURN_IF_ERROR(DrawMasks());
     BoxedSet file;
     images_.SortInto(file.images);
     const std::vector<int32_t> places = categories_.SortInto(file.categories);
@@ -136,6 +141,18 @@ class CocoReader {
     return list_ == "images" || list_ == "annotations" || list_ == "categories";
   }
 
+  // The file may state the size of an image after its annotations.
+  absl::Status DrawMasks() {
+    for (; !outlines_.empty(); outlines_.pop_front()) {
+      const auto& [place, annotation, outline] = outlines_.front();
+      BoxedSet::Image& image = images_[place];
+      absl::StatusOr<PixelRuns> mask = outline.Drawn(image.width, image.height);
+      RETURN_IF_ERROR(At(annotation, mask.status()));
+      image.masks.push_back(*std::move(mask));
+    }
+    return absl::OkStatus();
+  }
+
   static bool IsWantedField(const CocoJson& key) {
     static const std::set<CocoJson> kFields = {
         "bbox", "category_id", "file_name", "height", "id", "image_id", "iscrowd", "name", "width"};
@@ -151,9 +168,14 @@ class CocoReader {
       list_ = parsed.get<std::string>();
       count_ = 0;
     }
-    if (depth == 3 && event == Event::key) field_is_wanted_ = IsWantedField(parsed);
+    if (depth == 3 && event == Event::key) {
+      is_in_mask_ = with_masks_ && parsed == "segmentation";
+      field_is_wanted_ = is_in_mask_ || IsWantedField(parsed);
+    }
     // The parser takes quadratic time over a long list of objects that it keeps.
-    parts_ = depth > 2 ? parts_ + static_cast<int>(field_is_wanted_ && IsWanted()) : 0;
+    const bool counts =
+        field_is_wanted_ && IsWanted() && (!is_in_mask_ || event == Event::object_start);
+    parts_ = depth > 2 ? parts_ + static_cast<int>(counts) : 0;
     if (parts_ > kMostParts) {
       return BadInput(
           "entry %d of '%s' has over %s values in its ids, names, sizes and bbox. Name a COCO "
@@ -205,6 +227,10 @@ class CocoReader {
     for (std::string* first : {&image.first_annotation, &categories_[label].first_annotation}) {
       if (first->empty()) *first = NameOf(entry);
     }
+    if (with_masks_) {
+      ASSIGN_OR_RETURN(CocoOutline outline, CocoOutline::Of(FieldOf(entry, "segmentation")));
+      outlines_.push_back({place, NameOf(entry), std::move(outline)});
+    }
     image.annotations.push_back(
         {{NumberOf(bbox[0]), NumberOf(bbox[1]), NumberOf(bbox[2]), NumberOf(bbox[3])},
          label,
@@ -215,9 +241,17 @@ class CocoReader {
                           Counted(kMostBoxes, "annotation"));
   }
 
+  struct UndrawnMask {
+    int32_t image;
+    std::string annotation;
+    CocoOutline outline;
+  };
+
+  bool with_masks_;
+  std::deque<UndrawnMask> outlines_;
   std::string list_;   // That is being read.
   int64_t count_ = 0;  // Of its entries so far.
-  bool field_is_wanted_ = false;
+  bool field_is_wanted_ = false, is_in_mask_ = false;
   int parts_ = 0;  // In the wanted fields of the entry that is being read.
   ById<BoxedSet::Image> images_;
   ById<BoxedSet::Category> categories_;
@@ -225,9 +259,9 @@ class CocoReader {
 
 }  // namespace
 
-absl::StatusOr<BoxedSet> ReadCocoFile(const Path& path) {
+absl::StatusOr<BoxedSet> ReadCocoFile(const Path& path, bool with_masks) {
   RETURN_IF_ERROR(InputFile::Open(path).status());
-  absl::StatusOr<BoxedSet> file = CocoReader().Read(path);
+  absl::StatusOr<BoxedSet> file = CocoReader(with_masks).Read(path);
   return file.ok() ? std::move(file) : At(path.string(), file.status());
 }
 

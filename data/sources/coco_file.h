@@ -6,6 +6,6 @@
 namespace octavo {
 
 // Holds one entry of the file in memory at a time. Errors name the file and the entry.
-absl::StatusOr<BoxedSet> ReadCocoFile(const Path& path);
+absl::StatusOr<BoxedSet> ReadCocoFile(const Path& path, bool with_masks = false);
 
 }  // namespace octavo

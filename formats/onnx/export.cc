@@ -2,12 +2,13 @@
 
 #include "formats/onnx/export_ops.h"
 #include "formats/onnx/preprocessing.h"
+#include "models/regions.h"
 
 namespace octavo {
 
 absl::StatusOr<Exported> ExportFloatOnnx(const ModelGraph& model, const TensorMap& tensors,
                                          const PortOptions& options) {
-  OnnxWriter out(options.batch);
+  OnnxWriter out(HasRegions(model) ? 1 : options.batch);
   std::map<ValueId, std::string> names;
   for (const ValueId id : model.inputs())
     names[id] = options.normalization && !model.HoldsIndices(id)
@@ -16,7 +17,7 @@ absl::StatusOr<Exported> ExportFloatOnnx(const ModelGraph& model, const TensorMa
   for (const Node& node : model.nodes())
     names[node.outputs[0]] =
         WriteFloatOp(out, model, tensors, node, [&](ValueId id) { return names.at(id); });
-  for (const ValueId id : model.outputs()) AddFloatOutput(out, model, options, id, names.at(id));
+  for (const ValueId id : AnswersOf(model)) AddFloatOutput(out, model, options, id, names.at(id));
   return std::move(out).Finish();
 }
 

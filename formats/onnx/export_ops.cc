@@ -277,6 +277,7 @@ OpWriters AllOpWriters() {
       {"tanh", As("Tanh")},
       {"transpose", WriteTranspose}};
   AddFunctionWriters(writers);
+  AddRegionWriters(writers);
   return writers;
 }
 

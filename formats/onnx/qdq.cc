@@ -3,6 +3,7 @@
 #include "formats/onnx/export.h"
 #include "formats/onnx/export_ops.h"
 #include "formats/onnx/preprocessing.h"
+#include "models/regions.h"
 
 namespace octavo {
 namespace {
@@ -41,7 +42,7 @@ class QdqWriter {
         InFloat(layer);
       }
     }
-    for (const ValueId id : graph_.outputs())
+    for (const ValueId id : AnswersOf(graph_))
       Output(id, model_.SpecOf(id) != nullptr && !options_.units ? options_.io : DType::kFloat32);
     return std::move(out_).Finish();
   }

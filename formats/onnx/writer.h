@@ -19,6 +19,8 @@ class OnnxWriter {
     NodeBuilder& Float(const std::string& name, float value);
     NodeBuilder& Text(const std::string& name, const std::string& value);
     const std::string& output() const { return node_.output(0); }
+    // Gives the node another, and returns it.
+    std::string SecondOutput() { return *node_.add_output() = output() + "/second"; }
 
    private:
     onnx::AttributeProto& Add(const std::string& name, onnx::AttributeProto::AttributeType type);

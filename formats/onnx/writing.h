@@ -58,5 +58,6 @@ inline OpWriter As(const std::string& op) {
 }
 
 void AddFunctionWriters(OpWriters& writers);
+void AddRegionWriters(OpWriters& writers);
 
 }  // namespace octavo

@@ -6,6 +6,7 @@
 #include "formats/description.h"
 #include "formats/tflite/layers.h"
 #include "formats/tflite/preprocessing.h"
+#include "graph/ops/regions.h"
 
 namespace octavo {
 namespace {
@@ -21,10 +22,14 @@ class TfliteExporter {
 
   absl::StatusOr<Exported> Run(const Describer& describe) && {
     for (const ValueId id : model_.graph().inputs()) AddInput(id);
-    for (const FusedLayer& layer : model_.layers()) AddLayer(layer);
-    for (const ValueId id : model_.graph().outputs()) AddOutput(id);
+    for (const FusedLayer& layer : model_.layers())
+      layer.rule() == QuantRule::kOnRegions ? LeaveToHost(layer.first()) : AddLayer(layer);
+    for (const ValueId id : HasRegions(model_.graph()) ? Values() : model_.graph().outputs())
+      AddOutput({id, model_.PortStorage(id)},
+                PlainNameOfOutput(model_.graph(), outputs_.names.size()));
     RETURN_IF_ERROR(status_);
-    exported_.bytes = file_.Finish(inputs_, outputs_, describe(exported_));
+    EndGraph();
+    exported_.bytes = file_.Finish(describe(exported_));
     return std::move(exported_);
   }
 
@@ -32,9 +37,42 @@ class TfliteExporter {
   Port PortOf(int index, ValueId id) const {
     const TfliteTensor& tensor = file_.tensor(index);
     return {
-        tensor.name, tensor.type,
+        tensor.name,
+        tensor.type,
         LayoutName(tensor.type.shape.size(), model_.graph().layout(id), /*channels_first=*/false),
-        tensor.scales.empty() ? 0 : tensor.scales[0], tensor.zero_point};
+        tensor.scales.empty() ? 0 : tensor.scales[0],
+        tensor.zero_point,
+        HasRegions(model_.graph()) ? signature_ : ""};
+  }
+
+  void EndGraph() {
+    file_.EndGraph(signature_, std::exchange(inputs_, {}), std::exchange(outputs_, {}));
+  }
+
+  // LiteRT has no operators for regions. What such an op reads is an output, and crops begin
+  // another graph: one for all proposals at once, and one for a single detection, since most are
+  // padding.
+  void LeaveToHost(const Node& node) {
+    const ModelGraph& graph = model_.graph();
+    const auto as_made = [&](ValueId id) {
+      return TfliteValue{id,
+                         model_.IsMadeInFloat(id) ? DType::kFloat32 : model_.SpecOf(id)->storage};
+    };
+    for (const ValueId id : node.inputs) {
+      if (model_.MakerOf(id)->rule() != QuantRule::kOnRegions && given_to_host_.insert(id).second)
+        AddOutput(as_made(id), graph.LayerOf(id));
+    }
+    if (node.op != "crop_regions") return;
+    EndGraph();
+    const ValueId id = node.outputs[0];
+    const bool is_of_proposals = graph.producer(node.inputs[0]).op == "propose";
+    signature_ = is_of_proposals ? "boxes" : "masks";
+    tensors_.SetBatch(is_of_proposals ? graph.shape(id)[0] : 1);
+    tensors_.SetLayer(node.layer);
+    const int x = WriteActivation(
+        id, model_.IsReadQuantized(id) ? model_.SpecOf(id)->storage : DType::kFloat32);
+    inputs_.Add(x, node.layer);
+    exported_.inputs.push_back(PortOf(x, id));
   }
 
   void AddInput(ValueId id) {
@@ -51,9 +89,13 @@ class TfliteExporter {
           file_.AddTensor({tensors_.Name(), {DType::kInt32, tensors_.ShapeOf(id)}}));
     if (options_.normalization)
       return WriteRawInput(frozen_, options_, id, tensors_, exported_.notes);
-    const TfliteValue quantized = {id, model_.PortStorage(id)},
-                      value =
-                          model_.IsReadInFloat(id) ? TfliteValue{id, DType::kFloat32} : quantized;
+    return WriteActivation(id, model_.PortStorage(id));
+  }
+
+  int WriteActivation(ValueId id, DType storage) {
+    const TfliteValue quantized = {id, storage}, value = model_.IsReadInFloat(id)
+                                                             ? TfliteValue{id, DType::kFloat32}
+                                                             : quantized;
     const int x =
         tensors_.Bind(value, tensors_.NewLike(value, tensors_.ShapeOf(id), "", options_.io));
     if (model_.IsReadQuantized(id) && !IsStoredForm(x))
@@ -87,8 +129,8 @@ class TfliteExporter {
       Convert({layer.output(), spec->storage});
   }
 
-  void AddOutput(ValueId id) {
-    const TfliteValue value = {id, model_.PortStorage(id)};
+  void AddOutput(TfliteValue value, const std::string& name) {
+    const ValueId id = value.id;
     if (!tensors_.Has(value)) Convert(value);
     int y = tensors_.Get(value);
     const DType io = options_.units ? DType::kFloat32 : options_.io;
@@ -101,7 +143,6 @@ class TfliteExporter {
     // A tensor has only one name.
     if (std::ranges::count(inputs_.tensors, y) + std::ranges::count(outputs_.tensors, y) > 0)
       y = tensors_.Reshaped(y, tensors_.ShapeOf(id));
-    const std::string name = PlainNameOfOutput(model_.graph(), outputs_.names.size());
     file_.Rename(y, name);
     outputs_.Add(y, name);
     exported_.outputs.push_back(PortOf(y, id));
@@ -113,7 +154,10 @@ class TfliteExporter {
 
   TfliteTensors tensors_;
   TfliteFile& file_;
+  // Of the graph that is being written.
+  std::string signature_ = "serving_default";
   TfliteFile::Ports inputs_, outputs_;
+  std::set<ValueId> given_to_host_;
   Exported exported_;
   absl::Status status_;
 };

@@ -66,16 +66,11 @@ flatbuffers::Offset<tflite::Tensor> TfliteFile::WriteTensor(int index) {
                                     tensor.name.c_str(), quantization);
 }
 
-std::string TfliteFile::Finish(const Ports& inputs, const Ports& outputs,
-                               const std::string& description) {
-  constexpr uint32_t kSchemaVersion = 3;
-  std::vector<flatbuffers::Offset<tflite::OperatorCode>> quantized(codes_.size());
-  for (const auto& [op, index] : codes_) {
-    const auto short_code = static_cast<int8_t>(std::min(op.code, INT8_MAX));
-    quantized[index] = tflite::CreateOperatorCode(builder_, short_code, op.version, op.code);
-  }
-  const std::vector subgraphs = {tflite::CreateSubGraphDirect(
-      builder_, &tensors_, &inputs.tensors, &outputs.tensors, &operators_, "main")};
+void TfliteFile::EndGraph(const std::string& signature, const Ports& inputs, const Ports& outputs) {
+  const auto index = static_cast<uint32_t>(graphs_.size());
+  graphs_.push_back(tflite::CreateSubGraphDirect(builder_, &tensors_, &inputs.tensors,
+                                                 &outputs.tensors, &operators_,
+                                                 index == 0 ? "main" : signature.c_str()));
   const auto by_name = [&](const Ports& ports) {
     std::vector<flatbuffers::Offset<tflite::TensorMap>> entries(ports.names.size());
     for (size_t i = 0; i < entries.size(); ++i)
@@ -84,13 +79,26 @@ std::string TfliteFile::Finish(const Ports& inputs, const Ports& outputs,
     return entries;
   };
   const auto named_inputs = by_name(inputs), named_outputs = by_name(outputs);
-  const std::vector signatures = {
-      tflite::CreateSignatureDefDirect(builder_, &named_inputs, &named_outputs, "serving_default")};
+  signatures_.push_back(tflite::CreateSignatureDefDirect(builder_, &named_inputs, &named_outputs,
+                                                         signature.c_str(), index));
+  described_.clear();
+  tensors_.clear();
+  buffer_of_tensor_.clear();
+  operators_.clear();
+}
+
+std::string TfliteFile::Finish(const std::string& description) {
+  constexpr uint32_t kSchemaVersion = 3;
+  std::vector<flatbuffers::Offset<tflite::OperatorCode>> quantized(codes_.size());
+  for (const auto& [op, index] : codes_) {
+    const auto short_code = static_cast<int8_t>(std::min(op.code, INT8_MAX));
+    quantized[index] = tflite::CreateOperatorCode(builder_, short_code, op.version, op.code);
+  }
   const std::vector metadata = {
       tflite::CreateMetadataDirect(builder_, kDescriptionKey, BufferFor(description))};
   tflite::FinishModelBuffer(
-      builder_, tflite::CreateModelDirect(builder_, kSchemaVersion, &quantized, &subgraphs,
-                                          "octavo", &buffers_, &metadata, &signatures));
+      builder_, tflite::CreateModelDirect(builder_, kSchemaVersion, &quantized, &graphs_, "octavo",
+                                          &buffers_, &metadata, &signatures_));
   return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
 }
 

@@ -83,7 +83,9 @@ class TfliteFile {
     std::vector<int32_t> tensors;
     std::vector<std::string> names;
   };
-  std::string Finish(const Ports& inputs, const Ports& outputs, const std::string& description);
+  // Makes a graph of the tensors and operators since the last one. Indices then begin again.
+  void EndGraph(const std::string& signature, const Ports& inputs, const Ports& outputs);
+  std::string Finish(const std::string& description);
 
  private:
   uint32_t BufferFor(std::string_view data);
@@ -97,6 +99,8 @@ class TfliteFile {
   std::map<std::string, uint32_t, std::less<>> buffer_of_data_;
   std::vector<flatbuffers::Offset<tflite::Buffer>> buffers_;
   std::vector<flatbuffers::Offset<tflite::Operator>> operators_;
+  std::vector<flatbuffers::Offset<tflite::SubGraph>> graphs_;
+  std::vector<flatbuffers::Offset<tflite::SignatureDef>> signatures_;
   std::map<TfliteOp, uint32_t> codes_;  // With their indices.
 };
 

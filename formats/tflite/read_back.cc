@@ -50,14 +50,8 @@ const char* BrokenByOperator(TfliteOp op, const Tensors& activations, const Targ
   return target.edge_tpu && leaves_chip ? "the compiler knows every operator and version" : nullptr;
 }
 
-}  // namespace
-
-absl::Status CheckTflite(const std::string& file, const Target& target) {
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()), file.size());
-  if (!tflite::VerifyModelBuffer(verifier))
-    return BreaksRule(target, "its start", "it is a FlatBuffer");
-  const tflite::Model& model = *tflite::GetModel(file.data());
-  const tflite::SubGraph& graph = *model.subgraphs()->Get(0);
+absl::Status CheckSubgraph(const tflite::Model& model, const tflite::SubGraph& graph,
+                           const Target& target) {
   for (const tflite::Tensor* tensor : *graph.tensors()) {
     if (const char* rule = BrokenByTensor(*tensor, target))
       return BreaksRule(target, tensor->name()->str(), rule);
@@ -73,6 +67,18 @@ absl::Status CheckTflite(const std::string& file, const Target& target) {
             BrokenByOperator({code.builtin_code(), code.version()}, activations, target))
       return BreaksRule(target, activations[0]->name()->str(), rule);
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckTflite(const std::string& file, const Target& target) {
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()), file.size());
+  if (!tflite::VerifyModelBuffer(verifier))
+    return BreaksRule(target, "its start", "it is a FlatBuffer");
+  const tflite::Model& model = *tflite::GetModel(file.data());
+  for (const tflite::SubGraph* graph : *model.subgraphs())
+    RETURN_IF_ERROR(CheckSubgraph(model, *graph, target));
   return absl::OkStatus();
 }
 

@@ -28,6 +28,8 @@ class TfliteTensors {
   // New tensors are named after this layer.
   void SetLayer(const std::string& layer) { layer_ = layer; }
   std::string Name(const std::string& part = "");
+  // For the graph that follows.
+  void SetBatch(int64_t batch) { batch_ = batch; }
   // With the export's batch.
   Shape ShapeOf(ValueId id) const {
     return Batched(batch_, SampleShape(frozen_.model.graph().shape(id)));

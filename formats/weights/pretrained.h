@@ -13,6 +13,11 @@ struct Pretrained {
   TensorMap tensors;                     // In the graph's layouts; without one, in PyTorch's.
   std::optional<pb::Manifest> manifest;  // Of an octavo checkpoint.
   bool ended_in_sigmoid = false;         // Which is left out of `graph`.
+  // Of an ONNX model whose decoding was cut off. It has no coding if that was octavo's own, and
+  // names its classes only if its file does.
+  bool is_detector = false;
+  std::optional<pb::BoxCoding> box_coding;
+  std::vector<std::string> classes;
   std::vector<std::string> notices;
 };
 

@@ -56,6 +56,7 @@ enum class QuantRule {
   kMapped,       // Has an integer kernel (OpDef::integer), or a decomposition into ops that do.
   kStored,       // Its values are those of its last input, which is quantized like an activation.
   kFloatOnly,    // Has no integer form.
+  kOnRegions,    // Works on real values in every model: see regions.h.
 };
 
 // The inputs of batch_norm, and up to kFactor those of affine.

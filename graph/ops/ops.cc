@@ -8,8 +8,8 @@ const OpTable& Ops() {
     for (const auto add :
          {AddActivationOps, AddNormalizationOps, AddBinaryOps, AddConvolutionOps, AddCustomOps,
           AddEmbeddingOps, AddFunctionOps, AddIntegerGradients, AddLossGradients, AddPointwiseOps,
-          AddPoolingOps, AddProductOps, AddResizeOps, AddRowGradients, AddShapingOps, AddSoftmaxOps,
-          AddStandardizingOps, AddTransposedConvOps}) {
+          AddPoolingOps, AddProductOps, AddRegionOps, AddResizeOps, AddRowGradients, AddShapingOps,
+          AddSoftmaxOps, AddStandardizingOps, AddTransposedConvOps}) {
       add(*all);
     }
     return all;

@@ -16,6 +16,7 @@ void AddLossGradients(OpTable& table);
 void AddPointwiseOps(OpTable& table);
 void AddPoolingOps(OpTable& table);
 void AddProductOps(OpTable& table);
+void AddRegionOps(OpTable& table);
 void AddResizeOps(OpTable& table);
 void AddRowGradients(OpTable& table);
 void AddShapingOps(OpTable& table);

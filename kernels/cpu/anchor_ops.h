@@ -1,4 +1,4 @@
-// The parts of detection that search and sort, and so run on the host alone.
+// What each anchor or cell of a detector is to learn. It is a search, which runs on the host alone.
 #pragma once
 
 #include <memory>
@@ -13,16 +13,18 @@ namespace octavo {
 float MatchAnchors(const BoxLabel& label, std::span<const Box> anchors,
                    const DetectionAttrs& settings, int32_t* classes, float* offsets);
 
+// For proposals, to which all objects are alike.
+void AsOneClass(std::span<int32_t> classes);
+
 inline bool IsAnchorOp(const std::string& name) {
-  return name == "match_anchors" || name == "assign_cells" || name.starts_with("suppress");
+  return name == "match_anchors" || name == "assign_cells" || name == "match_objects";
 }
 
 // Null unless `spec` is one of these, whose anchors are Boxes:
 //   "match_anchors": labels, anchors -> classes[N, A], weights[N], offsets[N, A * 4]
-//   "suppress": offsets[N, A * 4], logits[N, A * C], anchors -> DetectionRows
+//   "match_objects": the same, as if all objects were of the class 0
 //   "assign_cells": labels, offsets, objectness[N, A], logits, anchors -> the same as
 //                   "match_anchors", and ious[N, A]
-//   "suppress_cells": offsets, objectness, logits, anchors -> DetectionRows
 std::unique_ptr<Kernel> NewAnchorKernel(const KernelSpec& spec);
 
 }  // namespace octavo

@@ -8,7 +8,10 @@
 #include "kernels/cpu/cpu_queue.h"
 #include "kernels/cpu/fast_conv.h"
 #include "kernels/cpu/launcher.h"
+#include "kernels/cpu/region_crops.h"
+#include "kernels/cpu/region_matching.h"
 #include "kernels/cpu/sparse_conv.h"
+#include "kernels/cpu/suppression.h"
 #include "kernels/plugins.h"
 
 namespace octavo {
@@ -52,6 +55,8 @@ class CpuBackend final : public Backend {
   absl::StatusOr<std::unique_ptr<Kernel>> NewKernel(const KernelSpec& spec) override {
     if (auto custom = NewCustomKernel(spec)) return custom;
     if (auto kernel = NewAnchorKernel(spec)) return kernel;
+    if (auto kernel = NewRegionMatching(spec)) return kernel;
+    if (auto kernel = NewSuppression(spec)) return kernel;
     const auto function = FindPortableKernel(spec);
     if (function == nullptr) {
       return absl::UnimplementedError(absl::StrFormat("The CPU has no kernel '%s' for %s.",
@@ -59,6 +64,7 @@ class CpuBackend final : public Backend {
     }
     if (fast_) {
       if (auto kernel = NewBatchMatmul(spec)) return kernel;
+      if (auto kernel = NewRegionCrops(spec)) return kernel;
       if (auto kernel = convolutions_.NewKernel(*this, spec)) {
         return SkippingZeros(*ConvPassOf(spec), spec, std::move(kernel));
       }

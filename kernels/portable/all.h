@@ -18,6 +18,7 @@
 #include "kernels/portable/quantization.h"
 #include "kernels/portable/ranges.h"
 #include "kernels/portable/rearrange.h"
+#include "kernels/portable/regions.h"
 #include "kernels/portable/requantize.h"
 #include "kernels/portable/sensitivity.h"
 #include "kernels/portable/softmax.h"
@@ -49,6 +50,7 @@ KernelTable<L> AllKernels() {
   AddQuantizationKernels(table);
   AddRangeKernels(table);
   AddRearrangeKernels(table);
+  AddRegionKernels(table);
   AddRequantizeKernels(table);
   AddSensitivityKernels(table);
   AddSoftmaxKernels(table);

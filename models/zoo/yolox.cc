@@ -106,7 +106,7 @@ class Yolox {
     };
     const ValueId places = branch(".box_convs");
     return {predict(".boxes", places, 4), predict(".objectness", places, 1),
-            predict(".classes", branch(".class_convs"), options_.outputs / options_.anchors)};
+            predict(".classes", branch(".class_convs"), options_.outputs)};
   }
 
   ModelBuilder& b_;

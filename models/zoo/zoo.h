@@ -3,7 +3,9 @@
 
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "models/builder.h"
+#include "proto/job.pb.h"
 
 namespace octavo {
 
@@ -11,6 +13,7 @@ struct ZooOptions {
   int64_t outputs;
   double width;     // Multiplies the numbers of channels.
   int64_t anchors;  // At each place of a detector, whose `outputs` count the logits of them all.
+  const pb::Model& spec = pb::Model::default_instance();
 
   int64_t Scaled(int64_t channels) const {
     return std::max<int64_t>(1, std::llround(static_cast<double>(channels) * width));
@@ -32,6 +35,7 @@ Values DeitTiny(ModelBuilder& b, ZooOptions options);
 Values EfficientDetLite0(ModelBuilder& b, ZooOptions options);
 Values EfficientNetB0(ModelBuilder& b, ZooOptions options);
 Values EfficientNetLite0(ModelBuilder& b, ZooOptions options);
+Values MaskRcnn(ModelBuilder& b, ZooOptions options);
 Values MobileFaceNet(ModelBuilder& b, ZooOptions options);
 Values MobileNetV2(ModelBuilder& b, ZooOptions options);
 Values MobileNetV3Small(ModelBuilder& b, ZooOptions options);
@@ -47,6 +51,7 @@ inline std::map<std::string, ZooModel> Zoo() {
           {"efficientdet_lite0", EfficientDetLite0},
           {"efficientnet_b0", EfficientNetB0},
           {"efficientnet_lite0", EfficientNetLite0},
+          {"mask_rcnn", MaskRcnn},
           {"mobilefacenet", MobileFaceNet},
           {"mobilenet_v2", MobileNetV2},
           {"mobilenet_v3_small", MobileNetV3Small},
@@ -58,14 +63,20 @@ inline std::map<std::string, ZooModel> Zoo() {
           {"yolox_nano", YoloxNano}};
 }
 
-// The network whose weights start the one of that name.
-inline std::string BackboneOf(const std::string& name) {
+// The network whose weights start that one.
+inline std::string BackboneOf(const pb::Model::Zoo& zoo) {
+  const std::string& name = zoo.name();
+  if (name == "mask_rcnn")
+    return absl::AsciiStrToLower(pb::Model::Zoo::Backbone_Name(zoo.backbone()));
   if (name == "efficientdet_lite0") return "efficientnet_lite0";
   return name == "ssd_mobilenet_v2" ? "mobilenet_v2" : name;
 }
 
 // The outputs of features.0 to features.17.
 Values MobileNetV2Features(ModelBuilder& b, ZooOptions options);
+// The outputs of layer1 to layer4.
+Values ResNet18Features(ModelBuilder& b, ZooOptions options);
+Values ResNet50Features(ModelBuilder& b, ZooOptions options);
 // The outputs of blocks.0 to blocks.6.
 Values EfficientNetLite0Features(ModelBuilder& b, ZooOptions options);
 

@@ -89,7 +89,10 @@ std::string ModelText(const Draft& draft) {
   if (draft.boxes())
     return text +
            "  zoo: {name: ssd_mobilenet_v2, width: 0.5}  # At width 1, it takes mobilenet_v2 "
-           "weights.\n";
+           "weights.\n" +
+           (draft.data.train.has_coco() ? "  # If the annotations outline their objects, `zoo: "
+                                          "mask_rcnn` learns masks too.\n"
+                                        : "");
   if (draft.masks())
     return text + "  zoo: {name: unet, width: 0.125}  # A narrow one to start from.\n";
   text += "  layers:  # A small network to start from.\n";

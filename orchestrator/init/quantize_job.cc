@@ -178,6 +178,7 @@ class QuantizeJobMaker {
     }
     pb::Loss& loss = *job.mutable_train()->mutable_loss();
     if (earlier_) loss = OutputLoss(*earlier_);
+    if (!earlier_ && HasBoxes(found.train)) loss.mutable_detection();
     if (!earlier_ && found.regression) loss.mutable_mse();
     if (!earlier_ && found.multi_label) loss.mutable_binary_cross_entropy();
     if (const pb::Source::Csv& known = EarlierTable(); found.train.has_csv()) {
@@ -192,9 +193,10 @@ class QuantizeJobMaker {
     if (!earlier_ && found.train.has_image_folder() && !is_asked) return unsure;
     ASSIGN_OR_RETURN(Workload workload, Split(job));
     const auto& classes = workload.manifest().classes();
-    const bool are_its_own =
-        earlier_ ? std::ranges::equal(classes, earlier_->classes())
-                 : is_asked || std::ranges::equal(classes, NumberedClasses(classes.size()));
+    const bool are_its_own = earlier_
+                                 ? std::ranges::equal(classes, earlier_->classes())
+                                 : is_asked || HasBoxes(found.train) ||
+                                       std::ranges::equal(classes, NumberedClasses(classes.size()));
     if (!are_its_own || (!workload.task->has_labels() && found.train.has_image_folder()) ||
         !OpenValidationData(workload).ok())
       return unsure;

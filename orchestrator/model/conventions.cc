@@ -230,6 +230,13 @@ absl::Status KeepOutputConventions(Workload& w, const ModelSource& model,
         "give data.normalize a scale that it reaches.");
   const auto& stages = w.spec().train().stages();
   const auto trains = [&](const pb::Stage& stage) { return w.StepsOf(stage) > 0; };
+  for (int i = 0; i < stages.size() && model.box_coding() != nullptr && w.task->has_labels(); ++i) {
+    if (trains(stages[i]) && !Distills(stages[i]))
+      return BadInput(
+          "train.stages.%d trains on labels, but octavo does not have the loss that this detector "
+          "was trained with. Give the stage 'distill: true'.",
+          i);
+  }
   const bool asks_for_new_layers = w.spec().model().has_classes() || w.spec().model().has_cut();
   if (start.untrained_layers.empty() || asks_for_new_layers ||
       std::ranges::any_of(stages, trains) || !w.Quantizes() || w.train.set->facts().made_up)
@@ -244,6 +251,15 @@ absl::Status KeepOutputConventions(Workload& w, const ModelSource& model,
 void KeepMeaningOfOutputs(Workload& workload, const ModelSource& model) {
   pb::Manifest& manifest = workload.manifest();
   const pb::Manifest* earlier = workload.spec().model().has_cut() ? nullptr : model.earlier();
+  if (earlier == nullptr && model.is_imported_detector()) {
+    std::vector<std::string> classes = model.StatedClasses();
+    if (!workload.spec().model().has_classes() && classes.size() == model.config().classes.size())
+      classes = model.config().classes;
+    manifest.mutable_classes()->Add(classes.begin(), classes.end());
+    for (const std::string& id : NumberedClasses(std::ssize(classes)))
+      manifest.mutable_preprocessing()->add_category_ids(id);
+    return void(manifest.mutable_original_loss()->mutable_detection());
+  }
   if (earlier == nullptr) {
     const ModelGraph& draft = model.draft();
     const ValueId output = draft.outputs()[0];

@@ -10,7 +10,9 @@
 #include "formats/onnx/import/import.h"
 #include "formats/weights/timm.h"
 #include "graph/ops/op.h"
+#include "graph/ops/regions.h"
 #include "models/anchors.h"
+#include "models/box_coding.h"
 #include "models/build_model.h"
 #include "models/model.h"
 #include "models/surgery.h"
@@ -109,6 +111,20 @@ void DropLastActivation(NewModel& model, std::vector<std::string>& notices) {
                       last.op, last.layer));
 }
 
+// Whether `model.classes` has so many, or else the boxes of the data, with or without those classes
+// that no box has.
+bool HasClasses(const pb::JobSpec& job, int64_t count) {
+  const pb::Model::Classes& stated = job.model().classes();
+  if (job.model().has_classes()) return count == std::max(stated.count(), stated.names_size());
+  if (!HasBoxes(job.data().train())) return false;
+  const absl::StatusOr<DatasetPtr> data = OpenDataset(job.data().train(), {.skip = true});
+  if (!data.ok()) return false;
+  std::set<int> used;
+  for (int64_t i = 0; i < (*data)->size(); ++i)
+    std::ranges::copy((*data)->ClassesIn(i), std::inserter(used, used.end()));
+  return count == std::ssize((*data)->facts().classes) || count == std::ssize(used);
+}
+
 OnnxOptions OnnxOptionsFor(const pb::JobSpec& job, const Task& task) {
   const pb::Source& data = job.data().train();
   const auto sample_in_data = [path = Path(data.npy().inputs())](
@@ -124,6 +140,8 @@ OnnxOptions OnnxOptionsFor(const pb::JobSpec& job, const Task& task) {
           .data_holds_images = data.has_image_folder() || data.has_idx() ||
                                data.has_segmentation() || HasBoxes(data),
           .has_labels = task.takes_logits(),
+          .may_detect = task.labels() == LabelKind::kBoxes || !task.has_labels(),
+          .has_classes = [&](int64_t count) { return HasClasses(job, count); },
           .sample_in_data = sample_in_data};
 }
 
@@ -163,6 +181,10 @@ absl::StatusOr<ModelSource> ModelSource::Open(const pb::JobSpec& job) {
     ASSIGN_OR_RETURN(source.config_,
                      ReadModelConfigBeside(spec.has_weights() ? spec.weights() : spec.onnx()));
   }
+  if (!source.onnx_.classes.empty()) {
+    source.config_.path = spec.onnx();
+    source.config_.classes = source.onnx_.classes;
+  }
   if (source.Imported() != nullptr && source.earlier() != nullptr)
     RETURN_IF_ERROR(At("model.weights", CheckCustomOps(*source.Imported(), *source.earlier())));
   if (spec.input().empty() && source.earlier() != nullptr && source.Imported() == nullptr) {
@@ -182,6 +204,19 @@ const ModelGraph* ModelSource::Imported() const {
   return weights_.graph && !spec.has_zoo() && (spec.layers().empty() || spec.has_cut())
              ? &*weights_.graph
              : nullptr;
+}
+
+const pb::BoxCoding* ModelSource::box_coding() const {
+  if (onnx_.box_coding) return &*onnx_.box_coding;
+  const bool is_whole = Imported() != nullptr && !job_.model().has_cut();
+  return is_whole && earlier() != nullptr && earlier()->has_box_coding() ? &earlier()->box_coding()
+                                                                         : nullptr;
+}
+
+// Of a detector, in each of its outputs for classes.
+int64_t ModelSource::LogitsPerClass() const {
+  if (box_coding() != nullptr) return AnchorsPerPlace(*box_coding());
+  return HasRegions(draft_) || HasCells(draft_) ? 1 : AnchorsPerPlace(AnchorsOf(job_.model()));
 }
 
 bool ModelSource::HadSameLabels() const {
@@ -209,8 +244,8 @@ std::vector<std::string> ModelSource::StatedClasses() const {
   if (earlier() != nullptr && !earlier()->classes().empty())
     return {earlier()->classes().begin(), earlier()->classes().end()};
   if (job_.model().has_zoo() && !job_.model().has_cut()) return {};
-  return NumberedClasses(task_->labels() == LabelKind::kBoxes
-                             ? OutputsOf(draft_) / (HasCells(draft_) ? 1 : task_->OutputsPerClass())
+  return NumberedClasses(task_->labels() == LabelKind::kBoxes || is_imported_detector()
+                             ? OutputsOf(draft_) / LogitsPerClass()
                              : std::max<int64_t>(2, OutputsOf(draft_)));
 }
 
@@ -222,8 +257,7 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
   const Shape target(manifest.preprocessing().target_shape().begin(),
                      manifest.preprocessing().target_shape().end());
   const bool detects = task_->labels() == LabelKind::kBoxes;
-  if (detects && !job_.model().has_zoo() && before != nullptr && HasCells(*before))
-    outputs = manifest.classes_size();
+  if (detects) outputs = manifest.classes_size() * LogitsPerClass();
   const bool keeps_head =
       !task_->reads_labels() ||
       (task_->embeds() && (earlier() == nullptr || NewTask(earlier()->job())->embeds())) ||
@@ -241,6 +275,11 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
   ASSIGN_OR_RETURN(NewModel model, BuildModel(job_.model(), outputs, Imported()));
   const bool is_whole = Imported() != nullptr && !job_.model().has_cut();
   new_head |= is_whole && outputs != OutputsOf(model.graph);
+  if (new_head && box_coding() != nullptr)
+    return BadInput(
+        "model has %s, and octavo does not have the loss by which this detector could learn "
+        "others. Give it data of its own classes, or set train.loss to none.",
+        Counted(OutputsOf(model.graph) / LogitsPerClass(), "class"));
   if (is_whole && new_head) {
     ASSIGN_OR_RETURN(model, WithNewHead(std::move(model), outputs));
   }
@@ -255,7 +294,8 @@ absl::Status ModelSource::FitToZoo(NewModel& model) {
   TensorMap& weights = weights_.tensors;
   pb::Model spec;
   *spec.mutable_zoo() = zoo;
-  spec.mutable_zoo()->set_name(BackboneOf(zoo.name()));
+  spec.mutable_zoo()->set_name(BackboneOf(zoo));
+  spec.mutable_zoo()->clear_backbone();
   for (const int size : {224, 224, 3}) spec.add_input(size);
   RETURN_IF_ERROR(CheckArchitecture(config_, spec.zoo().name()));
   ASSIGN_OR_RETURN(const NewModel whole, BuildModel(spec, /*outputs=*/2));

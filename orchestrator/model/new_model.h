@@ -30,6 +30,10 @@ class ModelSource {
   const ModelConfig& config() const { return config_; }
   // Whether the model has a sigmoid for each logit, though the job's loss is cross_entropy.
   bool GivesSigmoids(const pb::Manifest& manifest) const;
+  // Whether it is an ONNX model whose decoding was cut off.
+  bool is_imported_detector() const { return onnx_.is_detector; }
+  // That of such a model, also from a checkpoint of it. Null for octavo's own ways.
+  const pb::BoxCoding* box_coding() const;
   // The classes that the job implies without its data; none for the zoo's.
   std::vector<std::string> StatedClasses() const;
 
@@ -44,6 +48,7 @@ class ModelSource {
 
  private:
   const ModelGraph* Imported() const;
+  int64_t LogitsPerClass() const;
   absl::StatusOr<NewModel> Build(const pb::Manifest& manifest, bool& new_head) const;
   absl::Status FitToZoo(NewModel& model);
   absl::Status Adopt(const NewModel& model, bool new_head, Start& start);

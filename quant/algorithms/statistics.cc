@@ -174,18 +174,19 @@ ValueId Statistics::EmitEffects(StepGraph& step, const Values& inputs) const {
 void Statistics::AddEffects(std::span<const float> result) {
   for (const ValueId id : Measured()) {
     std::vector<ChannelStatistics>& channels = values_.at(model_.OriginOf(id)).channels;
+    const auto regions = static_cast<double>(model_.graph().shape(id)[0]);  // Of a sample, or 1.
     for (size_t c = 0; c < channels.size(); ++c) {
       ChannelStatistics& channel = channels[c];
       const auto row = [&](size_t effect) -> double {
         return result[effect * channels.size() + c];
       };
       const double reach = ReachOf(channel.seen);
-      channel.mean += row(kChannelMean) * reach;
-      channel.mean_square += row(kChannelMeanSquare) * reach * reach;
+      channel.mean += row(kChannelMean) * reach / regions;
+      channel.mean_square += row(kChannelMeanSquare) * reach * reach / regions;
       channel.sensitivity += row(kSquaredGradients) / (reach * reach);
       for (size_t i = 0; i < channel.clipping.size(); ++i) {
         channel.clipping[i] += row(kClippingEffects + i);
-        channel.clipped_squares[i] += row(kClippedSquares + i);
+        channel.clipped_squares[i] += row(kClippedSquares + i) / regions;
       }
     }
     result = result.subspan(kChannelEffects * channels.size());

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/text.h"
+#include "graph/ops/regions.h"
 #include "quant/targets/ethos_u.h"
 #include "quant/targets/rewrites.h"
 
@@ -13,6 +14,10 @@ namespace {
 // Why the target cannot run a node and what to use in its place, or an empty string.
 std::string ProblemWith(const QuantizedModel& model, const FusedLayer& layer, const Node& node) {
   const Target& target = model.target();
+  if (DefOf(node).quant == QuantRule::kOnRegions)
+    return target.edge_tpu || target.is_micro()
+               ? "a step on regions. Use a detector of one stage, or another target"
+               : "";
   if (target.edge_tpu && layer.form == FusedLayer::kFloat)
     return "it is left in float. Take it out of quantization.layers";
   if (target.edge_tpu && model.graph().shape(node.outputs[0]).size() > 4)
@@ -120,6 +125,8 @@ absl::Status CheckTargetRules(const QuantizedModel& model, const pb::Export& set
   if (settings.io() == pb::Export::UINT8 && target.symmetric)
     return BadInput(
         "export.io is uint8, which TensorRT does not quantize to. Use int8 or float32.");
+  if (HasRegions(model.graph()) && settings.batch() != 1)
+    return BadInput("export.batch must be 1 for a model with regions. Remove it.");
   if (target.edge_tpu && settings.batch() != 1)
     return BadInput("export.batch must be 1 for the Edge TPU. Remove it.");
   if (target.edge_tpu && settings.io() == pb::Export::FLOAT32)
@@ -150,8 +157,9 @@ std::vector<std::string> TargetNotes(const QuantizedModel& model, const pb::Expo
         return model.IsReadInFloat(id);
       }))
     notes.emplace_back("The export's input is float32, since a float layer reads it.");
-  if (std::ranges::any_of(model.graph().outputs(),
-                          [&](ValueId id) { return model.IsMadeInFloat(id); }))
+  if (!HasRegions(model.graph()) && std::ranges::any_of(model.graph().outputs(), [&](ValueId id) {
+        return model.IsMadeInFloat(id);
+      }))
     notes.emplace_back("The export's output is float32, since a float layer makes it.");
   for (const auto& [name, ports] :
        {std::pair("input", model.graph().inputs()), {"output", model.graph().outputs()}}) {

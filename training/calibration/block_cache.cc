@@ -1,5 +1,6 @@
 #include "training/calibration/block_cache.h"
 
+#include "graph/ops/regions.h"
 #include "quant/lowering.h"
 
 namespace octavo {
@@ -53,9 +54,12 @@ Values BlockCache::Read(StepGraph& step, Side side, const Values& ids) const {
   const Values inputs = job_.quantized_model.graph().inputs();
   Values read;
   for (const ValueId id : ids) {
+    // Both models must work on the same regions, or their values could not be compared.
+    const FusedLayer* maker = job_.quantized_model.MakerOf(id);
+    const Side own = maker != nullptr && ChoosesRegions(maker->first()) ? kFloatSide : side;
     read.push_back(
         shapes_.contains(id)
-            ? step.Named(Role::kInput, CachedName(side, id), {DType::kFloat32, shapes_.at(id)})
+            ? step.Named(Role::kInput, CachedName(own, id), {DType::kFloat32, shapes_.at(id)})
             : AddInputs(step, recipe_)[std::ranges::find(inputs, id) - inputs.begin()]);
   }
   return read;

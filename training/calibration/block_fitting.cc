@@ -164,8 +164,11 @@ class BlockFitter {
                                      static_cast<double>(channels.size()) / signal));
       const ValueId factors = step.Constant(FloatVector(weights)),
                     zeros = step.Constant(Tensor(step.type(factors)));
+      // A sample may have many regions.
+      const int64_t width = model_.graph().type(block.outputs[i]).elements();
       const auto weighed = [&](ValueId x) {
-        return step.Emit("affine", {x, factors, zeros}, step.type(x));
+        return step.View(step.Emit("affine", {x, factors, zeros}, step.type(x)),
+                         {step.type(x).elements() / width, width});
       };
       const ValueId own = SquaredDistance(step, weighed(outputs[i]), weighed(wanted[i]));
       losses = losses == kNone ? own : MixLosses(step, losses, own, 1 / static_cast<double>(i + 1));

@@ -7,15 +7,32 @@
 #include "formats/json.h"
 #include "formats/png_writer.h"
 #include "models/model.h"
+#include "models/regions.h"
 #include "training/predictions/predictions.h"
 
 namespace octavo {
 namespace {
 
-std::vector<Detection> DetectionsOn(Size image, const Predictor& predictor,
-                                    const SampleOutputs& outputs) {
+// What a model has found in one image. It has masks for all of them, or for none.
+struct Findings {
+  Findings() = default;
+  Findings(const Frame& frame, const ModelGraph& model, const SampleOutputs& outputs,
+           float least_score = 0)
+      : image(frame.image) {
+    const std::span rows = HasRegions(model) ? RegionOutputs(outputs).detections : outputs.back();
+    detections = DetectionsIn(frame, rows);
+    std::erase_if(detections, [&](const Detection& one) { return one.score < least_score; });
+    if (HasRegions(model)) masks = MasksIn(frame, detections, rows, RegionOutputs(outputs).masks);
+  }
+
+  Box image = {};
+  std::vector<Detection> detections;
+  std::vector<PixelRuns> masks;
+};
+
+Frame FrameOf(Size image, const Predictor& predictor) {
   const Framing framing(SizeOfImage(InputShape(predictor.model)), FramingOf(predictor.manifest));
-  return DetectionsIn(framing.Choose(image).frame(), outputs.back());
+  return framing.Choose(image).frame();
 }
 
 // Images and classes have the ids of the samples' own annotations, where they have some.
@@ -39,17 +56,24 @@ class CocoResults final : public OneFile {
 
   absl::Status Add(int64_t index, const SampleOutputs& outputs) override {
     std::string text = index == 0 ? "[" : "";
-    ASSIGN_OR_RETURN(const std::vector<Detection> found, Found(index, outputs));
+    ASSIGN_OR_RETURN(const Findings found, Found(index, outputs));
     const std::string id = samples_.Boxes(index).image_id, name = samples_.Name(index);
-    for (const auto& [box, score, label] : found) {
+    for (size_t i = 0; i < found.detections.size(); ++i) {
+      const auto& [box, score, label, row] = found.detections[i];
       if (category_ids_[label].empty()) continue;
-      const Json entry = {
+      Json entry = {
           {"image_id", id.empty() ? Json(name) : Json::parse(id)},
           {"category_id", Json::parse(category_ids_[label], nullptr, /*allow_exceptions=*/false)},
           {"bbox", {box.left, box.top, box.width, box.height}},
           {"score", score},
           {"file_name", name},
           {"class", predictor_.manifest.classes(label)}};
+      if (!found.masks.empty()) {
+        const int64_t height = std::lround(found.image.height),
+                      width = std::lround(found.image.width);
+        entry["segmentation"] = {{"size", {height, width}},
+                                 {"counts", TextOfRuns(found.masks[i], height * width)}};
+      }
       absl::StrAppend(&text, std::exchange(separator_, ",\n"), JsonText(entry));
       text.pop_back();
     }
@@ -57,17 +81,17 @@ class CocoResults final : public OneFile {
   }
 
  private:
-  absl::StatusOr<std::vector<Detection>> Found(int64_t index, const SampleOutputs& outputs) const {
-    if (outputs.empty()) return std::vector<Detection>();
+  absl::StatusOr<Findings> Found(int64_t index, const SampleOutputs& outputs) const {
+    if (outputs.empty()) return Findings();
     if (const std::optional<TensorType>& array = samples_.facts().array) {
       if (samples_.facts().pixels() && array->shape.size() == 3)
-        return DetectionsOn(SizeOfImage(array->shape), predictor_, outputs);
-      return DetectionsIn(View::Whole(SizeOfImage(InputShape(predictor_.model))).frame(),
-                          outputs.back());
+        return Findings(FrameOf(SizeOfImage(array->shape), predictor_), predictor_.model, outputs);
+      return Findings(View::Whole(SizeOfImage(InputShape(predictor_.model))).frame(),
+                      predictor_.model, outputs);
     }
     std::string buffer;
     ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples_.File(index), buffer));
-    return DetectionsOn(file.size(), predictor_, outputs);
+    return Findings(FrameOf(file.size(), predictor_), predictor_.model, outputs);
   }
 
   Predictor predictor_;
@@ -88,18 +112,35 @@ class BoxPictures final : public PngFolder {
     Picture picture;
     RETURN_IF_ERROR(file.Decode(AllOf(file.size()), picture));
     ConvertChannels(picture, 3);
-    std::vector<Detection> found = DetectionsOn(file.size(), predictor_, outputs);
-    std::erase_if(found, [](const Detection& one) { return one.score < kWorthDrawing; });
+    const Findings findings(FrameOf(file.size(), predictor_), predictor_.model, outputs,
+                            kWorthDrawing);
+    const std::vector<Detection>& found = findings.detections;
+    for (int i = 0; i < std::ssize(findings.masks); ++i) DrawMask(picture, findings.masks[i], i);
     for (const Detection& one : found) DrawBox(picture, one.box, one.label);
     for (auto last = found.rbegin(); last != found.rend(); ++last) {
       DrawCaption(picture, last->box, last->label,
                   absl::StrFormat("%.24s %.0f%%", predictor_.manifest.classes(last->label),
                                   100 * last->score));
     }
-    return WriteRgb(PathFor(index), file.size().width, file.size().height, picture.data());
+    RETURN_IF_ERROR(
+        WriteRgb(PathFor(index), file.size().width, file.size().height, picture.data()));
+    if (!HasRegions(predictor_.model)) return absl::OkStatus();
+    return WriteNumbered(PathFor(index, ".masks.png"), file.size(), findings.masks);
   }
 
  private:
+  // Each pixel has the number of its best object, from 1 and in the order of their scores.
+  static absl::Status WriteNumbered(const Path& path, Size size,
+                                    const std::vector<PixelRuns>& masks) {
+    const auto count = static_cast<int32_t>(masks.size());
+    std::vector<int32_t> numbers(size.pixels());
+    for (int32_t number = count; number > 0; --number) {
+      ForEachPixel(masks[number - 1], size.height,
+                   [&](int x, int y) { numbers[int64_t{y} * size.width + x] = number; });
+    }
+    return WriteMask(path, size.width, numbers, std::array{0, count});
+  }
+
   static constexpr float kWorthDrawing = 0.4F;
 
   Predictor predictor_;

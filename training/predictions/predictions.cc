@@ -76,13 +76,13 @@ absl::StatusOr<std::vector<std::string>> LabelNames(const Predictor& predictor,
 
 }  // namespace
 
-Path PngFolder::PathFor(int64_t index) {
+Path PngFolder::PathFor(int64_t index, const char* extension) {
   Path given;
   for (const Path& part : Path(samples_.Name(index)).relative_path()) {
     if (part != "..") given /= part;
   }
-  Path name = Path(given).replace_extension(".png");
-  while (!names_.insert(name).second) name = given += ".png";
+  Path name = Path(given).replace_extension(extension);
+  while (!names_.insert(name).second) name = given += extension;
   return folder_ / name;
 }
 

@@ -64,7 +64,7 @@ class PngFolder : public Predictions {
  protected:
   const Dataset& samples() const { return samples_; }
   // One that no other sample has, inside the folder.
-  Path PathFor(int64_t index);
+  Path PathFor(int64_t index, const char* extension = ".png");
 
  private:
   Path folder_;

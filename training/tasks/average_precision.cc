@@ -1,12 +1,16 @@
 #include "training/tasks/average_precision.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <tuple>
 
 namespace octavo {
 namespace {
+
+using MatchRecord = std::array<int64_t, 3>;
 
 double OverlapAt(int level) { return 0.5 + level * ((0.95 - 0.5) / (kOverlapLevels - 1)); }
 
@@ -34,6 +38,14 @@ double AveragePrecision(std::span<const Match> ranked, int level, int64_t object
 }  // namespace
 
 std::vector<Match> Judge(const BoxLabel& truth, std::span<const Detection> found) {
+  return Judge(truth, found, [&](size_t detection, size_t place) {
+    const Annotation& object = truth.annotations()[place];
+    return (object.crowd ? ShareInside : Iou)(found[detection].box, object.box);
+  });
+}
+
+std::vector<Match> Judge(const BoxLabel& truth, std::span<const Detection> found,
+                         absl::FunctionRef<double(size_t detection, size_t object)> overlap) {
   constexpr int kMostOfClass = 100;
   const std::span<const Annotation> objects = truth.annotations();
   std::vector<uint32_t> taken(objects.size());  // By level.
@@ -45,10 +57,11 @@ std::vector<Match> Judge(const BoxLabel& truth, std::span<const Detection> found
     double in_crowd = 0;
     for (size_t i = 0; i < objects.size(); ++i) {
       if (objects[i].label != detection.label) continue;
+      const double shared = overlap(&detection - found.data(), i);
       if (objects[i].crowd) {
-        in_crowd = std::max(in_crowd, ShareInside(detection.box, objects[i].box));
-      } else if (const double iou = Iou(detection.box, objects[i].box); iou >= OverlapAt(0)) {
-        near.emplace_back(iou, i);
+        in_crowd = std::max(in_crowd, shared);
+      } else if (shared >= OverlapAt(0)) {
+        near.emplace_back(shared, i);
       }
     }
     std::ranges::sort(near, std::greater());
@@ -87,6 +100,36 @@ AveragePrecisions MeanAveragePrecisions(std::vector<Match> matches,
     }
   }
   return means;
+}
+
+void CountObjects(const BoxLabel& truth, MetricAccumulator& accumulator) {
+  for (const Annotation& object : truth.annotations())
+    accumulator[kTaskItems + object.label] += object.crowd ? 0 : 1;
+}
+
+void RecordMatches(const std::vector<Match>& matches, MetricAccumulator& accumulator) {
+  for (const Match& match : matches)
+    std::ranges::copy(std::bit_cast<MatchRecord>(match), std::back_inserter(accumulator));
+}
+
+AveragePrecisions RecordedPrecisions(const MetricAccumulator& accumulator, int32_t classes,
+                                     int32_t first_label) {
+  std::vector<Match> matches;
+  for (size_t at = kTaskItems + classes; at < accumulator.size(); at += MatchRecord().size()) {
+    matches.push_back(std::bit_cast<Match>(
+        MatchRecord{accumulator[at], accumulator[at + 1], accumulator[at + 2]}));
+    matches.back().label -= first_label;
+  }
+  return MeanAveragePrecisions(std::move(matches),
+                               std::span(accumulator).subspan(kTaskItems, classes));
+}
+
+void AddMeanPrecisions(const std::string& prefix, const AveragePrecisions& precisions,
+                       pb::Score& score) {
+  const std::vector<double>& means = precisions.by_level;
+  AddMetric(prefix + "map", std::accumulate(means.begin(), means.end(), 0.0) / kOverlapLevels,
+            score);
+  AddMetric(prefix + "map50", means[0], score);
 }
 
 }  // namespace octavo

@@ -4,7 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/boxes.h"
+#include "training/tasks/metric_accumulator.h"
 
 namespace octavo {
 
@@ -21,6 +23,10 @@ struct Match {
 
 // Of one image's detections, the best first. Only the first hundred of a class count.
 std::vector<Match> Judge(const BoxLabel& truth, std::span<const Detection> found);
+// The same by another overlap than that of their boxes: the IoU with an object, or the share of the
+// detection that lies in a crowd.
+std::vector<Match> Judge(const BoxLabel& truth, std::span<const Detection> found,
+                         absl::FunctionRef<double(size_t detection, size_t object)> overlap);
 
 struct AveragePrecisions {
   std::vector<double> by_level;  // The mean over the classes that have objects.
@@ -30,5 +36,15 @@ struct AveragePrecisions {
 // A sample's matches must be in their order; the samples may come in any.
 AveragePrecisions MeanAveragePrecisions(std::vector<Match> matches,
                                         std::span<const int64_t> objects_per_class);
+
+// For an accumulator whose items count each class's objects, and whose records are Matches.
+void CountObjects(const BoxLabel& truth, MetricAccumulator& accumulator);
+void RecordMatches(const std::vector<Match>& matches, MetricAccumulator& accumulator);
+// Of the matches whose labels count from `first_label`.
+AveragePrecisions RecordedPrecisions(const MetricAccumulator& accumulator, int32_t classes,
+                                     int32_t first_label = 0);
+// As the metrics `map` and `map50`, after that prefix.
+void AddMeanPrecisions(const std::string& prefix, const AveragePrecisions& precisions,
+                       pb::Score& score);
 
 }  // namespace octavo

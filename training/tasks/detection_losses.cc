@@ -1,5 +1,6 @@
 #include "training/tasks/detection_losses.h"
 
+#include "data/loader.h"
 #include "graph/ops/losses.h"
 #include "kernels/cpu/anchor_ops.h"
 #include "kernels/cpu/cell_assignment.h"
@@ -8,18 +9,23 @@
 namespace octavo {
 namespace {
 
+Values InMatchingLayer(StepGraph& step, const char* kernel, const Values& inputs,
+                       const std::vector<TensorType>& outputs, Attributes attributes) {
+  const std::string layer = step.layer();
+  step.SetLayer(kMatchingLayer);
+  Values wanted = step.EmitAll(kernel, inputs, outputs, std::move(attributes));
+  step.SetLayer(layer);
+  return wanted;
+}
+
 // Each anchor's class, each sample's weight, the wanted offsets, and any `more`.
 Values EmitMatching(StepGraph& step, const char* kernel, const Values& inputs, const Values& rows,
                     Attributes attributes, std::vector<TensorType> more = {}) {
-  const int64_t samples = step.shape(rows[0])[0];
-  more.insert(more.begin(), {{DType::kInt32, {samples, step.shape(rows.back())[0]}},
-                             Floats(samples),
-                             step.type(rows[0])});
-  const std::string layer = step.layer();
-  step.SetLayer(kMatchingLayer);
-  Values wanted = step.EmitAll(kernel, inputs, more, std::move(attributes));
-  step.SetLayer(layer);
-  return wanted;
+  const TensorType offsets = step.type(rows[0]);
+  const int64_t samples = offsets.rows();
+  more.insert(more.begin(),
+              {{DType::kInt32, {samples, offsets.columns() / 4}}, Floats(samples), offsets});
+  return InMatchingLayer(step, kernel, inputs, more, std::move(attributes));
 }
 
 template <class Term>
@@ -34,9 +40,18 @@ double SumOfTerm(const std::vector<float>& x, const std::vector<int32_t>& classe
 
 }  // namespace
 
-ValueId EmitAnchorLoss(StepGraph& step, const Values& rows, ValueId labels,
+DetectionAttrs SettingsOf(const pb::Loss::Detection& loss) {
+  return {loss.alpha(),          loss.gamma(),     loss.box_weight(), loss.match_iou(),
+          loss.background_iou(), loss.min_score(), loss.nms_iou()};
+}
+
+ValueId AddBoxLabels(StepGraph& step, int64_t samples, const Shape& label) {
+  return step.Named(Role::kInput, kLabels, {DType::kInt32, {samples, Elements(label)}});
+}
+
+ValueId EmitAnchorLoss(StepGraph& step, const char* matching, const Values& rows, ValueId labels,
                        const DetectionAttrs& settings) {
-  const Values wanted = EmitMatching(step, "match_anchors", {labels, rows[2]}, rows, settings);
+  const Values wanted = EmitMatching(step, matching, {labels, rows[2]}, rows, settings);
   const TensorType each = step.type(wanted[1]);
   return step.Emit(
       "add",
@@ -64,21 +79,42 @@ ValueId EmitCellLoss(StepGraph& step, const Values& rows, ValueId labels,
                    each);
 }
 
-double AnchorLossOf(const OutputRows& rows, const BoxLabel& label, std::span<const Box> anchors,
-                    const DetectionAttrs& settings) {
-  std::vector<int32_t> classes(anchors.size());
-  std::vector<float> wanted(4 * anchors.size());
-  const float weight = MatchAnchors(label, anchors, settings, classes.data(), wanted.data());
+ValueId EmitMaskLoss(StepGraph& step, ValueId logits, ValueId regions, ValueId labels,
+                     const DetectionAttrs& settings) {
+  const TensorType each = Floats(step.shape(logits)[0]);
+  const Values wanted = InMatchingLayer(step, "match_masks", {labels, regions},
+                                        {step.type(logits).As(DType::kInt32), each}, settings);
+  // A cell of a mask is an object or not, as one of YOLOX's grid is. The last input is not read.
+  return step.Emit("objectness_loss", {logits, wanted[0], wanted[1], wanted[1]}, each);
+}
+
+double Matching::LossOf(std::span<const float> given_offsets, std::span<const float> logits,
+                        const DetectionAttrs& settings) const {
   const portable::Focal focal(settings);
-  const auto count = static_cast<int32_t>(rows[1].size() / anchors.size());
+  const auto count = static_cast<int32_t>(logits.size() / classes.size());
   double of_classes = 0, of_boxes = 0;
-  for (size_t i = 0; i < anchors.size(); ++i) {
+  for (size_t i = 0; i < classes.size(); ++i) {
     for (int32_t c = 0; classes[i] != portable::kIgnored && c < count; ++c)
-      of_classes += focal.Of(rows[1][i * count + c], c == classes[i]).first;
+      of_classes += focal.Of(logits[i * count + c], c == classes[i]).first;
     for (size_t k = 4 * i; classes[i] >= 0 && k < 4 * i + 4; ++k)
-      of_boxes += portable::SmoothL1(rows[0][k] - wanted[k]);
+      of_boxes += portable::SmoothL1(given_offsets[k] - offsets[k]);
   }
   return (of_classes + of_boxes * settings.box_weight) * weight;
+}
+
+OutputRows RowsOfLevels(std::span<const std::span<const float>> outputs, size_t per_level) {
+  OutputRows rows(per_level);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    rows[i % per_level].insert(rows[i % per_level].end(), outputs[i].begin(), outputs[i].end());
+  return rows;
+}
+
+double AnchorLossOf(const OutputRows& rows, const BoxLabel& label, std::span<const Box> anchors,
+                    const DetectionAttrs& settings) {
+  Matching wanted(anchors.size());
+  wanted.weight =
+      MatchAnchors(label, anchors, settings, wanted.classes.data(), wanted.offsets.data());
+  return wanted.LossOf(rows[0], rows[1], settings);
 }
 
 double CellLossOf(const OutputRows& rows, const BoxLabel& label, std::span<const Box> anchors,

@@ -37,7 +37,11 @@ absl::StatusOr<std::unique_ptr<Predictions>> Task::BeginAnswers(
 std::unique_ptr<Task> NewTask(const pb::Manifest& manifest) {
   const pb::Loss& loss = manifest.job().train().loss();
   if (loss.has_none()) return NewAgreement(manifest);
-  if (loss.has_detection()) return NewDetect(manifest);
+  if (loss.has_detection()) {
+    const bool has_regions =
+        std::ranges::count(manifest.graph().nodes(), "propose", &pb::Graph::Node::op) > 0;
+    return has_regions ? NewDetectWithMasks(manifest) : NewDetect(manifest);
+  }
   if (loss.has_reconstruction()) return NewReconstruct(manifest);
   if (!manifest.preprocessing().target_shape().empty())
     return loss.has_mse() ? NewRegressArray(manifest) : NewMultiLabel(manifest);

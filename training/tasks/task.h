@@ -41,7 +41,6 @@ class Task {
   bool reads_labels() const { return has_labels() && labels() != LabelKind::kInput; }
   // How many channels the output of a model has, where octavo adds the head.
   virtual int64_t HeadOutputs() const = 0;
-  virtual int64_t OutputsPerClass() const { return 1; }
   // Whether the model gives an embedding, whose size does not depend on the classes.
   virtual bool embeds() const { return false; }
   // Whether the loss applies a softmax or a sigmoid, so that the model must not end in one.
@@ -62,6 +61,9 @@ class Task {
   }
   // What Count and Predict get: the model's outputs, and any that it adds to the step after them.
   virtual Values Scored(StepGraph& /*step*/, const Values& outputs) const { return outputs; }
+  // Adds the labels to a step before its model, if that reads them in training.
+  virtual void AddLabelsForModel(StepGraph& /*step*/, int64_t /*samples*/,
+                                 const Shape& /*label*/) const {}
   // Adds the labels and the loss of each sample to a step. The source gives `label` its shape.
   virtual ValueId Loss(StepGraph& step, const Values& outputs, const Shape& label) const = 0;
   // How far each sample's outputs are from a teacher's; by default their mean squared difference.
@@ -102,6 +104,7 @@ std::unique_ptr<Task> NewTask(const pb::JobSpec& job);
 
 std::unique_ptr<Task> NewClassify(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewDetect(const pb::Manifest& manifest);
+std::unique_ptr<Task> NewDetectWithMasks(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewRegress(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewRegressArray(const pb::Manifest& manifest);
 std::unique_ptr<Task> NewReconstruct(const pb::Manifest& manifest);

@@ -266,6 +266,17 @@ bool CanFold(const std::string& op) {
   return FormulaOf(op) != nullptr || ReductionOf(op) != nullptr || kOthers.contains(op);
 }
 
+Constant ShapeAsked(const onnx::NodeProto& node, const Shape& shape) {
+  if (node.op_type() == "Size") return {{}, {static_cast<double>(Elements(shape))}, true};
+  const auto place = [&](int64_t at) {
+    return shape.begin() +
+           std::clamp(at < 0 ? at + std::ssize(shape) : at, int64_t{0}, std::ssize(shape));
+  };
+  const NodeAttributes attributes(node);
+  const auto first = place(attributes.Int("start", 0));
+  return IntConstant({first, std::max(first, place(attributes.Int("end", INT32_MAX)))});
+}
+
 absl::StatusOr<Constant> StatedConstant(const onnx::NodeProto& node, const Constants& inputs,
                                         const Path& folder) {
   if (node.op_type() == "Constant") return FromAttribute(node, folder);

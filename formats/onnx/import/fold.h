@@ -11,6 +11,9 @@ absl::StatusOr<Constant> Fold(const onnx::NodeProto& node, const Constants& inpu
 // Whether the op may be one that only works on constants and shapes.
 bool CanFold(const std::string& op);
 
+// The output of a Shape or a Size, whose input has that shape.
+Constant ShapeAsked(const onnx::NodeProto& node, const Shape& shape);
+
 // The output of a Constant or a ConstantOfShape. External data must lie in `folder`.
 absl::StatusOr<Constant> StatedConstant(const onnx::NodeProto& node, const Constants& inputs,
                                         const Path& folder);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "formats/onnx/import/arithmetic.h"
+#include "formats/onnx/import/detector.h"
 #include "formats/onnx/import/fold.h"
 #include "formats/onnx/import/formulas.h"
 #include "formats/onnx/import/inputs.h"
@@ -13,6 +14,7 @@
 #include "formats/onnx/import/outputs.h"
 #include "formats/onnx/import/problems.h"
 #include "formats/onnx/import/recognize.h"
+#include "models/box_coding.h"
 #include "models/patterns.h"
 #include "models/surgery.h"
 
@@ -75,13 +77,7 @@ absl::Status Prepare(Importing& n, Importer::Inputs form) {
 Constant ShapeAskedFor(const Importing& n) {
   Shape shape = n.activation(0) != nullptr ? n.x().full_shape() : n.constant(0)->shape;
   if (n.activation(0) != nullptr && n.batch > 1 && !shape.empty()) shape[0] *= n.batch;
-  if (n.node.op_type() == "Size") return {{}, {static_cast<double>(Elements(shape))}, true};
-  const auto place = [&](int64_t at) {
-    return shape.begin() +
-           std::clamp(at < 0 ? at + std::ssize(shape) : at, int64_t{0}, std::ssize(shape));
-  };
-  const auto first = place(n.attributes.Int("start", 0));
-  return IntConstant({first, std::max(first, place(n.attributes.Int("end", INT32_MAX)))});
+  return ShapeAsked(n.node, shape);
 }
 
 class GraphImporter {
@@ -110,10 +106,17 @@ class GraphImporter {
     }
     RETURN_IF_ERROR(AddInputs());
     for (const onnx::NodeProto* node : rest) RETURN_IF_ERROR(Add(*node));
-    const absl::StatusOr<Values> outputs = Outputs();
+    const std::optional<CutDetector> detector = AsDetector();
+    const absl::StatusOr<Values> outputs = detector ? detector->outputs : Outputs();
     if (!outputs.ok()) return WithAdvice(outputs.status());
     ASSIGN_OR_RETURN(const NewModel whole, std::move(b_).Finish(*outputs));
     Pretrained result = {EndingAt(whole, *outputs).graph, std::move(weights_.tensors())};
+    if (detector) {
+      result.is_detector = true;
+      if (detector->coding && !IsThatOfCells(*detector->coding, *result.graph))
+        result.box_coding = detector->coding;
+      result.notices.push_back(detector->notice);
+    }
     if (!weights_.tied().empty())
       result.notices.push_back("Several layers share " +
                                Listed({weights_.tied().begin(), weights_.tied().end()}) +
@@ -122,6 +125,13 @@ class GraphImporter {
   }
 
  private:
+  std::optional<CutDetector> AsDetector() {
+    if (!options_.may_detect || !options_.cut.empty()) return std::nullopt;
+    std::optional<Decoding> decoding = Decoding::Of(graph_, structure_, known_.constants, folder_);
+    if (!decoding) return std::nullopt;
+    return CutOffDecoding(*decoding, known_, batch_, options_.has_classes, b_, weights_);
+  }
+
   absl::Status ReadInitializers(int64_t file_bytes) {
     constexpr int64_t kMostValues = int64_t{1} << 29, kSpareWork = 1 << 25, kUses = 4;
     int64_t values = 0;
@@ -334,7 +344,7 @@ class GraphImporter {
 };
 
 absl::StatusOr<Pretrained> ImportFile(const MappedFile& file, const Path& folder,
-                                      const OnnxOptions& options) {
+                                      OnnxOptions options) {
   onnx::ModelProto model;
   if (file.bytes().size() > INT32_MAX ||
       !model.ParseFromArray(file.bytes().data(), static_cast<int>(file.bytes().size())) ||
@@ -351,12 +361,16 @@ absl::StatusOr<Pretrained> ImportFile(const MappedFile& file, const Path& folder
   if (!dropped.empty()) {
     ASSIGN_OR_RETURN(structure, Structure::Of(model.graph()));
   }
+  const std::vector<std::string> classes = ClassesInMetadata(model);
+  if (!classes.empty())
+    options.has_classes = [&](int64_t count) { return count == std::ssize(classes); };
   ASSIGN_OR_RETURN(Pretrained result,
                    GraphImporter(model.graph(), structure, folder, opset, options)
                        .Import(std::ssize(file.bytes())));
   if (!dropped.empty())
     result.notices.push_back("The ONNX model's last " + dropped +
                              " is left out, so that it gives logits.");
+  if (result.is_detector) result.classes = classes;
   result.ended_in_sigmoid = dropped == "Sigmoid";
   return result;
 }

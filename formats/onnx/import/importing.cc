@@ -97,7 +97,7 @@ absl::StatusOr<Activation> Joined(Importing& n, std::vector<Operand> parts, int 
   Shape shape = longest.shape;
   shape[axis] = 0;
   Values inputs;
-  AxesInSample around;
+  AxesInSample around = {};
   for (const Operand& part : parts) {
     Shape own = FullShapeOf(part);
     if (own.size() != shape.size()) return Misfit();

@@ -6,7 +6,7 @@ data:
   letterbox: true
   augment: [flip: {vertical: true}, scale_jitter: [0.8, 1.25], mosaic: 0.3]
 model:
-  input: [192, 256, 3]
+  input: [288, 384, 3]
   zoo: yolox_nano
 train:
   batch: 8
@@ -14,5 +14,5 @@ train:
   loss: detection
   optimizer: adamw
   stages:
-    - {mode: float, epochs: 50, learning_rate: 4e-3, schedule: {cosine: {}, warmup_steps: 100}, validate_every: 370}
+    - {mode: float, epochs: 80, learning_rate: 4e-3, schedule: {cosine: {}, warmup_steps: 100}, validate_every: 370}
     - {mode: qat, epochs: 3, learning_rate: 1e-4, schedule: cosine}

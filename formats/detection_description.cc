@@ -75,7 +75,7 @@ Json DescribeDetection(const pb::Manifest& manifest, const ModelGraph& model,
                {"max_boxes", loss.max_boxes()}};
   for (const std::string& id : manifest.preprocessing().category_ids())
     json["category_ids"].push_back(Json::parse(id, nullptr, /*allow_exceptions=*/false));
-  if (manifest.has_box_coding()) {
+  if (!manifest.box_coding().levels().empty()) {
     DescribeCoding(manifest.box_coding(), model, exported.outputs, json);
   } else if (!HasRegions(model)) {
     DescribeAnchors(AnchorLevels(model, AnchorsOf(manifest.job().model())), OutputsPerLevel(model),

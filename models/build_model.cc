@@ -155,7 +155,7 @@ absl::Status CheckParts(const pb::Model& spec, bool has_base) {
   if (!has_base && spec.layers().empty())
     return BadInput("model needs 'layers', 'zoo', 'onnx', or a checkpoint as 'weights'.");
   if (spec.zoo().name() != "mask_rcnn" && (spec.has_regions() || spec.zoo().has_backbone()))
-    return BadInput("%s is set, but only the zoo's mask_rcnn has that. Remove it.",
+    return BadInput("%s is set, which needs mask_rcnn as model.zoo. Name that, or remove it.",
                     spec.has_regions() ? "model.regions" : "model.zoo.backbone");
   if (!has_base && spec.has_cut())
     return BadInput("model.cut needs a model to cut. Add 'zoo' or 'onnx', or remove it.");

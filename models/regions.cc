@@ -4,11 +4,34 @@
 #include "models/model.h"
 
 namespace octavo {
+namespace {
+
+// For the boxes and for the masks, from the same levels, which only layers without regions make.
+bool CropsTwice(const ModelGraph& model) {
+  std::vector<std::string> ops;
+  std::set<ValueId> read;
+  for (const Node& node : model.nodes()) {
+    if (DefOf(node).quant != QuantRule::kOnRegions) continue;
+    ops.push_back(node.op);
+    for (const ValueId id : node.inputs) {
+      if (model.value(id).producer < 0) return false;
+      if (DefOf(model.producer(id)).quant != QuantRule::kOnRegions) read.insert(id);
+    }
+  }
+  if (ops != std::vector<std::string>{"propose", "crop_regions", "by_sample", "by_sample",
+                                      "select_regions", "crop_regions", "by_sample"})
+    return false;
+  constexpr size_t kOfHeads = 3;
+  return read.size() == FirstNodeOf(model, "propose")->inputs.size() +
+                            FirstNodeOf(model, "crop_regions")->inputs.size() - 1 + kOfHeads;
+}
+
+}  // namespace
 
 absl::Status CheckRegionModel(const ModelGraph& model, int64_t classes) {
   const Node *propose = FirstNodeOf(model, "propose"),
              *select = FirstNodeOf(model, "select_regions");
-  if (select != nullptr &&
+  if (select != nullptr && CropsTwice(model) &&
       model.outputs().size() == propose->inputs.size() + RegionOutputs<ValueId>::kOthers) {
     const RegionOutputs outputs(model.outputs());
     const Node& masks = model.producer(outputs.masks);

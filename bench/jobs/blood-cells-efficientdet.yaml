@@ -9,7 +9,7 @@ data:
   letterbox: true
   augment: [flip: {vertical: true}, scale_jitter: [0.8, 1.25]]
 model:
-  input: [240, 320, 3]
+  input: [288, 384, 3]
   zoo: efficientdet_lite0
   weights: model.safetensors
   anchors: {sizes: [16, 40, 80, 160, 320]}  # Platelets are smaller than the paper's first anchors.
@@ -19,5 +19,5 @@ train:
   loss: detection
   optimizer: adamw
   stages:
-    - {mode: float, epochs: 12, learning_rate: 2e-3, schedule: {cosine: {}, warmup_steps: 50}, validate_every: 111}
-    - {mode: qat, epochs: 1, learning_rate: 5e-5, schedule: cosine}
+    - {mode: float, epochs: 40, learning_rate: 2e-3, schedule: {cosine: {}, warmup_steps: 50}, validate_every: 370}
+    - {mode: qat, epochs: 2, learning_rate: 5e-5, schedule: cosine}

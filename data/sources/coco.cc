@@ -102,6 +102,27 @@ absl::Status SurveyBoxes(const BoxedSet& file, const std::string& path, DataVers
   return absl::OkStatus();
 }
 
+absl::Status SurveyMasks(const BoxedSet& file, const std::string& path, pb::Index& index) {
+  int64_t all = 0, empty = 0;
+  std::string example;
+  for (const BoxedSet::Image& image : file.images) {
+    for (const PixelRuns& mask : image.masks) {
+      ++all;
+      if (mask.empty() && empty++ == 0) example = image.name;
+    }
+  }
+  if (2 * empty > all)
+    return BadInput(
+        "%s has %s that cover no pixel, of %d. If their polygons are shares of the image, multiply "
+        "them by its width and height.",
+        path, Counted(empty, "segmentation"), all);
+  if (empty > 0)
+    index.add_notices(absl::StrFormat(
+        "%s has %s without a pixel, such as in %s. COCO's scores count those as missed.", path,
+        Counted(empty, "segmentation"), Shown(example)));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<pb::Index> ScanCoco(const pb::Source::Coco& spec, const DataContext& context) {
   ASSIGN_OR_RETURN(const BoxedSet file, ReadCocoFile(spec.annotations(), context.object_masks));
   std::vector<ListedImage> images = ImagesAsNamed(file, spec.images());
@@ -115,6 +136,7 @@ absl::StatusOr<pb::Index> ScanCoco(const pb::Source::Coco& spec, const DataConte
                         "of its name in %s.",
                         spec.annotations(), Counted(moved, "image"), spec.images()));
   RETURN_IF_ERROR(SurveyBoxes(file, spec.annotations(), context.version, index));
+  RETURN_IF_ERROR(SurveyMasks(file, spec.annotations(), index));
   AddBoxesTo(index, file, context);
   return index;
 }

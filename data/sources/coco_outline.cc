@@ -29,8 +29,19 @@ absl::Status CocoOutline::ReadPolygon(const nlohmann::json& corners) {
       !std::all_of(corners.begin(), corners.end(), std::mem_fn(&nlohmann::json::is_number)))
     return BadInput("its segmentation has the polygon %s. Give [x, y, x, y, ...] in pixels.",
                     Shown(corners.dump()));
-  polygons_.push_back(corners.get<std::vector<double>>());
-  return absl::OkStatus();
+  const std::vector<double>& places = polygons_.emplace_back(corners.get<std::vector<double>>());
+  // Tracing takes time by the length of an outline.
+  constexpr int64_t kMostPixels = 1'000'000, kMostPolygons = 1000;
+  bool is_near = true;
+  for (size_t i = 0; i < places.size(); ++i) {
+    length_ += std::abs(places[i] - places[(i + 2) % places.size()]);
+    is_near &= std::abs(places[i]) <= kMostPixels;
+  }
+  if (is_near && length_ <= kMostPixels && std::ssize(polygons_) <= kMostPolygons)
+    return absl::OkStatus();
+  return BadInput(
+      "its segmentation is past the limit of %s, or of %s in length. Give it as run lengths.",
+      Counted(kMostPolygons, "polygon"), Counted(kMostPixels, "pixel"));
 }
 
 absl::Status CocoOutline::ReadRuns(const nlohmann::json& size, const nlohmann::json& counts) {
@@ -60,29 +71,19 @@ absl::Status CocoOutline::ReadRuns(const nlohmann::json& size, const nlohmann::j
 }
 
 absl::StatusOr<PixelRuns> CocoOutline::Drawn(int width, int height) const {
-  // Tracing takes time by the length of an outline.
-  constexpr double kMostSidesAway = 4;
-  constexpr int kLongestSide = 1 << 16;
-  if (width == 0 || height == 0 || int64_t{width} * height > ImageFile::kMostPixels ||
-      std::max(width, height) > kLongestSide)
+  if (width == 0 || height == 0 || int64_t{width} * height > ImageFile::kMostPixels)
     return BadInput(
-        "a mask needs the 'width' and 'height' of its image, each up to %s. State them in "
+        "a mask needs the 'width' and 'height' of its image, which may have %s. State them in "
         "'images'.",
-        WithCommas(kLongestSide));
+        Counted(ImageFile::kMostPixels, "pixel"));
   if (height_ > 0 && (height_ != height || width_ != width))
     return BadInput(
         "its segmentation has the size [%d, %d], but its image has [height, width] of [%d, %d]. "
         "Encode it at that size.",
         height_, width_, height, width);
   PixelRuns all = runs_;
-  for (const std::vector<double>& corners : polygons_) {
-    for (const double place : corners) {
-      if (!(std::abs(place) <= kMostSidesAway * std::max(width, height)))
-        return BadInput("its segmentation reaches %g, far outside its image. Give it in pixels.",
-                        place);
-    }
+  for (const std::vector<double>& corners : polygons_)
     all = United(all, RunsOfPolygon(corners, width, height));
-  }
   return all;
 }
 

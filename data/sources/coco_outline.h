@@ -21,6 +21,7 @@ class CocoOutline {
   absl::Status ReadRuns(const nlohmann::json& size, const nlohmann::json& counts);
 
   std::vector<std::vector<double>> polygons_;
+  double length_ = 0;  // Of those, across and down.
   PixelRuns runs_;
   int64_t height_ = 0, width_ = 0;  // That the runs are for.
 };

@@ -6,8 +6,8 @@
 //   by_sample(x, regions)                       Each region's values as a row of its sample.
 //   select_regions(offsets, logits, regions)    The detections that the regions are refined to.
 //
-// In training, the first gives regions that are sampled from its boxes and the true ones, and the
-// last gives the first of those.
+// In training, the first gives regions that are sampled from its boxes and the true ones. Those
+// with an object come first, and the last op gives the first few for the masks to learn from.
 #pragma once
 
 #include "base/boxes.h"

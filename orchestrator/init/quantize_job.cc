@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "base/log.h"
 #include "data/labels/classes.h"
 #include "data/sources/npz.h"
 #include "formats/export.h"
@@ -64,11 +65,14 @@ class QuantizeJobMaker {
     RETURN_IF_ERROR(SetModel());
     SetStages();
     if (const absl::StatusOr<Recognized> found = FindSources(); found.ok()) {
-      if (absl::StatusOr<Workload> labelled = WithLabels(*found); labelled.ok()) return labelled;
+      absl::StatusOr<Workload> labelled = WithLabels(*found);
+      if (labelled.ok()) return labelled;
       // Images that are in class folders are also images at any depth, with any that lie beside
       // them.
       if (!found->train.has_image_folder() || !IsFolder(data_)) {
         absl::StatusOr<Workload> unlabelled = WithoutItsLabels(found->train);
+        if (unlabelled.ok() && HasBoxes(found->train) && !Sets("train.loss"))
+          Warn("The boxes are not used. %s", labelled.status().message());
         if (!unlabelled.ok() && found->train.has_csv()) {
           // What was taken for the label may be a feature.
           pb::Source all_features = found->train;
@@ -166,8 +170,8 @@ class QuantizeJobMaker {
     return source;
   }
 
-  // An ONNX file does not name its classes, so only numbers can be matched with its outputs.
-  // Folders with such names may still be no classes.
+  // A classifier's ONNX file does not name its classes, so only numbers can be matched with its
+  // outputs. Folders with such names may still be no classes.
   absl::StatusOr<Workload> WithLabels(const Recognized& found) const {
     pb::JobSpec job = base_;
     *job.mutable_data()->mutable_train() = found.train;

@@ -113,10 +113,10 @@ void DropLastActivation(NewModel& model, std::vector<std::string>& notices) {
 
 // Whether `model.classes` has so many, or else the boxes of the data, with or without those classes
 // that no box has.
-bool HasClasses(const pb::JobSpec& job, int64_t count) {
+bool HasClasses(const pb::JobSpec& job, int64_t count, bool asks_data) {
   const pb::Model::Classes& stated = job.model().classes();
   if (job.model().has_classes()) return count == std::max(stated.count(), stated.names_size());
-  if (!HasBoxes(job.data().train())) return false;
+  if (!asks_data || !HasBoxes(job.data().train())) return false;
   const absl::StatusOr<DatasetPtr> data = OpenDataset(job.data().train(), {.skip = true});
   if (!data.ok()) return false;
   std::set<int> used;
@@ -141,7 +141,7 @@ OnnxOptions OnnxOptionsFor(const pb::JobSpec& job, const Task& task) {
                                data.has_segmentation() || HasBoxes(data),
           .has_labels = task.takes_logits(),
           .may_detect = task.labels() == LabelKind::kBoxes || !task.has_labels(),
-          .has_classes = [&](int64_t count) { return HasClasses(job, count); },
+          .has_classes = std::bind_front(HasClasses, job),
           .sample_in_data = sample_in_data};
 }
 
@@ -209,8 +209,9 @@ const ModelGraph* ModelSource::Imported() const {
 const pb::BoxCoding* ModelSource::box_coding() const {
   if (onnx_.box_coding) return &*onnx_.box_coding;
   const bool is_whole = Imported() != nullptr && !job_.model().has_cut();
-  return is_whole && earlier() != nullptr && earlier()->has_box_coding() ? &earlier()->box_coding()
-                                                                         : nullptr;
+  return is_whole && earlier() != nullptr && AnchorsPerPlace(earlier()->box_coding()) > 0
+             ? &earlier()->box_coding()
+             : nullptr;
 }
 
 // Of a detector, in each of its outputs for classes.
@@ -257,6 +258,10 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
   const Shape target(manifest.preprocessing().target_shape().begin(),
                      manifest.preprocessing().target_shape().end());
   const bool detects = task_->labels() == LabelKind::kBoxes;
+  if (detects && onnx_.graph && !onnx_.is_detector && !job_.model().has_cut())
+    return BadInput(
+        "model.onnx is no detector whose decoding octavo knows. Export it with a row of boxes and "
+        "scores for each anchor and without non-maximum suppression, or set train.loss to none.");
   if (detects) outputs = manifest.classes_size() * LogitsPerClass();
   const bool keeps_head =
       !task_->reads_labels() ||
@@ -278,7 +283,8 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
   if (new_head && box_coding() != nullptr)
     return BadInput(
         "model has %s, and octavo does not have the loss by which this detector could learn "
-        "others. Give it data of its own classes, or set train.loss to none.",
+        "others. Give it data of its own classes and name them all in model.classes, or set "
+        "train.loss to none.",
         Counted(OutputsOf(model.graph) / LogitsPerClass(), "class"));
   if (is_whole && new_head) {
     ASSIGN_OR_RETURN(model, WithNewHead(std::move(model), outputs));

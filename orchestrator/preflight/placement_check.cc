@@ -30,9 +30,17 @@ absl::StatusOr<std::vector<LayerPlace>> CheckPlaces(const Workload& w, const Pla
       ExplainPlaces(TrainingStep(w.Recipe(false), DType::kFloat32), rules);
 
   std::vector<std::string> own_layers = w.task->OwnLayers();
-  // Some of those are only in the step that scores.
-  if (!own_layers.empty())
-    places.push_back(ExplainPlaces(InferenceStep(w.Recipe(false)), rules).back());
+  // Some of those are only in the step that scores, or only there on the host.
+  for (const LayerPlace& place : own_layers.empty()
+                                     ? std::vector<LayerPlace>()
+                                     : ExplainPlaces(InferenceStep(w.Recipe(false)), rules)) {
+    const auto known = std::ranges::find(places, place.layer, &LayerPlace::layer);
+    if (known == places.end()) {
+      places.push_back(place);
+    } else if (!place.on_gpu) {
+      *known = place;
+    }
+  }
   own_layers.insert(own_layers.end(), {kModelInput, "loss"});
   RETURN_IF_ERROR(CheckPatterns("placement.pin", PatternsOf(rules.job.pin()), w.model, own_layers));
 

@@ -88,7 +88,7 @@ absl::StatusOr<Teacher> ReadTeacher(const Path& path, const Workload& student,
       !SameAnchors(teacher.spec(), student.spec()))
     return BadInput(
         "for samples of %s it does not give outputs like the job's model. Use one with the same "
-        "model.input, anchors and loss.",
+        "model.input, anchors, regions and loss.",
         ToString(sample));
   std::erase_if(teacher.checkpoint.tensors,
                 [&](const auto& entry) { return teacher.model.Find(entry.first) == kNone; });

@@ -80,13 +80,14 @@ class DetectorFitter {
 
  private:
   bool FindLevels() {
-    constexpr int64_t kMostValues = 1 << 23;
+    constexpr int64_t kMostValues = 1 << 25, kMostChannels = 1 << 13;
     int64_t values = 0;
     for (size_t head = 0; head < clues_.heads.size(); ++head) {
       const Shape& shape = clues_.heads[head];
       if ((values += Elements(shape)) > kMostValues) return false;
       GridLevel* level = LevelOf(shape[2] * shape[3]);
       if (level == nullptr) level = &levels_.emplace_back(GridLevel{shape[2], shape[3]});
+      if (std::ssize(level->channels) + shape[1] > kMostChannels) return false;
       for (int64_t channel = 0; channel < shape[1]; ++channel)
         level->channels.push_back({head, channel});
     }
@@ -117,12 +118,14 @@ class DetectorFitter {
   }
 
   // Each output is [N, anchors, values] or [N, values, anchors]. They are joined, the boxes first.
+  // Those of more axes are passed over, since YOLOv5 may give its raw maps too.
   bool ReadRows(const std::vector<Constant>& outputs, Trial& trial) const {
     int64_t cells = 0;
     for (const GridLevel& level : levels_) cells += level.cells();
     bool has_boxes = false;
     for (const auto& [shape, values, whole] : outputs) {
-      if (shape.size() != 3 || values.empty()) return false;
+      if (shape.size() > 3) continue;
+      if (shape.size() < 3 || values.empty()) return false;
       const bool by_rows = shape[1] % cells == 0 && (shape[2] % cells != 0 || shape[1] > shape[2]);
       const int64_t count = shape[by_rows ? 1 : 2], width = shape[by_rows ? 2 : 1];
       if (count % cells != 0 || (!trial.rows.empty() && std::ssize(trial.rows) != count))
@@ -136,7 +139,7 @@ class DetectorFitter {
                      values[by_rows ? r * width + c : c * count + r]);
       }
     }
-    return trial.rows[0].size() > 4;
+    return !trial.rows.empty() && trial.rows[0].size() > 4;
   }
 
   // Where all cells are alike, the rows of an anchor are those with the same scores.
@@ -150,8 +153,8 @@ class DetectorFitter {
       GridLevel* level = LevelOf(std::ssize(rows));
       if (level == nullptr) return false;
       level->anchors.push_back({rows});
-      std::ranges::sort(level->anchors, {}, &AnchorRows::rows);
     }
+    for (GridLevel& level : levels_) std::ranges::sort(level.anchors, {}, &AnchorRows::rows);
     return std::ranges::all_of(levels_, [&](const GridLevel& level) {
       return level.anchors.size() == levels_[0].anchors.size();
     });
@@ -286,8 +289,12 @@ class DetectorFitter {
     const int64_t scores = std::ssize(anchor.scores);
     if (anchor.is_multiplied || scores == 1) return anchor.is_multiplied;
     if (anchor.scores[0].head != anchor.scores[1].head) return true;
-    const bool with = clues_.has_classes(scores - 1), without = clues_.has_classes(scores);
-    return with != without ? with : anchor.scores[0].head == anchor.box[0].head;
+    // Data may lack a class, so it is asked only about the one kind that is made both ways.
+    const bool is_fused = anchor.scores[0].head == anchor.box[0].head && coding_.bins() == 1,
+               asks_data = is_fused && levels_[0].anchors.size() == 1,
+               with = clues_.has_classes(scores - 1, asks_data),
+               without = clues_.has_classes(scores, asks_data);
+    return with != without ? with : is_fused;
   }
 
   bool IsUndecodedYolox(bool has_objectness) const {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "formats/onnx/import/decoding.h"
+#include "formats/onnx/import/import.h"
 #include "proto/checkpoint.pb.h"
 
 namespace octavo {
@@ -25,8 +26,7 @@ struct FittedDetector {
 struct DetectorClues {
   std::vector<Shape> heads;  // As ONNX has them.
   int64_t input_height, input_width;
-  // Whether the job speaks for so many classes. That can tell objectness from a first class.
-  std::function<bool(int64_t)> has_classes;
+  ClassCountTest has_classes;  // That can tell objectness from a first class.
 };
 
 // Nothing unless the outputs are a row for each anchor: a box, any objectness, and the classes.

@@ -36,6 +36,27 @@ Constant SoftmaxAlong(Constant x, int axis) {
   return x;
 }
 
+// Fold's own is for small constants.
+absl::StatusOr<Constant> Concatenated(const onnx::NodeProto& node, const Constants& parts) {
+  constexpr int64_t kMostValues = 1 << 26;
+  Constant all = {parts[0]->shape, {}, parts[0]->whole};
+  ASSIGN_OR_RETURN(const int axis, AxisIn(NodeAttributes(node).Int("axis", 0), all.shape.size()));
+  all.shape[axis] = 0;
+  for (const Constant* part : parts) {
+    Shape joined = part->shape;
+    if (joined.size() == all.shape.size()) joined[axis] = all.shape[axis] += joined[axis];
+    if (joined != all.shape || Elements(joined) > kMostValues) return Misfit();
+  }
+  const int64_t blocks = Elements({all.shape.begin(), all.shape.begin() + axis});
+  for (int64_t block = 0; block < blocks && Elements(all.shape) > 0; ++block) {
+    for (const Constant* part : parts) {
+      const int64_t size = std::ssize(part->values) / blocks;
+      std::copy_n(part->values.begin() + block * size, size, std::back_inserter(all.values));
+    }
+  }
+  return all;
+}
+
 // A Conv or a MatMul that has one output for each place.
 absl::StatusOr<Constant> WeightedSum(const Constant& x, const Constant& weights, bool is_conv) {
   const int axis = is_conv ? 1 : static_cast<int>(x.shape.size()) - 1;
@@ -80,8 +101,13 @@ std::optional<Decoding> Decoding::Of(const onnx::GraphProto& graph, const Struct
 }
 
 absl::StatusOr<std::vector<Constant>> Decoding::Run(const std::vector<Constant>& heads) {
-  int64_t values_left = int64_t{1} << 27;
+  int64_t values_left = int64_t{1} << 29;
   Known known;
+  std::map<std::string, const onnx::NodeProto*> last_readers;
+  for (const onnx::NodeProto* node : nodes_) {
+    for (const std::string& name : node->input()) last_readers[name] = node;
+  }
+  for (const onnx::ValueInfoProto& output : graph_->output()) last_readers[output.name()] = nullptr;
   for (size_t i = 0; i < heads.size(); ++i) known[heads_[i]] = heads[i];
   for (const onnx::NodeProto* node : nodes_) {
     Constants inputs;
@@ -92,6 +118,9 @@ absl::StatusOr<std::vector<Constant>> Decoding::Run(const std::vector<Constant>&
     for (int i = 0; i < node->output_size(); ++i) {
       ASSIGN_OR_RETURN(known[node->output(i)], OutputOf(*node, inputs, i));
       if ((values_left -= std::ssize(known[node->output(i)].values)) < 0) return Misfit();
+    }
+    for (const std::string& name : node->input()) {
+      if (last_readers[name] == node) known.erase(name);
     }
   }
   std::vector<Constant> outputs;
@@ -106,7 +135,8 @@ absl::StatusOr<Constant> Decoding::OutputOf(const onnx::NodeProto& node, const C
   if (op.starts_with("Constant")) return StatedConstant(node, inputs, folder_);
   if (inputs.empty() || inputs[0] == nullptr) return Misfit();
   if (op == "Shape") return ShapeAsked(node, inputs[0]->shape);
-  if (op == "Softmax") {
+  if (op == "Concat" && std::ranges::count(inputs, nullptr) == 0) return Concatenated(node, inputs);
+  if (op == "Softmax" && !inputs[0]->values.empty()) {
     ASSIGN_OR_RETURN(const int axis,
                      AxisIn(NodeAttributes(node).Int("axis", -1), inputs[0]->shape.size()));
     bins_ = inputs[0]->shape[axis];

@@ -46,8 +46,7 @@ std::string NoticeOf(const FittedDetector& fitted) {
 }  // namespace
 
 std::optional<CutDetector> CutOffDecoding(Decoding& decoding, const KnownValues& known,
-                                          int64_t batch,
-                                          const std::function<bool(int64_t)>& has_classes,
+                                          int64_t batch, const ClassCountTest& has_classes,
                                           ModelBuilder& b, ImportedWeights& weights) {
   if (b.graph().inputs().size() != 1 || !b.graph().IsImage(b.input())) return std::nullopt;
   DetectorClues clues = {{}, b.SampleOf(b.input())[0], b.SampleOf(b.input())[1], has_classes};

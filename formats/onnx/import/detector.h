@@ -16,8 +16,7 @@ struct CutDetector {
 // For a model whose layers are in `b`, up to the heads at least. `batch` is as the file fixes it,
 // or 0. Nothing if it is no detector of a kind that FitDetector knows.
 std::optional<CutDetector> CutOffDecoding(Decoding& decoding, const KnownValues& known,
-                                          int64_t batch,
-                                          const std::function<bool(int64_t)>& has_classes,
+                                          int64_t batch, const ClassCountTest& has_classes,
                                           ModelBuilder& b, ImportedWeights& weights);
 
 // The names in a model's metadata, as Ultralytics writes them: {0: 'person', 1: 'bicycle'}.

@@ -363,7 +363,7 @@ absl::StatusOr<Pretrained> ImportFile(const MappedFile& file, const Path& folder
   }
   const std::vector<std::string> classes = ClassesInMetadata(model);
   if (!classes.empty())
-    options.has_classes = [&](int64_t count) { return count == std::ssize(classes); };
+    options.has_classes = [&](int64_t count, bool) { return count == std::ssize(classes); };
   ASSIGN_OR_RETURN(Pretrained result,
                    GraphImporter(model.graph(), structure, folder, opset, options)
                        .Import(std::ssize(file.bytes())));

@@ -174,6 +174,21 @@ def test_without_labels_it_is_tuned_and_keeps_the_names_in_its_metadata(shapes, 
     assert again["detection"]["coding"] == about["detection"]["coding"]
 
 
+@pytest.mark.parametrize(("decode", "objectness"), [(yolov8, "without"), (yolov5, "with")])
+def test_data_that_lacks_a_class_does_not_change_what_the_scores_mean(
+    decode, objectness, shapes, tmp_path
+):
+    exported(decode, tmp_path)
+    coco = json.loads((shapes / "train.json").read_text())
+    coco["categories"] = coco["categories"][:1]
+    coco["annotations"] = [a for a in coco["annotations"] if a["category_id"] == 7]
+    (tmp_path / "discs.json").write_text(json.dumps(coco))
+    (tmp_path / "images").symlink_to(shapes / "images")
+    said = quantize(tmp_path, "discs.json", "m.tflite").stderr
+    assert f"2 classes on 2 levels, {objectness} objectness" in said
+    assert "The boxes are not used" in said
+
+
 @pytest.mark.parametrize("decode", [yolox, yolov8])
 def test_only_yoloxs_kind_trains_on_labels(decode, shapes, tmp_path):
     exported(decode, tmp_path)

@@ -153,7 +153,7 @@ def test_only_the_choice_of_regions_stays_on_the_host_beside_a_gpu(trained, tmp_
     [
         ([], "no polygons or run lengths"),
         ([[1, 2, 3]], "[x, y, x, y, ...]"),
-        ([[0, 0, 1e8, 0, 5, 5]], "far outside its image"),
+        ([[0, 0, 1e8, 0, 5, 5]], "past the limit"),
         ({"size": [96, 64], "counts": [6144]}, "its image has [height, width] of [64, 96]"),
         ({"size": [64, 96], "counts": "abc"}, "no run lengths that add up"),
     ],

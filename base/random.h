@@ -18,7 +18,8 @@ enum class RandomUse : uint64_t {
   kReplacement,
   kProbe,
   kMosaic,
-  kRegions
+  kRegions,
+  kDither
 };
 
 class Random {

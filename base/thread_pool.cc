@@ -1,24 +1,32 @@
 #include "base/thread_pool.h"
 
+#include <immintrin.h>
+
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/status.h"
+#include "base/stopwatch.h"
 
 namespace octavo {
-namespace {
 
 // Work often comes back within microseconds, and waking a sleeping thread takes longer than that.
-template <class T>
-void AwaitChange(const std::atomic<T>& value, T old) {
-  constexpr int kYields = 200;
-  for (int i = 0; i < kYields && value == old; ++i) std::this_thread::yield();
-  value.wait(old);
+// It must not yield meanwhile: any busy process would then get the core for milliseconds.
+void ThreadPool::Bell::Await(absl::FunctionRef<bool()> has_happened) {
+  constexpr double kSpinSeconds = 100e-6;
+  for (const Stopwatch spinning; spinning.Seconds() < kSpinSeconds; _mm_pause()) {
+    if (has_happened()) return;
+  }
+  std::unique_lock lock(mutex_);
+  rung_.wait(lock, has_happened);
 }
 
-}  // namespace
+void ThreadPool::Bell::Ring() {
+  const std::lock_guard lock(mutex_);
+  rung_.notify_one();
+}
 
-ThreadPool::ThreadPool(int size) : orders_(size), thrown_(std::max(size, 1)) {
+ThreadPool::ThreadPool(int size) : parts_(std::max(size, 1)) {
   absl::Cleanup if_one_cannot_start = [this] { EndThreads(); };
   for (int i = 1; i < size; ++i) threads_.emplace_back([this, i] { Serve(i); });
   std::move(if_one_cannot_start).Cancel();
@@ -27,37 +35,36 @@ ThreadPool::ThreadPool(int size) : orders_(size), thrown_(std::max(size, 1)) {
 ThreadPool::~ThreadPool() { EndThreads(); }
 
 void ThreadPool::EndThreads() {
-  work_ = nullptr;
-  for (auto& order : orders_) {
-    ++order;
-    order.notify_one();
-  }
+  is_ending_ = true;
+  for (Part& part : parts_) part.bell.Ring();
   for (std::thread& thread : threads_) thread.join();
 }
 
 void ThreadPool::Run(int count, absl::FunctionRef<void(int)> work) {
   OCTAVO_CHECK(count <= size());
-  if (count == 0) return;
   work_ = &work;
-  running_ = count - 1;
-  for (int i = 1; i < count; ++i) {
-    ++orders_[i];
-    orders_[i].notify_one();
-  }
-  Work(0);
-  while (const int running = running_) AwaitChange(running_, running);
+  unfinished_ = count;
   for (int i = 0; i < count; ++i) {
-    if (thrown_[i]) std::rethrow_exception(thrown_[i]);
+    parts_[i].is_open = true;
+    if (i > 0) parts_[i].bell.Ring();
+  }
+  for (int i = 0; i < count; ++i) DoIfOpen(i);
+  parts_[0].bell.Await([&] { return unfinished_ == 0; });
+  for (int i = 0; i < count; ++i) {
+    if (parts_[i].thrown) std::rethrow_exception(parts_[i].thrown);
   }
 }
 
-void ThreadPool::Work(int index) {
-  if (thrown_[index]) thrown_[index] = nullptr;
+bool ThreadPool::DoIfOpen(int index) {
+  Part& part = parts_[index];
+  if (!part.is_open.exchange(false)) return false;
+  part.thrown = nullptr;
   try {
     (*work_)(index);
   } catch (...) {
-    thrown_[index] = std::current_exception();
+    part.thrown = std::current_exception();
   }
+  return --unfinished_ == 0;
 }
 
 void ThreadPool::ForEach(int64_t count, absl::FunctionRef<void(int64_t)> work) {
@@ -68,12 +75,9 @@ void ThreadPool::ForEach(int64_t count, absl::FunctionRef<void(int64_t)> work) {
 }
 
 void ThreadPool::Serve(int index) {
-  for (uint32_t served = 0;; ++served) {
-    AwaitChange(orders_[index], served);
-    if (work_ == nullptr) return;
-    Work(index);
-    --running_;
-    running_.notify_one();
+  while (!is_ending_) {
+    parts_[index].bell.Await([&] { return parts_[index].is_open || is_ending_; });
+    if (DoIfOpen(index)) parts_[0].bell.Ring();
   }
 }
 

@@ -63,9 +63,7 @@ def imagenet(folder: Path) -> None:
     print(f"ResNet-18: PyTorch {theirs:.1%}, float {in_float:.1%}, int8 after ptq {in_int8:.1%}")
 
 
-def membrane(folder: Path) -> None:
-    if not (slices := outside_data("membrane")):
-        return
+def membrane_job(slices: Path) -> object:
     data = {
         part: {"segmentation": {kind: slices / part / kind for kind in ("images", "masks")}}
         for part in ("train", "validation")
@@ -74,15 +72,19 @@ def membrane(folder: Path) -> None:
         {"mode": "float", "steps": 300, "learning_rate": 2e-3, "schedule": "cosine"},
         {"mode": "qat", "steps": 60, "learning_rate": 1e-4, "schedule": "cosine"},
     ]
-    job = {
+    return {
         "seed": 1,
         "data": data | {"augment": [{"random_crop": 128}, "flip"]},
         "model": {"input": [512, 512, 1], "zoo": {"name": "unet", "width": 0.25}},
         "train": {"batch": 8, "micro_batch": 4, "optimizer": "adamw", "stages": stages},
     }
-    in_float, in_int8 = metric_by_stage(
-        octavo("train", written(job, folder), "-o", folder / "run"), "mean_iou"
-    )
+
+
+def membrane(folder: Path) -> None:
+    if not (slices := outside_data("membrane")):
+        return
+    summary = octavo("train", written(membrane_job(slices), folder), "-o", folder / "run")
+    in_float, in_int8 = metric_by_stage(summary, "mean_iou")
     print(f"UNet: mean IoU {in_float:.3f} in float, {in_int8:.3f} in int8")
 
 

@@ -23,6 +23,7 @@ JOBS = {
     "cnn": ("fashion-mnist.yaml", 100),
     "resnet18": ("speed.yaml", 9),
     "mobilenet_v2": ("speed.yaml", 13),
+    "deit_tiny": ("speed.yaml", 5),
 }
 # Each with its script, and the package that it needs.
 QAT_PEERS = {
@@ -32,22 +33,31 @@ QAT_PEERS = {
     "TensorFlow QAT": (["tf_peer.py"], "tensorflow_model_optimization"),
 }
 PEERS = QAT_PEERS | {"PyTorch float, bf16": (["torch_peer.py", "bf16"], "torch")}
+WITHOUT_TRANSFORMERS = ("PyTorch QAT, folded", "TensorFlow QAT")
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"} | {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2"
 }
+# As in the peers, and in a baseline that has nothing else.
+PLAIN_INT8 = [
+    "quantization={calibration: {min_max: {}, samples: 32}, equalize: false, "
+    "bias_correction: false, rounding: nearest, activation_bits: 8}",
+    "export.max_loss=100",
+]
 
 Trial = tuple[float, float]  # Samples per second, and peak memory in MiB.
 
 
-def time_octavo(jobs: Path, model: str, mode: str, ranks: int) -> Trial:
+def time_octavo(jobs: Path, model: str, mode: str, ranks: int, program: Path = OCTAVO) -> Trial:
     job, steps = JOBS[model]
     sets = [f"train.stages=[{{mode: {mode}, steps: {steps}, learning_rate: 1e-3}}]"]
     sets += ["data.validation=null"] + [f"model.zoo.name={model}"] * (job == "speed.yaml")
+    if program == OCTAVO:
+        sets += PLAIN_INT8
     launcher = ["mpirun", "--allow-run-as-root", "--bind-to", "none", "-np", ranks] * (ranks > 1)
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--json", "--device", "cpu", "--output", folder, "--threads", CORES // ranks]
         flags += [f"--set={key}" for key in sets]
-        output, peak = output_and_peak(*launcher, OCTAVO, "train", jobs / job, *flags)
+        output, peak = output_and_peak(*launcher, program, "train", jobs / job, *flags)
     return json.loads(output)["stages"][0]["samples_per_second"], peak
 
 
@@ -65,12 +75,19 @@ def fastest_peer(trials: dict[str, list[Trial]]) -> float:
     return max(median_speed(trials[name]) for name in trials if name in QAT_PEERS)
 
 
-def measure(jobs: Path, model: str, rounds: int, peers: list[str]) -> dict[str, list[Trial]]:
+def measure(
+    jobs: Path, model: str, rounds: int, peers: list[str], baseline: Path | None
+) -> dict[str, list[Trial]]:
     runners = {
         "octavo QAT": partial(time_octavo, jobs, model, "qat", 1),
         "octavo QAT, 2 ranks": partial(time_octavo, jobs, model, "qat", 2),
         "octavo float": partial(time_octavo, jobs, model, "float", 1),
-    } | {name: partial(time_peer, model, *PEERS[name][0]) for name in peers}
+    }
+    if baseline and model != "deit_tiny":
+        runners["Baseline QAT"] = partial(time_octavo, jobs, model, "qat", 1, baseline)
+    for name in peers:
+        if model != "deit_tiny" or name not in WITHOUT_TRANSFORMERS:
+            runners[name] = partial(time_peer, model, *PEERS[name][0])
     if CORES < 2:
         del runners["octavo QAT, 2 ranks"]
     trials: dict[str, list[Trial]] = defaultdict(list)
@@ -109,6 +126,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--jobs", type=Path, default=ROOT / "bench/jobs")
     parser.add_argument("--avx2", action="store_true", help="Hold octavo and PyTorch's QAT to AVX2")
+    parser.add_argument("--baseline", type=Path, help="Another build of octavo, to time in turn")
     args = parser.parse_args()
     peers = [name for name, (_, package) in PEERS.items() if importlib.util.find_spec(package)]
     if missing := sorted(PEERS.keys() - peers):
@@ -118,7 +136,8 @@ def main() -> None:
         peers = [name for name in peers if name.startswith("PyTorch QAT")]
     print(f"{CORES} cores, {args.rounds} rounds")
     for model in args.models:
-        print("\n" + table(model, measure(args.jobs, model, args.rounds, peers)), flush=True)
+        trials = measure(args.jobs, model, args.rounds, peers, args.baseline)
+        print("\n" + table(model, trials), flush=True)
 
 
 if __name__ == "__main__":

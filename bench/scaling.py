@@ -10,7 +10,7 @@ from pathlib import Path
 from commands import OCTAVO, ROOT, octavo, output_of, run_parts
 
 JOB = ROOT / "bench/jobs/speed.yaml"
-BYTES_OF_A_WEIGHT = {"exact": 8, "fast": 2}
+BYTES_OF_A_WEIGHT = {"exact": 4, "fast": 2}
 
 
 def step_seconds(
@@ -23,22 +23,28 @@ def step_seconds(
     return alone + max(0, seconds - (hidden if exchange == "exact" else 0))
 
 
-def weights_of(model: str) -> int:
-    return int(octavo("plan", JOB, model__zoo__name=model)["parameters"])
+def hidden_seconds(alone: float, micro_batch: int, samples_of_a_rank: int) -> float:
+    """The backward pass of a rank's last micro-batch."""
+    return alone * 2 / 3 * micro_batch / samples_of_a_rank
 
 
 def predict(_: Path) -> None:
-    alone, counts = 0.1, (8, 64, 512)
-    print("| Model | Link, Gbit/s | `exchange` | 8 GPUs | 64 | 512 |\n" + "|---" * 6 + "|")
+    batch, counts = 256, (8, 64, 512)
+    print("| Model | Step alone | Link, Gbit/s | `exchange` | 8 GPUs | 64 | 512 |")
+    print("|---" * 7 + "|")
     for model in ("resnet18", "mobilenet_v2"):
-        weights = weights_of(model)
-        for gigabits in (10, 100):
+        plan = octavo("plan", JOB, "--assume-gpu=h100", model__zoo__name=model, train__batch=batch)
+        weights, alone = plan["parameters"], plan["step_seconds"]
+        hidden = hidden_seconds(alone, plan["micro_batch"], batch)
+        for gigabits in (10, 100, 400):
             for exchange in BYTES_OF_A_WEIGHT:
                 steps = [
-                    step_seconds(exchange, weights, n, alone, gigabits, alone / 6) for n in counts
+                    step_seconds(exchange, weights, n, alone, gigabits, hidden) for n in counts
                 ]
                 shares = " | ".join(f"{alone / step:.0%}" for step in steps)
-                print(f"| `{model}` | {gigabits} | `{exchange}` | {shares} |")
+                print(
+                    f"| `{model}` | {alone * 1e3:.0f} ms | {gigabits} | `{exchange}` | {shares} |"
+                )
 
 
 @contextmanager
@@ -66,7 +72,7 @@ def two_hosts(folder: Path) -> Iterator[list[str]]:
 def check(folder: Path) -> None:
     if os.geteuid() != 0:
         return print("Skipped: needs root, for network namespaces.")
-    batch, micro_batch, weights = 16, 4, weights_of("resnet18")
+    batch, micro_batch, weights = 16, 4, octavo("plan", JOB)["parameters"]
     with two_hosts(folder) as hosts:
 
         def measure(exchange: str, gigabits: float) -> float:
@@ -112,7 +118,7 @@ def check(folder: Path) -> None:
         print("| `exchange` | Link, Gbit/s | Predicted step, s | Measured |\n|---|---|---|---|")
         for exchange in BYTES_OF_A_WEIGHT:
             alone = measure(exchange, 100)
-            hidden = alone * 2 / 3 * micro_batch / (batch / 2)
+            hidden = hidden_seconds(alone, micro_batch, batch // 2)
             for gigabits in (2, 0.5):
                 predicted = step_seconds(exchange, weights, 2, alone, gigabits, hidden)
                 measured = measure(exchange, gigabits)

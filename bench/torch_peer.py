@@ -34,11 +34,19 @@ def mlp() -> nn.Module:
     return nn.Sequential(*hidden, nn.Linear(256, 11))
 
 
+def deit_tiny() -> nn.Module:
+    import timm
+
+    model: nn.Module = timm.create_model("deit_tiny_patch16_224")
+    return model
+
+
 MODELS = {
     "mlp": mlp,
     "cnn": fashion_cnn,
     "resnet18": torchvision.models.resnet18,
     "mobilenet_v2": torchvision.models.mobilenet_v2,
+    "deit_tiny": deit_tiny,
 }
 
 

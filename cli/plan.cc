@@ -4,8 +4,10 @@
 #include "cli/command.h"
 #include "formats/export.h"
 #include "formats/scores.h"
+#include "models/model.h"
 #include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
+#include "orchestrator/preflight/loader_needs.h"
 #include "orchestrator/preflight/preflight.h"
 #include "placement/cluster.h"
 #include "placement/gpu/step_cost.h"
@@ -33,6 +35,21 @@ std::optional<int> LastStageWithSteps(const Workload& w) {
     if (w.StepsOf(stages[i]) > 0) return i;
   }
   return std::nullopt;
+}
+
+// For one GPU, which takes so many samples of a step.
+std::string PlanPace(const Workload& w, const GpuCost& cost, int64_t samples,
+                     const std::string& card, Json& json) {
+  const double seconds = PlannedSeconds(cost, samples * Total(Layers(w.model)).multiply_adds, card),
+               pace = static_cast<double>(samples) / seconds,
+               to_load = SecondsToLoad(*w.train.source);
+  const auto cores = static_cast<int64_t>(std::ceil(pace * to_load));
+  json.update({{"step_seconds", seconds}, {"loader_cores", cores}});
+  return absl::StrFormat(
+      "about %s samples a second on each, by its data sheet. A core like this one loads %s that "
+      "are in no cache, so each GPU needs %s for the loader",
+      WithCommas(std::llround(pace)), WithCommas(std::llround(1 / to_load)),
+      Counted(cores, "core"));
 }
 
 }  // namespace
@@ -129,6 +146,10 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
                "%s launches that read and write %s on a rank, in a step of stage %d (%s)",
                WithCommas(cost.launches), ByteSize(cost.bytes), *stage,
                ModeName(w.spec().train().stages(*stage).mode()))});
+      if (!flags.assumed_gpu.empty())
+        rows.push_back(
+            {"GPU pace", PlanPace(w, cost, int64_t{plan.shares(0).count()} * recipe.micro_batch,
+                                  flags.assumed_gpu, report.json)});
     }
   }
   std::ranges::move(PlacementRows(preflight.places), std::back_inserter(rows));

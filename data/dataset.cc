@@ -57,6 +57,8 @@ absl::StatusOr<DatasetPtr> OpenWhole(const pb::Source& spec, const DataContext& 
       return OpenYolo(spec.yolo(), context);
     case pb::Source::kVoc:
       return OpenVoc(spec.voc(), context);
+    case pb::Source::kShards:
+      return OpenShards(spec.shards(), context);
     case pb::Source::KIND_NOT_SET:
       break;
   }

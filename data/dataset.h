@@ -16,6 +16,7 @@
 #include "base/runs.h"
 #include "base/tensor.h"
 #include "data/cache.h"
+#include "data/images/image_file.h"
 #include "data/images/mask.h"
 #include "data/version.h"
 #include "proto/checkpoint.pb.h"
@@ -93,6 +94,7 @@ class Dataset {
   virtual absl::Status CheckFile(int64_t /*index*/) const { return absl::OkStatus(); }
   // The image file, or the file that holds the array.
   virtual Path File(int64_t /*index*/) const { return {}; }
+  virtual ImagePlace PlaceOfImage(int64_t index) const { return {File(index)}; }
   virtual Path MaskFile(int64_t /*index*/) const { return {}; }
   virtual absl::StatusOr<Mask> ReadMask(int64_t /*index*/) const {
     return absl::UnimplementedError("no mask");
@@ -188,6 +190,7 @@ absl::StatusOr<DatasetPtr> OpenSegmentation(const pb::Source::Segmentation& spec
 absl::StatusOr<DatasetPtr> OpenCoco(const pb::Source::Coco& spec, const DataContext& context);
 absl::StatusOr<DatasetPtr> OpenYolo(const pb::Source::Yolo& spec, const DataContext& context);
 absl::StatusOr<DatasetPtr> OpenVoc(const pb::Source::Voc& spec, const DataContext& context);
+absl::StatusOr<DatasetPtr> OpenShards(const pb::Source::Shards& spec, const DataContext& context);
 // An array without labels, whose values are to be read as that type: kUint8 or kFloat64.
 absl::StatusOr<DatasetPtr> OpenNpyAs(const Path& path, DType dtype, const DataContext& context);
 // One image, or all under a folder, without labels.

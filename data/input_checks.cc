@@ -35,7 +35,7 @@ absl::Status CheckResize(const DatasetPtr& training, const Pipeline& pipeline) {
   for (int64_t i = 0; i < some->size(); ++i) {
     Size image = some->facts().array ? SizeOfImage(some->facts().array->shape) : Size();
     if (image == Size()) {
-      const absl::StatusOr<ImageFile> file = ImageFile::Open(some->File(i), buffer);
+      const absl::StatusOr<ImageFile> file = ImageFile::Open(some->PlaceOfImage(i), buffer);
       if (!file.ok()) continue;
       image = file->size();
     }

@@ -138,7 +138,7 @@ class WideImageSource final : public LabelledSource {
     const WidePicture* picture = cache_.Find(index);
     if (picture == nullptr) {
       RETURN_IF_ERROR(dataset().CheckFile(index));
-      ASSIGN_OR_RETURN(fresh, ReadWidePicture(dataset().File(index), channels_));
+      ASSIGN_OR_RETURN(fresh, ReadWidePicture(dataset().PlaceOfImage(index), channels_));
       picture = cache_.Reserve(Floats(std::ssize(fresh.values)).bytes())
                     ? &cache_.Keep(index, std::move(fresh))
                     : &fresh;
@@ -222,7 +222,7 @@ class FramedSource final : public LabelledSource {
     thread_local Decoded decoded;
     thread_local std::string buffer;
     RETURN_IF_ERROR(dataset().CheckFile(index));
-    ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(dataset().File(index), buffer));
+    ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(dataset().PlaceOfImage(index), buffer));
     decoded.image = file.size();
     const Size reduced = file.Reduce(framing_.Spare(file.size()));
     const int64_t bytes = reduced.pixels() * channels_;

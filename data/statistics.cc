@@ -23,7 +23,7 @@ bool HasWideImages(const DatasetPtr& training) {
   std::string buffer;
   int64_t wide = 0;
   for (int64_t i = 0; i < some->size(); ++i) {
-    const absl::StatusOr<ImageFile> file = ImageFile::Open(some->File(i), buffer);
+    const absl::StatusOr<ImageFile> file = ImageFile::Open(some->PlaceOfImage(i), buffer);
     wide += file.ok() && file->bits() > 8 ? 1 : 0;
   }
   return 4 * wide > some->size();

@@ -34,6 +34,7 @@ class Subset final : public Dataset {
   absl::StatusOr<Mask> ReadMask(int64_t i) const override { return whole_->ReadMask(pick_(i)); }
   Annotated Boxes(int64_t i) const override { return whole_->Boxes(pick_(i)); }
   Path File(int64_t i) const override { return whole_->File(pick_(i)); }
+  ImagePlace PlaceOfImage(int64_t i) const override { return whole_->PlaceOfImage(pick_(i)); }
 
  private:
   static Facts Narrowed(Facts facts, int64_t size, const std::string& how) {
@@ -59,6 +60,7 @@ class UnlabelledSet final : public Dataset {
   absl::Status Read(int64_t i, char* values) const override { return whole_->Read(i, values); }
   absl::Status CheckFile(int64_t i) const override { return whole_->CheckFile(i); }
   Path File(int64_t i) const override { return whole_->File(i); }
+  ImagePlace PlaceOfImage(int64_t i) const override { return whole_->PlaceOfImage(i); }
 
  private:
   static Facts Stripped(Facts facts) {

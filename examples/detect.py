@@ -85,7 +85,9 @@ class Model:
             values = self.session.run(names, {name: x.transpose(0, 3, 1, 2)})
             outputs = dict(zip(names, values, strict=True))
         else:
-            outputs = self.interpreter.get_signature_runner(port.get("signature"))(**{name: x})
+            runner = self.interpreter.get_signature_runner(port.get("signature"))
+            tensors = runner.get_output_details()
+            outputs = {tensors[key]["name"]: y for key, y in runner(**{name: x}).items()}
         return {name: self.real(self.ports[name], y) for name, y in outputs.items()}
 
     @staticmethod

@@ -16,7 +16,7 @@ std::string Percentage(double share) {
 // What a class's `samples` count.
 std::string NounFor(const pb::Score::OfClass& one) {
   const std::string& metric = one.metrics(0).name();
-  return metric == "iou" ? "pixel" : metric == "ap" ? "object" : "sample";
+  return metric == "iou" ? "pixel" : metric.ends_with("ap") ? "object" : "sample";
 }
 
 std::string ConfusionText(const pb::Score& score) {

@@ -200,8 +200,9 @@ struct LevelAttrs {
 struct AccumulateAttrs {
   int index = -1;  // Of its counter of faults.
   int micro_batches = 1;
-  bool fast = false;  // Whether the allreduce may use bf16.
-  OCTAVO_ATTRIBUTES(index, micro_batches, fast)
+  bool fast = false;    // Whether the allreduce may use bf16.
+  bool scaled = false;  // Whether its first sums have a shift, which is the last input.
+  OCTAVO_ATTRIBUTES(index, micro_batches, fast, scaled)
 };
 
 struct ClipAttrs {

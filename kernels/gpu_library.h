@@ -14,7 +14,8 @@ struct Gpu {
   int index = 0;  // Among those that this process can see.
   std::string uuid, name;
   int64_t memory_bytes = 0;
-  int capability = 0;  // 86 for 8.6.
+  int capability = 0;                                   // 86 for 8.6.
+  double gigabytes_per_second = 0, bf16_teraflops = 0;  // Known only of a card that is assumed.
 };
 
 // In each library's own encoding.

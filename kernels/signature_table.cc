@@ -32,6 +32,18 @@ Signatures HostOnly() {
            AttributeNames<DetectionAttrs>()}};
 }
 
+// See placement/cpu_fusions.h. An output that is not wanted is empty.
+Signatures FusedForCpu() {
+  return {{"conv+requantize",
+           "U8 x, I8 weights, F32 qparams[2], I32 offsets, I32 multipliers, I32 limits[4]",
+           "U8 y, U8 mask, F32 min_max", AttributeNames<WindowAttrs, ClampAttrs, RoundingAttrs>()},
+          {"int8_backward depthwise_backward",
+           "Float dy, U8 mask, U8 x, F32 qparams[2], I8 weights, F32 scales[C], I64 context, F32 "
+           "shift?",
+           "I64 weight_total, Same dx, F32 dbias[C], I64 faults",
+           AttributeNames<WindowAttrs, AccumulateAttrs>()}};
+}
+
 // See cuda/tuned/operands.h. An operand that is not wanted is empty.
 Signatures Tuned() {
   const std::string requantization = "I32 offsets, I32 multipliers, I32 limits[4], I64 context",
@@ -58,7 +70,7 @@ Signatures Tuned() {
       {"tuned_conv_input_gradient tuned_depthwise_input_gradient",
        "BF16 dy, BF16 filters, " + masking, masked, window},
       {"tuned_conv_weight_gradient tuned_depthwise_weight_gradient",
-       "BF16 dy, U8 x, F32 qparams[2]", "I64 weight_total, I64 bias_total, I64 faults",
+       "BF16 dy, U8 x, F32 qparams[2], F32 shift?", "I64 weight_total, I64 bias_total, I64 faults",
        AttributeNames<WindowAttrs, AccumulateAttrs>()}};
 }
 
@@ -68,6 +80,7 @@ Signatures SignatureTable() {
   Signatures all;
   for (const auto family : {WithoutKernels,
                             HostOnly,
+                            FusedForCpu,
                             Tuned,
                             portable::ActivationSignatures,
                             portable::NormalizationSignatures,

@@ -255,6 +255,7 @@ std::string SamplesPath(const pb::Source& source) {
   if (source.has_csv()) return source.csv().path();
   if (source.has_npy()) return source.npy().inputs();
   if (source.has_coco()) return source.coco().annotations();
+  if (source.has_shards()) return source.shards().files();
   if (source.has_yolo()) return source.yolo().images();
   if (source.has_voc()) return source.voc().annotations();
   return source.has_idx() ? source.idx().images() : source.image_folder().path();

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "data/images/image_file.h"
 #include "data/moments.h"
+#include "data/sources/listing.h"
 #include "data/sources/npy_file.h"
 #include "data/sources/npz.h"
 #include "orchestrator/datasets.h"
@@ -125,9 +126,16 @@ absl::StatusOr<OpenData> OpenInput(const Workload& w, const Path& path, bool raw
   pb::Source::Csv table;
   table.set_path(path);
   table = ReadLikeTraining(w.spec().data().train().csv(), table);
+  pb::Source::Shards shards;
+  shards.set_files(path);
+  const bool is_sharded = IsFolder(path)
+                              ? w.spec().data().train().has_shards() && !ListImages(path).ok()
+                              : extension == ".tar";
+  const DataContext context = ContextFor(w, "");
   OpenData data;
-  ASSIGN_OR_RETURN(
-      data.set, images ? OpenImages(path, ContextFor(w, "")) : OpenCsv(table, ContextFor(w, "")));
+  ASSIGN_OR_RETURN(data.set, is_sharded ? OpenShards(shards, context)
+                             : images   ? OpenImages(path, context)
+                                        : OpenCsv(table, context));
   RETURN_IF_ERROR(Connect(data, PipelineFor(w, "")));
   return data;
 }

@@ -116,6 +116,7 @@ absl::StatusOr<Workload> NewWorkload(Job job) {
   absl::StatusOr<ModelSource> source = ModelSource::Open(w.spec());
   RETURN_IF_ERROR(w.job.Locate(source.status()));
   w.model = source->draft();
+  w.decoding_layers = source->decoding_layers();
   w.task = NewTask(w.spec());
   w.manifest().set_data_version(static_cast<int>(DataVersion::kLatest));
   w.manifest().set_calibration_version(kLatestCalibration);

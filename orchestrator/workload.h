@@ -13,8 +13,9 @@ struct Workload : TrainingJob {
   Job job;  // Its spec is the manifest's.
   std::shared_ptr<pb::Indexes> indexes = std::make_shared<pb::Indexes>();
   CacheBudget cache_budget;
-  std::vector<std::string> notices;   // From making the model.
-  std::vector<Path> recorded_inputs;  // The files that its checkpoint's own job reads.
+  std::vector<std::string> notices;          // From making the model.
+  std::vector<std::string> decoding_layers;  // As in Pretrained.
+  std::vector<Path> recorded_inputs;         // The files that its checkpoint's own job reads.
 };
 
 // A job that continues from `checkpoint`.

@@ -138,12 +138,18 @@ absl::StatusOr<pb::Cluster> AssignDevices(Ranks ranks, const pb::Placement& plac
 
 const std::map<std::string, Gpu>& KnownGpus() {
   // The memory is a GiB less than the card's, for the driver and the libraries.
-  const auto card = [](const char* name, int64_t gibibytes, int capability) {
-    return Gpu{.name = name, .memory_bytes = (gibibytes - 1) << 30, .capability = capability};
+  const auto card = [](const char* name, int64_t gibibytes, int capability, double bandwidth,
+                       double teraflops) {
+    return Gpu{.name = name,
+               .memory_bytes = (gibibytes - 1) << 30,
+               .capability = capability,
+               .gigabytes_per_second = bandwidth,
+               .bf16_teraflops = teraflops};
   };
-  static const std::map<std::string, Gpu> kCards = {{"a100", card("NVIDIA A100 40GB", 40, 80)},
-                                                    {"h100", card("NVIDIA H100 80GB", 80, 90)},
-                                                    {"rtx3090", card("NVIDIA RTX 3090", 24, 86)}};
+  static const std::map<std::string, Gpu> kCards = {
+      {"a100", card("NVIDIA A100 40GB", 40, 80, 1555, 312)},
+      {"h100", card("NVIDIA H100 80GB", 80, 90, 3350, 989)},
+      {"rtx3090", card("NVIDIA RTX 3090", 24, 86, 936, 71)}};
   return kCards;
 }
 

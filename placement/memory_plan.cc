@@ -5,7 +5,7 @@
 #include <set>
 
 #include "graph/ir/serialize.h"
-#include "kernels/backend.h"
+#include "kernels/collective.h"
 
 namespace octavo {
 namespace {
@@ -42,32 +42,43 @@ int64_t Pack(std::vector<Buffer*> buffers) {
   return size;
 }
 
-// Lays the buffers out in the order in which a micro-batch finishes them, and cuts buckets.
-void PackAllreduce(const StepGraph& step, std::vector<Buffer*> buffers, pb::Plan& plan) {
-  std::set<ValueId> fast;
-  for (const Node& node : step.nodes()) {
-    // The last output counts faults, which stay exact.
-    if (node.attrs<AccumulateAttrs>().fast)
-      fast.insert(node.outputs.begin(), node.outputs.end() - 1);
-  }
-  const auto rest =
-      std::stable_partition(buffers.begin(), buffers.end(),
-                            [&](const Buffer* buffer) { return !fast.contains(buffer->id); });
-  const std::vector<Buffer*> last(rest, buffers.end());
-  buffers.erase(rest, buffers.end());
+// Lays the buffers out from `size` on, in the order in which a micro-batch finishes them, and cuts
+// buckets. Returns where they end.
+int64_t CutBuckets(std::vector<Buffer*> buffers, bool narrow, int64_t size, pb::Plan& plan) {
   std::ranges::stable_sort(buffers, {}, &Buffer::last_write);
-  int64_t size = 0, begin = 0;
-  for (Buffer* buffer : buffers) {
-    buffer->offset = size;
-    size += buffer->bytes;
+  for (int64_t begin = size; Buffer * buffer : buffers) {
+    buffer->offset = std::exchange(size, size + buffer->bytes);
     if (size - begin < kBucketBytes && buffer != buffers.back()) continue;
+    if (narrow) size = begin + RoundUp(size - begin, kPartsOfBucket * SizeOf(DType::kInt64));
     pb::Plan::Bucket& bucket = *plan.add_buckets();
     bucket.set_begin(begin);
     bucket.set_end(begin = size);
     bucket.set_ready(std::max(0, buffer->last_write + 1 - plan.prepare_size()));
+    bucket.set_narrow(narrow);
   }
-  for (Buffer* buffer : last) buffer->offset = std::exchange(size, size + buffer->bytes);
-  plan.set_fast_bytes(size - begin);
+  return size;
+}
+
+void PackAllreduce(const StepGraph& step, const std::vector<Buffer*>& buffers, pb::Plan& plan) {
+  std::set<ValueId> in_bf16, scaled;
+  for (const Node& node : step.nodes()) {
+    // The last output counts faults, which stay exact.
+    if (node.attrs<AccumulateAttrs>().fast)
+      in_bf16.insert(node.outputs.begin(), node.outputs.end() - 1);
+    if (node.attrs<AccumulateAttrs>().scaled) scaled.insert(node.outputs[0]);
+  }
+  std::vector<Buffer*> narrow, wide, fast;
+  for (Buffer* buffer : buffers)
+    (in_bf16.contains(buffer->id)  ? fast
+     : scaled.contains(buffer->id) ? narrow
+                                   : wide)
+        .push_back(buffer);
+  const int64_t exact_bytes =
+      CutBuckets(wide, /*narrow=*/false, CutBuckets(narrow, /*narrow=*/true, 0, plan), plan);
+  std::ranges::stable_sort(*plan.mutable_buckets(), {}, &pb::Plan::Bucket::ready);
+  int64_t size = exact_bytes;
+  for (Buffer* buffer : fast) buffer->offset = std::exchange(size, size + buffer->bytes);
+  plan.set_fast_bytes(size - exact_bytes);
   plan.set_allreduce_bytes(size);
 }
 
@@ -155,9 +166,11 @@ pb::Plan PlanMemory(const StepGraph& step) {
 }
 
 // Kernels keep copies of the weights. On a GPU, their scratch memory takes about as much again as
-// the streams, and the validation step that of one more.
+// the streams, and the validation step that of one more. Several ranks send a narrower copy of the
+// sums.
 int64_t MemoryBytes(const pb::Plan& plan, int streams, bool on_gpu) {
-  return plan.state_bytes() + 2 * plan.step_bytes() + plan.allreduce_bytes() +
+  return plan.state_bytes() + 2 * plan.step_bytes() +
+         plan.allreduce_bytes() * (plan.shares_size() > 1 ? 3 : 2) / 2 +
          (on_gpu ? 2 * streams + 1 : streams) * plan.stream_bytes();
 }
 

@@ -8,6 +8,7 @@
 #include "kernels/gpu_cost.h"
 #include "kernels/tuned_shapes.h"
 #include "models/patterns.h"
+#include "placement/cpu_fusions.h"
 #include "placement/gpu/fusions.h"
 
 namespace octavo {
@@ -32,11 +33,20 @@ bool BelongsOnHost(const StepGraph& step, const Node& node, const PlacementRules
 }  // namespace
 
 std::vector<StepPass> PlacementRules::Fusions() const {
-  return on_gpus ? GpuFusions(tuned_kernels) : std::vector<StepPass>();
+  if (on_gpus) return GpuFusions(tuned_kernels);
+  return cpu_fusions ? CpuFusions(bf16) : std::vector<StepPass>();
+}
+
+bool FusesOnCpus(const pb::Cluster& cluster) {
+  return !OnGpus(cluster) && std::ranges::all_of(cluster.ranks(), &pb::RankReport::fuses);
 }
 
 PlacementRules RulesFor(const pb::Cluster& cluster, const pb::Placement& placement) {
-  if (!OnGpus(cluster)) return {.job = placement, .why_cpu = cluster.why_cpu()};
+  if (!OnGpus(cluster))
+    return {.job = placement,
+            .why_cpu = cluster.why_cpu(),
+            .cpu_fusions = FusesOnCpus(cluster),
+            .bf16 = std::ranges::all_of(cluster.ranks(), &pb::RankReport::bf16)};
   const int oldest = std::ranges::min(cluster.gpus(), {}, &pb::Gpu::capability).capability();
   return {.job = placement,
           .on_gpus = true,

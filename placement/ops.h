@@ -15,10 +15,14 @@ struct PlacementRules {
   bool on_gpus = false;
   std::string why_cpu;
   bool tuned_kernels = false;
+  bool cpu_fusions = false, bf16 = false;  // Whether every rank's CPU has those.
 
-  // The backend's own passes. The CPU has none.
+  // The backend's own passes.
   std::vector<StepPass> Fusions() const;
 };
+
+// Whether every rank runs on a CPU that has the kernels of cpu_fusions.h.
+bool FusesOnCpus(const pb::Cluster& cluster);
 
 PlacementRules RulesFor(const pb::Cluster& cluster, const pb::Placement& placement);
 

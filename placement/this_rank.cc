@@ -48,6 +48,8 @@ pb::RankReport ReportThisRank(int threads) {
   report.set_threads(threads);
   report.set_device("CPU (" + ThisCpu().Name() + ")");
   report.set_bf16(ThisCpu().bf16);
+  // With AMX, oneDNN has faster instructions than those kernels.
+  report.set_fuses(ThisCpu().avx512 && ThisCpu().vnni && !ThisCpu().amx);
   report.set_host_memory_bytes(UsableMemory());
   return report;
 }

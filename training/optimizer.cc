@@ -6,8 +6,6 @@
 namespace octavo {
 namespace {
 
-constexpr char kPrefix[] = "optimizer/";
-
 ValueId ClipFactor(StepGraph& g, const std::map<ValueId, ValueId>& gradients,
                    const pb::Train& train) {
   if (!train.has_clip_norm()) return g.Constant(FloatVector({1}));
@@ -40,7 +38,7 @@ Rule SgdRule(const pb::Optimizer::Sgd& sgd) {
 
 Rule AdamRule(StepGraph& g, const pb::Optimizer::Adam& adam, bool decoupled) {
   const ValueId corrections =
-      g.Named(Role::kState, std::string(kPrefix) + "corrections", Floats(2));
+      g.Named(Role::kState, std::string(kOptimizerPrefix) + "corrections", Floats(2));
   const Tensor betas =
       FloatVector({static_cast<float>(adam.beta1()), static_cast<float>(adam.beta2())});
   g.EmitInto("adam_corrections", {g.Constant(betas)}, {corrections});
@@ -69,14 +67,14 @@ void AddUpdates(StepGraph& step, const std::map<ValueId, ValueId>& gradients,
     Values inputs = {gradient, rate, clip}, outputs = {parameter};
     inputs.insert(inputs.end(), rule.shared.begin(), rule.shared.end());
     for (const std::string& moment : rule.moments) {
-      const std::string name = kPrefix + moment + "/" + step.value(parameter).name;
+      const std::string name = kOptimizerPrefix + moment + "/" + step.value(parameter).name;
       outputs.push_back(step.Named(Role::kState, name, step.type(parameter)));
     }
     step.EmitInto(rule.kernel, inputs, outputs, rule.attributes);
   }
 }
 
-bool IsOptimizerState(const std::string& tensor) { return tensor.starts_with(kPrefix); }
+bool IsOptimizerState(const std::string& tensor) { return tensor.starts_with(kOptimizerPrefix); }
 
 double LearningRate(const pb::Stage& stage, int64_t step, int64_t steps) {
   const pb::Schedule& schedule = stage.schedule();

@@ -15,6 +15,7 @@ inline constexpr char kLearningRate[] = "learning rate";
 void AddUpdates(StepGraph& step, const std::map<ValueId, ValueId>& gradients,
                 const pb::Train& train);
 
+inline constexpr char kOptimizerPrefix[] = "optimizer/";
 bool IsOptimizerState(const std::string& tensor);
 
 // The learning rate of step `step` (from 0) of a stage of `steps` steps.

@@ -3,6 +3,7 @@
 #include "graph/ops/losses.h"
 #include "graph/passes/differentiate.h"
 #include "graph/passes/lower.h"
+#include "graph/passes/scale_sums.h"
 #include "graph/passes/verify.h"
 #include "quant/algorithms/observers.h"
 #include "quant/algorithms/pruning.h"
@@ -116,12 +117,16 @@ StepGraph TrainingStep(const StepRecipe& recipe, DType precision) {
   std::erase_if(learning, [&](ValueId id) { return kept.contains(g.value(id).name); });
   AddUpdates(g, Differentiate(g, losses, seed, learning, precision), recipe.manifest.job().train());
   if (recipe.manifest.job().train().exchange() == pb::Train::FAST) g.AllowFastAllreduce();
+  if (recipe.manifest.int8_gradients()) g.AllowInt8Gradients();
   KeepClustered(g, recipe.clustered);
   KeepPruned(g, recipe.pruned);
   UpdateLearnedRanges(g, recipe.quantized_model);
   if (recipe.manifest.job().train().has_ema()) MoveAverages(g);
   AfterPass("differentiate", g);
   FuseAndEliminateDeadCode(g);
+  if (recipe.manifest.job().train().exchange() == pb::Train::FAST) return g;
+  ScaleSums(g, std::string(kOptimizerPrefix) + "shift/");
+  AfterPass("scale sums", g);
   return g;
 }
 

@@ -86,8 +86,8 @@ absl::Status Executor::Allocate() {
     RETURN_IF_ERROR(equip(stream, Backend::QueueKind::kStream, plan_.stream_bytes(),
                           plan_.host_stream_bytes()));
   ASSIGN_OR_RETURN(allreduce_memory_, worker_.device().Allocate(plan_.allreduce_bytes()));
-  allreduce_ = std::make_unique<Exchange>(plan_, share_.count(), allreduce_memory_.get(),
-                                          *worker_.collective);
+  ASSIGN_OR_RETURN(allreduce_, Allreduce::Create(plan_, share_.count(), allreduce_memory_.get(),
+                                                 worker_.device(), *worker_.collective));
   if (plan_.fast_bytes() > 0 && worker_.communicator.size() > 1) {
     ASSIGN_OR_RETURN(fast_allreduce_,
                      FastAllreduce::Create(plan_, allreduce_memory_.get(), worker_.device()));
@@ -299,7 +299,7 @@ absl::Status Executor::Start(const Batch& batch, uint64_t seed) {
   // A rank that has failed must add nothing, or the others would finish a wrong step.
   if (!main_.ok() || !std::ranges::all_of(streams_, &Stream::ok)) return Finish();
   const Stopwatch exchanging;
-  allreduce_->Join(*main_.queue);
+  RETURN_IF_ERROR(allreduce_->Join(*main_.queue));
   // A profile waits for each kernel, which must not wait for a sum.
   const bool waits = WarmingUp() || profile_ != nullptr;
   if (waits) RETURN_IF_ERROR(worker_.collective->Wait());

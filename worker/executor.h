@@ -122,7 +122,7 @@ class Executor {
   std::vector<std::unique_ptr<Kernel>> kernels_;  // Per node.
   std::vector<std::string> op_names_;             // Per node, for profiles.
   Program prepare_, micro_batch_, update_;
-  std::unique_ptr<Exchange> allreduce_;
+  std::unique_ptr<Allreduce> allreduce_;
   std::optional<FastAllreduce> fast_allreduce_;
   std::vector<std::array<int64_t, kContextSize>> contexts_;  // Per micro-batch.
   std::vector<Results> results_;         // One for each step that can be under way.

@@ -55,13 +55,17 @@ ImageFormat FormatOf(std::string_view start) {
   return bmp ? ImageFormat::kOther : ImageFormat::kNone;
 }
 
-absl::StatusOr<ImageFile> ImageFile::Open(const Path& path, std::string& buffer, PixelForm form) {
+absl::StatusOr<ImageFile> ImageFile::Open(const ImagePlace& place, std::string& buffer,
+                                          PixelForm form) {
   constexpr int64_t kLargestFile = int64_t{1} << 30;
-  ASSIGN_OR_RETURN(const InputFile input, InputFile::Open(path));
-  if (input.size() > kLargestFile)
+  ASSIGN_OR_RETURN(const InputFile input,
+                   InputFile::Open(place.archive.empty() ? place.path : place.archive));
+  const Path& path = place.path;
+  const int64_t bytes = place.archive.empty() ? input.size() : place.bytes;
+  if (bytes > kLargestFile)
     return BadInput("%s: it is over the limit of %s for an image. Shrink or remove it.",
                     path.string(), ByteSize(kLargestFile));
-  RETURN_IF_ERROR(input.Read(0, input.size(), buffer));
+  RETURN_IF_ERROR(input.Read(place.offset, bytes, buffer));
   const ImageFormat format = FormatOf(buffer);
   if (format == ImageFormat::kNone || format == ImageFormat::kOther) {
     return BadInput("%s: it is %s. Convert it to JPEG or PNG, or remove it.", path.string(),

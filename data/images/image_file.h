@@ -12,13 +12,19 @@ enum class ImageFormat { kNone, kJpeg, kPng, kOther };
 // By a file's first 16 bytes.
 ImageFormat FormatOf(std::string_view start);
 
+// A file, or so many bytes of an archive, for which `path` is then a name in messages.
+struct ImagePlace {
+  Path path, archive;
+  int64_t offset = 0, bytes = 0;
+};
+
 // A JPEG or PNG file, whatever its name, turned upright by its EXIF orientation. Errors name it.
 class ImageFile {
  public:
   static constexpr int64_t kMostPixels = 200'000'000;
 
   // Reads the file into `buffer`, which must outlive the result, and takes no memory for pixels.
-  static absl::StatusOr<ImageFile> Open(const Path& path, std::string& buffer,
+  static absl::StatusOr<ImageFile> Open(const ImagePlace& place, std::string& buffer,
                                         PixelForm form = PixelForm::kBytes);
 
   Size size() const { return Upright(stored_); }

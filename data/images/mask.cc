@@ -17,7 +17,7 @@ int32_t StoredMask::ColourOf(int32_t value) const {
 absl::StatusOr<StoredMask> ReadStoredMask(const Path& path) {
   thread_local std::string buffer;
   thread_local Picture picture;
-  ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(path, buffer, PixelForm::kStored));
+  ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open({path}, buffer, PixelForm::kStored));
   RETURN_IF_ERROR(file.Decode(AllOf(file.size()), picture));
   StoredMask mask = {file.size(), std::vector<int32_t>(file.size().pixels()), file.bits(),
                      file.palette()};

@@ -1,15 +1,14 @@
 #include "data/images/wide_picture.h"
 
 #include "data/images/colour.h"
-#include "data/images/image_file.h"
 
 namespace octavo {
 
-absl::StatusOr<WidePicture> ReadWidePicture(const Path& path, int channels) {
+absl::StatusOr<WidePicture> ReadWidePicture(const ImagePlace& place, int channels) {
   constexpr float kLevelsInByte = 257;
   thread_local std::string buffer;
   thread_local Picture decoded;
-  ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(path, buffer, PixelForm::kWide));
+  ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(place, buffer, PixelForm::kWide));
   RETURN_IF_ERROR(file.Decode(AllOf(file.size()), decoded));
   const int width = file.is_png() ? 2 : 1, stored_channels = decoded.channels() / width;
   WidePicture picture = {file.size(), channels,

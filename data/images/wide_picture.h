@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include "base/files.h"
-#include "data/images/picture.h"
+#include "data/images/image_file.h"
 
 namespace octavo {
 
@@ -15,6 +14,6 @@ struct WidePicture {
 };
 
 // Converts it to so many channels, as ConvertChannels does. Errors name the file.
-absl::StatusOr<WidePicture> ReadWidePicture(const Path& path, int channels);
+absl::StatusOr<WidePicture> ReadWidePicture(const ImagePlace& place, int channels);
 
 }  // namespace octavo

@@ -117,14 +117,16 @@ absl::Status SurveyMasks(const BoxedSet& file, const std::string& path, pb::Inde
         "them by its width and height.",
         path, Counted(empty, "segmentation"), all);
   if (empty > 0)
-    index.add_notices(absl::StrFormat(
-        "%s has %s without a pixel, such as in %s. COCO's scores count those as missed.", path,
-        Counted(empty, "segmentation"), Shown(example)));
+    index.add_notices(absl::StrFormat("%s has %s without a pixel, such as in %s.", path,
+                                      Counted(empty, "segmentation"), Shown(example)));
   return absl::OkStatus();
 }
 
 absl::StatusOr<pb::Index> ScanCoco(const pb::Source::Coco& spec, const DataContext& context) {
-  ASSIGN_OR_RETURN(const BoxedSet file, ReadCocoFile(spec.annotations(), context.object_masks));
+  ASSIGN_OR_RETURN(const BoxedSet file,
+                   ReadCocoFile(spec.annotations(), !context.object_masks ? CocoMasks::kUnread
+                                                    : context.skip        ? CocoMasks::kOptional
+                                                                          : CocoMasks::kRequired));
   std::vector<ListedImage> images = ImagesAsNamed(file, spec.images());
   const int64_t moved =
       context.version == DataVersion::kFirst ? 0 : FindMovedImages(spec.images(), images);

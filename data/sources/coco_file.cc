@@ -94,7 +94,7 @@ class ById {
 
 class CocoReader {
  public:
-  explicit CocoReader(bool with_masks) : with_masks_(with_masks) {}
+  explicit CocoReader(CocoMasks masks) : masks_(masks) {}
 
   absl::StatusOr<BoxedSet> Read(const Path& path) && {
     std::ifstream stream(path);
@@ -169,7 +169,7 @@ class CocoReader {
       count_ = 0;
     }
     if (depth == 3 && event == Event::key) {
-      is_in_mask_ = with_masks_ && parsed == "segmentation";
+      is_in_mask_ = masks_ != CocoMasks::kUnread && parsed == "segmentation";
       field_is_wanted_ = is_in_mask_ || IsWantedField(parsed);
     }
     // The parser takes quadratic time over a long list of objects that it keeps.
@@ -227,14 +227,17 @@ class CocoReader {
     for (std::string* first : {&image.first_annotation, &categories_[label].first_annotation}) {
       if (first->empty()) *first = NameOf(entry);
     }
-    if (with_masks_) {
-      ASSIGN_OR_RETURN(CocoOutline outline, CocoOutline::Of(FieldOf(entry, "segmentation")));
+    const CocoJson& segmentation = FieldOf(entry, "segmentation");
+    const bool is_skipped = masks_ == CocoMasks::kOptional && segmentation.empty();
+    if (masks_ != CocoMasks::kUnread) {
+      ASSIGN_OR_RETURN(CocoOutline outline,
+                       is_skipped ? CocoOutline() : CocoOutline::Of(segmentation));
       outlines_.push_back({place, NameOf(entry), std::move(outline)});
     }
     image.annotations.push_back(
         {{NumberOf(bbox[0]), NumberOf(bbox[1]), NumberOf(bbox[2]), NumberOf(bbox[3])},
          label,
-         crowd == true || NumberOf(crowd) > 0});
+         is_skipped || crowd == true || NumberOf(crowd) > 0});
     return image.annotations.size() <= kMostBoxes
                ? absl::OkStatus()
                : BadInput("its image is past the limit of %s. Cut it into tiles.",
@@ -247,7 +250,7 @@ class CocoReader {
     CocoOutline outline;
   };
 
-  bool with_masks_;
+  CocoMasks masks_;
   std::deque<UndrawnMask> outlines_;
   std::string list_;   // That is being read.
   int64_t count_ = 0;  // Of its entries so far.
@@ -259,9 +262,9 @@ class CocoReader {
 
 }  // namespace
 
-absl::StatusOr<BoxedSet> ReadCocoFile(const Path& path, bool with_masks) {
+absl::StatusOr<BoxedSet> ReadCocoFile(const Path& path, CocoMasks masks) {
   RETURN_IF_ERROR(InputFile::Open(path).status());
-  absl::StatusOr<BoxedSet> file = CocoReader(with_masks).Read(path);
+  absl::StatusOr<BoxedSet> file = CocoReader(masks).Read(path);
   return file.ok() ? std::move(file) : At(path.string(), file.status());
 }
 

@@ -16,7 +16,7 @@ absl::StatusOr<CocoOutline> CocoOutline::Of(const nlohmann::json& segmentation) 
   if (!segmentation.is_array() || segmentation.empty())
     return BadInput(
         "it has no polygons or run lengths as its 'segmentation', and the model learns masks. "
-        "Outline it, or use a detector of boxes.");
+        "Outline it, set data.on_error to skip, or use a detector of boxes.");
   // Some tools leave out the list around a single polygon.
   for (const nlohmann::json& corners :
        segmentation[0].is_number() ? nlohmann::json::array({segmentation}) : segmentation)

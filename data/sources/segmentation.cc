@@ -49,7 +49,7 @@ const ListedImage* MaskFor(const std::string& image,
 
 absl::Status SurveyMask(const Path& image, const Path& mask_file, MaskSurvey& survey) {
   std::string buffer;
-  ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(image, buffer));
+  ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open({image}, buffer));
   ASSIGN_OR_RETURN(const StoredMask mask, ReadStoredMask(mask_file));
   RETURN_IF_ERROR(CheckMaskSize(mask_file, mask.size, file.size()));
   return survey.Add(mask_file, mask);

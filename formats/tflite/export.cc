@@ -140,10 +140,13 @@ class TfliteExporter {
       file_.AddOperator(io == DType::kUint8 ? tflite::kQuantize : tflite::kDequantize, {x}, y);
     }
     if (options_.units) y = WriteInUnits(model_.graph(), *options_.units, id, y, tensors_);
-    // A tensor has only one name.
-    if (std::ranges::count(inputs_.tensors, y) + std::ranges::count(outputs_.tensors, y) > 0)
-      y = tensors_.Reshaped(y, tensors_.ShapeOf(id));
-    file_.Rename(y, name);
+    // The tensor of an output without a name of its own is called after its layer.
+    if (!model_.graph().value(id).name.empty() || HasRegions(model_.graph())) {
+      // A tensor has only one name.
+      if (std::ranges::count(inputs_.tensors, y) + std::ranges::count(outputs_.tensors, y) > 0)
+        y = tensors_.Reshaped(y, tensors_.ShapeOf(id));
+      file_.Rename(y, name);
+    }
     outputs_.Add(y, name);
     exported_.outputs.push_back(PortOf(y, id));
   }

@@ -18,6 +18,7 @@ struct Pretrained {
   bool is_detector = false;
   std::optional<pb::BoxCoding> box_coding;
   std::vector<std::string> classes;
+  std::vector<std::string> decoding_layers;  // Of a detector whose decoding could not be cut off.
   std::vector<std::string> notices;
 };
 

@@ -56,6 +56,9 @@ class StepGraph : public Graph {
   ValueId SumOverBatch(ValueId x);
   // Lets the ranks add the results of SumOverBatch in bf16.
   void AllowFastAllreduce();
+  // Lets a device that is faster so round the gradients of integer layers to 8 bits.
+  void AllowInt8Gradients() { allows_int8_gradients_ = true; }
+  bool allows_int8_gradients() const { return allows_int8_gradients_; }
   // Holds a count for each SumOverBatch, which is not zero if an addend was out of range.
   static constexpr char kFaults[] = "faults";
 
@@ -66,6 +69,7 @@ class StepGraph : public Graph {
 
  private:
   int micro_batches_;
+  bool allows_int8_gradients_ = false;
 };
 
 }  // namespace octavo

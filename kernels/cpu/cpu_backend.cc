@@ -57,6 +57,9 @@ class CpuBackend final : public Backend {
     if (auto kernel = NewAnchorKernel(spec)) return kernel;
     if (auto kernel = NewRegionMatching(spec)) return kernel;
     if (auto kernel = NewSuppression(spec)) return kernel;
+    if (spec.name == "conv+requantize") return NewAvx512ConvRequantize(spec);
+    if (spec.name == "int8_backward") return NewAvx512Int8Backward(spec);
+    if (spec.name == "depthwise_backward") return NewAvx512DepthwiseBackward(spec);
     const auto function = FindPortableKernel(spec);
     if (function == nullptr) {
       return absl::UnimplementedError(absl::StrFormat("The CPU has no kernel '%s' for %s.",
@@ -69,8 +72,10 @@ class CpuBackend final : public Backend {
         return SkippingZeros(*ConvPassOf(spec), spec, std::move(kernel));
       }
     }
-    if (fast_ && ThisCpu().bf16) {
+    if (fast_ && ThisCpu().avx512 && ThisCpu().vnni) {
       if (auto kernel = NewAvx512Requantization(spec)) return kernel;
+    }
+    if (fast_ && ThisCpu().bf16) {
       if (auto kernel = NewAvx512Pooling(spec)) return kernel;
     }
     return std::make_unique<PortableKernel>(spec, function, fast_ ? ThisCpu() : CpuFeatures());

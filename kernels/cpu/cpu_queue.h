@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <new>
 #include <vector>
 
@@ -22,6 +23,13 @@ inline DeviceMemory AllocateAligned(int64_t bytes) {
   auto* memory = static_cast<char*>(operator new(bytes, align));
   if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
   return {memory, [align](char* p) { operator delete(p, align); }};
+}
+
+// Streams hold this while they add to a part of the sums of gradients, which begins at `address`.
+inline std::mutex& LockOfSums(const void* address) {
+  constexpr size_t kLocks = 251;
+  static std::mutex locks[kLocks];
+  return locks[reinterpret_cast<uintptr_t>(address) / 8 % kLocks];
 }
 
 // Does its work at once, on the calling thread.

@@ -89,19 +89,21 @@ class CpuLauncher {
                   [w](Pixel pixel, auto visit) { w.ForEachOver(pixel, visit); });
   }
 
-  void Accumulate(int64_t count, const float* x, float limit, int64_t* sums, int64_t* faults) {
+  void Accumulate(int64_t count, const float* x, float limit, const float* shift, int64_t* sums,
+                  int64_t* faults) {
+    const float gain = GainOfShift(shift);
     constexpr int64_t kChunk = 4096;
     for (int64_t first = 0; first < count; first += kChunk) {
       int faulty = 0;
       {
-        const std::lock_guard lock(LockFor(sums + first));
+        const std::lock_guard lock(LockOfSums(sums + first));
         Vectorized(first, Min(count, first + kChunk), [=, &faulty](int64_t begin, int64_t end) {
           int any = 0;
           OCTAVO_INDEPENDENT
           for (int64_t i = begin; i < end; ++i) {
             const bool fits = fabsf(x[i]) < limit;
             any |= fits ? 0 : 1;
-            sums[i] += ToFixedPoint(fits ? x[i] : 0.0F);
+            sums[i] += ToFixedPoint(fits ? x[i] * gain : 0.0F);
           }
           faulty = any;
         });
@@ -203,12 +205,6 @@ class CpuLauncher {
     _mm_setcsr(before | kFlushToZero);
     (cpu_.avx512 ? Avx512<Loops> : cpu_.avx2 ? Avx2<Loops> : Plain<Loops>)(begin, end, loops);
     _mm_setcsr(before);
-  }
-
-  static std::mutex& LockFor(const void* address) {
-    constexpr size_t kLocks = 251;
-    static std::mutex locks[kLocks];
-    return locks[reinterpret_cast<uintptr_t>(address) / 8 % kLocks];
   }
 
   CpuFeatures cpu_;

@@ -84,8 +84,9 @@ class BlockLauncher {
     Map(w.input_pixels(), channels, MergeWindow<true, R, Value, Finish>{w, value, finish});
   }
 
-  void Accumulate(int64_t count, const float* x, float limit, int64_t* sums, int64_t* faults) {
-    Map(1, count, AddToFixedPoint{x, limit, sums, faults});
+  void Accumulate(int64_t count, const float* x, float limit, const float* shift, int64_t* sums,
+                  int64_t* faults) {
+    Map(1, count, AddToFixedPoint{x, limit, shift, sums, faults});
   }
 
  private:

@@ -50,7 +50,10 @@ class NcclCollective final : public Collective {
     if (!status_.ok()) return;
     unfinished_ = true;
     // Until the call is no longer in progress, its kernel may not be on the stream.
-    Await(ncclAllReduce(values, values, count, dtype == DType::kInt64 ? ncclInt64 : ncclBfloat16,
+    Await(ncclAllReduce(values, values, count,
+                        dtype == DType::kInt64   ? ncclInt64
+                        : dtype == DType::kInt32 ? ncclInt32
+                                                 : ncclBfloat16,
                         ncclSum, communicator_, queue_.stream()),
           "starting a sum");
   }

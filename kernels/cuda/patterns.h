@@ -131,11 +131,12 @@ struct MergeWindow {
 
 struct AddToFixedPoint {
   OCTAVO_DEVICE void operator()(int64_t /*row*/, int64_t i) const {
-    if (fabsf(x[i]) < limit) return AtomicAdd(sums + i, ToFixedPoint(x[i]));
+    if (fabsf(x[i]) < limit) return AtomicAdd(sums + i, ToFixedPoint(x[i] * GainOfShift(shift)));
     AtomicAdd(faults, 1);
   }
   const float* x;
   float limit;
+  const float* shift;
   int64_t *sums, *faults;
 };
 

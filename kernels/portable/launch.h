@@ -13,9 +13,10 @@
 //                             it).
 //   ReduceWindowsOver(window, channels, Reducer(), value, finish)
 //                             finish(input pixel, c, total of value(output pixel, c, tap) over it).
-//   Accumulate(count, x, limit, sums, faults)
-//                             Adds ToFixedPoint(x[i]) to sums[i], which other streams add to as
-//                             well. An x[i] not below `limit` in size raises *faults instead.
+//   Accumulate(count, x, limit, shift, sums, faults)
+//                             Adds ToFixedPoint(x[i] * GainOfShift(shift)) to sums[i], which other
+//                             streams add to as well. An x[i] not below `limit` in size raises
+//                             *faults instead.
 //
 // A launcher takes totals in an order that depends on the sizes alone.
 #pragma once

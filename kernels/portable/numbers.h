@@ -75,6 +75,13 @@ OCTAVO_PORTABLE inline int64_t ToFixedPoint(float x) {
   return static_cast<int64_t>(static_cast<uint64_t>(static_cast<int32_t>(high)) << 32) + low;
 }
 
+// Sums with a shift have so many fewer fraction bits. This multiplies their addends.
+OCTAVO_PORTABLE inline float GainOfShift(const float* shift) {
+  return shift == nullptr
+             ? 1
+             : BitCast<float>((127 - static_cast<int32_t>(Clamp(*shift, 0.0F, 63.0F))) << 23);
+}
+
 OCTAVO_PORTABLE inline float FromFixedPoint(int64_t x) {
   const auto low = static_cast<int32_t>(x);
   const auto high = static_cast<int32_t>((static_cast<uint64_t>(x) + 0x80000000) >> 32);

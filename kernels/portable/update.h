@@ -5,12 +5,13 @@
 
 namespace octavo::portable {
 
-// gradient -> fixed-point sums, faults; both shared by all streams. `index` picks the fault
-// counter.
+// gradient, any shift -> fixed-point sums, faults; both shared by all streams. `index` picks the
+// fault counter.
 template <class L>
 void Accumulate(L& launch, const Call& call) {
   launch.Accumulate(call.input(0).elements(), call.In<float>(0),
                     kFixedPointLimit / Widen(call.attrs<AccumulateAttrs>().micro_batches),
+                    call.attrs<AccumulateAttrs>().scaled ? call.In<float>(1) : nullptr,
                     call.Out<int64_t>(0),
                     call.Out<int64_t>(1) + call.attrs<AccumulateAttrs>().index);
 }
@@ -22,6 +23,68 @@ void Collect(L& launch, const Call& call) {
   float* gradient = call.Out<float>(0);
   launch.Map(1, call.input(0).elements(),
              [=] OCTAVO_PORTABLE(int64_t, int64_t i) { gradient[i] = FromFixedPoint(sums[i]); });
+}
+
+// fixed-point sums, their shift -> gradient, the largest size in each of so many equal parts
+template <class L>
+void CollectScaled(L& launch, const Call& call) {
+  const int64_t* sums = call.In<int64_t>(0);
+  const float* shift = call.In<float>(1);
+  float *gradient = call.Out<float>(0), *peaks = call.Out<float>(1);
+  const int64_t parts = call.output(1).elements(), n = call.input(0).elements() / parts;
+  launch.ReduceRows(
+      parts, n, MinMax<float>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        const float value = gradient[r * n + c] =
+            FromFixedPoint(sums[r * n + c]) / GainOfShift(shift);
+        return Pair<float>{value, value};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<float> ends) {
+        peaks[r] = Max(-ends.first, ends.second);
+      });
+}
+
+// those sizes -> the shift under which the largest takes 22 bits, in place. Nine more are for a
+// gradient that grows, and for the parts that ranks have of it. The shift falls by one at most.
+template <class L>
+void MoveShift(L& launch, const Call& call) {
+  const float* peaks = call.In<float>(0);
+  float* shift = call.Out<float>(0);
+  launch.ReduceRows(
+      1, call.input(0).elements(), MinMax<float>(),
+      [=] OCTAVO_PORTABLE(int64_t, int64_t i) {
+        return Pair<float>{0, peaks[i]};
+      },
+      [=] OCTAVO_PORTABLE(int64_t, Pair<float> ends) {
+        const int32_t bits = (BitCast<int32_t>(fabsf(ends.second)) >> 23) - 126 + 40;
+        *shift = Max(Max(Widen(bits - 22), *shift - 1), 0.0F);
+      });
+}
+
+// sums[parts, n] -> the same as int32, and for each part 1 if `count` such ranks could overflow
+// that
+template <class L>
+void NarrowSums(L& launch, const Call& call) {
+  const int64_t* sums = call.In<int64_t>(0);
+  int32_t *narrow = call.Out<int32_t>(0), *overflows = call.Out<int32_t>(1);
+  const int64_t n = call.input(0).columns(), most = INT32_MAX / call.attrs<CountAttrs>().count;
+  launch.ReduceRows(
+      call.input(0).rows(), n, Sum<int32_t>(),
+      [=] OCTAVO_PORTABLE(int64_t r, int64_t c) {
+        const int64_t sum = sums[r * n + c], kept = Clamp(sum, -most, most);
+        narrow[r * n + c] = static_cast<int32_t>(kept);
+        return Pair<int32_t>{kept != sum ? 1 : 0};
+      },
+      [=] OCTAVO_PORTABLE(int64_t r, Pair<int32_t> count) { overflows[r] = Min(count.first, 1); });
+}
+
+// int32 -> int64
+template <class L>
+void WidenSums(L& launch, const Call& call) {
+  const int32_t* narrow = call.In<int32_t>(0);
+  int64_t* sums = call.Out<int64_t>(0);
+  launch.Map(1, call.input(0).elements(),
+             [=] OCTAVO_PORTABLE(int64_t, int64_t i) { sums[i] = narrow[i]; });
 }
 
 // fixed-point sums -> bf16
@@ -185,6 +248,10 @@ void AddUpdateKernels(KernelTable<L>& table) {
   table.template Add<float>("move_average", MoveAverage<L>);
   table.template Add<float>("accumulate", Accumulate<L>);
   table.template Add<int64_t>("collect", Collect<L>);
+  table.template Add<int64_t>("collect_scaled", CollectScaled<L>);
+  table.template Add<float>("move_shift", MoveShift<L>);
+  table.template Add<int64_t>("narrow_sums", NarrowSums<L>);
+  table.template Add<int32_t>("widen_sums", WidenSums<L>);
   table.template Add<int64_t>("pack_sums", PackSums<L>);
   table.template Add<BFloat16>("unpack_sums", UnpackSums<L>);
   table.template Add<float>("stash", Stash<L>);
@@ -196,21 +263,23 @@ void AddUpdateKernels(KernelTable<L>& table) {
 }
 
 inline Signatures UpdateSignatures() {
-  return {
-      {"accumulate", "F32 gradient", "I64 total[=], I64 faults", AttributeNames<AccumulateAttrs>()},
-      {"collect", "I64 total", "F32 gradient[=]"},
-      {"stash", "F32 x, I64 context", "F32 slots"},
-      {"square_sums", "F32 x", "F32 totals"},
-      {"clip_factor", "F32 squares", "F32 factor[1]", AttributeNames<ClipAttrs>()},
-      {"sgd", "F32 gradient, F32 rate[1], F32 clip[1]", "F32 weights[=], F32 velocity[=]",
-       AttributeNames<SgdAttrs>()},
-      {"adam_corrections", "F32 betas[2]", "F32 corrections[2]"},
-      {"adam", "F32 gradient, F32 rate[1], F32 clip[1], F32 corrections[2]",
-       "F32 weights[=], F32 mean[=], F32 square[=]", AttributeNames<AdamAttrs>()},
-      {"move_average", "F32 x, F32 share[1]", "F32 average[=]"},
-      {"keep_clustered", "U8 clusters", "F32 weights[=], F32 centroids",
-       AttributeNames<ClusterAttrs>()},
-      {"keep_pruned", "U8 pruned", "F32 weights[=]"}};
+  return {{"accumulate", "F32 gradient, F32 shift?", "I64 total[=], I64 faults",
+           AttributeNames<AccumulateAttrs>()},
+          {"collect", "I64 total", "F32 gradient[=]"},
+          {"collect_scaled", "I64 total, F32 shift[1]", "F32 gradient[=], F32 peaks"},
+          {"move_shift", "F32 peaks", "F32 shift[1]"},
+          {"stash", "F32 x, I64 context", "F32 slots"},
+          {"square_sums", "F32 x", "F32 totals"},
+          {"clip_factor", "F32 squares", "F32 factor[1]", AttributeNames<ClipAttrs>()},
+          {"sgd", "F32 gradient, F32 rate[1], F32 clip[1]", "F32 weights[=], F32 velocity[=]",
+           AttributeNames<SgdAttrs>()},
+          {"adam_corrections", "F32 betas[2]", "F32 corrections[2]"},
+          {"adam", "F32 gradient, F32 rate[1], F32 clip[1], F32 corrections[2]",
+           "F32 weights[=], F32 mean[=], F32 square[=]", AttributeNames<AdamAttrs>()},
+          {"move_average", "F32 x, F32 share[1]", "F32 average[=]"},
+          {"keep_clustered", "U8 clusters", "F32 weights[=], F32 centroids",
+           AttributeNames<ClusterAttrs>()},
+          {"keep_pruned", "U8 pruned", "F32 weights[=]"}};
 }
 
 }  // namespace octavo::portable

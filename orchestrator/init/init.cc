@@ -23,7 +23,7 @@ absl::Status ChooseImageInput(const DatasetPtr& set, Draft& draft) {
   std::string buffer;
   Picture picture;
   for (int64_t i = 0; i < some->size(); ++i) {
-    absl::StatusOr<ImageFile> file = ImageFile::Open(some->File(i), buffer);
+    absl::StatusOr<ImageFile> file = ImageFile::Open(some->PlaceOfImage(i), buffer);
     const absl::Status read =
         file.ok() ? file->Decode(AllOf(file->Reduce(8)), picture) : file.status();
     broken.Update(read);
@@ -99,7 +99,8 @@ absl::Status CheckKeepsClasses(const DatasetPtr& set, const Draft& draft) {
   for (int64_t i = 0; i < set->size(); ++i) {
     for (const int place : set->ClassesIn(i)) {
       const std::string key = ClassKey(draft.facts.classes[place]);
-      if (!kept.contains(key) && (set->facts().array || ImageFile::Open(set->File(i), buffer).ok()))
+      if (!kept.contains(key) &&
+          (set->facts().array || ImageFile::Open(set->PlaceOfImage(i), buffer).ok()))
         kept.insert(key);
     }
   }

@@ -235,6 +235,11 @@ class QuantizeJobMaker {
       job.mutable_data()->mutable_holdout()->set_fraction(
           std::min(0.5, Ratio(all > 5 * most ? most : kFewestScored, all)));
     }
+    for (const std::string& layer : first.decoding_layers) {
+      pb::Quantization::Layers& entry = *job.mutable_quantization()->add_layers();
+      entry.set_key(layer);
+      entry.mutable_value()->set_float_(true);
+    }
     job.mutable_train()->set_batch(BatchFor(first.model));
     if (!Sets("train.batch"))
       job.mutable_train()->set_micro_batch(job.train().batch() / kMicroBatches);

@@ -262,6 +262,8 @@ void CheckJob(Job& job) {
                  spec.name());
   }
   job.Complain(FindTarget(spec.target()).status());
+  if (const int bits = spec.train().gradient_bits(); bits > 8 && bits < 16)
+    job.Complain("train.gradient_bits", "is %d, but must be 8 or 16.", bits);
   CheckMicroBatch(job);
   CheckHoldout(job);
   CheckLaunch(job);

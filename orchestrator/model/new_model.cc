@@ -137,7 +137,7 @@ OnnxOptions OnnxOptionsFor(const pb::JobSpec& job, const Task& task) {
           .cut = job.model().cut(),
           .drop_last_softmax = task.takes_logits() || task.embeds(),
           .drop_last_sigmoid = task.takes_logits(),
-          .data_holds_images = data.has_image_folder() || data.has_idx() ||
+          .data_holds_images = data.has_image_folder() || data.has_shards() || data.has_idx() ||
                                data.has_segmentation() || HasBoxes(data),
           .has_labels = task.takes_logits(),
           .may_detect = task.labels() == LabelKind::kBoxes || !task.has_labels(),
@@ -260,8 +260,9 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
   const bool detects = task_->labels() == LabelKind::kBoxes;
   if (detects && onnx_.graph && !onnx_.is_detector && !job_.model().has_cut())
     return BadInput(
-        "model.onnx is no detector whose decoding octavo knows. Export it with a row of boxes and "
-        "scores for each anchor and without non-maximum suppression, or set train.loss to none.");
+        "model.onnx names no detector whose decoding octavo knows. docs/detection.md lists the "
+        "kinds. "
+        "Export one of those, without non-maximum suppression, or set train.loss to none.");
   if (detects) outputs = manifest.classes_size() * LogitsPerClass();
   const bool keeps_head =
       !task_->reads_labels() ||
@@ -303,7 +304,12 @@ absl::Status ModelSource::FitToZoo(NewModel& model) {
   spec.mutable_zoo()->set_name(BackboneOf(zoo));
   spec.mutable_zoo()->clear_backbone();
   for (const int size : {224, 224, 3}) spec.add_input(size);
-  RETURN_IF_ERROR(CheckArchitecture(config_, spec.zoo().name()));
+  if (const absl::Status fits = CheckArchitecture(config_, spec.zoo().name()); !fits.ok())
+    return zoo.name() != "mask_rcnn" ? fits
+                                     : BadInput(
+                                           "model.weights is for %s, and model.zoo.backbone is %s. "
+                                           "Name a backbone that has such weights.",
+                                           Shown(config_.architecture), spec.zoo().name());
   ASSIGN_OR_RETURN(const NewModel whole, BuildModel(spec, /*outputs=*/2));
   FollowConfig(config_, RenameFromTimm(weights, whole.graph), model.graph);
   std::erase_if(weights, [&](const auto& entry) {

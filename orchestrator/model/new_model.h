@@ -32,6 +32,7 @@ class ModelSource {
   bool GivesSigmoids(const pb::Manifest& manifest) const;
   // Whether it is an ONNX model whose decoding was cut off.
   bool is_imported_detector() const { return onnx_.is_detector; }
+  const std::vector<std::string>& decoding_layers() const { return onnx_.decoding_layers; }
   // That of such a model, also from a checkpoint of it. Null for octavo's own ways.
   const pb::BoxCoding* box_coding() const;
   // The classes that the job implies without its data; none for the zoo's.

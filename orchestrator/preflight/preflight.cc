@@ -131,7 +131,27 @@ void SettleMicroBatch(Workload& w, const ModelGraph& trained, bool on_gpu, Warni
   w.manifest().set_micro_batch(now);
 }
 
+// A run that has begun keeps its choice where it can.
+void SettleGradientBits(Workload& w, const pb::Cluster& cluster, Warnings& warnings) {
+  const pb::Train& train = w.spec().train();
+  const bool has_begun = w.manifest().has_precision(), before = w.manifest().int8_gradients(),
+             is_wanted = train.has_gradient_bits() ? train.gradient_bits() == 8
+                         : has_begun               ? before
+                                                   : train.precision() == pb::Train::AUTO,
+             now = is_wanted && FusesOnCpus(cluster);
+  if (train.gradient_bits() == 8 && !now)
+    warnings.emplace_back(
+        "train.gradient_bits is 8, which this hardware has no kernels for. It uses "
+        "train.precision.");
+  if (has_begun && now != before)
+    warnings.push_back(absl::StrFormat(
+        "Gradients %s have 8 bits, so the bits will differ from those of an unbroken run.",
+        now ? "now" : "no longer"));
+  if (now != before) w.manifest().set_int8_gradients(now);
+}
+
 void SettlePrecision(Workload& w, const pb::Cluster& cluster, Warnings& warnings) {
+  SettleGradientBits(w, cluster, warnings);
   const bool native = std::ranges::all_of(cluster.ranks(), &pb::RankReport::bf16);
   pb::Train::Precision now = w.spec().train().precision();
   if (now == pb::Train::AUTO) now = native ? pb::Train::BF16 : pb::Train::FP32;

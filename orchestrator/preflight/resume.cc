@@ -41,6 +41,7 @@ Json Essence(pb::JobSpec job, int stages, bool with_data) {
   pb::Train& train = *job.mutable_train();
   train.clear_micro_batch();
   train.clear_precision();
+  train.clear_gradient_bits();
   train.clear_exchange();
   while (train.stages_size() > stages) train.mutable_stages()->RemoveLast();
   // These have no effect before the first quantized stage.

@@ -128,8 +128,10 @@ bool TunedConvolutions::WeightGradient(const Node& node) {
     return false;
   const ValueId qparams = dequantizer->inputs[1];
   const auto [x, window] = AlignInput(dequantizer->inputs[0], qparams, shape);
+  Values inputs = {AlignGradient(node.inputs[0]), x, qparams};
+  inputs.insert(inputs.end(), accumulate->inputs.begin() + 1, accumulate->inputs.end());
   step_.EmitInto(
-      TunedName(shape, "weight_gradient"), {AlignGradient(node.inputs[0]), x, qparams},
+      TunedName(shape, "weight_gradient"), inputs,
       {accumulate->outputs[0], AbsentOutput(step_, DType::kInt64), accumulate->outputs[1]},
       accumulate->attributes.With(WindowAttributes(window, shape.groups)));
   old_.Drop(*accumulate);

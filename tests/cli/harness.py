@@ -188,8 +188,15 @@ def assert_near(ours, theirs, tolerance=1e-3):
 
 
 def assert_close_runs(run, other, tolerance):
-    """For runs that sum in different orders."""
-    ours, theirs = (load_file(folder / "final.safetensors") for folder in (run, other))
+    """For runs that sum in different orders, or with other shifts."""
+    ours, theirs = (
+        {
+            name: a
+            for name, a in load_file(folder / "final.safetensors").items()
+            if "/shift/" not in name
+        }
+        for folder in (run, other)
+    )
     assert ours.keys() == theirs.keys()
     for name, expected in theirs.items():
         assert np.linalg.norm(ours[name] - expected) <= tolerance * np.linalg.norm(expected), name

@@ -46,7 +46,7 @@ struct Allreduce {
   ncclComm& comm;
   void* values;
   int64_t count;
-  bool exact;
+  ncclDataType_t type;
   bool hangs;
   std::array<int64_t, 2> min_max = {count, -count};
   std::vector<int64_t> copy;
@@ -64,13 +64,15 @@ struct Allreduce {
       Require(min_max[0] == -min_max[1], "all ranks make the same calls in the same order");
       copy.resize(count);
       for (int64_t i = 0; i < count; ++i)
-        copy[i] = exact ? static_cast<int64_t*>(values)[i]
-                        : ToFixedPoint(Widen(static_cast<BFloat16*>(values)[i]));
+        copy[i] = type == ncclInt64   ? static_cast<int64_t*>(values)[i]
+                  : type == ncclInt32 ? static_cast<int32_t*>(values)[i]
+                                      : ToFixedPoint(Widen(static_cast<BFloat16*>(values)[i]));
       MPI_Iallreduce(MPI_IN_PLACE, copy.data(), static_cast<int>(count), MPI_INT64_T, MPI_SUM,
                      comm.ranks, &request);
     }
-    if (phase == 2 && exact) std::ranges::copy(copy, static_cast<int64_t*>(values));
-    if (phase == 2 && !exact)
+    if (phase == 2 && type == ncclInt64) std::ranges::copy(copy, static_cast<int64_t*>(values));
+    if (phase == 2 && type == ncclInt32) std::ranges::copy(copy, static_cast<int32_t*>(values));
+    if (phase == 2 && type == ncclBfloat16)
       std::ranges::transform(copy, static_cast<BFloat16*>(values),
                              [](int64_t sum) { return Narrow<BFloat16>(FromFixedPoint(sum)); });
     return ++phase > 2;
@@ -133,12 +135,12 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* result) {
 
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type,
                            ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
-  Require(from == to && IsDeviceMemory(to) && (type == ncclInt64 || type == ncclBfloat16) &&
-              op == ncclSum,
+  Require(from == to && IsDeviceMemory(to) &&
+              (type == ncclInt64 || type == ncclInt32 || type == ncclBfloat16) && op == ncclSum,
           "numbers on the device are summed in place");
   return Begin(*comm, [=] {
-    const auto sum = std::make_shared<Allreduce>(Allreduce{
-        *comm, to, static_cast<int64_t>(count), type == ncclInt64, Strikes("HANG_AT", *comm)});
+    const auto sum = std::make_shared<Allreduce>(
+        Allreduce{*comm, to, static_cast<int64_t>(count), type, Strikes("HANG_AT", *comm)});
     Enqueue(stream, [sum] { return sum->Advance(); });
   });
 }

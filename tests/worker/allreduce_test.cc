@@ -8,13 +8,13 @@ namespace {
 
 constexpr int64_t kFollow = 0;
 
-// Notes each Follow, and the size of each sum that is started.
+// Notes the bytes of each sum that is started. The other ranks add zeros.
 class Listener final : public Collective {
  public:
   explicit Listener(std::vector<int64_t>& sums) : sums_(sums) {}
-  void Follow(Queue& /*queue*/) override { sums_.push_back(kFollow); }
-  void StartSum(void* /*values*/, int64_t count, DType /*dtype*/) override {
-    sums_.push_back(count);
+  void Follow(Queue& /*queue*/) override {}
+  void StartSum(void* /*values*/, int64_t count, DType dtype) override {
+    sums_.push_back(count * SizeOf(dtype));
   }
   void Poll() override {}
   void Join(Queue& /*queue*/) override {}
@@ -26,37 +26,55 @@ class Listener final : public Collective {
 
 class AllreduceTest : public ::testing::Test {
  protected:
-  // One value that is ready after two nodes, and two after five.
-  Exchange For(int micro_batches) {
-    pb::Plan plan;
-    for (const auto [begin, end, ready] : {std::array{0, 8, 2}, std::array{8, 24, 5}}) {
-      pb::Plan::Bucket& bucket = *plan.add_buckets();
-      bucket.set_begin(begin);
-      bucket.set_end(end);
-      bucket.set_ready(ready);
-    }
-    return {plan, micro_batches, reinterpret_cast<char*>(memory_), listener_};
+  void AddBucket(int64_t values, int ready, bool narrow = false) {
+    pb::Plan::Bucket& bucket = *plan_.add_buckets();
+    bucket.set_begin(std::ssize(memory_) * 8);
+    memory_.resize(memory_.size() + values);
+    bucket.set_end(std::ssize(memory_) * 8);
+    bucket.set_ready(ready);
+    bucket.set_narrow(narrow);
   }
 
-  int64_t memory_[3] = {};
-  std::vector<int64_t> sums_;
+  std::unique_ptr<Allreduce> For(int micro_batches) {
+    for (int rank = 0; rank < 2; ++rank) plan_.add_shares();
+    return *Allreduce::Create(plan_, micro_batches, reinterpret_cast<char*>(memory_.data()),
+                              *backend_, listener_);
+  }
+
+  pb::Plan plan_;
+  std::vector<int64_t> memory_, sums_;
   Listener listener_{sums_};
-  std::unique_ptr<Queue> queue_ = NewCpuBackend(nullptr)->NewQueue(Backend::QueueKind::kStream);
+  std::unique_ptr<Backend> backend_ = NewCpuBackend(nullptr);
+  std::unique_ptr<Queue> queue_ = backend_->NewQueue(Backend::QueueKind::kStream);
 };
 
 TEST_F(AllreduceTest, ABucketGoesWhileTheLastMicroBatchIsStillRunning) {
-  Exchange allreduce = For(2);
-  for (int nodes = 0; nodes <= 5; ++nodes) allreduce.Reached(nodes, *queue_);
-  EXPECT_THAT(sums_, ElementsAre(kFollow, kFollow));
-  for (int nodes = 0; nodes <= 2; ++nodes) allreduce.Reached(nodes, *queue_);
-  EXPECT_THAT(sums_, ElementsAre(kFollow, kFollow, kFollow, 1));
+  AddBucket(1, /*ready=*/2);
+  AddBucket(2, /*ready=*/5);
+  const auto allreduce = For(2);
+  for (int nodes = 0; nodes <= 5; ++nodes) allreduce->Reached(nodes, *queue_);
+  EXPECT_THAT(sums_, ElementsAre());
+  for (int nodes = 0; nodes <= 2; ++nodes) allreduce->Reached(nodes, *queue_);
+  EXPECT_THAT(sums_, ElementsAre(8));
 }
 
 TEST_F(AllreduceTest, ASpareRankStartsEverySumOfEveryStep) {
-  Exchange allreduce = For(0);
-  allreduce.Join(*queue_);
-  allreduce.Join(*queue_);
-  EXPECT_THAT(sums_, ElementsAre(kFollow, 1, 2, kFollow, 1, 2));
+  AddBucket(1, /*ready=*/2);
+  AddBucket(2, /*ready=*/5);
+  const auto allreduce = For(0);
+  for (int step = 0; step < 2; ++step) EXPECT_TRUE(allreduce->Join(*queue_).ok());
+  EXPECT_THAT(sums_, ElementsAre(8, 16, 8, 16));
+}
+
+TEST_F(AllreduceTest, OnlyABucketThatCouldOverflowIsSentAgainInFull) {
+  constexpr int64_t kValues = 4 * kPartsOfBucket, kFlags = 2 * kPartsOfBucket;
+  for (int ready = 0; ready < 2; ++ready) AddBucket(kValues, ready, /*narrow=*/true);
+  memory_.front() = -(INT32_MAX / 2);
+  memory_.back() = INT32_MAX / 2 + 1;
+  const std::vector<int64_t> before = memory_;
+  EXPECT_TRUE(For(0)->Join(*queue_).ok());
+  EXPECT_THAT(sums_, ElementsAre(4 * kValues, 4 * kValues, 4 * kFlags, 8 * kValues));
+  EXPECT_EQ(memory_, before);
 }
 
 }  // namespace

@@ -90,7 +90,7 @@ class CocoResults final : public OneFile {
                       predictor_.model, outputs);
     }
     std::string buffer;
-    ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples_.File(index), buffer));
+    ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples_.PlaceOfImage(index), buffer));
     return Findings(FrameOf(file.size(), predictor_), predictor_.model, outputs);
   }
 
@@ -108,7 +108,7 @@ class BoxPictures final : public PngFolder {
   absl::Status Add(int64_t index, const SampleOutputs& outputs) override {
     if (outputs.empty()) return absl::OkStatus();
     std::string buffer;
-    ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(samples().File(index), buffer));
+    ASSIGN_OR_RETURN(ImageFile file, ImageFile::Open(samples().PlaceOfImage(index), buffer));
     Picture picture;
     RETURN_IF_ERROR(file.Decode(AllOf(file.size()), picture));
     ConvertChannels(picture, 3);

@@ -42,7 +42,7 @@ class MaskFolder final : public PngFolder {
   absl::StatusOr<View> ViewOf(int64_t index) const {
     if (samples().facts().array) return View::Whole(size_);
     std::string buffer;
-    ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples().File(index), buffer));
+    ASSIGN_OR_RETURN(const ImageFile file, ImageFile::Open(samples().PlaceOfImage(index), buffer));
     return framing_.Choose(file.size());
   }
 

@@ -135,14 +135,15 @@ class HostCollective final : public Collective {
   void Follow(Queue& /*queue*/) override {}
   void StartSum(void* values, int64_t count, DType dtype) override {
     if (ranks_ == 1) return;
-    const bool exact = dtype == DType::kInt64;
+    const bool exact = dtype != DType::kBFloat16;
+    MPI_Datatype integers = dtype == DType::kInt64 ? MPI_INT64_T : MPI_INT32_T;
     InChunks(count * SizeOf(dtype), [&](int64_t at, int bytes) {
       char* sums = static_cast<char*>(values) + at;
       const auto items = static_cast<int>(bytes / SizeOf(dtype));
       // With fewer values than ranks Open MPI falls back on a ring, which cannot work in place.
       MPI_Iallreduce(items < ranks_ ? addends_.emplace_back(sums, bytes).data() : MPI_IN_PLACE,
-                     sums, items, exact ? MPI_INT64_T : MPI_UINT16_T,
-                     exact ? MPI_SUM : BFloat16Sum(), MPI_COMM_WORLD, requests_.Add());
+                     sums, items, exact ? integers : MPI_UINT16_T, exact ? MPI_SUM : BFloat16Sum(),
+                     MPI_COMM_WORLD, requests_.Add());
     });
   }
   void Poll() override { requests_.Poll(); }

@@ -63,7 +63,18 @@ class DetectorFitter {
       : decoding_(decoding), clues_(clues) {}
 
   std::optional<FittedDetector> Fit() {
-    if (!FindLevels() || !RunTrials() || !GroupRows()) return std::nullopt;
+    if (!FindLevels() || !RunTrials()) return std::nullopt;
+    if (std::optional<FittedDetector> fitted = FitAnswers()) return fitted;
+    // Only a decoding tells cells apart whose values are all alike.
+    const std::set different(uniform_.rows.begin(), uniform_.rows.end());
+    return 2 * different.size() > uniform_.rows.size() && levels_[0].cells() > 2
+               ? std::optional(FittedDetector())
+               : std::nullopt;
+  }
+
+ private:
+  std::optional<FittedDetector> FitAnswers() {
+    if (!GroupRows()) return std::nullopt;
     for (GridLevel& level : levels_) {
       for (AnchorRows& anchor : level.anchors) {
         if (!FitScores(level, anchor)) return std::nullopt;
@@ -78,7 +89,6 @@ class DetectorFitter {
     return std::nullopt;
   }
 
- private:
   bool FindLevels() {
     constexpr int64_t kMostValues = 1 << 25, kMostChannels = 1 << 13;
     int64_t values = 0;
@@ -112,7 +122,12 @@ class DetectorFitter {
           values.push_back(4 * random.Uniform(i == 0 ? at / (shape[2] * shape[3]) : at) - 2);
       }
       absl::StatusOr<std::vector<Constant>> outputs = decoding_.Run(trial.heads);
-      if (!outputs.ok() || !ReadRows(*outputs, trial)) return false;
+      const auto are_finite = [](const std::vector<double>& row) {
+        return std::ranges::all_of(row, [](double value) { return std::isfinite(value); });
+      };
+      if (!outputs.ok() || !ReadRows(*outputs, trial) ||
+          !std::ranges::all_of(trial.rows, are_finite))
+        return false;
     }
     return true;
   }
@@ -146,7 +161,6 @@ class DetectorFitter {
   bool GroupRows() {
     std::map<double, std::vector<size_t>> by_score;
     for (size_t r = 0; r < uniform_.rows.size(); ++r) {
-      if (!std::isfinite(uniform_.rows[r].back())) return false;
       by_score[uniform_.rows[r].back()].push_back(r);
     }
     for (const auto& [score, rows] : by_score) {

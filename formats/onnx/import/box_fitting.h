@@ -18,6 +18,7 @@ struct HeadChannels {
 
 struct FittedDetector {
   // For each level: its boxes, its objectness if it has that, and its classes. Each is by anchor.
+  // There are none if the decoding is of an unknown kind.
   std::vector<std::vector<HeadChannels>> levels;
   // Nothing if the file leaves its boxes undecoded, as YOLOX's own export does.
   std::optional<pb::BoxCoding> coding;
@@ -29,7 +30,8 @@ struct DetectorClues {
   ClassCountTest has_classes;  // That can tell objectness from a first class.
 };
 
-// Nothing unless the outputs are a row for each anchor: a box, any objectness, and the classes.
+// Nothing unless the outputs are a row for each anchor. A known kind has a box, any objectness, and
+// the classes there.
 std::optional<FittedDetector> FitDetector(Decoding& decoding, const DetectorClues& clues);
 
 }  // namespace octavo

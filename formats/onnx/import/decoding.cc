@@ -80,6 +80,7 @@ std::optional<Decoding> Decoding::Of(const onnx::GraphProto& graph, const Struct
   Decoding decoding(graph, constants, std::move(folder));
   std::set<std::string> needed;
   for (const onnx::ValueInfoProto& output : graph.output()) needed.insert(output.name());
+  std::set<std::string> answers = needed;  // What is only moved from there on.
   for (auto at = structure.nodes().rbegin(); at != structure.nodes().rend(); ++at) {
     const onnx::NodeProto& node = **at;
     size_t wanted = 0;
@@ -90,6 +91,18 @@ std::optional<Decoding> Decoding::Of(const onnx::GraphProto& graph, const Struct
       continue;
     }
     decoding.nodes_.insert(decoding.nodes_.begin(), &node);
+    static const std::set<std::string> kJoins = {"Concat",    "Expand", "Gather",
+                                                 "ScatterND", "Slice",  "Split"},
+                                       kClips = {"Clip", "Max", "Min"};
+    const std::string& op = node.op_type();
+    if (answers.contains(node.output(0)) &&
+        (OnlyMoves(op) || kJoins.contains(op) || kClips.contains(op))) {
+      answers.insert(node.input().begin(), node.input().end());
+      const auto is_computed = [&](const std::string& name) { return structure.IsComputed(name); };
+      if (kClips.contains(op) && std::ranges::count_if(node.input(), is_computed) == 1 &&
+          is_computed(node.input(0)))
+        decoding.last_clips_.insert(&node);
+    }
     for (const std::string& name : node.input()) {
       if (!name.empty() && !constants.contains(name)) needed.insert(name);
     }
@@ -134,6 +147,7 @@ absl::StatusOr<Constant> Decoding::OutputOf(const onnx::NodeProto& node, const C
   const std::string& op = node.op_type();
   if (op.starts_with("Constant")) return StatedConstant(node, inputs, folder_);
   if (inputs.empty() || inputs[0] == nullptr) return Misfit();
+  if (last_clips_.contains(&node)) return *inputs[0];
   if (op == "Shape") return ShapeAsked(node, inputs[0]->shape);
   if (op == "Concat" && std::ranges::count(inputs, nullptr) == 0) return Concatenated(node, inputs);
   if (op == "Softmax" && !inputs[0]->values.empty()) {

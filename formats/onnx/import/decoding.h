@@ -36,6 +36,8 @@ class Decoding {
   Path folder_;
   std::vector<std::string> heads_;
   Structure::Nodes nodes_;
+  // They are passed over, since boxes are clipped to their image in any case.
+  std::set<const onnx::NodeProto*> last_clips_;
   int64_t bins_ = 1;
 };
 

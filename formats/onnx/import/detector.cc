@@ -33,6 +33,23 @@ ValueId PartOfHead(ValueId head, const std::vector<int64_t>& channels, const std
   return last.op == "bias" ? b.Op("bias", {y, weights.Bias(filters, picked(last.inputs[1]))}) : y;
 }
 
+CutDetector WithItsDecoding(const ModelGraph& model, const Values& heads) {
+  std::set<ValueId> decoded(heads.begin(), heads.end());
+  std::set<std::string> layers;
+  for (const Node& node : model.nodes()) {
+    if (std::ranges::none_of(node.inputs, [&](ValueId id) { return decoded.contains(id); }))
+      continue;
+    decoded.insert(node.outputs[0]);
+    layers.insert(node.layer);
+  }
+  return {
+      .notice =
+          "The ONNX model is a detector, but its decoding is of no kind in docs/detection.md, and "
+          "stays in the model. int8 would spoil its boxes, so `octavo quantize` leaves it in "
+          "float.",
+      .decoding_layers = {layers.begin(), layers.end()}};
+}
+
 std::string NoticeOf(const FittedDetector& fitted) {
   const std::vector<HeadChannels>& parts = fitted.levels[0];
   const int64_t anchors = fitted.coding ? fitted.coding->levels(0).gains_size() / 4 : 1;
@@ -61,6 +78,7 @@ std::optional<CutDetector> CutOffDecoding(Decoding& decoding, const KnownValues&
   }
   const std::optional<FittedDetector> fitted = FitDetector(decoding, clues);
   if (!fitted) return std::nullopt;
+  if (fitted->levels.empty()) return WithItsDecoding(b.graph(), heads);
   CutDetector cut = {{}, fitted->coding, NoticeOf(*fitted)};
   for (int level = 0; const std::vector<HeadChannels>& parts : fitted->levels) {
     for (size_t i = 0; i < parts.size(); ++i) {

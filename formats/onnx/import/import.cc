@@ -107,12 +107,17 @@ class GraphImporter {
     RETURN_IF_ERROR(AddInputs());
     for (const onnx::NodeProto* node : rest) RETURN_IF_ERROR(Add(*node));
     const std::optional<CutDetector> detector = AsDetector();
-    const absl::StatusOr<Values> outputs = detector ? detector->outputs : Outputs();
+    const absl::StatusOr<Values> outputs =
+        detector && !detector->outputs.empty() ? detector->outputs : Outputs();
     if (!outputs.ok()) return WithAdvice(outputs.status());
     ASSIGN_OR_RETURN(const NewModel whole, std::move(b_).Finish(*outputs));
     Pretrained result = {EndingAt(whole, *outputs).graph, std::move(weights_.tensors())};
     if (detector) {
-      result.is_detector = true;
+      result.is_detector = !detector->outputs.empty();
+      for (const std::string& layer : detector->decoding_layers) {
+        if (octavo::OutputOf(*result.graph, layer) != kNone)
+          result.decoding_layers.push_back(layer);
+      }
       if (detector->coding && !IsThatOfCells(*detector->coding, *result.graph))
         result.box_coding = detector->coding;
       result.notices.push_back(detector->notice);

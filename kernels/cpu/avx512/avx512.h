@@ -1,5 +1,6 @@
-// Kernels for CPUs with AVX-512, VNNI and bf16. They read and write our own layouts, and mask the
-// end of a row where a compiler would finish it one value at a time.
+// Kernels for CPUs with AVX-512 and VNNI, and for their bf16 values with bf16 too. They read and
+// write our own layouts, and mask the end of a row where a compiler would finish it one value at a
+// time.
 
 #pragma once
 
@@ -18,6 +19,11 @@ std::unique_ptr<Kernel> NewAvx512WeightGradient(const ConvShape& shape);
 
 // Any pass of a depthwise convolution in bf16.
 std::unique_ptr<Kernel> NewAvx512Depthwise(ConvPass pass, const ConvShape& shape);
+
+// The fused kernels of placement/cpu_fusions.h.
+std::unique_ptr<Kernel> NewAvx512ConvRequantize(const KernelSpec& spec);
+std::unique_ptr<Kernel> NewAvx512Int8Backward(const KernelSpec& spec);
+std::unique_ptr<Kernel> NewAvx512DepthwiseBackward(const KernelSpec& spec);
 
 // These give the bits of the portable kernel that `spec` names, or are null.
 std::unique_ptr<Kernel> NewAvx512Requantization(const KernelSpec& spec);

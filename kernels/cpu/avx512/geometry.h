@@ -21,6 +21,22 @@ struct Lattice {
             y.padded() * line, y.stride * line, int64_t{x.stride} * s.inputs};
   }
 
+  static Lattice OfRows(int64_t rows, int64_t width) {
+    return {1, 1, rows, rows * width, 0, width};
+  }
+  // The pixels of the input, in its padded copy.
+  static Lattice InsidePadding(const ConvShape& s) {
+    const WindowAxis &y = s.window.y, &x = s.window.x;
+    const int64_t line = int64_t{x.padded()} * s.inputs;
+    return {s.window.batch,
+            y.in,
+            x.in,
+            y.padded() * line,
+            line,
+            s.inputs,
+            y.before * line + int64_t{x.before} * s.inputs};
+  }
+
   int64_t size() const { return images * rows * columns; }
 
   // The places of `count` pixels from `first` on.
@@ -52,12 +68,20 @@ struct Runs {
   int64_t length;
 };
 
-// A copy of `x` with its padding written out, and a word more.
+// An axis of a window's output, with the padding that every input needs to find a value under each
+// of its taps.
+inline WindowAxis Around(const WindowAxis& a) {
+  return {.in = a.out,
+          .before = Max(0, (a.span() - 1 - a.before) / a.stride),
+          .after = Max(0, (a.in - 1 + a.before) / a.stride - (a.out - 1))};
+}
+
+// A copy of `x` with its padding written out, and some values more.
 template <class T>
 const T* Padded(CpuQueue& queue, const ConvShape& s, const T* x, T fill) {
-  T* padded = queue.Scratch<T>(PaddedElements(s) + 4);
+  T* padded = queue.Scratch<T>(PaddedElements(s) + 16);
   CopyPadded(s, x, fill, padded);
-  std::fill_n(padded + PaddedElements(s), 4, fill);
+  std::fill_n(padded + PaddedElements(s), 16, fill);
   return padded;
 }
 

@@ -55,6 +55,19 @@ OCTAVO_AVX512 inline __m512i Interleave(__m256i low, __m256i high) {
                                    _mm512_castsi256_si512(high));
 }
 
+// In each quarter of a vector, turns four rows of four bytes into four columns.
+OCTAVO_AVX512 inline __m512i TransposeBytes(__m512i x) {
+  return _mm512_shuffle_epi8(x, _mm512_set4_epi32(0x0F0B0703, 0x0E0A0602, 0x0D090501, 0x0C080400));
+}
+
+// Words of one byte from each of four rows.
+OCTAVO_AVX512 inline __m512i Interleave(__m128i a, __m128i b, __m128i c, __m128i d) {
+  const __m512i rows =
+      _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_set_m128i(b, a)), _mm256_set_m128i(d, c), 1);
+  return TransposeBytes(_mm512_permutexvar_epi32(
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), rows));
+}
+
 // Of 32 bf16 values, those at even places and those at odd places, with zeros between.
 OCTAVO_AVX512 inline __m512i Evens(__m512i x) { return _mm512_maskz_mov_epi16(0x55555555, x); }
 OCTAVO_AVX512 inline __m512i Odds(__m512i x) { return _mm512_maskz_mov_epi16(0xAAAAAAAA, x); }
@@ -65,6 +78,12 @@ OCTAVO_AVX512 inline __m512 LoadFloats(const uint8_t* from, __mmask16 mask) {
 OCTAVO_AVX512 inline __m512 LoadFloats(const BFloat16* from, __mmask16 mask) {
   return _mm512_castsi512_ps(
       _mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(mask, from)), 16));
+}
+OCTAVO_AVX512 inline __m512 LoadFloats(const float* from, __mmask16 mask) {
+  return _mm512_maskz_loadu_ps(mask, from);
+}
+OCTAVO_AVX512 inline void StoreFloats(float* to, __mmask16 mask, __m512 x) {
+  _mm512_mask_storeu_ps(to, mask, x);
 }
 OCTAVO_AVX512 inline void StoreFloats(uint8_t* to, __mmask16 mask, __m512 x) {
   _mm_mask_storeu_epi8(to, mask, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(x)));

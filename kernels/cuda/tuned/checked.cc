@@ -106,7 +106,8 @@ absl::StatusOr<CheckedKernels::Function> CheckedKernels::Find(const KernelSpec& 
   // micro-batch, so that its made-up gradients stay below the limit at which a sum is a fault.
   KernelSpec trial = spec;
   if (spec.attributes.As<AccumulateAttrs>().index >= 0)
-    trial.attributes = spec.attributes.With(AccumulateAttrs{.index = 0});
+    trial.attributes = spec.attributes.With(
+        AccumulateAttrs{.index = 0, .scaled = spec.attributes.As<AccumulateAttrs>().scaled});
   const std::string key = ToString(trial);
   if (passed_.contains(key)) return kernel.tuned;
   const absl::Status checked = Trial(trial, queue_).Check(kernel);

@@ -183,7 +183,7 @@ void ConvWeightGradient(CudaQueue& queue, const Call& call) {
             sum += Widen(*dy) * Dequantize(x[(row * across.in + column) * s.inputs], *to.qparams);
           }
         }
-        AtomicAdd(to.weight_sums + weight, ToFixedPoint(sum));
+        AtomicAdd(to.weight_sums + weight, ToFixedPoint(sum * GainOfShift(to.shift)));
         if (to.bias_sums != nullptr && tap == 0 && channel == 0)
           AtomicAdd(to.bias_sums + filter, ToFixedPoint(bias_sum));
       });

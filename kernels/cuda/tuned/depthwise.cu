@@ -188,7 +188,8 @@ struct DepthwiseWeightGradientKernel {
     const int taps = to.shape.window.taps(), tap = ThisBlock().y * kTaps + slot;
     if (channel >= to.filters) return;
     if (slot < kTaps && tap < taps)
-      to.Add(to.weight_sums + (channel * taps + tap), sum * to.qparams->scale);
+      to.Add(to.weight_sums + (channel * taps + tap), sum * to.qparams->scale,
+             GainOfShift(to.shift));
     if (slot == kTaps && ThisBlock().y == 0 && to.bias_sums != nullptr)
       to.Add(to.bias_sums + channel, sum);
   }

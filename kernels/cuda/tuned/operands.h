@@ -76,15 +76,16 @@ struct GradientOperands {
   int channels;
 };
 
-// dy, x, qparams -> fixed-point sums of the weights' gradient and of the bias's, faults
-// Each of `parts` partial sums is rounded to fixed point and added on its own. Those additions are
-// exact, so blocks and streams may make them in any order.
+// dy, x, qparams, any shift of the first -> fixed-point sums of the weights' gradient and of the
+// bias's, faults Each of `parts` partial sums is rounded to fixed point and added on its own. Those
+// additions are exact, so blocks and streams may make them in any order.
 struct WeightGradientOperands {
   WeightGradientOperands(const Call& call, int64_t parts)
       : shape(ConvShapeOf(ConvPass::kWeightGradient, call.spec)),
         dy(call.In<BFloat16>(0)),
         x(call.In<uint8_t>(1)),
         qparams(call.In<QuantParams>(2)),
+        shift(call.attrs<AccumulateAttrs>().scaled ? call.In<float>(3) : nullptr),
         weight_sums(call.Out<int64_t>(0)),
         bias_sums(OptionalOutput<int64_t>(call, 1)),
         faults(call.Out<int64_t>(2) + call.attrs<AccumulateAttrs>().index),
@@ -93,8 +94,8 @@ struct WeightGradientOperands {
         limit(kFixedPointLimit / Widen(call.attrs<AccumulateAttrs>().micro_batches) /
               Widen(parts)) {}
 
-  OCTAVO_DEVICE void Add(int64_t* sum, float part) const {
-    if (fabsf(part) < limit) return AtomicAdd(sum, llrintf(part * 0x1p40F));
+  OCTAVO_DEVICE void Add(int64_t* sum, float part, float gain = 1) const {
+    if (fabsf(part) < limit) return AtomicAdd(sum, llrintf(part * gain * 0x1p40F));
     AtomicAdd(faults, 1);
   }
 
@@ -102,6 +103,7 @@ struct WeightGradientOperands {
   const BFloat16* dy;
   const uint8_t* x;
   const QuantParams* qparams;
+  const float* shift;
   int64_t *weight_sums, *bias_sums, *faults;
   int filters, weights_in_tap;
   float limit;

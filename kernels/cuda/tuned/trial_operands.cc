@@ -57,6 +57,7 @@ Tensor TrialInput(const KernelSpec& spec, const std::string& name, const TensorT
   if (name == "mean") return Noise(type, random, 0, 1);
   if (name == "winners") return Noise(type, random, 0, 8);
   if (name == "offsets") return Noise(type, random, -20, 20);
+  if (name == "shift") return FloatVector({3});
   if (name == "qparams_of_b") return FloatVector({1, 3});
   if (name.starts_with("qparams"))
     return FloatVector({spec.name == "tuned_quantize_pixels" ? 0x1p-8F : 0x1p-20F, kTrialZero});

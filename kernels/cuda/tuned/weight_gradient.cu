@@ -162,7 +162,7 @@ struct WeightGradientKernel {
               filter_size = to.shape.window.taps() * to.weights_in_tap;
     int64_t* first_sum = to.weight_sums + (column / to.shape.inputs * to.weights_in_tap + channel);
     const bool is_weight = column < columns && channel < to.weights_in_tap;
-    const float scale = to.qparams->scale;
+    const float scale = to.qparams->scale, gain = GainOfShift(to.shift);
     OCTAVO_UNROLL
     for (int i = 0; i < kDown; ++i) {
       OCTAVO_UNROLL
@@ -174,7 +174,7 @@ struct WeightGradientKernel {
       SyncWarp();
       const int filter = first_filter + 16 * i;
       for (int row = 0; is_weight && row < Min(16, to.filters - filter); ++row)
-        to.Add(first_sum + (filter + row) * filter_size, tile[row * kRow + lane] * scale);
+        to.Add(first_sum + (filter + row) * filter_size, tile[row * kRow + lane] * scale, gain);
       SyncWarp();
     }
   }

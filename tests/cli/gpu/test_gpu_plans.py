@@ -80,6 +80,7 @@ def test_each_pass_can_be_printed(job):
         "lower",
         "differentiate",
         "fuse requantization",
+        "scale sums",
         "place",
         "tune kernels",
         "fuse epilogues",

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 import torchvision
@@ -59,11 +60,11 @@ def yolov5(parts, stride):
 
 
 def distances(parts, stride):
-    """One convolution without objectness, to corners as shares of the input."""
+    """One convolution without objectness, to corners as clipped shares of the input."""
     sides, middles = nn.functional.softplus(parts[0][:, :4]), cells_of(parts[0]) + 0.5
     corners = torch.cat([middles - sides[:, :2], middles + sides[:, 2:]], 1) * stride
     shares = corners / torch.tensor(SIZE[::-1] * 2).view(4, 1, 1)
-    return torch.cat([shares, parts[0][:, 4:].sigmoid()], 1).flatten(2).transpose(1, 2)
+    return torch.cat([shares.clamp(0, 1), parts[0][:, 4:].sigmoid()], 1).flatten(2).transpose(1, 2)
 
 
 def multiplied(parts, stride):
@@ -87,7 +88,8 @@ class Detector(nn.Module):
         self.decode = decode
         self.body = nn.ModuleList([nn.Conv2d(3, 12, 8, 8), nn.Conv2d(12, 12, 2, 2)])
         self.heads = nn.ModuleList(
-            nn.ModuleList(nn.Conv2d(12, n, 1) for n in HEADS[decode]) for _ in STRIDES
+            nn.ModuleList(nn.Conv2d(12, n, 1) for n in HEADS.get(decode, (4, 1, 2)))
+            for _ in STRIDES
         )
 
     def forward(self, x):
@@ -187,6 +189,15 @@ def test_data_that_lacks_a_class_does_not_change_what_the_scores_mean(
     said = quantize(tmp_path, "discs.json", "m.tflite").stderr
     assert f"2 classes on 2 levels, {objectness} objectness" in said
     assert "The boxes are not used" in said
+
+
+def test_a_decoding_of_an_unknown_kind_stays_in_float(shapes, tmp_path):
+    network = exported(lambda parts, stride: yolox(parts, stride).flip(2), tmp_path)
+    assert "leaves it in float" in quantize(tmp_path, shapes, "m.onnx").stderr
+    pixels = np.float32(Image.open(shapes / "images/train-3.png")).transpose(2, 0, 1)[None] / 255
+    ours = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"input": pixels})[0]
+    errors = abs(ours - network(torch.tensor(pixels)).detach().numpy())
+    assert errors[..., :3].max() < 0.02
 
 
 @pytest.mark.parametrize("decode", [yolox, yolov8])

@@ -166,6 +166,7 @@ def test_a_mask_that_cannot_be_read_is_named(segmentation, message, tmp_path):
     error = octavo("plan", job, status=2).stderr
     assert "annotation 5" in error
     assert message in error
+    octavo("plan", job, sets=["data.on_error=skip"], status=2 if segmentation else 0)
 
 
 @pytest.mark.parametrize(

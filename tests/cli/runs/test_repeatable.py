@@ -11,7 +11,9 @@ from harness import (
     scored,
     summary,
     tensor_bytes,
+    write_job,
 )
+from safetensors.numpy import load_file
 
 pytestmark = pytest.mark.exactness
 
@@ -22,7 +24,7 @@ def assert_same_run(run, finished):
     assert (run / "model.tflite").read_bytes() == (finished / "model.tflite").read_bytes()
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 4, 9])
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5, 9])
 def test_any_number_of_ranks(ranks, job, run, finished):
     octavo("train", job, ranks=ranks)
     assert summary(run)["ranks"] == ranks
@@ -43,6 +45,47 @@ def test_a_stop_and_a_resume_on_other_ranks(step, job, run, finished):
     assert_same_run(run, finished)
 
 
+def test_sums_that_overflow_32_bits_are_still_exact(tmp_path, run):
+    """One sample has a gradient that is thousands of times as large as those before it."""
+    inputs = np.random.default_rng(1).normal(size=(320, 64)).astype(np.float32)
+    inputs[0] *= 300
+    np.save(tmp_path / "x.npy", inputs)
+    np.save(tmp_path / "y.npy", inputs[::-1, 0])
+    files = {"inputs": str(tmp_path / "x.npy"), "labels": str(tmp_path / "y.npy")}
+    layers = [{"dense": {"units": 64}}, {"dense": {"units": 1}}]
+    train = {"batch": 40, "micro_batch": 8, "loss": "mse", "clip_norm": 1}
+    job = write_job(
+        tmp_path,
+        {
+            "data": {"train": {"npy": files}},
+            "model": {"input": [64], "layers": layers},
+            "train": train | {"stages": [{"mode": "float", "steps": 10}]},
+            "checkpoint": {"every_steps": 1, "keep": 10},
+        },
+    )
+    octavo("train", job)
+    steps = [load_file(path) for path in sorted(run.glob("checkpoints/step-*"))]
+    shifts = [next(a[0] for name, a in step.items() if "/shift/" in name) for step in steps]
+    assert np.diff(shifts).max() > 10  # The sums have nine bits to spare.
+    for ranks in (2, 3, 5):
+        other = tmp_path / str(ranks)
+        octavo("train", job, "-o", other, "--stop-at-step", ranks, ranks=ranks, status=75)
+        octavo("train", job, "-o", other, ranks=ranks)
+        assert tensor_bytes(other) == tensor_bytes(run)
+
+
+def test_8_bit_gradients_repeat_and_stay_close(job, run, tmp_path):
+    sets = ["train.optimizer=sgd", "train.stages=[{mode: qat, steps: 14, learning_rate: 0.01}]"]
+    if "no kernels" in octavo("train", job, sets=[*sets, "train.gradient_bits=8"]).stderr:
+        pytest.skip("needs AVX-512 with VNNI")
+    octavo("train", job, "-o", tmp_path / "8", ranks=3, sets=[*sets, "train.gradient_bits=8"])
+    octavo("train", job, "-o", tmp_path / "16", sets=[*sets, "train.gradient_bits=16"])
+    assert tensor_bytes(run) == tensor_bytes(tmp_path / "8") != tensor_bytes(tmp_path / "16")
+    narrow, wide = (load_file(path / "final.safetensors") for path in (run, tmp_path / "16"))
+    for name in ("conv_1.weight", "conv_2.weight", "dense_1.weight"):
+        assert np.linalg.norm(narrow[name] - wide[name]) < 0.01 * np.linalg.norm(wide[name])
+
+
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_the_fast_exchange_is_close_to_the_exact_one(ranks, job, run, tmp_path):
     sets = ["train.optimizer=sgd", "train.precision=fp32", "train.stages.1={mode: ptq}"]
@@ -54,8 +97,9 @@ def test_the_fast_exchange_is_close_to_the_exact_one(ranks, job, run, tmp_path):
 
 def test_a_profile_accounts_for_the_time_and_changes_no_bit(job, run, finished):
     stages = report("train", job, "--profile")["profile"]
+    integer_convolutions = {"conv_accumulators", "conv+requantize"}
     assert_same_run(run, finished)
-    assert ["conv_accumulators" in stage["ops"] for stage in stages] == [False, True]
+    assert [bool(integer_convolutions & set(stage["ops"])) for stage in stages] == [False, True]
     for stage in stages:
         assert sum(stage["phases"].values()) == pytest.approx(stage["seconds"], rel=0.02)
         assert all(stage["phases"][name] > 0 for name in ("forward", "backward", "checkpoint"))

@@ -101,8 +101,7 @@ class GradientRounder {
         LoadRounded(row, c, inverse, q);
 #pragma GCC unroll 2
         for (int i = 0; i < 8; i += 4, ++to) {
-          const __m512i four = TransposeBytes(_mm512_packs_epi16(
-              _mm512_packs_epi32(q[i], q[i + 1]), _mm512_packs_epi32(q[i + 2], q[i + 3])));
+          const __m512i four = TransposeBytes(PackFour(q + i));
           AddProducts<uint8_t>(total, _mm512_set1_epi8(1), four);
           to[0] = _mm512_castsi512_si256(four);
           to[quads] = _mm512_extracti64x4_epi64(four, 1);
@@ -116,16 +115,21 @@ class GradientRounder {
   // places up to a multiple of eight.
   OCTAVO_AVX512 void ByRow(int64_t first, int64_t count, const float* factors,
                            const int64_t* places, uint8_t* bytes) {
+    GradientRounder own = *this;  // No store of bytes can change a copy.
     for (int64_t row = 0; row < count; row += 8) {
-      for (int64_t c = 0; c < n_; c += kWords) {
+      for (int64_t c = 0; c < own.n_; c += kWords) {
         __m512i q[8];
-        LoadRounded(first + row, c, _mm512_load_ps(factors + c), q);
-#pragma GCC unroll 8
-        for (int i = 0; i < 8; ++i)
-          _mm_mask_storeu_epi8(bytes + places[row + i] + c, First(n_ - c),
-                               _mm_xor_si128(_mm512_cvtsepi32_epi8(q[i]), _mm_set1_epi8(INT8_MIN)));
+        own.LoadRounded(first + row, c, _mm512_load_ps(factors + c), q);
+#pragma GCC unroll 2
+        for (int i = 0; i < 8; i += 4) {
+          const int64_t* to = places + row + i;
+          StoreQuarters(TransposeWords(PackFour(q + i)) ^ _mm512_set1_epi8(INT8_MIN),
+                        First(own.n_ - c), bytes + to[0] + c, bytes + to[1] + c, bytes + to[2] + c,
+                        bytes + to[3] + c);
+        }
       }
     }
+    dither_ = own.dither_;
   }
 
  private:
@@ -134,13 +138,19 @@ class GradientRounder {
     return _mm512_range_ps(a, b, kLargerSize);
   }
 
+  // Each quarter has four channels of each of the rows in turn.
+  OCTAVO_AVX512 static __m512i PackFour(const __m512i* rows) {
+    return _mm512_packs_epi16(_mm512_packs_epi32(rows[0], rows[1]),
+                              _mm512_packs_epi32(rows[2], rows[3]));
+  }
+
   // The mask has no bits for rows past the last.
   OCTAVO_AVX512 void Load(int64_t row, int64_t c, __m512 (&g)[8]) const {
     const __m128i passed = _mm_maskz_loadu_epi8(First(n_ - c), bits_ + row / 8 * n_ + c);
+    const T* from = dy_ + row * n_ + c;
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i)
-      g[i] = LoadFloats(dy_ + (row + i) * n_ + c,
-                        _mm_test_epi8_mask(passed, _mm_set1_epi8(static_cast<char>(1 << i))));
+    for (int i = 0; i < 8; ++i, from += n_)
+      g[i] = LoadFloats(from, _mm_test_epi8_mask(passed, _mm_set1_epi8(static_cast<char>(1 << i))));
   }
 
   OCTAVO_AVX512 void LoadRounded(int64_t row, int64_t c, __m512 factors, __m512i (&q)[8]) {

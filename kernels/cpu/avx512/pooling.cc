@@ -5,6 +5,37 @@
 namespace octavo {
 namespace {
 
+// The largest so far of a vector of channels. `Take` says where its values are larger.
+template <class T>
+struct Largest {
+  static constexpr int64_t kChannels = kWords;
+  OCTAVO_AVX512 Largest() : best(_mm512_set1_ps(-kInfinity)) {}
+  OCTAVO_AVX512 __mmask32 Take(const T* from, __mmask32 mask) {
+    const __m512 x = LoadFloats(from, static_cast<__mmask16>(mask)), before = best;
+    best = _mm512_max_ps(x, before);
+    return _mm512_cmp_ps_mask(x, before, _CMP_GT_OQ);
+  }
+  OCTAVO_AVX512 void Store(T* to, __mmask32 mask) const {
+    StoreFloats(to, static_cast<__mmask16>(mask), best);
+  }
+  __m512 best;
+};
+
+template <>
+struct Largest<uint8_t> {
+  static constexpr int64_t kChannels = 2 * kWords;
+  OCTAVO_AVX512 Largest() : best(_mm512_set1_epi16(-1)) {}
+  OCTAVO_AVX512 __mmask32 Take(const uint8_t* from, __mmask32 mask) {
+    const __m512i x = _mm512_cvtepu8_epi16(_mm256_maskz_loadu_epi8(mask, from)), before = best;
+    best = _mm512_max_epi16(x, before);
+    return _mm512_cmpgt_epi16_mask(x, before);
+  }
+  OCTAVO_AVX512 void Store(uint8_t* to, __mmask32 mask) const {
+    _mm256_mask_storeu_epi8(to, mask, _mm512_cvtepi16_epi8(best));
+  }
+  __m512i best;
+};
+
 template <class T>
 class MaxPool final : public Kernel {
  public:
@@ -19,20 +50,18 @@ class MaxPool final : public Kernel {
     for (int i = 0; i < images_; ++i, image += links_.linked_pixels * n) {
       for (const auto& row : links_.rows) {
         for (const auto& column : links_.columns) {
-          for (int64_t c = 0; c < n; c += kWords) {
-            const __mmask16 mask = First(n - c);
-            __m512 best = _mm512_set1_ps(-kInfinity);
-            __m256i winner = _mm256_setzero_si256();
+          for (int64_t c = 0; c < n; c += Largest<T>::kChannels) {
+            const __mmask32 mask = First(Min(n - c, Largest<T>::kChannels));
+            Largest<T> largest;
+            __m512i winner = _mm512_setzero_si512();
             for (const Links::Link& a : row) {
-              for (const Links::Link& b : column) {
-                const __m512 x = LoadFloats(image + (a.pixel + b.pixel) * n + c, mask);
-                winner = _mm256_mask_set1_epi16(winner, _mm512_cmp_ps_mask(x, best, _CMP_GT_OQ),
-                                                static_cast<int16_t>(a.tap + b.tap));
-                best = _mm512_max_ps(x, best);
-              }
+              for (const Links::Link& b : column)
+                winner = _mm512_mask_set1_epi16(
+                    winner, largest.Take(image + (a.pixel + b.pixel) * n + c, mask),
+                    static_cast<int16_t>(a.tap + b.tap));
             }
-            StoreFloats(y + c, mask, best);
-            _mm256_mask_storeu_epi16(winners + c, mask, winner);
+            largest.Store(y + c, mask);
+            _mm512_mask_storeu_epi16(winners + c, mask, winner);
           }
           y += n;
           winners += n;
@@ -60,19 +89,21 @@ class MaxPoolGradient final : public Kernel {
     for (int64_t image = 0; image < images_; ++image) {
       for (const auto& row : links_.rows) {
         for (const auto& column : links_.columns) {
-          for (int64_t c = 0; c < n; c += kWords) {
-            const __mmask16 mask = First(n - c);
-            __m512 sum = _mm512_setzero_ps();
+          for (int64_t c = 0; c < n; c += 2 * kWords) {
+            const __mmask32 mask = First(n - c);
+            __m512 even = _mm512_setzero_ps(), odd = even;
             for (const Links::Link& a : row) {
               for (const Links::Link& b : column) {
                 const int64_t at = (image * links_.linked_pixels + a.pixel + b.pixel) * n + c;
-                const __mmask16 won =
-                    _mm256_cmpeq_epi16_mask(_mm256_maskz_loadu_epi16(mask, winners + at),
-                                            _mm256_set1_epi16(static_cast<int16_t>(a.tap + b.tap)));
-                sum = _mm512_mask_add_ps(sum, won, sum, LoadFloats(dy + at, mask));
+                const __m512i won = _mm512_maskz_mov_epi16(
+                    _mm512_cmpeq_epi16_mask(_mm512_maskz_loadu_epi16(mask, winners + at),
+                                            _mm512_set1_epi16(static_cast<int16_t>(a.tap + b.tap))),
+                    _mm512_maskz_loadu_epi16(mask, dy + at));
+                even += _mm512_castsi512_ps(_mm512_slli_epi32(won, 16));
+                odd += _mm512_castsi512_ps(Odds(won));
               }
             }
-            StoreFloats(dx + c, mask, sum);
+            _mm512_mask_storeu_epi16(dx + c, mask, Interleave(ToBFloat16(even), ToBFloat16(odd)));
           }
           dx += n;
         }

@@ -20,7 +20,7 @@ OCTAVO_AVX512 inline __m512i Rescaled(const uint8_t* quantized, __mmask16 mask,
                               _mm512_set1_epi32(addend.multiplier.exponent));
   const __m512i steps = _mm512_sub_epi32(
       _mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(mask, quantized)), _mm512_set1_epi32(addend.zero));
-  return rescale(_mm512_slli_epi32(steps, kAddShift));
+  return rescale.Round(rescale.Multiply(_mm512_slli_epi32(steps, kAddShift)));
 }
 
 OCTAVO_AVX512 inline __m512i SumsAt(const portable::AddedValues& source, int64_t at,

@@ -60,12 +60,25 @@ OCTAVO_AVX512 inline __m512i TransposeBytes(__m512i x) {
   return _mm512_shuffle_epi8(x, _mm512_set4_epi32(0x0F0B0703, 0x0E0A0602, 0x0D090501, 0x0C080400));
 }
 
+// Turns four quarters of four words into four columns.
+OCTAVO_AVX512 inline __m512i TransposeWords(__m512i x) {
+  return _mm512_permutexvar_epi32(
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), x);
+}
+
+OCTAVO_AVX512 inline void StoreQuarters(__m512i x, __mmask16 mask, uint8_t* a, uint8_t* b,
+                                        uint8_t* c, uint8_t* d) {
+  _mm_mask_storeu_epi8(a, mask, _mm512_castsi512_si128(x));
+  _mm_mask_storeu_epi8(b, mask, _mm512_extracti32x4_epi32(x, 1));
+  _mm_mask_storeu_epi8(c, mask, _mm512_extracti32x4_epi32(x, 2));
+  _mm_mask_storeu_epi8(d, mask, _mm512_extracti32x4_epi32(x, 3));
+}
+
 // Words of one byte from each of four rows.
 OCTAVO_AVX512 inline __m512i Interleave(__m128i a, __m128i b, __m128i c, __m128i d) {
   const __m512i rows =
       _mm512_inserti64x4(_mm512_castsi256_si512(_mm256_set_m128i(b, a)), _mm256_set_m128i(d, c), 1);
-  return TransposeBytes(_mm512_permutexvar_epi32(
-      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), rows));
+  return TransposeBytes(TransposeWords(rows));
 }
 
 // Of 32 bf16 values, those at even places and those at odd places, with zeros between.

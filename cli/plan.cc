@@ -88,6 +88,7 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
                       {"batch", w.spec().train().batch()},
                       {"micro_batch", w.manifest().micro_batch()},
                       {"precision", precision},
+                      {"int8_gradients", w.manifest().int8_gradients()},
                       {"ranks", flags.ranks},
                       {"threads", cluster.threads()},
                       {"memory_bytes", preflight.needs.memory_bytes},
@@ -114,8 +115,9 @@ absl::StatusOr<Report> PlanCommand(const Flags& flags) {
                                    : Counted(w.manifest().classes_size(), "class"))},
       {"stages", Listed(stages, "and then") + ", for " + w.spec().target()},
       {"step",
-       absl::StrFormat("%s of %d, in %s", Counted(w.Recipe(false).micro_batches, "micro-batch"),
-                       w.manifest().micro_batch(), precision)},
+       absl::StrFormat("%s of %d, in %s%s", Counted(w.Recipe(false).micro_batches, "micro-batch"),
+                       w.manifest().micro_batch(), precision,
+                       w.manifest().int8_gradients() ? ", and in QAT with 8-bit gradients" : "")},
       {"devices", Describe(cluster) + (!flags.assumed_gpu.empty() ? ", as assumed"
                                        : several_hosts            ? ", on hosts like this one"
                                                                   : "")},

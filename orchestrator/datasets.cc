@@ -5,6 +5,7 @@
 #include "data/holdout.h"
 #include "data/input_checks.h"
 #include "data/labels/classes.h"
+#include "data/sources/shard_list.h"
 #include "data/statistics.h"
 #include "data/subset.h"
 #include "data/tables/column_survey.h"
@@ -182,6 +183,20 @@ absl::Status Learn(Workload& w, const ModelSource& model) {
   return absl::OkStatus();
 }
 
+// A job that names the same files twice means to. A folder or a pattern may cover more than meant.
+absl::Status CheckShardsAreApart(const pb::Source::Shards& train,
+                                 const pb::Source::Shards& scored) {
+  const auto learned = ListShards(train.files()).value_or(std::vector<Path>());
+  for (const Path& shard : ListShards(scored.files()).value_or(std::vector<Path>())) {
+    if (train.files() != scored.files() && std::ranges::binary_search(learned, shard))
+      return BadInput(
+          "data.validation has %s, which data.train has too. Give that a pattern, such as "
+          "train-*.tar, or a folder of its own.",
+          shard.string());
+  }
+  return absl::OkStatus();
+}
+
 absl::Status OpenValidationSet(Workload& w) {
   if (w.spec().data().has_holdout()) return OpenTrainingSet(w, ContextFor(w, kTrainKey));
   pb::Source spec = w.spec().data().validation();
@@ -190,6 +205,8 @@ absl::Status OpenValidationSet(Workload& w) {
   const pb::Source::Segmentation& masks = w.spec().data().train().segmentation();
   if (spec.has_segmentation() && !spec.segmentation().has_ignore() && masks.has_ignore())
     spec.mutable_segmentation()->set_ignore(masks.ignore());
+  if (spec.has_shards() && w.spec().data().train().has_shards())
+    RETURN_IF_ERROR(CheckShardsAreApart(w.spec().data().train().shards(), spec.shards()));
   ASSIGN_OR_RETURN(w.validation.set, OpenDataset(spec, ContextFor(w, kValidationKey)));
   return absl::OkStatus();
 }
@@ -255,7 +272,7 @@ std::string SamplesPath(const pb::Source& source) {
   if (source.has_csv()) return source.csv().path();
   if (source.has_npy()) return source.npy().inputs();
   if (source.has_coco()) return source.coco().annotations();
-  if (source.has_shards()) return source.shards().files();
+  if (source.has_shards()) return ExistingPartOf(source.shards().files());
   if (source.has_yolo()) return source.yolo().images();
   if (source.has_voc()) return source.voc().annotations();
   return source.has_idx() ? source.idx().images() : source.image_folder().path();

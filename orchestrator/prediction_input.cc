@@ -8,6 +8,7 @@
 #include "data/sources/listing.h"
 #include "data/sources/npy_file.h"
 #include "data/sources/npz.h"
+#include "data/sources/shard_list.h"
 #include "orchestrator/datasets.h"
 
 namespace octavo {
@@ -130,8 +131,9 @@ absl::StatusOr<OpenData> OpenInput(const Workload& w, const Path& path, bool raw
   shards.set_files(path);
   const bool is_sharded = IsFolder(path)
                               ? w.spec().data().train().has_shards() && !ListImages(path).ok()
-                              : extension == ".tar";
-  const DataContext context = ContextFor(w, "");
+                              : IsShard(path);
+  DataContext context = ContextFor(w, "");
+  if (is_sharded) context.labelled = false;
   OpenData data;
   ASSIGN_OR_RETURN(data.set, is_sharded ? OpenShards(shards, context)
                              : images   ? OpenImages(path, context)

@@ -1,9 +1,6 @@
 // WebDataset's tar files. The files of a sample follow one another, and have the same name up to
 // its first dot. The index says where each image lies, so samples are read in any order.
-#include <glob.h>
-
 #include <nlohmann/json.hpp>
-#include <regex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -11,43 +8,11 @@
 #include "base/text.h"
 #include "data/labels/classes.h"
 #include "data/sources/listing.h"
+#include "data/sources/shard_list.h"
 #include "data/sources/tar_file.h"
 
 namespace octavo {
 namespace {
-
-// Those that "train-{000..146}.tar" stands for, or else the pattern itself.
-absl::StatusOr<std::vector<std::string>> WithRangeExpanded(const std::string& pattern) {
-  static const std::regex kRange(R"(\{([0-9]{1,6})\.\.([0-9]{1,6})\})");
-  std::smatch range;
-  if (!std::regex_search(pattern, range, kRange)) return std::vector{pattern};
-  std::vector<std::string> names;
-  for (int i = std::stoi(range[1]); i <= std::stoi(range[2]); ++i)
-    names.push_back(absl::StrFormat("%s%0*d%s", range.prefix().str(), range.length(1), i,
-                                    range.suffix().str()));
-  if (names.empty()) return BadInput("%s counts downwards. Put the first number first.", pattern);
-  return names;
-}
-
-absl::StatusOr<std::vector<Path>> ListShards(const std::string& files) {
-  std::vector<Path> shards;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(files, error)) {
-    if (entry.path().extension() == ".tar" && !IsHidden(entry.path().filename()))
-      shards.push_back(entry.path());
-  }
-  ASSIGN_OR_RETURN(const std::vector<std::string> patterns, WithRangeExpanded(files));
-  for (size_t i = 0; i < patterns.size() && !IsFolder(files); ++i) {
-    glob_t found = {};
-    // A name that fits no file is kept, and reported when it is opened.
-    glob(patterns[i].c_str(), GLOB_NOCHECK, nullptr, &found);  // NOLINT(concurrency-mt-unsafe)
-    shards.insert(shards.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);
-    globfree(&found);
-  }
-  if (shards.empty()) return BadInput("%s has no .tar files. Name a folder that has.", files);
-  std::ranges::sort(shards);
-  return shards;
-}
 
 class ShardScanner {
  public:
@@ -67,6 +32,10 @@ class ShardScanner {
     }
     if (index_.labels().empty())
       return BadInput("%s holds no .jpg or .png files. Name shards of images.", shards[0].string());
+    if (without_image_ > 0)
+      index_.add_notices(
+          absl::StrFormat("The shards have %s without a JPEG or PNG image, left out.",
+                          Counted(without_image_, "sample")));
     std::move(classes_).Finish(index_);
     return std::move(index_);
   }
@@ -79,9 +48,16 @@ class ShardScanner {
     if (member.name.substr(0, dot) != key_) RETURN_IF_ERROR(EndSample());
     key_ = member.name.substr(0, dot);
     const std::string extension = absl::AsciiStrToLower(member.name.substr(dot + 1));
-    if (extension == "jpg" || extension == "jpeg" || extension == "png") {
-      if (image_) return BadInput("%s has two images. Give each sample one.", Where());
-      image_ = member;
+    if (member.is_link)
+      return BadInput(
+          "%s has a link in place of a file. Make the shard again with `tar --dereference "
+          "--hard-dereference`.",
+          Where());
+    const std::string last = extension.substr(extension.rfind('.') + 1);
+    if (last == "jpg" || last == "jpeg" || last == "png") {
+      if (last == extension && image_)
+        return BadInput("%s has two images. Give each sample one.", Where());
+      (last == extension ? image_ : further_image_) = member;
     }
     if (context_.labelled && (extension == label_ || extension == "json")) {
       ASSIGN_OR_RETURN(const std::string text, LabelIn(member, extension == "json"));
@@ -102,22 +78,31 @@ class ShardScanner {
                                   : field->dump();
     }
     absl::StripAsciiWhitespace(&text);
-    return IsUtf8(text) ? text : "";
+    return IsUtf8(text) && !IsMissingLabel(text, context_) ? text : "";
   }
 
   absl::Status EndSample() {
     constexpr int64_t kHashedBytes = 1024;
     const std::optional<TarMember> image = std::exchange(image_, std::nullopt);
     const std::string label = std::exchange(text_, "");
-    if (!image && (label.empty() || context_.skip)) return absl::OkStatus();
+    if (const auto further = std::exchange(further_image_, std::nullopt); further && !image)
+      return BadInput(
+          "%s has only the image %s, since a sample's name ends at its first dot. Rename the files "
+          "so that each has one dot.",
+          Where(), Shown(further->name));
+    if (!image && (label.empty() || context_.skip)) {
+      without_image_ += label.empty() ? 0 : 1;
+      return absl::OkStatus();
+    }
     if (!image || (label.empty() && context_.labelled && !context_.skip))
       return BadInput(
           "%s has %s beside it. Put the files of each sample next to each other, as `tar "
           "--sort=name` does, or set %s.",
           Where(),
-          image ? "no label in a ." + Shown(label_) + " file or in that field of a .json file"
-                : "no JPEG or PNG image",
-          image ? "shards.label" : "data.on_error to skip");
+          image
+              ? "no single label in a ." + Shown(label_) + " file or in that field of a .json file"
+              : "no JPEG or PNG image",
+          image ? "shards.label, or init's --label" : "data.on_error to skip");
     if (index_.labels_size() >= Dataset::kMostSamples)
       return BadInput("it is past the limit of %s. Name fewer.",
                       Counted(Dataset::kMostSamples, "sample"));
@@ -139,18 +124,22 @@ class ShardScanner {
   const DataContext& context_;
   ClassCollector classes_;
   pb::Index index_;
+  int64_t without_image_ = 0;
   InputFile archive_;
   // Of the sample that is being read.
   std::string key_, text_, end_of_image_;
-  std::optional<TarMember> image_;
+  std::optional<TarMember> image_, further_image_;  // The second is called like NAME.depth.png.
 };
 
 class ShardedImages final : public IndexedDataset {
  public:
   explicit ShardedImages(IndexPtr index) : IndexedDataset({}, std::move(index)) {}
 
+  std::string Name(int64_t i) const override {
+    return File(i).lexically_relative(Path(ShardOf(i).path()).parent_path());
+  }
   Path File(int64_t i) const override {
-    return Path(ShardOf(i).path()) / Path(Name(i)).relative_path();
+    return (ShardOf(i).path() / Path(IndexedDataset::Name(i)).relative_path()).lexically_normal();
   }
   ImagePlace PlaceOfImage(int64_t i) const override {
     return {File(i), ShardOf(i).path(), index().offsets().data()[i], index().sizes().data()[i]};

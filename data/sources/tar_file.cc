@@ -58,19 +58,25 @@ std::string NameInHeader(std::string_view header) {
 
 absl::Status ForEachMember(const InputFile& archive,
                            absl::FunctionRef<absl::Status(const TarMember&)> visit) {
-  constexpr int64_t kLongestExtension = 1 << 20;
+  constexpr int64_t kLongestExtension = 1 << 20, kMostPadding = 1 << 15;
   const auto broken = [&](const std::string& problem) {
     return BadInput("%s %s", archive.path().string(), problem);
   };
   std::string header, long_name, extension;
-  for (int64_t at = 0;;) {
+  for (int64_t at = 0, zeros = 0; zeros == 0 || at < archive.size();) {
     RETURN_IF_ERROR(
         archive.Read(at, std::clamp<int64_t>(archive.size() - at, 0, kTarBlock), header));
     if (at == 0 && header.starts_with("\x1f\x8b"))
       return broken(
           "is compressed, so its samples cannot be read in any order. Unpack it with gunzip.");
-    if (std::ssize(header) < kTarBlock) return broken("is cut short. Copy it again.");
-    if (header.find_first_not_of('\0') == std::string::npos) return absl::OkStatus();
+    // A download that has not finished may end in more zeros than pad an archive.
+    zeros = header.find_first_not_of('\0') == std::string::npos ? zeros + kTarBlock : 0;
+    if (std::ssize(header) < kTarBlock || zeros > kMostPadding)
+      return broken("is cut short. Copy it again.");
+    if (zeros > 0) {
+      at += kTarBlock;
+      continue;
+    }
     const int64_t bytes = TarNumber(header, 124, 12), offset = at + kTarBlock;
     if (bytes < 0 || !HasItsChecksum(header))
       return broken(absl::StrFormat(
@@ -84,10 +90,13 @@ absl::Status ForEachMember(const InputFile& archive,
       long_name = kind == 'x' ? PathInRecords(extension) : TarText(extension, 0, extension.size());
       continue;
     }
-    if (kind == '0' || kind == '\0')
-      RETURN_IF_ERROR(visit({long_name.empty() ? NameInHeader(header) : long_name, offset, bytes}));
+    const bool is_link = kind == '1' || kind == '2';
+    if (kind == '0' || kind == '\0' || is_link)
+      RETURN_IF_ERROR(
+          visit({long_name.empty() ? NameInHeader(header) : long_name, offset, bytes, is_link}));
     long_name.clear();
   }
+  return absl::OkStatus();
 }
 
 }  // namespace octavo

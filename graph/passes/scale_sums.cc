@@ -17,7 +17,8 @@ void ScaleSums(StepGraph& step, const std::string& prefix) {
         step.type(x).elements() >= kFewestValues) {
       auto attrs = node.attrs<AccumulateAttrs>();
       attrs.scaled = true;
-      shifts[y] = step.Named(Role::kState, absl::StrCat(prefix, attrs.index), Floats(1));
+      const std::string name = absl::StrCat(prefix, shifts.size());
+      shifts[y] = step.Named(Role::kState, name, Floats(1));
       step.EmitInto(node.op, {x, shifts[y]}, node.outputs, attrs);
       return true;
     }

@@ -1,19 +1,19 @@
 #include "orchestrator/init/recognize.h"
 
 #include <algorithm>
-#include <regex>
 
-#include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "data/sources/file_names.h"
 #include "data/sources/listing.h"
 #include "data/sources/npy_file.h"
 #include "data/sources/npy_labels.h"
 #include "data/sources/npz.h"
+#include "data/sources/shard_list.h"
 #include "data/tables/table_file.h"
 #include "orchestrator/init/recognize_boxes.h"
 #include "orchestrator/init/recognize_coco.h"
 #include "orchestrator/init/recognize_images.h"
+#include "orchestrator/init/recognize_shards.h"
 #include "orchestrator/init/table_survey.h"
 
 namespace octavo {
@@ -125,36 +125,13 @@ absl::StatusOr<Recognized> FromArchives(const Paths& archives, const Path& chose
   return found;
 }
 
-bool IsShard(const Path& path) { return path.extension() == ".tar" && !IsFolder(path); }
-
-// Shards whose names differ only in their numbers are one split, and so is a folder of them.
-absl::StatusOr<Recognized> FromShards(const Path& folder, const Paths& shards) {
-  std::map<Path, Path> patterns;  // By their words.
-  for (const Path& shard : shards) {
-    const Path pattern = shard.parent_path() / std::regex_replace(shard.filename().string(),
-                                                                  std::regex("[0-9]+"), "[0-9]*");
-    std::string words = shard.lexically_relative(folder);
-    std::erase_if(words, absl::ascii_isdigit);
-    std::ranges::replace(words, '/', ' ');
-    patterns[words] = pattern;
-  }
-  Paths names;
-  for (const auto& [words, pattern] : patterns) names.push_back(words);
-  ASSIGN_OR_RETURN(const Splits splits, FindSplits(names));
-  Recognized found;
-  found.train.mutable_shards()->set_files(patterns[splits.train]);
-  if (!splits.scored.empty())
-    found.validation.emplace().mutable_shards()->set_files(patterns[splits.scored]);
-  return found;
-}
-
 absl::StatusOr<Recognized> FromFile(const Path& path, const TableHints& hints) {
   const Path folder = path.parent_path();
   if (IsNpz(folder)) return FromArchives({folder}, path);
   RETURN_IF_ERROR(InputFile::Open(path).status());
   if (IsJson(path)) return FromCoco(folder, {path});
   if (IsNpz(path)) return FromArchives({path});
-  if (IsShard(path)) return FromShards(folder, {path});
+  if (IsShard(path)) return FromShards(folder, {path}, hints.label);
   if (IsArray(path) || IsIdx(path))
     return FromArrays(Those(VisibleIn(folder), IsArray(path) ? IsArray : IsIdx), path);
   absl::StatusOr<Recognized> table = FromTables({path}, hints);
@@ -184,11 +161,9 @@ absl::StatusOr<Recognized> Recognize(const Path& path, const TableHints& hints) 
     if (!Those(entries, kind).empty()) return FromArrays(Those(entries, kind), "");
   }
   if (!Those(entries, IsNpz).empty()) return FromArchives(Those(entries, IsNpz));
-  Paths shards = Those(entries, IsShard);
-  for (const Path& inner : FoldersIn(path))
-    std::ranges::copy(Those(VisibleIn(inner), IsShard), std::back_inserter(shards));
   if (!tables.empty()) return FromTables(tables, hints);
-  if (!shards.empty()) return FromShards(path, shards);
+  if (const Paths shards = ShardsUnder(path); !shards.empty())
+    return FromShards(path, shards, hints.label);
   return BadInput(
       "%s holds no data that octavo knows. Name a folder with a folder of images for each class, "
       "with images and a CSV file of their labels, with images/ and masks/, or with YOLO or VOC "

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "data/sources/npz.h"
+#include "data/sources/shard_list.h"
 #include "formats/export.h"
 #include "formats/port_options.h"
 #include "formats/scores.h"
@@ -132,18 +133,19 @@ void SettleMicroBatch(Workload& w, const ModelGraph& trained, bool on_gpu, Warni
 }
 
 // A run that has begun keeps its choice where it can.
-void SettleGradientBits(Workload& w, const pb::Cluster& cluster, Warnings& warnings) {
+void SettleGradientBits(Workload& w, bool has_kernels, Warnings& warnings) {
   const pb::Train& train = w.spec().train();
+  const bool has_qat = std::ranges::count(train.stages(), pb::Stage::QAT, &pb::Stage::mode) > 0;
   const bool has_begun = w.manifest().has_precision(), before = w.manifest().int8_gradients(),
              is_wanted = train.has_gradient_bits() ? train.gradient_bits() == 8
                          : has_begun               ? before
                                                    : train.precision() == pb::Train::AUTO,
-             now = is_wanted && FusesOnCpus(cluster);
+             now = is_wanted && has_kernels;
   if (train.gradient_bits() == 8 && !now)
     warnings.emplace_back(
         "train.gradient_bits is 8, which this hardware has no kernels for. It uses "
         "train.precision.");
-  if (has_begun && now != before)
+  if (has_begun && has_qat && now != before)
     warnings.push_back(absl::StrFormat(
         "Gradients %s have 8 bits, so the bits will differ from those of an unbroken run.",
         now ? "now" : "no longer"));
@@ -151,10 +153,10 @@ void SettleGradientBits(Workload& w, const pb::Cluster& cluster, Warnings& warni
 }
 
 void SettlePrecision(Workload& w, const pb::Cluster& cluster, Warnings& warnings) {
-  SettleGradientBits(w, cluster, warnings);
   const bool native = std::ranges::all_of(cluster.ranks(), &pb::RankReport::bf16);
   pb::Train::Precision now = w.spec().train().precision();
   if (now == pb::Train::AUTO) now = native ? pb::Train::BF16 : pb::Train::FP32;
+  SettleGradientBits(w, FusesOnCpus(cluster) && (native || now != pb::Train::BF16), warnings);
   if (now == pb::Train::BF16 && !native) {
     warnings.emplace_back(
         "train.precision is bf16, which is emulated on this hardware. fp32 is faster here.");
@@ -251,6 +253,7 @@ absl::Status CheckDataIsUnchanged(Workload& w) {
   pb::JobSpec only_data;
   *only_data.mutable_data() = w.spec().data();
   const auto is_there = [](const Path& path) {
+    if (!Exists(path) && ListShards(path).ok()) return true;
     return Exists(IsNpz(path.parent_path()) ? path.parent_path() : path);
   };
   if (!std::ranges::all_of(InputFiles(only_data), is_there)) return absl::OkStatus();

@@ -70,7 +70,10 @@ def test_shards_train_to_the_bits_of_a_folder_on_any_ranks(from_folder, tmp_path
     assert tensor_bytes(run) == tensor_bytes(from_folder)
     octavo("predict", run, tmp_path / "shards", "-o", tmp_path / "out.csv")
     rows = [(row["name"], row["class"]) for row in read_csv(tmp_path / "out.csv")]
-    assert rows == [(f"{i:02}.png", CLASSES[i // 12]) for i in range(24)]
+    assert rows == [(f"train-00{2 * (i > 4)}.tar/{i:02}.png", CLASSES[i // 12]) for i in range(24)]
+    write_tar(tmp_path / "new.tar", plain_sample(20)[1:])
+    octavo("predict", run, tmp_path / "new.tar", "-o", tmp_path / "out.csv")
+    assert [row["class"] for row in read_csv(tmp_path / "out.csv")] == ["light"]
 
 
 def long_names(i):
@@ -98,7 +101,7 @@ def from_a_mac(i):
     ],
 )
 def test_shards_as_tools_write_them(sample, kind, files, from_folder, tmp_path, run):
-    shards = write_shards(tmp_path / "shards", sample, kind)
+    shards = write_shards(tmp_path / "set[1]", sample, kind)
     octavo("train", job_of(tmp_path, {"shards": str(shards / files)}))
     assert tensor_bytes(run) == tensor_bytes(from_folder)
 
@@ -107,6 +110,7 @@ def test_shards_as_tools_write_them(sample, kind, files, from_folder, tmp_path, 
     ("damage", "message"),
     [
         (gzip.compress, "Unpack it with gunzip"),
+        (lambda content: content[:2048] + bytes(len(content) - 2048), "is cut short"),
         (lambda content: content[:3000], "is cut short"),
         (lambda content: content[:1024] + b"x" + content[1025:], "tar file at byte 1,024"),
     ],
@@ -121,9 +125,48 @@ def test_a_damaged_shard_is_named(damage, message, tmp_path):
 def test_a_missing_shard_and_a_missing_label_are_named(tmp_path):
     shards = write_shards(tmp_path / "shards", lambda i: plain_sample(i)[i == 7 :])
     job = job_of(tmp_path, {"shards": str(shards)})
-    assert "has no label" in octavo("plan", job, status=2).stderr
+    assert "has no single label" in octavo("plan", job, status=2).stderr
     job = job_of(tmp_path, {"shards": f"{write_shards(shards)}/train-{{000..003}}.tar"})
     assert "train-003.tar" in octavo("plan", job, status=2).stderr
+
+
+def test_no_sample_is_lost_or_scored_on_unnoticed(tmp_path):
+    shards = write_shards(tmp_path / "shards")
+    (tmp_path / "all.tar").write_bytes(b"".join(p.read_bytes() for p in sorted(shards.iterdir())))
+    job = job_of(tmp_path, {"shards": str(tmp_path / "all.tar")})
+    assert report("plan", job)["train_samples"] == 24
+
+    write_tar(tmp_path / "all.tar", [*plain_sample(0), ("1.v2.cls", b"a"), ("1.v2.png", png(1))])
+    assert "first dot" in octavo("plan", job, status=2).stderr
+    write_tar(tmp_path / "all.tar", [("1.cls", b"NA"), ("1.png", png(1))])
+    assert "no single label" in octavo("plan", job, status=2).stderr
+    with tarfile.open(tmp_path / "all.tar", "w") as archive:
+        link = tarfile.TarInfo("0.png")
+        link.type, link.linkname = tarfile.LNKTYPE, "1.png"
+        archive.addfile(link)
+    assert "--hard-dereference" in octavo("plan", job, status=2).stderr
+
+    job = job_of(tmp_path, {"shards": str(shards)})
+    both = [f"data.validation={{shards: {shards}/train-002.tar}}"]
+    assert "which data.train has too" in octavo("plan", job, sets=both, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "validation_samples"),
+    [
+        (["data-0.tar", "data-1.tar", "data-0-val.tar"], 8),
+        (["train/9.tar", "train/10.tar", "val/0.tar"], 8),
+        (["part1/000.tar", "part2/000.tar", "part3/000.tar"], None),
+        (["dark.tar", "light.tar", "more.tar"], None),
+    ],
+)
+def test_init_takes_each_shard_once(names, validation_samples, tmp_path):
+    for shard, name in enumerate(names):
+        write_tar(tmp_path / "in" / name, [m for i in range(shard, 24, 3) for m in plain_sample(i)])
+    octavo("init", "in", cwd=tmp_path)
+    plan = report("plan", tmp_path / "job.yaml")
+    assert plan["train_samples"] + plan["validation_samples"] == 24
+    assert validation_samples in (None, plan["validation_samples"])
 
 
 def test_init_finds_the_splits_and_plan_counts_the_loaders_cores(tmp_path):

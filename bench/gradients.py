@@ -45,7 +45,9 @@ def main_job(folder: Path) -> None:
 
 def unet(folder: Path) -> None:
     if slices := outside_data("membrane"):
-        compare("UNet", written(membrane_job(slices), folder), folder, "mean_iou")
+        plain = {"calibration": {"min_max": {}, "samples": 16}, "equalize": False}
+        job = membrane_job(slices) | {"quantization": plain | {"bias_correction": False}}
+        compare("UNet", written(job, folder), folder, "mean_iou")
 
 
 def tuning(folder: Path) -> None:

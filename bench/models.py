@@ -63,7 +63,7 @@ def imagenet(folder: Path) -> None:
     print(f"ResNet-18: PyTorch {theirs:.1%}, float {in_float:.1%}, int8 after ptq {in_int8:.1%}")
 
 
-def membrane_job(slices: Path) -> object:
+def membrane_job(slices: Path) -> dict[str, object]:
     data = {
         part: {"segmentation": {kind: slices / part / kind for kind in ("images", "masks")}}
         for part in ("train", "validation")
@@ -76,7 +76,12 @@ def membrane_job(slices: Path) -> object:
         "seed": 1,
         "data": data | {"augment": [{"random_crop": 128}, "flip"]},
         "model": {"input": [512, 512, 1], "zoo": {"name": "unet", "width": 0.25}},
-        "train": {"batch": 8, "micro_batch": 4, "optimizer": "adamw", "stages": stages},
+        "train": {
+            "batch": 8,
+            "micro_batch": 4,
+            "optimizer": "adamw",
+            "stages": [stage | {"validate_every": 300} for stage in stages],
+        },
     }
 
 

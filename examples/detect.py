@@ -211,7 +211,7 @@ def join_graphs(model: Model, outputs: dict[str, Array], about: Any) -> Iterator
     boxes = moved(refined[box_head["boxes"]], (first + last) / 2, last - first, about)
     for box, label, score in suppress(boxes, sigmoid(refined[box_head["classes"]]), about):
         features = crop(outputs, box, model.shape_of(mask_head["crops"])[1], about)
-        logits = model.run(mask_head["crops"], np.float32(features)[None])[mask_head["masks"]]
+        logits = model.run(mask_head["crops"], features[None].astype("f4"))[mask_head["masks"]]
         yield box, label, score, logits
 
 

@@ -12,7 +12,7 @@ namespace {
 
 // A vector holds 32 channels. A word's two are kept apart by zeros in the other factor, so even and
 // odd channels have a vector of sums each.
-constexpr int64_t kChannels = 32;
+constexpr int64_t kBlockChannels = 32;
 
 // The last few rows of an image, each as [block of channels][pixel], with zeros as its padding.
 class Ring {
@@ -23,7 +23,7 @@ class Ring {
         before_(across.before),
         pixels_(across.padded() + spare),
         vectors_(reinterpret_cast<__m512i*>(
-            queue.Scratch<BFloat16>(rows * blocks * pixels_ * kChannels))) {
+            queue.Scratch<BFloat16>(rows * blocks * pixels_ * kBlockChannels))) {
     std::fill_n(reinterpret_cast<char*>(vectors_), rows * blocks * pixels_ * sizeof(__m512i), 0);
   }
 
@@ -45,19 +45,20 @@ class DepthwiseBackward final : public Kernel {
         y_(s_.window.y),
         x_(s_.window.x),
         n_(s_.inputs),
-        blocks_(CeilDivide(n_, kChannels)),
+        blocks_(CeilDivide(n_, kBlockChannels)),
         taps_(s_.window.taps()),
         memory_(AllocateAligned(blocks_ * taps_ * 2 * int64_t{sizeof(__m512i)})) {
     std::fill_n(memory_.get(), blocks_ * taps_ * 2 * sizeof(__m512i), 0);
   }
 
-  // Lays them out as [block][tap][even, odd][channel % kChannels].
+  // Lays them out as [block][tap][even, odd][channel % kBlockChannels].
   void SetWeights(Queue& /*queue*/, Operands operands) override {
     const Call call = {spec_, operands};
     auto* weights = reinterpret_cast<BFloat16*>(memory_.get());
     for (int64_t c = 0; c < n_; ++c) {
       for (int64_t tap = 0; tap < taps_; ++tap)
-        weights[((c / kChannels * taps_ + tap) * 2 + c % 2) * kChannels + c % kChannels] =
+        weights[((c / kBlockChannels * taps_ + tap) * 2 + c % 2) * kBlockChannels +
+                c % kBlockChannels] =
             Narrow<BFloat16>(Widen(call.In<int8_t>(kInt8Weights)[c * taps_ + tap]) *
                              call.In<float>(kWeightScales)[c]);
     }
@@ -70,8 +71,8 @@ class DepthwiseBackward final : public Kernel {
     const Ring dy(queue, y_.span(), blocks_, Around(x_), kPixels),
         x(queue, y_.span(), blocks_, x_, kTaps * x_.dilation);
     // As [block][tap, and then the bias][even, odd].
-    auto* sums = queue.Scratch<float>(blocks_ * (taps_ + 1) * kChannels);
-    std::fill_n(sums, blocks_ * (taps_ + 1) * kChannels, 0);
+    auto* sums = queue.Scratch<float>(blocks_ * (taps_ + 1) * kBlockChannels);
+    std::fill_n(sums, blocks_ * (taps_ + 1) * kBlockChannels, 0);
     auto* links = queue.Scratch<Link>(taps_);
     for (int64_t image = 0; image < s_.window.batch; ++image) {
       for (int row = 0, read = 0, written = 0; row < y_.out; ++row) {
@@ -103,7 +104,7 @@ class DepthwiseBackward final : public Kernel {
                                    __m512* sums) const {
     const int64_t n = n_, first = (image * y_.out + row) * x_.out;
     const __m512i ones = _mm512_set1_epi16(static_cast<int16_t>(Narrow<BFloat16>(1)));
-    for (int64_t block = 0, c = 0; block < blocks_; ++block, c += kChannels) {
+    for (int64_t block = 0, c = 0; block < blocks_; ++block, c += kBlockChannels) {
       const auto* from = call.In<BFloat16>(kDy) + c;
       const auto* bits = call.In<uint8_t>(kMaskBits) + c;
       __m512i *to = dy.Row(row, block), even = _mm512_setzero_si512(), odd = even;
@@ -125,7 +126,7 @@ class DepthwiseBackward final : public Kernel {
   OCTAVO_AVX512 void ReadInputs(const Call& call, int64_t image, int row, const Ring& x) const {
     const int64_t n = n_, pixels = x_.in;
     const __m512 zero = _mm512_set1_ps(call.In<QuantParams>(kInputQParams)->zero);
-    for (int64_t block = 0, c = 0; block < blocks_; ++block, c += kChannels) {
+    for (int64_t block = 0, c = 0; block < blocks_; ++block, c += kBlockChannels) {
       const uint8_t* from = call.In<uint8_t>(kLayerInput) + (image * y_.in + row) * pixels * n + c;
       const __mmask16 low = First(n - c), high = First(n - c - kWords);
       __m512i* to = x.Row(row, block);
@@ -193,14 +194,14 @@ class DepthwiseBackward final : public Kernel {
       }
       for (int64_t block = 0; block < blocks_; ++block)
         MixPhase({links, end}, dy, block, CeilDivide(x_.in - phase, x_.stride),
-                 dx + phase * n_ + block * kChannels);
+                 dx + phase * n_ + block * kBlockChannels);
     }
   }
 
   OCTAVO_AVX512 void MixPhase(std::span<Link> links, const Ring& dy, int64_t block, int64_t pixels,
                               BFloat16* dx) const {
     const __m512i* weights = reinterpret_cast<const __m512i*>(memory_.get()) + block * taps_ * 2;
-    const __mmask32 mask = First(n_ - block * kChannels);
+    const __mmask32 mask = First(n_ - block * kBlockChannels);
     const int64_t step = x_.stride * n_, next_row = x_.in * n_;
     for (Link& link : links) link.source = dy.Row(link.row, block) + link.column;
     for (int64_t first = 0; first < pixels; first += kPixels) {
@@ -225,10 +226,11 @@ class DepthwiseBackward final : public Kernel {
   OCTAVO_AVX512 void Finish(const Call& call, const float* sums, float* dw) const {
     const float scale = call.In<QuantParams>(kInputQParams)->scale;
     for (int64_t c = 0; c < n_; ++c) {
-      const float* own =
-          sums + c / kChannels * (taps_ + 1) * kChannels + c % 2 * kWords + c % kChannels / 2;
-      for (int64_t tap = 0; tap < taps_; ++tap) dw[c * taps_ + tap] = own[tap * kChannels] * scale;
-      call.Out<float>(kDBias)[c] = own[taps_ * kChannels];
+      const float* own = sums + c / kBlockChannels * (taps_ + 1) * kBlockChannels + c % 2 * kWords +
+                         c % kBlockChannels / 2;
+      for (int64_t tap = 0; tap < taps_; ++tap)
+        dw[c * taps_ + tap] = own[tap * kBlockChannels] * scale;
+      call.Out<float>(kDBias)[c] = own[taps_ * kBlockChannels];
     }
     const WeightSums totals(call);
     const std::lock_guard lock(LockOfSums(totals.sums()));

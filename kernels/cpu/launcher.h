@@ -66,12 +66,19 @@ class CpuLauncher {
     Share(rows, rows * columns, [=](int64_t begin, int64_t end) {
       const int64_t n = Min(kStrands, columns);
       for (int64_t r = begin; r < end; ++r) {
-        Totals<R> strands(n);
+        Totals<R> strands(kIsExact<R> ? kStrands : n);
         for (int64_t first = 0; first < columns; first += n) {
           strands.Merge(Min(n, columns - first), [&](int64_t i) { return value(r, first + i); });
         }
         auto total = R::Identity();
-        for (int64_t i = 0; i < n; ++i) total = R::Merge(total, strands[i]);
+        if constexpr (kIsExact<R>) {
+#pragma GCC unroll 6
+          for (int64_t half = kStrands / 2; half > 0; half /= 2)
+            strands.Merge(half, [&](int64_t i) { return strands[half + i]; });
+          total = strands[0];
+        } else {
+          for (int64_t i = 0; i < n; ++i) total = R::Merge(total, strands[i]);
+        }
         finish(r, total);
       }
     });
@@ -116,6 +123,11 @@ class CpuLauncher {
   static constexpr int64_t kBlock = 256;   // Columns reduced side by side.
   static constexpr int64_t kStrands = 64;  // Partial totals along a row.
   static constexpr int64_t kWorthSharing = 1 << 15;
+
+  // Whether the order of merging changes nothing, so that a row's strands can be folded in halves.
+  template <class R>
+  static constexpr bool kIsExact =
+      std::is_same_v<R, MinMax<typename R::Number>> || std::is_same_v<R, Sum<int32_t>>;
 
   // Up to kBlock running totals, laid out so that they vectorize.
   template <class R>

@@ -16,7 +16,8 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # With relative paths, the wheel's build finds the objects of the program's.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
 set(MPI_CXX_SKIP_MPICXX ON)
@@ -28,6 +29,8 @@ find_package(ZLIB REQUIRED)
 find_package(EXPAT REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 # Only its own package knows what a recent Protocol Buffers needs, but Debian has none.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
@@ -65,7 +68,7 @@ octavo_folder(models USES graph)
 octavo_folder(quant USES models)
 octavo_folder(placement USES models)
 octavo_folder(formats USES quant LIBRARIES nlohmann_json::nlohmann_json PNG::PNG ${CSV_LIBRARY}
-              ${ZIP_LIBRARY})
+              ${ZIP_LIBRARY} CURL::libcurl OpenSSL::Crypto)
 octavo_folder(data USES base proto LIBRARIES JPEG::JPEG PNG::PNG ZLIB::ZLIB ${CSV_LIBRARY}
               ${EXIF_LIBRARY} ${ZIP_LIBRARY} Iconv::Iconv nlohmann_json::nlohmann_json
               EXPAT::EXPAT ${YAML_CPP_LIBRARIES})
@@ -78,6 +81,10 @@ octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
 
 octavo_flatbuffer(formats tflite)
 octavo_outside_proto(formats ${ONNX_PROTO})
+# No step spends time in these folders, and they compile much faster so.
+foreach(folder cli orchestrator diagnostics formats models)
+  target_compile_options(octavo_${folder} PRIVATE -O1)
+endforeach()
 # These let loops vectorize, and change no result.
 target_compile_options(octavo_kernels PRIVATE -fno-math-errno -fno-trapping-math -O3)
 set_source_files_properties(base/numbers.cc data/images/resample.cc PROPERTIES COMPILE_OPTIONS -O3)
@@ -110,7 +117,11 @@ target_include_directories(snake PRIVATE include)
 target_link_libraries(snake PRIVATE m)
 set_target_properties(snake PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-include(cmake/install.cmake)
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/install.cmake)
+endif()
 
 if(BUILD_TESTING)
   enable_testing()

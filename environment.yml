@@ -12,6 +12,7 @@ dependencies:
   - gmock
   - gtest
   - libabseil
+  - libcurl
   - libexif
   - libjpeg-turbo
   - libpng
@@ -22,6 +23,7 @@ dependencies:
   - onednn=3.*=*omp*
   - onnx # For its onnx.proto.
   - openmpi=5
+  - openssl
   - xxhash
   - yaml-cpp
   - zlib

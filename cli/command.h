@@ -13,7 +13,7 @@ namespace octavo {
 
 struct Flags {
   std::string path;  // JOB, CHECKPOINT, DATA or RUN.
-  std::string input, output, label, encoding;
+  std::string input, output, label, encoding, model;
   std::string target, normalize, run;
   int64_t tune = 0;
   JobChanges changes;
@@ -24,7 +24,7 @@ struct Flags {
   std::string assumed_gpu;
   std::vector<std::string> command, sweeps;
   bool overwrite = false, profile = false, dry_run = false, follow = false, json = false;
-  bool print_passes = false, raw = false;
+  bool print_passes = false, raw = false, stream = false, from_scratch = false;
 };
 
 struct Report {

@@ -30,7 +30,7 @@ class Parser {
 
     CLI::App& train =
         Computing(Add("train", "Run or resume a job's stages, then export", "JOB", TrainCommand));
-    IntoRunFolder(train);
+    Streaming(IntoRunFolder(train));
     train
         .add_option("--stop-at-step", flags_.stop_at_step,
                     "Checkpoint and stop after this step of the job")
@@ -91,6 +91,13 @@ class Parser {
         ->check(CLI::Range(2, 100'000));
     init.add_option("--encoding", flags_.encoding, "A table's encoding, such as cp1252 or utf-16")
         ->type_name("NAME");
+    init.add_option("--model", flags_.model,
+                    "The model to start from: one of the zoo, hf:NAME or an ONNX file")
+        ->type_name("NAME")
+        ->check(NotEmpty);
+    init.add_flag("--from-scratch", flags_.from_scratch,
+                  "Start from random weights, and download nothing");
+    WithNormalize(init);
     Output(init, "The job file to write; by default job.yaml");
     WithDevice(Add("doctor", "Test the CPU, MPI, the driver and the GPU libraries", DoctorCommand));
   }
@@ -153,7 +160,7 @@ class Parser {
   void AddQuantize() {
     CLI::App& app = Add("quantize", "Make an integer model from a float one, with no job file",
                         QuantizeCommand);
-    app.add_option("MODEL", flags_.path, "An ONNX file, a checkpoint or a run folder")
+    app.add_option("MODEL", flags_.path, "An ONNX file, a checkpoint, a run folder or hf:NAME")
         ->required()
         ->check(NotEmpty);
     app.add_option("DATA", flags_.input,
@@ -167,10 +174,7 @@ class Parser {
            "--target", flags_.target,
            "The runtime; by default tflite, onnxruntime for a .onnx file, or micro for a .h")
         ->check(CLI::IsMember(TargetNames()));
-    app.add_option(
-           "--normalize", flags_.normalize,
-           "The model's scale of pixels: imagenet, unit, signed, bytes, or '{mean: M, std: S}'")
-        ->type_name("SCALE");
+    WithNormalize(app);
     app.add_option("--tune", flags_.tune, "Then take so many QAT steps, taught by the float model")
         ->type_name("STEPS")
         ->check(CLI::Range(int64_t{0}, int64_t{1'000'000'000}).description(""));
@@ -180,7 +184,19 @@ class Parser {
         ->check(NotEmpty);
     app.add_flag("--overwrite", flags_.overwrite,
                  "Start afresh, and remove the folder's earlier run");
-    WithSet(Computing(app));
+    WithSet(Computing(Streaming(app)));
+  }
+
+  CLI::App& Streaming(CLI::App& app) {
+    app.add_flag("--stream", flags_.stream, "Print the metrics of each step as a line of JSON");
+    return app;
+  }
+
+  void WithNormalize(CLI::App& app) {
+    app.add_option(
+           "--normalize", flags_.normalize,
+           "The model's scale of pixels: imagenet, unit, signed, bytes, or '{mean: M, std: S}'")
+        ->type_name("SCALE");
   }
 
   CLI::App& IntoRunFolder(CLI::App& app) {

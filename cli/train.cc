@@ -44,12 +44,22 @@ std::string ClosingTable(const TrainResult& result) {
                     (!ModeOf(result.progress.finished().rbegin()->mode()).quantized()
                          ? ". To export it, add a ptq or qat stage.\n"
                          : ".\n")
-              : "The model is " + result.model.string() + ".\n" + AsLines(result.exported.notes));
+              : "The model is " + result.model.string() + ".\n" + AsLines(result.exported.notes)) +
+         "The report is " + result.report.string() + ".\n";
 }
 
 StopRules StopOnSignals(const Flags& flags) {
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) std::signal(signal, RequestStop);
   return {flags.stop_at_step, [] { return stop_requested.load(); }};
+}
+
+// A run whose reader has gone stops, with a checkpoint.
+StepListener StreamOf(const Flags& flags) {
+  if (!flags.stream) return nullptr;
+  return [](const Json& line) {
+    if (std::fputs(JsonText(line).c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+      stop_requested = true;
+  };
 }
 
 Report ReportOfRun(const TrainResult& result, const Communicator& communicator) {
@@ -62,6 +72,7 @@ Report ReportOfRun(const TrainResult& result, const Communicator& communicator) 
                             ShellQuoted(result.folder));
   LogQuietly("\n" + text);
   Report report = {result.summary, "", result.finished ? 0 : kStopped};
+  report.json["run"] = result.folder.string();
   for (const StageProfile& profile : result.profiles) {
     report.json["profile"].push_back(ToJson(profile));
     report.text += ProfileText(profile);
@@ -79,7 +90,8 @@ absl::StatusOr<Report> TrainCommand(const Flags& flags, Communicator& communicat
                                 .overwrite = flags.overwrite,
                                 .threads = flags.threads,
                                 .stop = StopOnSignals(flags),
-                                .profile = flags.profile};
+                                .profile = flags.profile,
+                                .on_step = StreamOf(flags)};
   ASSIGN_OR_RETURN(const TrainResult result, Train(request, communicator));
   return ReportOfRun(result, communicator);
 }
@@ -97,15 +109,14 @@ absl::StatusOr<Report> QuantizeCommand(const Flags& flags, Communicator& communi
       .overwrite = flags.overwrite,
       .threads = flags.threads,
       // Calibration has no checkpoint to write, so without tuning a signal just ends it.
-      .stop = flags.tune > 0 ? StopOnSignals(flags) : StopRules()};
+      .stop = flags.tune > 0 ? StopOnSignals(flags) : StopRules(),
+      .on_step = StreamOf(flags)};
   ASSIGN_OR_RETURN(const TrainResult result, Quantize(request, communicator));
   Report report = ReportOfRun(result, communicator);
   if (communicator.leads() && !result.finished)
     report.text += absl::StrFormat("Then: octavo export %s -o %s\n", ShellQuoted(result.folder),
                                    ShellQuoted(flags.output));
-  if (communicator.leads())
-    report.json.update({{"run", result.folder.string()},
-                        {"output", result.finished ? Json(flags.output) : Json()}});
+  if (communicator.leads()) report.json["output"] = result.finished ? Json(flags.output) : Json();
   return report;
 }
 

@@ -122,7 +122,7 @@ std::string DiagnosisText(const Diagnosis& diagnosis) {
                     AdviceFlags(diagnosis.remedies.back().advice), "\n",
                     AsLines(RemedyLines(diagnosis)));
   if (!diagnosis.layers.empty() && !diagnosis.layers[0].advice.empty())
-    text += "\nSuspects, each with the flags that would mend it alone:\n";
+    text += "\nSuspects, each with the flags that would fix it alone:\n";
   for (const LayerFinding& layer : diagnosis.layers) {
     if (!layer.advice.empty())
       absl::StrAppend(&text, layer.name, ": ", layer.cause, "\n  ", AdviceFlags(layer.advice),

@@ -23,14 +23,4 @@ std::vector<std::string> RemedyLines(const Diagnosis& diagnosis);
 
 std::string DiagnosisText(const Diagnosis& diagnosis);
 
-// One figure over the steps of a run.
-struct Curve {
-  std::string title;
-  std::vector<std::pair<double, double>> points;
-};
-
-// One HTML page that needs no other file and runs no script.
-std::string DiagnosisPage(const std::string& name, const Diagnosis& diagnosis,
-                          const std::vector<Curve>& curves);
-
 }  // namespace octavo

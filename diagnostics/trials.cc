@@ -10,26 +10,6 @@
 namespace octavo {
 namespace {
 
-class EvenlySpread final : public Source {
- public:
-  EvenlySpread(SourcePtr whole, int64_t count)
-      : Source(Sized(whole->facts(), count)), whole_(std::move(whole)) {}
-
-  absl::Status Read(int64_t index, int64_t position, char* sample, char* label) const override {
-    return whole_->Read(InWhole(index), position, sample, label);
-  }
-  std::string Where(int64_t index) const override { return whole_->Where(InWhole(index)); }
-
- private:
-  static Facts Sized(Facts facts, int64_t count) {
-    facts.size = std::min(facts.size, count);
-    return facts;
-  }
-  int64_t InWhole(int64_t index) const { return (2 * index + 1) * whole_->size() / (2 * size()); }
-
-  SourcePtr whole_;
-};
-
 // One trial's step. What it has in common with the float model is computed once.
 class TrialStep {
  public:
@@ -230,10 +210,6 @@ std::pair<int, double> Spread::LargestChannel() const {
 
 double Spread::ShareOfValuesUsed() const {
   return Ratio(std::ranges::count(used, true), std::ssize(used));
-}
-
-SourcePtr EvenSpreadOf(const SourcePtr& source, int64_t count) {
-  return std::make_shared<EvenlySpread>(source, count);
 }
 
 TrialRunner::TrialRunner(const StepRecipe& recipe, const SourcePtr& source, int threads,

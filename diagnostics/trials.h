@@ -78,9 +78,6 @@ struct TrialResult {
   std::optional<Spread> spread;
 };
 
-// At most so many of a source's samples.
-SourcePtr EvenSpreadOf(const SourcePtr& source, int64_t count);
-
 // Runs trials one after the other on the same samples, a few at a time.
 class TrialRunner {
  public:

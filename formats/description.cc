@@ -38,13 +38,6 @@ Json ToJson(const Normalization& normalization) {
           {"std", normalization.units.deviations}};
 }
 
-// Null unless the file is a description that octavo wrote.
-Json ReadDescription(const Path& path) {
-  const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
-  const Json json = file.ok() ? ParseJsonOrNull(file->bytes()) : Json();
-  return json.contains("producer") && json["producer"] == kProducer ? json : Json();
-}
-
 }  // namespace
 
 Json DescribeExport(const pb::Manifest& manifest, const ModelGraph& model,
@@ -119,6 +112,12 @@ Json DescribePreprocessing(const pb::Manifest& manifest) {
 }
 
 Path DescriptionPath(Path path) { return path.replace_extension(".json"); }
+
+Json ReadDescription(const Path& path) {
+  const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
+  const Json json = file.ok() ? ParseJsonOrNull(file->bytes()) : Json();
+  return json.contains("producer") && json["producer"] == kProducer ? json : Json();
+}
 
 absl::Status CheckDescribesNoOther(const Path& path) {
   const Path description = DescriptionPath(path);

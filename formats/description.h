@@ -27,6 +27,9 @@ Json DescribePreprocessing(const pb::Manifest& manifest);
 // Where the description of the model at `path` goes.
 Path DescriptionPath(Path path);
 
+// Null unless the file is a description that octavo wrote.
+Json ReadDescription(const Path& path);
+
 // The extension of the quantized model that octavo has described there; else empty.
 std::string DescribedExtension(const Path& description);
 

@@ -19,13 +19,17 @@ std::vector<uint8_t> Palette() {
   return colours;
 }
 
-absl::Status WritePng(const Path& path, png_image image, const void* pixels) {
+absl::StatusOr<std::string> EncodePng(png_image image, const void* pixels) {
   image.version = PNG_IMAGE_VERSION;
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
   std::string file(size, '\0');
   if (png_image_write_to_memory(&image, file.data(), &size, 0, pixels, 0, Palette().data()) == 0)
-    return BadInput("Cannot write %s: %s.", path.string(), image.message);
-  return WriteFile(path, file.substr(0, size));
+    return BadInput("Cannot make a PNG file: %s.", image.message);
+  return file.substr(0, size);
+}
+
+absl::Status WritePng(const Path& path, const absl::StatusOr<std::string>& file) {
+  return file.ok() ? WriteFile(path, *file) : At(path.string(), file.status());
 }
 
 }  // namespace
@@ -45,16 +49,20 @@ absl::Status WriteMask(const Path& path, int width, std::span<const int32_t> val
   image.format = wide ? PNG_FORMAT_LINEAR_Y : grey ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB_COLORMAP;
   const std::vector<uint8_t> narrow(values.begin(), values.end());
   const std::vector<uint16_t> levels(values.begin(), values.end());
-  return WritePng(path, image, wide ? static_cast<const void*>(levels.data()) : narrow.data());
+  return WritePng(path,
+                  EncodePng(image, wide ? static_cast<const void*>(levels.data()) : narrow.data()));
+}
+
+absl::StatusOr<std::string> RgbAsPng(int width, int height, const uint8_t* pixels) {
+  return EncodePng({.width = static_cast<png_uint_32>(width),
+                    .height = static_cast<png_uint_32>(height),
+                    .format = PNG_FORMAT_RGB,
+                    .flags = PNG_IMAGE_FLAG_FAST},
+                   pixels);
 }
 
 absl::Status WriteRgb(const Path& path, int width, int height, const uint8_t* pixels) {
-  return WritePng(path,
-                  {.width = static_cast<png_uint_32>(width),
-                   .height = static_cast<png_uint_32>(height),
-                   .format = PNG_FORMAT_RGB,
-                   .flags = PNG_IMAGE_FLAG_FAST},
-                  pixels);
+  return WritePng(path, RgbAsPng(width, height, pixels));
 }
 
 }  // namespace octavo

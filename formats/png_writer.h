@@ -11,6 +11,7 @@ namespace octavo {
 absl::Status WriteMask(const Path& path, int width, std::span<const int32_t> values,
                        std::span<const int32_t> possible);
 
+absl::StatusOr<std::string> RgbAsPng(int width, int height, const uint8_t* pixels);
 absl::Status WriteRgb(const Path& path, int width, int height, const uint8_t* pixels);
 
 }  // namespace octavo

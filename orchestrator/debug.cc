@@ -1,14 +1,14 @@
 #include "orchestrator/debug.h"
 
-#include <fstream>
-
 #include "base/log.h"
-#include "diagnostics/report.h"
+#include "data/picked_source.h"
+#include "diagnostics/pages/diagnosis_page.h"
 #include "formats/scores.h"
 #include "orchestrator/coordinator.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/preflight/placement_check.h"
+#include "orchestrator/run/curves.h"
 #include "quant/algorithms/noise.h"
 #include "quant/targets/checks.h"
 #include "training/calibration/calibration.h"
@@ -17,46 +17,6 @@
 
 namespace octavo {
 namespace {
-
-// At most so many points, each the mean of those that it stands for.
-Curve Thinned(const Curve& curve) {
-  constexpr int64_t kMostPoints = 300;
-  const int64_t count = std::ssize(curve.points), run = CeilDivide(count, kMostPoints);
-  Curve thin = {curve.title};
-  for (int64_t first = 0; first < count; first += run) {
-    const int64_t end = std::min(count, first + run);
-    double sum = 0;
-    for (int64_t i = first; i < end; ++i) sum += curve.points[i].second;
-    thin.points.emplace_back(curve.points[end - 1].first, sum / static_cast<double>(end - first));
-  }
-  return thin;
-}
-
-// Up to the checkpoint, from the run folder that it lies in, if it does.
-std::vector<Curve> TrainingCurves(const Path& checkpoint, int64_t last_step) {
-  const Path folder = checkpoint.parent_path();
-  std::ifstream file(
-      RunFolder(folder.filename() == "checkpoints" ? folder.parent_path() : folder).metrics());
-  std::map<std::string, Curve> curves;
-  for (std::string text; std::getline(file, text);) {
-    const Json line = ParseJsonOrNull(text);
-    if (!line.contains("step") || !line["step"].is_number() || line["step"] > last_step) continue;
-    const auto take = [&](const std::string& title, const Json& value) {
-      if (value.is_number())
-        curves.try_emplace(title, Curve{title})
-            .first->second.points.emplace_back(line["step"].get<double>(), value.get<double>());
-    };
-    take("training loss", line.value("loss", Json()));
-    if (!line.contains("validation")) continue;
-    for (const auto& [name, value] : Figures(ScoreFromJson(line["validation"]))) {
-      if (std::isfinite(value)) take("validation " + name, value);
-    }
-  }
-  std::vector<Curve> all;
-  all.reserve(curves.size());
-  for (const auto& [title, curve] : curves) all.push_back(Thinned(curve));
-  return all;
-}
 
 // A large model is calibrated on no more samples than it is scored on. 0 leaves the job's own
 // count.
@@ -158,8 +118,10 @@ absl::StatusOr<Diagnosis> Debug(const DebugRequest& request) {
       }};
   ASSIGN_OR_RETURN(Diagnosis diagnosis, Diagnose(runner, recalibration));
   if (request.page.empty()) return diagnosis;
+  const Path folder = Absolute(w.job.PlaceOf("")).parent_path();
   const std::vector<Curve> curves =
-      TrainingCurves(Absolute(w.job.PlaceOf("")), w.manifest().progress().step());
+      TrainingCurves(RunFolder(folder.filename() == "checkpoints" ? folder.parent_path() : folder),
+                     w.manifest().progress().step());
   RETURN_IF_ERROR(WriteFile(request.page, DiagnosisPage(w.spec().name(), diagnosis, curves)));
   return diagnosis;
 }

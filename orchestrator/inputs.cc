@@ -1,6 +1,7 @@
 #include "orchestrator/inputs.h"
 
 #include "base/text.h"
+#include "orchestrator/model/hub_model.h"
 #include "orchestrator/preflight/resume.h"
 #include "orchestrator/retarget.h"
 #include "training/calibration/calibration.h"
@@ -76,6 +77,8 @@ absl::StatusOr<Workload> BeginWorkload(JobInput input, std::optional<FoundCheckp
   if (!spec.has_name())
     spec.set_name(from ? from->checkpoint.manifest.job().name() : input.default_name);
   if (!from) return NewWorkload(std::move(input.job));
+  RETURN_IF_ERROR(input.job.Locate(
+      KeepHubModel(from->checkpoint.manifest.job().model(), *spec.mutable_model())));
   KeepRecordedRates(from->checkpoint.manifest, input.job);
   RETURN_IF_ERROR(CheckResumable(input.job, from->checkpoint.manifest, from->path));
   // A run that has yet to calibrate takes today's rules if its job asks for them.

@@ -64,6 +64,7 @@ absl::StatusOr<TrainResult> Quantize(const QuantizeRequest& request, Communicato
   TrainRequest train = {.overwrite = true,
                         .threads = request.threads,
                         .stop = request.stop,
+                        .on_step = request.on_step,
                         .model_file = request.file};
   RETURN_IF_ERROR(communicator.Agree(communicator.leads() ? PrepareQuantizing(request, train)
                                                           : absl::OkStatus()));

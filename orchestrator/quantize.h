@@ -5,7 +5,7 @@
 namespace octavo {
 
 struct QuantizeRequest {
-  Path model;  // An ONNX file, a checkpoint or a run folder.
+  Path model;  // An ONNX file, a checkpoint, a run folder or hf:NAME.
   Path data, file;
   Path run;                       // Empty for the default.
   std::string target, normalize;  // Likewise.
@@ -14,6 +14,7 @@ struct QuantizeRequest {
   bool overwrite = false;
   int threads = 0;
   StopRules stop;
+  StepListener on_step;
 };
 
 // Makes a job of the request, runs it, and exports its model to `file` too. All ranks call this.

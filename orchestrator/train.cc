@@ -31,6 +31,7 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, Communicator& com
   }));
   absl::Status outcome;
   std::vector<StageProfile> profiles;
+  std::optional<Review> review;
   if (!workload.finished()) {
     outcome = communicator.Agree(OpenSameData(workload));
     const StopRules stop = {request.stop.at_step,
@@ -41,10 +42,16 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, Communicator& com
       outcome = ran.status();
       profiles = ran.value_or(profiles);
     }
+    if (outcome.ok() && workload.finished() && workload.validation.size() > 0 &&
+        workload.task->has_labels()) {
+      absl::StatusOr<Review> reviewed = ReviewModel(*coordinator, workload);
+      outcome = reviewed.status();
+      if (reviewed.ok()) review = *std::move(reviewed);
+    }
     outcome = communicator.WithSilentRanks(outcome);
   }
   absl::StatusOr<TrainResult> result = TrainResult{.finished = workload.finished()};
-  if (communicator.leads()) result = leader.End(workload, outcome);
+  if (communicator.leads()) result = leader.End(workload, outcome, std::move(review));
   if (!outcome.ok()) return communicator.leads() ? result.status() : outcome;
   RETURN_IF_ERROR(communicator.Agree(result.status()));
   result->profiles = profiles;

@@ -10,6 +10,9 @@
 
 namespace octavo {
 
+// Gets each line of metrics.jsonl on the leader, with the job's `steps` added.
+using StepListener = std::function<void(const Json&)>;
+
 struct TrainRequest {
   Path job;  // A job file, a checkpoint or a run folder.
   JobChanges changes;
@@ -18,6 +21,7 @@ struct TrainRequest {
   int threads = 0;
   StopRules stop;
   bool profile = false;
+  StepListener on_step;  // May be empty.
   // For the leader: a job that a command has made, in place of `job` and `changes`, and a file that
   // gets the export too.
   std::optional<Job> made_job;
@@ -33,6 +37,7 @@ struct TrainResult {
   Json summary;
   Path folder;
   Path model;  // Empty if none was exported.
+  Path report;
   int64_t float_bytes = 0;
   ExportResult exported;
   std::vector<StageProfile> profiles;

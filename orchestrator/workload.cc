@@ -1,5 +1,6 @@
 #include "orchestrator/workload.h"
 
+#include "base/text.h"
 #include "data/statistics.h"
 #include "formats/checkpoint.h"
 #include "graph/ir/serialize.h"
@@ -8,6 +9,7 @@
 #include "models/stored_model.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/model/conventions.h"
+#include "orchestrator/model/hub_model.h"
 #include "quant/quantized_model.h"
 #include "training/calibration/calibration.h"
 
@@ -112,6 +114,7 @@ absl::StatusOr<Workload> ContinuedWorkload(Job job, Checkpoint checkpoint) {
 }
 
 absl::StatusOr<Workload> NewWorkload(Job job) {
+  RETURN_IF_ERROR(job.Locate(ResolveHubModel(*job.spec.mutable_model())));
   Workload w = WithoutModel(std::move(job), {});
   absl::StatusOr<ModelSource> source = ModelSource::Open(w.spec());
   RETURN_IF_ERROR(w.job.Locate(source.status()));
@@ -134,6 +137,7 @@ absl::StatusOr<Workload> NewWorkload(Job job) {
   absl::StatusOr<ModelSource::Start> start = source->Make(w.manifest());
   RETURN_IF_ERROR(w.job.Locate(start.status()));
   w.checkpoint.tensors = std::move(start->tensors);
+  w.untrained_layers = start->untrained_layers;
   std::ranges::copy(start->notices, std::back_inserter(w.notices));
   RETURN_IF_ERROR(w.job.Locate(KeepOutputConventions(w, *source, *start)));
   RETURN_IF_ERROR(OpenTrainingData(w));

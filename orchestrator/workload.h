@@ -15,6 +15,7 @@ struct Workload : TrainingJob {
   CacheBudget cache_budget;
   std::vector<std::string> notices;          // From making the model.
   std::vector<std::string> decoding_layers;  // As in Pretrained.
+  std::set<std::string> untrained_layers;    // Of a new model whose other layers come trained.
   std::vector<Path> recorded_inputs;         // The files that its checkpoint's own job reads.
 };
 

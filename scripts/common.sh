@@ -30,7 +30,7 @@ install_build_packages() {
     libprotobuf-dev protobuf-compiler libyaml-cpp-dev libabsl-dev libcli11-dev nlohmann-json3-dev \
     zlib1g-dev libxxhash-dev libflatbuffers-dev flatbuffers-compiler libjpeg-dev libpng-dev \
     libexif-dev libexpat1-dev libcsv-dev libutf8proc-dev libzip-dev libonnx-dev \
-    dataset-fashion-mnist python3
+    libcurl4-openssl-dev libssl-dev dataset-fashion-mnist python3
 }
 
 # Installs a requirements file into .venv.

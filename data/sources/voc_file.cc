@@ -33,7 +33,7 @@ class VocParser {
   absl::StatusOr<VocFile> Parse(const std::string& text) && {
     if (XML_Parse(parser_.get(), text.data(), static_cast<int>(text.size()), XML_TRUE) !=
         XML_STATUS_OK)
-      Fail(absl::StrFormat("it is not valid XML: %s. Mend it, and save it as UTF-8.",
+      Fail(absl::StrFormat("it is not valid XML: %s. Fix it, and save it as UTF-8.",
                            XML_ErrorString(XML_GetErrorCode(parser_.get()))));
     RETURN_IF_ERROR(status_);
     return std::move(file_);
@@ -52,7 +52,7 @@ class VocParser {
     text_.clear();
     if (open_[0] != "annotation")
       Fail("its outermost element is not <annotation>. Move it out of the folder.");
-    if (open_.size() > kDeepest) Fail("it is nested more than 64 levels deep. Mend it.");
+    if (open_.size() > kDeepest) Fail("it is nested more than 64 levels deep. Fix it.");
   }
 
   void Close() {

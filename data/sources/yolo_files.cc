@@ -39,7 +39,7 @@ absl::StatusOr<YoloSettings> ParseYoloYaml(const Path& path, const std::string& 
   }
   return settings;
 } catch (const YAML::Exception& error) {
-  return BadInput("%s:%d: %s. Mend it.", path.string(), error.mark.line + 1, error.msg);
+  return BadInput("%s:%d: %s. Fix it.", path.string(), error.mark.line + 1, error.msg);
 }
 
 // An error is a sentence about the line.
@@ -65,7 +65,7 @@ absl::StatusOr<Annotation> ParseYoloLine(const std::string& line, const YoloSett
                                                  : static_cast<double>(settings.names.size());
   if (label < 0 || label >= classes || label != std::trunc(label))
     return BadInput(
-        "its class is %g, but must be a whole number from 0 to %g. Mend it, or the list of names.",
+        "its class is %g, but must be a whole number from 0 to %g. Fix it, or the list of names.",
         label, classes - 1);
   if (is_box) numbers.resize(5);
   if (std::any_of(numbers.begin() + 1, numbers.end(),
@@ -96,7 +96,7 @@ absl::StatusOr<YoloSettings> YoloSettings::Read(const Path& path) {
   }
   while (!lines.empty() && lines.back().empty()) lines.pop_back();
   if (lines.empty() || std::ranges::count(lines, "") > 0 || !std::ranges::all_of(lines, IsUtf8))
-    return BadInput("%s must have a class's name on each line, in UTF-8. Mend it.", path.string());
+    return BadInput("%s must have a class's name on each line, in UTF-8. Fix it.", path.string());
   return YoloSettings{.names = std::move(lines)};
 }
 

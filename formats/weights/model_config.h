@@ -1,4 +1,4 @@
-// The config.json that timm and Hugging Face save beside a model's weights.
+// What timm and Transformers save beside a model's weights.
 #pragma once
 
 #include <optional>
@@ -6,20 +6,33 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/tensor.h"
 
 namespace octavo {
 
-// Each field is empty if the file does not state it.
+inline constexpr char kModelConfig[] = "config.json",
+                      kPreprocessorConfig[] = "preprocessor_config.json";
+inline constexpr int kImageNetSide = 224;
+
+// Each field is empty if the files do not state it.
 struct ModelConfig {
+  // The shorter side from which a centre crop of that input shows as much as the model is used to.
+  std::optional<int> ResizeFor(const Shape& model_input) const;
+
   Path path;
+  // Whether it is surely this model's, so that its preprocessing applies without being asked for.
+  bool is_certain = false;
   std::string architecture;  // timm's name for it.
   bool pads_like_tensorflow = false;
   std::optional<double> batch_norm_epsilon;
   std::vector<double> mean, std;  // For pixels of 0 to 1.
   std::vector<std::string> classes;
+  int64_t class_count = 0;
+  Shape input;            // Height, width and channels.
+  double crop_share = 0;  // Of the shorter side, for a model that is scored on a centre crop.
 };
 
-// All is empty if there is no such file.
-absl::StatusOr<ModelConfig> ReadModelConfigBeside(const Path& weights);
+// All is empty if the folder has no such files.
+absl::StatusOr<ModelConfig> ReadModelConfigIn(const Path& folder);
 
 }  // namespace octavo

@@ -9,36 +9,51 @@
 #include "data/tables/table_file.h"
 #include "orchestrator/datasets.h"
 #include "orchestrator/init/job_text.h"
+#include "orchestrator/init/starting_model.h"
+#include "orchestrator/preflight/duration.h"
 
 namespace octavo {
 namespace {
 
-// Photographs are scaled down to a size that trains in minutes on a CPU.
+// For a model from scratch, photographs are scaled down to a size that trains in minutes on a CPU.
 absl::Status ChooseImageInput(const DatasetPtr& set, Draft& draft) {
   const bool masks = !set->facts().mask_values.empty();
   const DatasetPtr some = Limited(set, 32);
   std::vector<int> sides;
+  std::vector<double> objects;
   int channels = 1;
   absl::Status broken;
   std::string buffer;
   Picture picture;
   for (int64_t i = 0; i < some->size(); ++i) {
     absl::StatusOr<ImageFile> file = ImageFile::Open(some->PlaceOfImage(i), buffer);
+    const Size size = file.ok() ? file->size() : Size();
     const absl::Status read =
         file.ok() ? file->Decode(AllOf(file->Reduce(8)), picture) : file.status();
     broken.Update(read);
     if (!read.ok()) continue;
-    sides.push_back(std::min(file->size().width, file->size().height));
+    sides.push_back(std::min(size.width, size.height));
+    draft.has_wide_pixels |= file->bits() > 8;
+    const Dataset::Annotated boxes = some->Boxes(i);
+    for (const Annotation& object : boxes.annotations) {
+      const double area =
+          object.box.area() * (boxes.in_shares ? 1.0 * size.width * size.height : 1);
+      objects.push_back(std::sqrt(area) / std::max(size.width, size.height));
+    }
     if (picture.channels() > 2) channels = 3;
   }
   if (sides.empty()) return broken;
   if (!broken.ok() && !draft.skip) draft.Skip(broken);
   std::ranges::sort(sides);
+  constexpr int kThumbnailSide = 96;
   const int typical = sides[sides.size() / 2];
   const int side = draft.boxes() ? std::clamp(typical / 32 * 32, 64, 256)
                    : masks       ? std::clamp(typical / 16 * 16, 32, 256)
-                                 : std::min(typical, 96);
-  draft.photographs = typical > side && !masks;
+                                 : std::min(typical, kThumbnailSide);
+  draft.typical_side = typical;
+  draft.photographs = typical > kThumbnailSide && !masks;
+  std::ranges::sort(objects);
+  if (!objects.empty()) draft.small_object = objects[objects.size() / 30];
   draft.input = {side, side, channels};
   return absl::OkStatus();
 }
@@ -213,7 +228,9 @@ bool HasRareClass(const Dataset& set) {
 
 }  // namespace
 
-absl::StatusOr<InitResult> Init(const Path& path, const TableHints& hints, const Path& job) {
+absl::StatusOr<InitResult> Init(const InitRequest& request) {
+  const Path &path = request.data, &job = request.job;
+  const TableHints& hints = request.hints;
   constexpr double kHeldFraction = 0.2;
   if (Exists(job))
     return BadInput("%s exists. Name another file with -o, or remove it.", job.string());
@@ -243,8 +260,20 @@ absl::StatusOr<InitResult> Init(const Path& path, const TableHints& hints, const
   RETURN_IF_ERROR(SettleValidation(draft));
   if (!draft.data.validation) RETURN_IF_ERROR(ChooseHoldout(set, context, draft));
   draft.has_rare_class = draft.has_one_class_each() && HasRareClass(*set);
+  RETURN_IF_ERROR(ChooseModel(request, draft));
+  absl::StatusOr<Workload> workload = WorkloadOfDraft(draft, job);
+  const absl::StatusOr<double> seconds =
+      workload.ok() ? EstimateDuration(*std::move(workload)) : workload.status();
+  // A fault of the data is for `train` to report, once the user has seen the job.
+  if (!request.model.empty() || !request.normalize.empty()) RETURN_IF_ERROR(seconds.status());
   RETURN_IF_ERROR(WriteFile(job, JobText(draft, Absolute(job).parent_path())));
-  return InitResult{draft.Summary(), draft.data.notes};
+  InitResult result = {SummaryOf(draft), draft.data.notes, draft.model.weights + draft.model.onnx};
+  if (seconds.ok()) {
+    result.seconds = *seconds;
+  } else {
+    result.notes.push_back(absl::StrCat("The job needs a change: ", seconds.status().message()));
+  }
+  return result;
 }
 
 }  // namespace octavo

@@ -7,12 +7,21 @@
 
 namespace octavo {
 
+struct InitRequest {
+  Path data, job;
+  TableHints hints;
+  std::string model, normalize;  // Each may be empty.
+  bool from_scratch = false;
+};
+
 struct InitResult {
   std::string found;  // Such as "1,000 images in 10 classes".
   std::vector<std::string> notes;
+  std::string pretrained;         // The model that the job starts from, if any.
+  std::optional<double> seconds;  // That the job will take on this machine.
 };
 
-// Looks at the data at `path`, and writes a commented job for it to `job`, which must not exist.
-absl::StatusOr<InitResult> Init(const Path& path, const TableHints& hints, const Path& job);
+// Looks at the data, and writes a commented job for it. The job's file must not exist.
+absl::StatusOr<InitResult> Init(const InitRequest& request);
 
 }  // namespace octavo

@@ -1,9 +1,10 @@
 #include "orchestrator/init/job_text.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/text.h"
+#include "formats/hub/hub_name.h"
+#include "orchestrator/init/train_text.h"
 #include "orchestrator/job/job.h"
 #include "orchestrator/job/writer.h"
 
@@ -11,15 +12,20 @@ namespace octavo {
 namespace {
 
 // Paths near the job file are relative to it, so that both can move together.
+std::string PathText(const std::string& path, const Path& folder) {
+  std::error_code error;
+  const std::string near = std::filesystem::relative(path, folder, error);
+  const bool is_plain = !near.starts_with('~') && !IsHubName(near) && IsUtf8(near);
+  return !error && !near.starts_with("../..") && is_plain ? near : path;
+}
+
 std::string SourceText(pb::Source source, const Path& folder) {
   ForEachMessage(source, "", [&](google::protobuf::Message& message, const std::string&) {
+    const google::protobuf::Reflection& reflection = *message.GetReflection();
     for (const auto* field : FieldsOf(message)) {
-      if (!RuleOf(*field).path() || !message.GetReflection()->HasField(message, field)) continue;
-      std::error_code error;
-      const std::string near = std::filesystem::relative(
-          message.GetReflection()->GetString(message, field), folder, error);
-      if (!error && !near.starts_with("../..") && !near.starts_with('~') && IsUtf8(near))
-        message.GetReflection()->SetString(&message, field, near);
+      if (RuleOf(*field).path() && reflection.HasField(message, field))
+        reflection.SetString(&message, field,
+                             PathText(reflection.GetString(message, field), folder));
     }
   });
   const Json tree = JobTree(source);
@@ -43,18 +49,25 @@ std::string DataText(const Draft& draft, const Path& folder) {
   text += "  train:\n" + SourceText(draft.data.train, folder);
   if (draft.data.validation) text += "  validation:\n" + SourceText(*draft.data.validation, folder);
   if (draft.holdout) text += HoldoutText(*draft.holdout);
-  if (!draft.holdout && !draft.data.validation)
+  if (!draft.is_scored())
     text += "  # There are too few samples of each class to hold some out, so nothing is scored.\n";
   if (draft.skip) text += "  on_error: skip  # Or stop, once the data is fixed.\n";
-  text += "  normalize: standardize  # Learns the mean and the deviation from the training data.\n";
+  const StartingModel& model = draft.model;
+  if (!model.normalize.empty())
+    absl::StrAppend(&text, "  normalize: ", model.normalize,
+                    model.normalize == "standardize"
+                        ? "  # Learns the mean and the deviation from the training data.\n"
+                        : "  # As the model was trained.\n");
+  if (draft.boxes() && model.is_pretrained()) text += "  letterbox: true  # Keeps the shapes.\n";
+  if (draft.masks() && !model.onnx.empty()) return text + "  augment:\n    - flip\n";
   if (draft.boxes())
     return text + "  augment:\n    - flip  # Boxes follow. Remove it if left and right matter.\n";
   if (draft.masks())
     return text + absl::StrCat("  augment:\n    - random_crop: {size: ",
                                std::min<int64_t>(draft.input[0], 128),
                                "}  # Scoring is on whole images.\n    - flip\n");
-  if (!draft.facts.array)
-    absl::StrAppend(&text, "  resize: ", draft.input[0],
+  if (!draft.facts.array && draft.input.size() == 3 && draft.input[0] == draft.input[1])
+    absl::StrAppend(&text, "  resize: ", std::max<int64_t>(model.resize, draft.input[0]),
                     "  # The shorter side, before a centre crop.\n");
   if (draft.photographs) {
     text +=
@@ -81,11 +94,37 @@ std::string SeriesLayers(const Draft& draft) {
                                             : conv(filters, 1) + "    - global_avg_pool\n");
 }
 
-std::string ModelText(const Draft& draft) {
+// From the size of the small objects up to that of the input, for EfficientDet's five levels.
+std::string AnchorsText(const Draft& draft) {
+  constexpr int kLevels = 5;
+  const auto side = static_cast<double>(draft.input[0]);
+  const double least = std::clamp(draft.small_object * side, 8.0, 32.0);
+  std::vector<int64_t> sizes(kLevels);
+  for (int i = 0; i < kLevels; ++i)
+    sizes[i] = std::llround(least * std::pow(side / least, i / (kLevels - 1.0)));
+  return "  anchors: " + FlowYaml({{"sizes", sizes}}) + "  # In pixels, to suit the objects.\n";
+}
+
+std::string NamedModelText(const Draft& draft, const Path& folder) {
+  const StartingModel& model = draft.model;
+  if (!model.onnx.empty())
+    return "  onnx: " +
+           FlowYaml(IsHubName(model.onnx) ? model.onnx : PathText(model.onnx, folder)) + "\n" +
+           (model.new_classes > 0
+                ? absl::StrCat("  classes: ", model.new_classes, "  # These get a new head.\n")
+                : "");
+  return "  zoo: " + (model.zoo->has_width() ? FlowYaml(JobTree(*model.zoo)) : model.zoo->name()) +
+         "\n" + (model.weights.empty() ? "" : "  weights: " + FlowYaml(model.weights) + "\n") +
+         (model.zoo->name() == "efficientdet_lite0" ? AnchorsText(draft) : "");
+}
+
+std::string ModelText(const Draft& draft, const Path& folder) {
+  if (!draft.model.states_input) return "model:\n" + NamedModelText(draft, folder);
   std::string text = absl::StrCat("model:\n  input: ", ToString(draft.input),
                                   draft.input.size() == 3   ? "  # Height, width, channels.\n"
                                   : draft.input.size() == 2 ? "  # Time, channels.\n"
                                                             : "  # Features.\n");
+  if (draft.model.zoo || !draft.model.onnx.empty()) return text + NamedModelText(draft, folder);
   if (draft.boxes())
     return text +
            "  zoo: {name: ssd_mobilenet_v2, width: 0.5}  # At width 1, it takes mobilenet_v2 "
@@ -121,43 +160,11 @@ std::string ModelText(const Draft& draft) {
                       draft.data.regression ? "}\n" : "}  # One for each class.\n");
 }
 
-std::string TrainText(const Draft& draft) {
-  const int64_t wanted_steps = draft.masks() ? 300 : 1500;
-  const int64_t batch = draft.masks()   ? 8
-                        : draft.boxes() ? 16
-                                        : static_cast<int64_t>(std::clamp<uint64_t>(
-                                              std::bit_floor<uint64_t>(draft.facts.size / 32), 16,
-                                              draft.input.size() == 1 ? 256 : 64));
-  const int64_t epochs = std::clamp<int64_t>(wanted_steps * batch / draft.facts.size, 5,
-                                             draft.masks() || draft.boxes() ? 100 : 40);
-  // Accuracy would favour a model that never finds the rare class.
-  const std::string keep_best = !draft.holdout && !draft.data.validation ? ""
-                                : draft.has_rare_class                   ? ", keep_best: recall"
-                                                                         : ", keep_best: true";
-  return absl::StrFormat(
-      R"(train:
-  batch: %d
-  loss: %s
-  optimizer: adamw
-  stages:  # Learn in float, then fine-tune in int8.
-    - {mode: float, epochs: %d, learning_rate: 0.002, schedule: cosine%s}
-    - {mode: qat, epochs: %d, learning_rate: 0.0001, schedule: cosine%s}
-)",
-      batch,
-      draft.boxes() ? "detection"
-      : draft.data.multi_label
-          ? "binary_cross_entropy  # A sample may have any number of the classes."
-      : !draft.facts.target.empty() ? "mse"
-      : draft.data.regression
-          ? "mse  # The label is a value. For classes: cross_entropy, and a unit for each."
-      : draft.has_rare_class ? "cross_entropy\n  class_weights: balanced  # Some classes are rare."
-                             : "cross_entropy",
-      epochs, keep_best, epochs / 5, keep_best);
-}
-
 }  // namespace
 
-std::string Draft::Summary() const {
+std::string SummaryOf(const Draft& draft) {
+  const Shape& input = draft.input;
+  const Dataset::Facts& facts = draft.facts;
   const std::string samples =
       input.size() == 3
           ? Counted(facts.size, "image")
@@ -165,24 +172,24 @@ std::string Draft::Summary() const {
                 (input.size() == 2 ? Counted(input[0], "step") + " in time with " : "") +
                 Counted(input.back(), "feature");
   if (!facts.target.empty())
-    return samples + (data.regression
+    return samples + (draft.data.regression
                           ? ", each with " + Counted(facts.target[0], "value") + " to predict"
                           : ", each with any of " + Counted(facts.target[0], "class"));
-  return data.regression
+  return draft.data.regression
              ? samples + ", each with a value to predict"
              : samples +
-                   (masks()   ? " with masks of "
-                    : boxes() ? " with boxes of "
-                              : " in ") +
+                   (draft.masks()   ? " with masks of "
+                    : draft.boxes() ? " with boxes of "
+                                    : " in ") +
                    Counted(std::ssize(facts.classes), "class") + " (" + Listed(facts.classes) + ")";
 }
 
 std::string JobText(const Draft& draft, const Path& folder) {
   return absl::StrCat(
-      "# A first job for ", Shown(draft.Summary(), 1000),
+      "# A first job for ", Shown(SummaryOf(draft), 1000),
       ".\n# Check it with `octavo plan`, and run it with `octavo train`.\nseed: 1\n"
       "target: xnnpack  # A Raspberry Pi or a phone. Or micro, edgetpu, onnxruntime, tensorrt.\n\n",
-      DataText(draft, folder), "\n", ModelText(draft), "\n", TrainText(draft));
+      DataText(draft, folder), "\n", ModelText(draft, folder), "\n", TrainText(draft));
 }
 
 }  // namespace octavo

@@ -12,6 +12,7 @@
 #include "orchestrator/datasets.h"
 #include "orchestrator/init/recognize.h"
 #include "orchestrator/inputs.h"
+#include "orchestrator/model/hub_model.h"
 
 namespace octavo {
 namespace {
@@ -92,7 +93,10 @@ class QuantizeJobMaker {
                          request_.model.extension() != ".safetensors" &&
                          !ReadManifest(request_.model).ok();
     std::string target = TargetByName(request_.file);
-    if (is_onnx) {
+    if (IsHubName(request_.model.string())) {
+      base_.mutable_model()->set_weights(request_.model);
+      RETURN_IF_ERROR(ResolveHubModel(*base_.mutable_model()));
+    } else if (is_onnx) {
       base_.mutable_model()->set_onnx(Absolute(request_.model));
     } else {
       ASSIGN_OR_RETURN(const Workload source, ReadCheckpointInput(request_.model, {}));

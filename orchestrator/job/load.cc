@@ -8,17 +8,19 @@
 namespace octavo {
 namespace {
 
-absl::StatusOr<Job> Read(const Path& file) {
-  constexpr int64_t kLargestFile = 4 << 20;
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(file, kLargestFile));
-  const LineNamer place = [&](int line) {
-    return absl::StrCat(file.string(), ":", std::max(line, 1));
-  };
+absl::StatusOr<Job> ParseJob(const std::string& text, const Path& folder, const LineNamer& place) {
   ASSIGN_OR_RETURN(const YamlValue tree, ParseYaml(text, place));
   Job job;
   job.SetPlace("", place(tree.line));
-  JobReader(job, file.parent_path(), place).ReadMessage(tree, {&job.spec, ""});
+  JobReader(job, folder, place).ReadMessage(tree, {&job.spec, ""});
   return job;
+}
+
+absl::StatusOr<Job> Read(const Path& file) {
+  constexpr int64_t kLargestFile = 4 << 20;
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(file, kLargestFile));
+  return ParseJob(text, file.parent_path(),
+                  [&](int line) { return absl::StrCat(file.string(), ":", std::max(line, 1)); });
 }
 
 absl::Status TakeData(const Path& file, Job& job) {
@@ -57,6 +59,12 @@ absl::StatusOr<Job> Complete(Job job, const JobChanges& changes, bool has_graph)
 absl::StatusOr<Job> LoadJob(const Path& file, const JobChanges& changes) {
   ASSIGN_OR_RETURN(Job job, Read(file));
   return Complete(std::move(job), changes, /*has_graph=*/false);
+}
+
+absl::StatusOr<Job> LoadJobText(const std::string& text, const Path& folder,
+                                const std::string& place) {
+  ASSIGN_OR_RETURN(Job job, ParseJob(text, folder, [&](int) { return place; }));
+  return Complete(std::move(job), {}, /*has_graph=*/false);
 }
 
 absl::StatusOr<Job> LoadStoredJob(const pb::JobSpec& stored, const Path& checkpoint,

@@ -16,6 +16,9 @@ struct JobChanges {
 
 // These give a job with its defaults filled in, or all its problems at once.
 absl::StatusOr<Job> LoadJob(const Path& file, const JobChanges& changes);
+// As if a file in `folder` held that text. `place` stands for that file in messages.
+absl::StatusOr<Job> LoadJobText(const std::string& text, const Path& folder,
+                                const std::string& place);
 absl::StatusOr<Job> LoadStoredJob(const pb::JobSpec& stored, const Path& checkpoint,
                                   const JobChanges& changes);
 

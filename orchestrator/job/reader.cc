@@ -1,6 +1,7 @@
 #include "orchestrator/job/reader.h"
 
 #include "base/text.h"
+#include "formats/hub/hub_name.h"
 
 namespace octavo {
 namespace {
@@ -212,7 +213,7 @@ void JobReader::ReadScalar(const YamlValue& value, Slot slot, int index, const s
   absl::StatusOr<Scalar> scalar = value.kind == YamlValue::kScalar
                                       ? ParseScalar(value.text, field)
                                       : BadInput("but must be %s.", Expected(field));
-  if (scalar.ok() && RuleOf(field).path()) {
+  if (scalar.ok() && RuleOf(field).path() && !(RuleOf(field).hub() && IsHubName(value.text))) {
     const char* home = value.text.starts_with("~/") ? std::getenv("HOME") : nullptr;
     scalar = ParseScalar(
         Absolute(home != nullptr ? Path(home + value.text.substr(1)) : folder_ / value.text),

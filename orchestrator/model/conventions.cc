@@ -118,13 +118,20 @@ absl::Status KeepOutsideScale(Workload& w, const ModelConfig& config) {
         "Encode it as in the model's training, and save it as numbers.",
         Shown(learned.categories(0).column()));
   if (!learned.pixels() || w.train.set->facts().made_up) return absl::OkStatus();
-  if (!w.spec().data().has_normalize()) {
+  const pb::Data& data = w.spec().data();
+  // A crop would cut objects out of the picture, and leave masks incomplete.
+  const bool may_crop = w.task->labels() != LabelKind::kBoxes &&
+                        w.train.set->facts().mask_values.empty() && !w.train.set->facts().array;
+  if (const std::optional<int> resize = config.ResizeFor(InputShape(w.model));
+      config.is_certain && may_crop && resize && !data.has_resize() && !data.letterbox())
+    learned.set_inherited_resize(*resize);
+  if (!data.has_normalize() && !(config.is_certain && StatesScale(config, w))) {
     return AskForPixelScale(
         "is missing", StatesScale(config, w) ? absl::StrCat(" ", config.path.string(), " has ",
                                                             ScaleText(config.mean, config.std), ".")
                                              : "");
   }
-  if (StatesScale(config, w) && Standardizes(w.spec().data().normalize())) {
+  if (StatesScale(config, w) && (!data.has_normalize() || Standardizes(data.normalize()))) {
     *learned.mutable_mean() = {config.mean.begin(), config.mean.end()};
     *learned.mutable_std() = {config.std.begin(), config.std.end()};
   }
@@ -273,6 +280,7 @@ void KeepMeaningOfOutputs(Workload& workload, const ModelSource& model) {
     if (!workload.spec().model().has_classes() &&
         (classes.empty() || classes.size() == model.config().classes.size()))
       classes = model.config().classes;
+    if (classes.empty()) classes = NumberedClasses(model.config().class_count);
     manifest.mutable_classes()->Add(classes.begin(), classes.end());
     manifest.mutable_original_loss()->mutable_cross_entropy();
     return;

@@ -17,6 +17,7 @@
 #include "models/model.h"
 #include "models/surgery.h"
 #include "models/zoo/zoo.h"
+#include "orchestrator/model/hub_model.h"
 #include "orchestrator/model/zoo_settings.h"
 #include "placement/this_rank.h"
 #include "quant/quantized_model.h"
@@ -173,14 +174,18 @@ absl::StatusOr<ModelSource> ModelSource::Open(const pb::JobSpec& job) {
   };
   if (spec.has_onnx()) {
     const OnnxOptions options = OnnxOptionsFor(job, *source.task_);
-    RETURN_IF_ERROR(read("model.onnx", ImportOnnx(spec.onnx(), options), source.onnx_));
+    RETURN_IF_ERROR(
+        read("model.onnx", ImportOnnx(LocalFileOf(spec.onnx()), options), source.onnx_));
   }
   if (spec.has_weights())
-    RETURN_IF_ERROR(read("model.weights", ReadWeights(spec.weights()), source.weights_));
+    RETURN_IF_ERROR(
+        read("model.weights", ReadWeights(LocalFileOf(spec.weights())), source.weights_));
   if (source.is_from_elsewhere()) {
-    ASSIGN_OR_RETURN(source.config_,
-                     ReadModelConfigBeside(spec.has_weights() ? spec.weights() : spec.onnx()));
+    ASSIGN_OR_RETURN(
+        source.config_,
+        ReadModelConfigIn(ConfigFolderOf(spec.has_weights() ? spec.weights() : spec.onnx())));
   }
+  source.config_.is_certain |= IsHubName(spec.has_weights() ? spec.weights() : spec.onnx());
   if (!source.onnx_.classes.empty()) {
     source.config_.path = spec.onnx();
     source.config_.classes = source.onnx_.classes;
@@ -275,6 +280,7 @@ absl::StatusOr<NewModel> ModelSource::Build(const pb::Manifest& manifest, bool& 
     outputs = OutputsOf(*before);
   new_head = earlier() != nullptr && !keeps_head &&
              !std::ranges::equal(earlier()->classes(), manifest.classes());
+  if (outputs == 0) outputs = config_.class_count;
   if (outputs == 0 && job_.model().has_zoo() && !job_.model().has_cut())
     return BadInput(
         "model.classes is missing, and without labels the data cannot tell it. Add it.");

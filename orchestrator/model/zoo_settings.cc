@@ -3,17 +3,43 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
+#include "models/zoo/zoo.h"
 
 namespace octavo {
 
-absl::Status CheckArchitecture(const ModelConfig& config, const std::string& zoo) {
+namespace {
+
+bool NamesNetwork(const std::string& architecture, const std::string& zoo) {
   const auto as_words = [](const std::string& name) {
     return absl::StrReplaceAll("_" + name + "_", {{"mobilenet_v", "mobilenetv"}});
   };
-  if (config.architecture.empty() ||
-      absl::StrContains(as_words(config.architecture), as_words(zoo)))
+  return absl::StrContains(as_words(architecture), as_words(zoo));
+}
+
+}  // namespace
+
+std::optional<pb::Model::Zoo> ZooModelOf(const ModelConfig& config) {
+  const std::string& architecture = config.architecture;
+  for (const std::string& name : Keys(Zoo())) {
+    if (!NamesNetwork(architecture, name)) continue;
+    pb::Model::Zoo zoo;
+    zoo.set_name(name);
+    // timm ends a MobileNet's name in its width, as in mobilenetv2_050.
+    if (int percent = 0;
+        name.starts_with("mobilenet") &&
+        absl::SimpleAtoi(architecture.substr(architecture.rfind('_') + 1), &percent) &&
+        percent > 0 && percent < 1000 && percent != 100)
+      zoo.set_width(percent / 100.0);
+    return zoo;
+  }
+  return std::nullopt;
+}
+
+absl::Status CheckArchitecture(const ModelConfig& config, const std::string& zoo) {
+  if (config.architecture.empty() || NamesNetwork(config.architecture, zoo))
     return absl::OkStatus();
   return BadInput(
       "model.weights is for %s, as %s says, and not for the zoo's %s. Export that network, and "

@@ -5,8 +5,12 @@
 
 #include "formats/weights/model_config.h"
 #include "graph/ir/model_graph.h"
+#include "proto/job.pb.h"
 
 namespace octavo {
+
+// Nothing if the zoo does not have the architecture that the config names.
+std::optional<pb::Model::Zoo> ZooModelOf(const ModelConfig& config);
 
 // Tensors of the same names and shapes may belong to another network, such as a ResNet with blurred
 // pooling.

@@ -4,12 +4,15 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "diagnostics/pages/run_page.h"
+#include "formats/description.h"
 #include "formats/export.h"
 #include "formats/scores.h"
 #include "models/model.h"
 #include "orchestrator/launch/launcher.h"
 #include "orchestrator/launch/run_status.h"
 #include "orchestrator/preflight/resume.h"
+#include "orchestrator/run/curves.h"
 #include "placement/cluster.h"
 #include "quant/widths.h"
 #include "training/trainer.h"
@@ -99,8 +102,8 @@ absl::Status Leader::Start(Workload& workload) {
     pulse.set_steps(progress.step() + workload.StepsLeft());
   });
   ASSIGN_OR_RETURN(MetricsLog metrics, MetricsLog::Open(folder_, progress));
-  recorder_ =
-      std::make_unique<RunRecorder>(folder_, std::move(metrics), *heartbeat_, workload.spec());
+  recorder_ = std::make_unique<RunRecorder>(folder_, std::move(metrics), *heartbeat_,
+                                            workload.spec(), request_.on_step);
 
   Log("%s: %s to train, %s.", workload.spec().name(),
       Counted(Total(Layers(workload.model, workload.Frozen())).trainable_parameters, "parameter"),
@@ -123,7 +126,8 @@ absl::Status Leader::Start(Workload& workload) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status outcome) {
+absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status outcome,
+                                        std::optional<Review> review) {
   TrainResult result = {.progress = workload.manifest().progress(),
                         .comparison = workload.manifest().comparison(),
                         .widths = WidthsText(workload.quantized_model),
@@ -132,7 +136,10 @@ absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status o
     outcome = NotRetryable("%s %s", outcome.message(), HowToRetry(workload));
   }
   outcome.Update(recorder_->Finish(/*succeeded=*/outcome.ok()));
-  if (outcome.ok() && workload.finished()) outcome = WriteResults(workload, result);
+  if (outcome.ok() && workload.finished()) {
+    outcome = WriteResults(workload, result);
+    outcome.Update(WriteReport(workload, std::move(review), outcome, result));
+  }
   result.finished = workload.finished();
   result.summary = {{"status", !outcome.ok()     ? "failed"
                                : result.finished ? "finished"
@@ -224,6 +231,7 @@ absl::Status Leader::ClearFolder(const Workload& workload) {
     inputs.push_back(folder_.StageCheckpoint(stage));
     RETURN_IF_ERROR(WriteCheckpoint(inputs.back(), workload.checkpoint));
   }
+  if (workload.finished()) inputs.push_back(folder_.report());
   if (request_.overwrite || !keeps_stage) inputs.push_back(input_.file);
   RETURN_IF_ERROR(folder_.Clear(request_.overwrite, inputs));
   if (supervised_) return absl::OkStatus();
@@ -243,6 +251,22 @@ absl::Status Leader::WriteResults(const Workload& workload, TrainResult& result)
   result.model = request_.model_file;
   ASSIGN_OR_RETURN(result.exported, ExportModel(workload.checkpoint, result.model));
   return absl::OkStatus();
+}
+
+// A run that had finished before reads no data, so it keeps the report that it has.
+absl::Status Leader::WriteReport(const Workload& workload, std::optional<Review> review,
+                                 const absl::Status& exported, TrainResult& result) const {
+  result.report = folder_.report();
+  if (Exists(result.report)) return absl::OkStatus();
+  const RunFacts facts = {.manifest = workload.manifest(),
+                          .widths = result.widths,
+                          .float_bytes = result.float_bytes,
+                          .exported_bytes = result.exported.bytes,
+                          .problem = std::string(exported.message()),
+                          .description = ReadDescription(DescriptionPath(folder_.model())),
+                          .curves = TrainingCurves(folder_, result.progress.step()),
+                          .review = std::move(review)};
+  return WriteFile(result.report, RunPage(facts));
 }
 
 }  // namespace octavo

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "diagnostics/review.h"
 #include "orchestrator/coordinator.h"
 #include "orchestrator/inputs.h"
 #include "orchestrator/preflight/preflight.h"
@@ -26,7 +27,8 @@ class Leader {
   // Or: readies it for this process to train.
   absl::Status Start(Workload& workload);
   // Writes the results of a run that came to `outcome`, and the summary last.
-  absl::StatusOr<TrainResult> End(const Workload& workload, absl::Status outcome);
+  absl::StatusOr<TrainResult> End(const Workload& workload, absl::Status outcome,
+                                  std::optional<Review> review);
 
   const std::vector<std::string>& warnings() const { return preflight_.warnings; }
   // These are null and false on the other ranks.
@@ -40,6 +42,8 @@ class Leader {
   absl::Status ClearFolder(const Workload& workload);
   std::string HowToRetry(const Workload& workload) const;
   absl::Status WriteResults(const Workload& workload, TrainResult& result) const;
+  absl::Status WriteReport(const Workload& workload, std::optional<Review> review,
+                           const absl::Status& exported, TrainResult& result) const;
 
   const TrainRequest& request_;
   const bool supervised_ = std::getenv(kSupervisedVariable) != nullptr;

@@ -52,7 +52,7 @@ absl::StatusOr<MetricsLog> MetricsLog::Open(const RunFolder& folder, const pb::P
   return log;
 }
 
-void MetricsLog::Add(const StepRecord& record) {
+Json MetricsLog::Add(const StepRecord& record) {
   Json line = {{"step", record.step},
                {"stage", record.stage},
                {"epoch", record.epoch},
@@ -66,6 +66,7 @@ void MetricsLog::Add(const StepRecord& record) {
     scalars[kRangesTag + name + "/high"] = range.values<float>()[1];
   }
   Add(line, std::move(scalars));
+  return line;
 }
 
 void MetricsLog::Add(const Json& line, Scalars scalars) {

@@ -16,7 +16,8 @@ class MetricsLog {
   // earlier events.
   static absl::StatusOr<MetricsLog> Open(const RunFolder& folder, const pb::Progress& progress);
 
-  void Add(const StepRecord& record);
+  // Returns its line.
+  Json Add(const StepRecord& record);
   // Writes what has been added.
   absl::Status Flush();
 

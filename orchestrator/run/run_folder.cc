@@ -92,9 +92,13 @@ std::vector<Path> RunFolder::Checkpoints() const {
 
 // The files that say a run has ended.
 std::vector<Path> RunFolder::Results() const {
-  return {summary(),          model(),
-          EarlierModel(),     DescriptionPath(model()),
-          final_checkpoint(), checkpoints() / kFinal};
+  return {summary(),
+          report(),
+          model(),
+          EarlierModel(),
+          DescriptionPath(model()),
+          final_checkpoint(),
+          checkpoints() / kFinal};
 }
 
 absl::StatusOr<std::optional<FoundCheckpoint>> RunFolder::Newest() const {

@@ -39,6 +39,7 @@ class RunFolder {
   Path metrics() const { return path() / "metrics.jsonl"; }
   Path log() const { return path() / "train.log"; }
   Path summary() const { return path() / "summary.json"; }
+  Path report() const { return path() / "report.html"; }
   Path model() const { return path() / ("model" + extension_); }
   // That of an earlier run, which may have had another target.
   Path EarlierModel() const;

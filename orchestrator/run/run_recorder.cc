@@ -6,7 +6,9 @@
 namespace octavo {
 
 absl::Status RunRecorder::Record(const StepRecord& record) {
-  metrics_.Add(record);
+  Json line = metrics_.Add(record);
+  line["steps"] = record.step + record.steps_left;
+  if (on_step_) on_step_(line);
   constexpr int64_t kAveragedSteps = 100;
   if (record.samples_per_second > 0)
     step_seconds_ =

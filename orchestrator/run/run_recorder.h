@@ -6,6 +6,7 @@
 #include "orchestrator/run/heartbeat.h"
 #include "orchestrator/run/metrics_log.h"
 #include "orchestrator/run/run_folder.h"
+#include "orchestrator/train.h"
 
 namespace octavo {
 
@@ -14,10 +15,11 @@ namespace octavo {
 class RunRecorder final : public Recorder {
  public:
   RunRecorder(const RunFolder& folder, MetricsLog metrics, Heartbeat& heartbeat,
-              const pb::JobSpec& job)
+              const pb::JobSpec& job, StepListener on_step)
       : folder_(folder),
         metrics_(std::move(metrics)),
         heartbeat_(heartbeat),
+        on_step_(std::move(on_step)),
         settings_(job.checkpoint()),
         batch_(job.train().batch()) {}
 
@@ -35,6 +37,7 @@ class RunRecorder final : public Recorder {
   const RunFolder& folder_;
   MetricsLog metrics_;
   Heartbeat& heartbeat_;
+  StepListener on_step_;
   pb::Checkpointing settings_;
   int batch_;
   int64_t steps_ = 0;        // Recorded by this process.

@@ -18,6 +18,8 @@ BIN = Path(os.environ.get("OCTAVO_BIN", ROOT / "build/bin"))
 LIB = BIN.parent / "lib"
 GPU_ENV = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 GPU_ENV["OMPI_MCA_mpi_yield_when_idle"] = "1"  # Tests run side by side.
+# No test depends on a model that this machine happens to have, unless it asks for one.
+GPU_ENV |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": "/nonexistent"}
 ENV = GPU_ENV | {"CUDA_VISIBLE_DEVICES": ""}
 OPEN_MPI = "HYDRA" not in subprocess.check_output(["mpirun", "--version"], text=True)
 MPIRUN = ["mpirun", "--oversubscribe"] if OPEN_MPI else ["mpirun"]

@@ -1,6 +1,7 @@
 #include "training/evaluation/evaluator.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
@@ -70,6 +71,15 @@ absl::StatusOr<MetricAccumulator> Merged(Communicator& communicator, const Metri
   return parsed(bytes);
 }
 
+using CommonItems = std::array<int64_t, kTaskItems>;
+
+// The loss of the one sample that has been counted since `before`.
+double LossSince(const CommonItems& before, const MetricAccumulator& now) {
+  CommonItems added;
+  for (size_t i = 0; i < added.size(); ++i) added[i] = now[i] - before[i];
+  return added[kSampleCount] > 0 ? BasicScore(added).loss() : 0;
+}
+
 // Counts this rank's rows of a round, and returns them packed if there is a sink.
 std::vector<float> CountRows(const Executor& executor, const Batch& batch, const Source& source,
                              const Evaluation& evaluation, MetricAccumulator& accumulator) {
@@ -81,10 +91,14 @@ std::vector<float> CountRows(const Executor& executor, const Batch& batch, const
     if (evaluation.sink) Pack(outputs, packed);
     if (outputs.empty() || evaluation.task == nullptr) {
       ++accumulator[outputs.empty() ? kSkipCount : kSampleCount];
-    } else {
-      evaluation.task->Count(outputs, batch.labels().data() + row * source.facts().label.bytes(),
-                             accumulator);
+      continue;
     }
+    CommonItems before;
+    std::copy_n(accumulator.begin(), before.size(), before.begin());
+    evaluation.task->Count(outputs, batch.labels().data() + row * source.facts().label.bytes(),
+                           accumulator);
+    if (evaluation.note_loss)
+      evaluation.note_loss(batch.first_position + row, LossSince(before, accumulator));
   }
   return packed;
 }

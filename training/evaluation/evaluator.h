@@ -13,6 +13,8 @@ using OutputSink = std::function<absl::Status(int64_t index, const SampleOutputs
 struct Evaluation {
   const Task* task = nullptr;  // Scores the outputs, if not null.
   OutputSink sink;             // Either every rank has one, or none has.
+  // Gets the loss of each sample that this rank has scored.
+  std::function<void(int64_t index, double loss)> note_loss;
 };
 
 // The InferenceStep of the job's model as it now is, sized for `source`.

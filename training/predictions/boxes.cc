@@ -19,7 +19,7 @@ struct Findings {
   Findings(const Frame& frame, const ModelGraph& model, const SampleOutputs& outputs,
            float least_score = 0)
       : image(frame.image) {
-    const std::span rows = HasRegions(model) ? RegionOutputs(outputs).detections : outputs.back();
+    const std::span rows = DetectionRowsOf(model, outputs);
     detections = DetectionsIn(frame, rows);
     std::erase_if(detections, [&](const Detection& one) { return one.score < least_score; });
     if (HasRegions(model)) masks = MasksIn(frame, detections, rows, RegionOutputs(outputs).masks);
@@ -113,7 +113,7 @@ class BoxPictures final : public PngFolder {
     RETURN_IF_ERROR(file.Decode(AllOf(file.size()), picture));
     ConvertChannels(picture, 3);
     const Findings findings(FrameOf(file.size(), predictor_), predictor_.model, outputs,
-                            kWorthDrawing);
+                            kScoreWorthDrawing);
     const std::vector<Detection>& found = findings.detections;
     for (int i = 0; i < std::ssize(findings.masks); ++i) DrawMask(picture, findings.masks[i], i);
     for (const Detection& one : found) DrawBox(picture, one.box, one.label);
@@ -141,12 +141,14 @@ class BoxPictures final : public PngFolder {
     return WriteMask(path, size.width, numbers, std::array{0, count});
   }
 
-  static constexpr float kWorthDrawing = 0.4F;
-
   Predictor predictor_;
 };
 
 }  // namespace
+
+std::span<const float> DetectionRowsOf(const ModelGraph& model, const SampleOutputs& outputs) {
+  return HasRegions(model) ? RegionOutputs(outputs).detections : outputs.back();
+}
 
 absl::StatusOr<std::unique_ptr<Predictions>> BeginBoxes(const Path& path,
                                                         const Predictor& predictor,

@@ -24,7 +24,7 @@ class AnswerTable final : public OneFile {
     return WriteRow(samples_.Name(index),
                     outputs.empty() ? std::vector<std::string>(columns_.size())
                                     : task_.Predict(outputs, options_.top),
-                    LabelCells(index));
+                    LabelCells(samples_, index, labels_));
   }
 
  private:
@@ -33,19 +33,6 @@ class AnswerTable final : public OneFile {
     std::vector<std::string> names = columns_;
     for (std::string& name : names) name.insert(0, "label_");
     return names;
-  }
-
-  std::vector<std::string> LabelCells(int64_t index) const {
-    std::vector<double> labels(Elements(samples_.facts().target), samples_.Label(index));
-    if (!samples_.facts().target.empty()) samples_.ReadTarget(index, labels);
-    std::vector<std::string> cells;
-    for (const double label : labels) cells.push_back(LabelText(label));
-    return cells;
-  }
-
-  std::string LabelText(double label) const {
-    if (std::isnan(label)) return "";
-    return labels_.empty() ? absl::StrFormat("%.15g", label) : labels_[static_cast<size_t>(label)];
   }
 
   absl::Status WriteRow(const std::string& name, std::vector<std::string> cells,
@@ -75,6 +62,19 @@ absl::StatusOr<std::vector<std::string>> LabelNames(const Predictor& predictor,
 }
 
 }  // namespace
+
+std::vector<std::string> LabelCells(const Dataset& samples, int64_t index,
+                                    const std::vector<std::string>& classes) {
+  std::vector<double> labels(Elements(samples.facts().target), samples.Label(index));
+  if (!samples.facts().target.empty()) samples.ReadTarget(index, labels);
+  std::vector<std::string> cells;
+  cells.reserve(labels.size());
+  for (const double label : labels)
+    cells.push_back(std::isnan(label) ? ""
+                    : classes.empty() ? absl::StrFormat("%.15g", label)
+                                      : classes[static_cast<size_t>(label)]);
+  return cells;
+}
 
 Path PngFolder::PathFor(int64_t index, const char* extension) {
   Path given;

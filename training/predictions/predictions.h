@@ -95,7 +95,15 @@ absl::StatusOr<std::unique_ptr<Predictions>> BeginBoxes(const Path& path,
                                                         const Predictor& predictor,
                                                         const Dataset& samples);
 
-// For those three.
+// A sample's true label, or each of its values. `classes` names those of `samples`, if it has any.
+std::vector<std::string> LabelCells(const Dataset& samples, int64_t index,
+                                    const std::vector<std::string>& classes);
+
+// Of a detector's scored outputs, the one that holds its DetectionRows.
+std::span<const float> DetectionRowsOf(const ModelGraph& model, const SampleOutputs& outputs);
+inline constexpr float kScoreWorthDrawing = 0.4F;
+
+// For those that begin a file.
 bool HasExtension(const Path& path, std::string_view extension);
 inline bool NamesFolder(const Path& path) { return !path.has_extension() || IsFolder(path); }
 // Refuses a folder that has files, which `contents` could replace.

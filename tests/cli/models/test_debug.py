@@ -21,7 +21,7 @@ def table(tmp_path):
     job = {
         "data": {"train": {"npy": {"inputs": "x.npy", "labels": "y.npy"}}, "holdout": 0.25},
         "model": {"input": [52], "layers": layers},
-        # Calibration's own methods would mend most of the faults.
+        # Calibration's own methods would fix most of the faults.
         "quantization": {
             "calibration": "min_max",
             "equalize": False,

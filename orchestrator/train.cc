@@ -31,7 +31,7 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, Communicator& com
   }));
   absl::Status outcome;
   std::vector<StageProfile> profiles;
-  std::optional<Review> review;
+  absl::StatusOr<std::optional<Review>> review = std::nullopt;
   if (!workload.finished()) {
     outcome = communicator.Agree(OpenSameData(workload));
     const StopRules stop = {request.stop.at_step,
@@ -43,15 +43,13 @@ absl::StatusOr<TrainResult> Train(const TrainRequest& request, Communicator& com
       profiles = ran.value_or(profiles);
     }
     if (outcome.ok() && workload.finished() && workload.validation.size() > 0 &&
-        workload.task->has_labels()) {
-      absl::StatusOr<Review> reviewed = ReviewModel(*coordinator, workload);
-      outcome = reviewed.status();
-      if (reviewed.ok()) review = *std::move(reviewed);
-    }
+        workload.task->has_labels())
+      review = ReviewModel(*coordinator, workload);
     outcome = communicator.WithSilentRanks(outcome);
   }
   absl::StatusOr<TrainResult> result = TrainResult{.finished = workload.finished()};
-  if (communicator.leads()) result = leader.End(workload, outcome, std::move(review));
+  if (communicator.leads()) result = leader.End(workload, outcome, review);
+  outcome.Update(review.status());
   if (!outcome.ok()) return communicator.leads() ? result.status() : outcome;
   RETURN_IF_ERROR(communicator.Agree(result.status()));
   result->profiles = profiles;

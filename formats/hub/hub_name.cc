@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 
@@ -22,6 +23,11 @@ absl::StatusOr<HubName> HubName::Parse(const std::string& text) {
       "'%s' does not name a model of the Hugging Face Hub. Write it as hf:timm/resnet18.a1_in1k, "
       "with any @REVISION and /FILE after that.",
       Shown(text));
+}
+
+bool HubName::has_commit() const {
+  constexpr size_t kCommitDigits = 40;
+  return revision.size() == kCommitDigits && std::ranges::all_of(revision, absl::ascii_isxdigit);
 }
 
 std::string HubName::Text() const {

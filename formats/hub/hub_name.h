@@ -17,6 +17,8 @@ struct HubName {
   static absl::StatusOr<HubName> Parse(const std::string& text);
 
   std::string Text() const;
+  // Whether the revision is a commit, and not a branch or a tag.
+  bool has_commit() const;
 
   std::string repository;
   std::string revision, file;  // Each is empty unless it was given.

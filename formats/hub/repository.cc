@@ -51,9 +51,12 @@ bool IsIntactInCache(const Path& path) {
 absl::StatusOr<std::unique_ptr<FileLock>> AwaitLock(const Path& path) {
   constexpr double kLongestSeconds = 3600, kPauseSeconds = 0.1;
   RETURN_IF_ERROR(MakeFolders(path.parent_path()));
+  bool has_told = false;
   for (const Stopwatch waited; waited.Seconds() < kLongestSeconds; SleepFor(kPauseSeconds)) {
     ASSIGN_OR_RETURN(std::unique_ptr<FileLock> lock, FileLock::TryAcquire(path));
     if (lock != nullptr) return lock;
+    if (waited.Seconds() > 1 && !std::exchange(has_told, true))
+      Log("Waiting for another download, which holds %s.", path.string());
   }
   return NotRetryable("Another download has held %s for an hour. End that program.", path.string());
 }
@@ -81,7 +84,7 @@ HubRepository::HubRepository(HubName name)
 
 absl::StatusOr<std::optional<Path>> HubRepository::Fetch(const std::string& file) {
   // A branch may have moved on, but a commit never changes.
-  if (!IsHexadecimal(name_.revision, kSha1Digits) || !Knows(file)) {
+  if (!name_.has_commit() || !Knows(file)) {
     const absl::Status asked = connection_.ok() ? Ask(file) : connection_;
     if (absl::IsUnavailable(asked)) connection_ = asked;
     if (!asked.ok()) SettleOnCachedCommit();
@@ -114,7 +117,7 @@ absl::Status HubRepository::Ask(const std::string& file) {
                     &cause = reply.headers["x-error-code"];
   if (IsHexadecimal(commit, kSha1Digits)) RETURN_IF_ERROR(SettleCommit(commit));
   if (reply.code == kNotFound && (cause.empty() || cause == "EntryNotFound")) {
-    if (!IsHexadecimal(name_.revision, kSha1Digits)) return absl::OkStatus();
+    if (!name_.has_commit()) return absl::OkStatus();
     RETURN_IF_ERROR(MakeFolders(AbsenceNote(file).parent_path()));
     return AppendToFile(AbsenceNote(file), "");
   }
@@ -129,13 +132,13 @@ absl::Status HubRepository::Ask(const std::string& file) {
   }
   const std::string hash = absl::StrReplaceAll(linked.empty() ? reply.headers["etag"] : linked,
                                                {{"W/", ""}, {"\"", ""}});
-  if (!IsFileHash(hash) || !IsHexadecimal(name_.revision, kSha1Digits))
+  if (!IsFileHash(hash) || !name_.has_commit())
     return absl::UnavailableError("the server names no commit and no hash, as the Hub does");
   return Download(file, hash);
 }
 
 absl::Status HubRepository::SettleCommit(const std::string& commit) {
-  if (IsHexadecimal(name_.revision, kSha1Digits)) return absl::OkStatus();
+  if (name_.has_commit()) return absl::OkStatus();
   const Path ref = folder_ / "refs" / std::exchange(name_.revision, commit);
   if (ReadFile(ref, kSha1Digits).value_or("") == commit) return absl::OkStatus();
   ASSIGN_OR_RETURN(const auto lock,

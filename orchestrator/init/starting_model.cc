@@ -242,10 +242,11 @@ absl::Status ChooseModel(const InitRequest& request, Draft& draft) {
     }
   }
   // These stages do not yet freeze anything, but they train whatever is new.
-  ASSIGN_OR_RETURN(const Workload workload, WorkloadOfDraft(draft, request.job));
-  if (workload.untrained_layers.empty()) return absl::OkStatus();
-  draft.model.backbone = PatternsOfTrainedLayers(workload);
-  draft.model.backbone_batch_norms = PatternsOfTrainedBatchNorms(workload);
+  const absl::StatusOr<Workload> workload = WorkloadOfDraft(draft, request.job);
+  // The caller meets the same fault, and knows whether the job is worth writing.
+  if (!workload.ok() || workload->untrained_layers.empty()) return absl::OkStatus();
+  draft.model.backbone = PatternsOfTrainedLayers(*workload);
+  draft.model.backbone_batch_norms = PatternsOfTrainedBatchNorms(*workload);
   return absl::OkStatus();
 }
 

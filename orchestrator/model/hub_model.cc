@@ -98,7 +98,10 @@ absl::Status KeepHubModel(const pb::Model& recorded, pb::Model& model) {
   if (!IsHubName(HubNameIn(model)) || !IsHubName(HubNameIn(recorded))) return absl::OkStatus();
   ASSIGN_OR_RETURN(const HubName now, HubName::Parse(HubNameIn(model)));
   ASSIGN_OR_RETURN(const HubName before, HubName::Parse(HubNameIn(recorded)));
-  if (now.repository != before.repository)
+  // A branch may have moved on since, so only a commit is compared.
+  if (now.repository != before.repository ||
+      (now.has_commit() && now.revision != before.revision) ||
+      (!now.file.empty() && now.file != before.file))
     return BadInput(
         "model names %s, but the run began from %s. Undo the change to continue, or train afresh "
         "with another --output or --overwrite.",

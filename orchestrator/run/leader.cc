@@ -87,6 +87,7 @@ absl::Status Leader::Freeze(const Workload& workload) {
 
 absl::Status Leader::Start(Workload& workload) {
   const pb::Progress& progress = workload.manifest().progress();
+  earlier_description_ = ReadDescription(DescriptionPath(folder_.model()));
   RETURN_IF_ERROR(ClearFolder(workload));
   pb::JobSpec filled = workload.spec();
   filled.mutable_train()->set_micro_batch(workload.manifest().micro_batch());
@@ -127,7 +128,7 @@ absl::Status Leader::Start(Workload& workload) {
 }
 
 absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status outcome,
-                                        std::optional<Review> review) {
+                                        const absl::StatusOr<std::optional<Review>>& review) {
   TrainResult result = {.progress = workload.manifest().progress(),
                         .comparison = workload.manifest().comparison(),
                         .widths = WidthsText(workload.quantized_model),
@@ -138,7 +139,8 @@ absl::StatusOr<TrainResult> Leader::End(const Workload& workload, absl::Status o
   outcome.Update(recorder_->Finish(/*succeeded=*/outcome.ok()));
   if (outcome.ok() && workload.finished()) {
     outcome = WriteResults(workload, result);
-    outcome.Update(WriteReport(workload, std::move(review), outcome, result));
+    outcome.Update(review.ok() ? WriteReport(workload, *review, outcome, result)
+                               : At("The model is written, but not its report", review.status()));
   }
   result.finished = workload.finished();
   result.summary = {{"status", !outcome.ok()     ? "failed"
@@ -253,19 +255,20 @@ absl::Status Leader::WriteResults(const Workload& workload, TrainResult& result)
   return absl::OkStatus();
 }
 
-// A run that had finished before reads no data, so it keeps the report that it has.
-absl::Status Leader::WriteReport(const Workload& workload, std::optional<Review> review,
+// A run that had finished before reads no data, so it keeps its report while that is still true.
+absl::Status Leader::WriteReport(const Workload& workload, const std::optional<Review>& review,
                                  const absl::Status& exported, TrainResult& result) const {
   result.report = folder_.report();
-  if (Exists(result.report)) return absl::OkStatus();
+  const Json description = ReadDescription(DescriptionPath(folder_.model()));
+  if (Exists(result.report) && description == earlier_description_) return absl::OkStatus();
   const RunFacts facts = {.manifest = workload.manifest(),
                           .widths = result.widths,
                           .float_bytes = result.float_bytes,
                           .exported_bytes = result.exported.bytes,
                           .problem = std::string(exported.message()),
-                          .description = ReadDescription(DescriptionPath(folder_.model())),
+                          .description = description,
                           .curves = TrainingCurves(folder_, result.progress.step()),
-                          .review = std::move(review)};
+                          .review = review};
   return WriteFile(result.report, RunPage(facts));
 }
 

@@ -26,9 +26,10 @@ class Leader {
   absl::Status Freeze(const Workload& workload);
   // Or: readies it for this process to train.
   absl::Status Start(Workload& workload);
-  // Writes the results of a run that came to `outcome`, and the summary last.
+  // Writes the results of a run that came to `outcome`, and the summary last. If only the review
+  // has failed, the model is still written.
   absl::StatusOr<TrainResult> End(const Workload& workload, absl::Status outcome,
-                                  std::optional<Review> review);
+                                  const absl::StatusOr<std::optional<Review>>& review);
 
   const std::vector<std::string>& warnings() const { return preflight_.warnings; }
   // These are null and false on the other ranks.
@@ -42,13 +43,14 @@ class Leader {
   absl::Status ClearFolder(const Workload& workload);
   std::string HowToRetry(const Workload& workload) const;
   absl::Status WriteResults(const Workload& workload, TrainResult& result) const;
-  absl::Status WriteReport(const Workload& workload, std::optional<Review> review,
+  absl::Status WriteReport(const Workload& workload, const std::optional<Review>& review,
                            const absl::Status& exported, TrainResult& result) const;
 
   const TrainRequest& request_;
   const bool supervised_ = std::getenv(kSupervisedVariable) != nullptr;
   JobInput input_;
-  Path source_;  // The checkpoint that it continues from, if any.
+  Path source_;               // The checkpoint that it continues from, if any.
+  Json earlier_description_;  // Of the export that the folder held before.
   pb::Cluster cluster_;
   Preflight preflight_;
   RunFolder folder_{""};

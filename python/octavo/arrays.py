@@ -22,12 +22,13 @@ def is_torch(value: object, *path: str) -> bool:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or is_torch(value, "Tensor")
+    """Whether it is an array, a tensor, a data frame or the like."""
+    return hasattr(value, "__array__") and getattr(value, "ndim", 0) > 0
 
 
 def is_labelled(value: object) -> bool:
     """Whether it is a pair of samples and labels."""
-    return isinstance(value, tuple) and len(value) == 2 and is_array(value[0])
+    return isinstance(value, tuple | list) and len(value) == 2 and is_array(value[0])
 
 
 def as_array(value: Any, sequences_are_channels_first: bool = False) -> Array:

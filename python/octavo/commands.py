@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from octavo import arrays
 from octavo.errors import BadInputError
-from octavo.inputs import Inputs
+from octavo.inputs import Inputs, remove_unused
 from octavo.program import Callback, Json, call, flags, operand
 from octavo.run import Run
 
@@ -86,7 +86,7 @@ def train(
         "train", inputs.with_files(job), *words, ranks=ranks, verbose=verbose, callback=callback
     )
     if overwrite:
-        inputs.remove_others()
+        remove_unused(Path(report["run"]))
     return Run(report["run"])
 
 
@@ -115,7 +115,10 @@ def quantize(
     many steps of quantization-aware training. The other arguments are those of `train`.
     """
     folder = Path(run or Path("runs", Path(output).stem))
-    inputs = Inputs(folder, None if isinstance(model, str | os.PathLike) else model)
+    if isinstance(model, str | os.PathLike):
+        inputs = Inputs(folder, like=Path(model))
+    else:
+        inputs = Inputs(folder, model)
     samples = None
     if arrays.is_labelled(data):
         samples, labels = data
@@ -140,7 +143,7 @@ def quantize(
     )
     paths = [operand(model), operand(data)]
     report = call("quantize", *paths, *words, ranks=ranks, verbose=verbose, callback=callback)
-    inputs.remove_others()
+    remove_unused(folder)
     return Run(report["run"], model_path=output)
 
 

@@ -58,7 +58,14 @@ def find_program() -> tuple[str, dict[str, str]]:
 
 def as_json(value: object) -> str:
     def plain(other: Any) -> object:
-        return os.fspath(other) if isinstance(other, os.PathLike) else other.tolist()
+        if isinstance(other, os.PathLike):
+            return os.fspath(other)
+        if hasattr(other, "tolist"):
+            return other.tolist()
+        raise BadInputError(
+            f"A job cannot hold a {type(other).__name__}. Give data as a path, or as a pair of "
+            "arrays: samples and labels."
+        )
 
     return json.dumps(value, default=plain, ensure_ascii=False)
 
@@ -115,9 +122,9 @@ class Command:
 
     def follow(self, callback: Callback | None) -> None:
         """Passes on what the program prints, in the caller's thread, until it has ended."""
-        while not self.lines.empty() or not all(
-            stream is None or stream.closed for stream in (self.process.stdout, self.process.stderr)
-        ):
+        # A stream closes after its last line is queued, so the streams are looked at first.
+        streams = (self.process.stdout, self.process.stderr)
+        while any(stream and not stream.closed for stream in streams) or not self.lines.empty():
             stream, line = self.lines.get()
             if stream is self.process.stdout and line.startswith("{"):
                 self.take(json.loads(line), callback)
@@ -137,7 +144,7 @@ class Command:
 
     def stop(self) -> None:
         """Has a run write a checkpoint. Any other work has nothing to lose, and just ends."""
-        self.process.send_signal(signal.SIGUSR1 if self.has_begun else signal.SIGTERM)
+        self.process.send_signal(signal.SIGUSR1 if self.has_begun else signal.SIGKILL)
         try:
             self.follow(callback=None)
         except KeyboardInterrupt:

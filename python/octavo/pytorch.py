@@ -3,10 +3,8 @@
 import copy
 import json
 import logging
-import os
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -65,13 +63,6 @@ def example_for(module: nn.Module, example: Any, samples: Any, size: Any) -> Exa
     )
 
 
-def digest(module: nn.Module, example: Example) -> str:
-    tensors = example if isinstance(example, dict) else dict(enumerate(example))
-    shapes = {name: tensor.shape for name, tensor in tensors.items()}
-    state = {name: arrays.as_array(tensor) for name, tensor in module.state_dict().items()}
-    return arrays.digest(state | {f"{module} {shapes}": np.empty(0)})
-
-
 def untie_equal_weights(module: nn.Module) -> None:
     """octavo ties weights with equal values, so copies are made to differ in one last bit."""
     seen = set()
@@ -95,11 +86,17 @@ def drop_made_up_biases(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def export(module: nn.Module, example: Example, folder: Path) -> Path:
-    """Writes model.onnx, and beside it the preprocessing of a timm model."""
-    path = folder / "model.onnx"
-    if path.exists():
-        return path
+def without_stack_traces(model: onnx.ModelProto) -> onnx.ModelProto:
+    """They hold the user's paths, and differ between two starts of a notebook."""
+    for node in model.graph.node:
+        names = [entry for entry in node.metadata_props if entry.key.endswith("name_scopes")]
+        node.ClearField("metadata_props")
+        node.metadata_props.extend(names)
+    return model
+
+
+def export(module: nn.Module, example: Example) -> dict[str, bytes]:
+    """The content of model.onnx, and of a config.json with the preprocessing of a timm model."""
     own = copy.deepcopy(module).to("cpu", torch.float32, memory_format=torch.contiguous_format)
     untie_equal_weights(own.eval())
     args, kwargs = ((), example) if isinstance(example, dict) else (example, {})
@@ -125,13 +122,11 @@ def export(module: nn.Module, example: Example, folder: Path) -> Path:
     finally:
         log.setLevel(level)
     assert program is not None
-    folder.mkdir(parents=True, exist_ok=True)
     config = {
         "producer": "octavo",
         "pretrained_cfg": timm_settings(module),
         "tensors": list(module.state_dict()),
+        "sequences_are_channels_first": reads_sequences_channels_first(module),
     }
-    (folder / "config.json").write_text(json.dumps(config))
-    partial = path.with_suffix(f".{os.getpid()}.partial")
-    partial.write_bytes(drop_made_up_biases(program.model_proto).SerializeToString())
-    return partial.replace(path)
+    model = without_stack_traces(drop_made_up_biases(program.model_proto))
+    return {"config.json": json.dumps(config).encode(), "model.onnx": model.SerializeToString()}

@@ -71,7 +71,7 @@ class Run(os.PathLike[str]):
         """
         with tempfile.TemporaryDirectory() as folder:
             if not isinstance(samples, str | os.PathLike):
-                inputs = Inputs(Path(folder))
+                inputs = Inputs(Path(folder), like=self.path)
                 samples = inputs.file_of(inputs.samples(samples))
             output = Path(folder, "outputs.npy")
             words = flags(output=output, raw=raw)
@@ -84,7 +84,7 @@ class Run(os.PathLike[str]):
         """Scores the validation data, or else a pair of samples and labels, or another source."""
         keys = {**({} if data is None else {"data.validation": data}), **(set or {})}
         with tempfile.TemporaryDirectory() as folder:
-            words = flags(Inputs(Path(folder)).with_files(keys))
+            words = flags(Inputs(Path(folder), like=self.path).with_files(keys))
             return call("eval", str(self.path), *words, ranks=ranks)
 
     def export(self, path: str | os.PathLike[str], *, set: Mapping[str, Any] | None = None) -> Path:

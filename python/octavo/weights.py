@@ -20,7 +20,7 @@ from torch import nn
 from octavo.arrays import Array
 from octavo.commands import train
 from octavo.errors import BadInputError, OctavoError
-from octavo.inputs import FOLDER
+from octavo.inputs import recorded_config, recorded_module
 
 # The marks are the floats from this one on, so consecutive marks have consecutive bits.
 FIRST_MARK = int(np.float32(0.25).view(np.int32))
@@ -90,13 +90,18 @@ def load_into(module: nn.Module, run: Path) -> None:
         settings = json.loads(file.metadata()["octavo_manifest"])["job"]["model"]
     tensors = load_file(checkpoint)
     state = module.state_dict(keep_vars=True)
-    exported = run / FOLDER / Path(settings.get("onnx", "")).parent.name / "model.onnx"
-    if "onnx" in settings and exported.exists():
-        expected = json.loads((exported.parent / "config.json").read_text())["tensors"]
-        if not (misfits := sorted(set(expected) ^ set(state))):
-            tensors = under_own_names(tensors, onnx.load(exported), module, settings)
+    if "cut" in settings or "layers" in settings:
+        raise BadInputError(
+            f"The job of {run} has layers of its own, which have no place in the module. Give the "
+            "module itself any new head before training."
+        )
+    if folder := recorded_module(run):
+        if not (misfits := sorted(set(recorded_config(run)["tensors"]) ^ set(state))):
+            tensors = under_own_names(tensors, onnx.load(folder / "model.onnx"), module, settings)
     elif "zoo" in settings:
-        misfits = [name for name in state if name not in tensors]
+        misfits = [
+            name for name in state if name not in tensors and "num_batches_tracked" not in name
+        ]
     else:
         raise BadInputError(
             f"{run} did not start from a module or from the zoo, so its weights have no names in "

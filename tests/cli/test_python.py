@@ -220,3 +220,49 @@ def test_a_module_whose_input_is_unknown_or_wrong_is_refused(tmp_path):
         octavo.quantize(model, tmp_path, "model.tflite")
     with pytest.raises(octavo.BadInputError, match="channels last"):
         octavo.quantize(model, np.zeros((9, 3, 8, 8), "f4"), "model.tflite")
+
+
+class Sequences(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.head, self.activation = nn.Conv1d(4, 6, 3), nn.Linear(6, 2), torch.relu
+
+    def forward(self, x):
+        return self.head(self.activation(self.conv(x)).mean(2))
+
+
+def test_a_run_knows_its_module_by_what_it_computes():
+    model, inputs, labels = Sequences(), torch.randn(32, 4, 4), torch.arange(32) % 2
+    train = {"batch": 16, "precision": "fp32", "stages": [{"mode": "float", "steps": 4}]}
+    job = {"data": {"train": [inputs, labels]}, "train": train}
+    octavo.train(job, model=model, stop_at_step=2)
+    model.activation = torch.tanh
+    with pytest.raises(octavo.BadInputError, match="holds a run of another module"):
+        octavo.train(job, model=model)
+    model.activation = torch.relu
+    assert octavo.train(job, model=model).summary["step"] == 4
+
+    model.activation = torch.tanh
+    run = octavo.train(job, model=model, overwrite=True)
+    run = octavo.train(run, output=run, set={"data.validation": (-inputs, labels)}, overwrite=True)
+    assert len(list(run.path.glob("inputs/module-*"))) == 1
+    run.load_into(model)
+    assert_near(run.predict(inputs), model(inputs).detach().numpy(), 1e-4)
+
+
+def test_a_zoo_model_goes_into_a_module_with_its_names():
+    stages = [{"mode": "float", "steps": 1}]
+    inputs, labels = torch.randn(4, 3, 32, 32), torch.arange(4) % 2
+    job = {
+        "data": {"train": (inputs, labels)},
+        "model": {"zoo": {"name": "resnet18", "classes": 2}, "input": [32, 32, 3]},
+        "train": {"batch": 4, "precision": "fp32", "stages": stages},
+    }
+    run, model = octavo.train(job), timm.create_model("resnet18", num_classes=2).eval()
+    run.load_into(model)
+    assert_near(run.predict(inputs, raw=True), model(inputs).detach().numpy(), 1e-4)
+
+
+def test_what_a_job_cannot_hold_is_named():
+    with pytest.raises(octavo.BadInputError, match="cannot hold a DataLoader"):
+        octavo.plan({"data": {"train": torch.utils.data.DataLoader([1])}})

@@ -93,8 +93,9 @@ def test_a_run_keeps_its_commit_and_resumes_without_the_hub(hub, job, run, tmp_p
     octavo("train", job, "-o", tmp_path / "unbroken", env=hub.env)
     octavo("train", job, "--stop-at-step", 2, env=hub.env, status=75)
     newer = hub.publish(REPOSITORY, timm_files("mobilenetv2_050", seed=1)[1])
-    error = octavo("train", job, sets=["model.weights=hf:someone/else"], status=2).stderr
-    assert f"the run began from {NAME}@{hub.commit}" in error
+    for other in ["hf:someone/else", f"{NAME}@{newer}", f"{NAME}/other.safetensors"]:
+        error = octavo("train", job, sets=[f"model.weights={other}"], status=2).stderr
+        assert f"the run began from {NAME}@{hub.commit}" in error
     octavo("train", job)
     assert tensor_bytes(run) == tensor_bytes(tmp_path / "unbroken")
     assert hub.commit in (run / "job.yaml").read_text()

@@ -140,3 +140,5 @@ def test_a_model_that_is_not_exported_still_has_its_page(job, run):
     sets = ["quantization.layers.conv_1.range=[0, 0.001]", "train.stages.1={mode: ptq}"]
     octavo("train", job, "-o", run, sets=sets, status=3)
     assert "past export.max_loss" in page_of(run) and "Running the export" not in page_of(run)
+    octavo("train", job, "-o", run, sets=[*sets, "export.max_loss=100"])
+    assert "past export.max_loss" not in page_of(run) and "Running the export" in page_of(run)

@@ -94,7 +94,10 @@ target_compile_definitions(octavo_kernels PUBLIC OCTAVO_VERSION="${PROJECT_VERSI
 target_include_directories(octavo_kernels PUBLIC include)
 # The GPU backend holds a few files of these too, and must not draw in their neighbours.
 set_target_properties(octavo_base octavo_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
-set_target_properties(octavo_kernels PROPERTIES UNITY_BUILD OFF)
+set_target_properties(octavo_kernels PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(file anchor_ops cell_assignment region_crops region_matching suppression)
+  set_source_files_properties(kernels/cpu/${file}.cc PROPERTIES UNITY_GROUP detection)
+endforeach()
 if(OCTAVO_HAS_CUDA)
   add_subdirectory(kernels/cuda)
 endif()
@@ -103,6 +106,7 @@ add_custom_target(octavo_commit
   COMMAND ${CMAKE_COMMAND} -D OUTPUT=${PROJECT_BINARY_DIR}/generated/cli/commit.h -P cmake/commit.cmake
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} BYPRODUCTS generated/cli/commit.h)
 add_dependencies(octavo_cli octavo_commit)
+add_dependencies(octavo_headers octavo_commit)
 target_include_directories(octavo_cli PRIVATE ${PROJECT_BINARY_DIR}/generated/cli)
 target_compile_definitions(octavo_cli PRIVATE OCTAVO_CUDA_VERSION="$<$<BOOL:${OCTAVO_HAS_CUDA}>:${CUDAToolkit_VERSION}>")
 set_source_files_properties(cli/version.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

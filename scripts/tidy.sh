@@ -22,8 +22,7 @@ tidy_folder() {
 export -f tidy_folder
 
 cmake --preset release -B build-tidy -DOCTAVO_UNITY=OFF --log-level=ERROR > /dev/null
-# Only the generated headers.
-ninja --quiet -C build-tidy cmake_object_order_depends_target_octavo_cli
+ninja --quiet -C build-tidy octavo_headers
 
 (($#)) || mapfile -t folders < <(git ls-files '*.cc' ':!examples' | grep -Eo '^[a-z]+(/cuda/)?' | sed 's|/$||' | sort -u)
 printf '%s\n' "$@" "${folders[@]}" | grep . | xargs -P "$(nproc)" -I {} bash -c 'tidy_folder {}'

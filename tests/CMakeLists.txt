@@ -8,7 +8,7 @@ target_include_directories(octavo_tests PRIVATE .)
 add_dependencies(octavo_tests snake)
 configure_file(op_cases.yaml ${PROJECT_BINARY_DIR}/op_cases.yaml COPYONLY)
 target_compile_options(octavo_tests PRIVATE -O0)
-set_target_properties(octavo_tests PROPERTIES UNITY_BUILD ${OCTAVO_UNITY})
+set_target_properties(octavo_tests PROPERTIES UNITY_BUILD ${OCTAVO_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 
 add_executable(training_forward support/training_forward.cc)
 target_link_libraries(training_forward PRIVATE octavo_orchestrator)

@@ -1,11 +1,6 @@
-// Fibers switch stacks with longjmp, which the fortified one refuses.
-#undef _FORTIFY_SOURCE
-
 #include <sanitizer/common_interface_defs.h>
-#include <ucontext.h>
 
 #include <algorithm>
-#include <csetjmp>
 #include <deque>
 #include <numeric>
 #include <random>
@@ -20,10 +15,12 @@ using simulator::Require;
 
 constexpr int kMostThreads = 256, kCopyBytes = 16;
 constexpr int kMostSharedBytes = 99 << 10;  // Of a block, on the smallest card with tuned kernels.
-constexpr size_t kStackBytes = 256 << 10;
+// With a power of two, the tops of all stacks would compete for the same few lines of the cache.
+constexpr size_t kStackBytes = (256 << 10) + 1088;
 
 struct Context {
-  jmp_buf registers;
+  // Where it goes on. The compiler keeps all other registers on the stack.
+  void *instruction_pointer = nullptr, *stack_pointer = nullptr, *frame_pointer = nullptr;
   const void* stack = nullptr;
   size_t stack_bytes = 0;
 };
@@ -47,55 +44,74 @@ Context scheduler;
 Fiber fibers[kMostThreads];
 const std::function<void()>* running_kernel = nullptr;
 
-// AddressSanitizer must be told when the stack changes.
-void Leave([[maybe_unused]] void** saved, [[maybe_unused]] const Context& to) {
+// The threads of a warp that have yet to run in this round, the next one last.
+int turns[kWarp], turns_left = 0;
+
+// AddressSanitizer must be told when the stack changes. It tells in turn where the last one was.
+[[maybe_unused]] Context* last_left = nullptr;
+void Leave([[maybe_unused]] void** saved, [[maybe_unused]] Context& from,
+           [[maybe_unused]] const Context& to) {
 #ifdef __SANITIZE_ADDRESS__
+  last_left = &from;
   __sanitizer_start_switch_fiber(saved, to.stack, to.stack_bytes);
 #endif
 }
-void Arrive([[maybe_unused]] void* saved, [[maybe_unused]] Context& from) {
+void Arrive([[maybe_unused]] void* saved) {
 #ifdef __SANITIZE_ADDRESS__
-  __sanitizer_finish_switch_fiber(saved, &from.stack, &from.stack_bytes);
+  __sanitizer_finish_switch_fiber(saved, &last_left->stack, &last_left->stack_bytes);
 #endif
 }
 
+// The C library's ways to switch stacks take most of an emulation's time. This one also leaves
+// calls and returns in pairs, so the processor predicts where each thread of a warp returns to.
 [[gnu::noinline]] void Switch(Context& from, Context& to) {
   void* saved = nullptr;
-  if (_setjmp(from.registers) == 0) {
-    Leave(&saved, to);
-    _longjmp(to.registers, 1);
-  }
-  Arrive(saved, to);
+  Leave(&saved, from, to);
+  Context *old = &from, *next = &to;
+  asm volatile(R"(
+    lea 1f(%%rip), %%rax
+    mov %%rax, (%0)
+    mov %%rsp, 8(%0)
+    mov %%rbp, 16(%0)
+    mov 8(%1), %%rsp
+    mov 16(%1), %%rbp
+    jmp *(%1)
+1:)"
+               : "+D"(old), "+S"(next)
+               :
+               : "rax", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
+                 "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9",
+                 "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "cc", "memory");
+  Arrive(saved);
+}
+
+Context& NextTurn() {
+  if (turns_left == 0) return scheduler;
+  running.thread = turns[--turns_left];
+  return fibers[running.thread];
 }
 
 void Yield(Fiber::State state) {
   Fiber& fiber = fibers[running.thread];
   fiber.state = state;
-  Switch(fiber, scheduler);
+  Switch(fiber, NextTurn());
 }
 
 void FiberMain() {
-  Arrive(nullptr, scheduler);
+  Arrive(nullptr);
   while (true) {
     (*running_kernel)();
     Yield(Fiber::kDone);
   }
 }
 
-// Only the first entry goes through ucontext, whose switches are system calls.
-[[gnu::noinline]] void Start(Fiber& fiber) {
-  ucontext_t entry;
-  getcontext(&entry);
-  entry.uc_stack = {.ss_sp = new char[kStackBytes], .ss_size = kStackBytes};
-  fiber.stack = entry.uc_stack.ss_sp;
+void GiveStack(Fiber& fiber) {
+  char* stack = new char[kStackBytes];
+  fiber.stack = stack;
   fiber.stack_bytes = kStackBytes;
-  makecontext(&entry, FiberMain, 0);
-  void* saved = nullptr;
-  if (_setjmp(scheduler.registers) == 0) {
-    Leave(&saved, fiber);
-    setcontext(&entry);
-  }
-  Arrive(saved, fiber);
+  // A function starts with its return address on the stack.
+  fiber.stack_pointer = stack + kStackBytes - sizeof(void*);
+  fiber.instruction_pointer = reinterpret_cast<void*>(FiberMain);
 }
 
 // Until each of its threads is at a barrier or done.
@@ -104,11 +120,9 @@ void RunWarp(int first_thread, std::minstd_rand& random) {
   while (true) {
     const auto order = static_cast<int>(random() % kWarp);
     for (int i = 0; i < kWarp; ++i) {
-      running.thread = first_thread + (i ^ order);
-      Fiber& fiber = fibers[running.thread];
-      if (fiber.state != Fiber::kReady) continue;
-      fiber.stack == nullptr ? Start(fiber) : Switch(scheduler, fiber);
+      if (lanes[i ^ order].state == Fiber::kReady) turns[turns_left++] = first_thread + (i ^ order);
     }
+    if (turns_left > 0) Switch(scheduler, NextTurn());
     if (std::count_if(lanes, lanes + kWarp, [](const Fiber& lane) {
           return lane.state == Fiber::kAtWarpInstruction;
         }) == 0)
@@ -129,6 +143,7 @@ void RunBlock(int threads, std::minstd_rand& random) {
   const std::span block(fibers, threads);
   for (Fiber& fiber : block) {
     fiber.state = Fiber::kReady;
+    if (fiber.stack == nullptr) GiveStack(fiber);
     fiber.barriers = 0;
     fiber.copies.clear();
   }

@@ -60,7 +60,10 @@ class Model:
         if self.is_onnx:
             import onnxruntime
 
-            self.session = onnxruntime.InferenceSession(path)
+            options = onnxruntime.SessionOptions()
+            # Without this, integer sums overflow on an x86 processor that has no VNNI.
+            options.add_session_config_entry("session.x64quantprecision", "1")
+            self.session = onnxruntime.InferenceSession(path, options)
         else:
             from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -130,7 +133,8 @@ def moved(offsets: Array, centres: Array, sizes: Array, about: Any) -> Array:
 
 def boxes_of_level(raw: Array, level: Any, about: Any) -> Array:
     cells = np.indices(level["grid"]).transpose(1, 2, 0)
-    places = ((cells + level.get("centre", 0)) * level["stride"])[:, :, None, ::-1]
+    centre = 0 if "coding" in about else level.get("centre", 0.5)
+    places = ((cells + centre) * level["stride"])[:, :, None, ::-1]
     if "coding" not in about:
         return moved(raw.reshape(*level["grid"], -1, 4), places, np.array(level["anchors"]), about)
     coding = about["coding"]

@@ -21,13 +21,12 @@ Json DescribeLevel(const ModelGraph& model, const std::vector<Port>& outputs, si
 
 void DescribeAnchors(const std::vector<AnchorLevel>& levels, size_t per_level,
                      const ModelGraph& model, const std::vector<Port>& outputs, Json& json) {
-  json["offset_scales"] = per_level == 3 ? kCellScales : kOffsetScales;
-  json["max_log_ratio"] = kMostLogRatio;
+  constexpr double kUsualCentre = 0.5;
   for (size_t i = 0; i < levels.size(); ++i) {
     Json& level = json["levels"][i] = DescribeLevel(model, outputs, i * per_level, per_level);
     level.update({{"stride", {levels[i].row_stride, levels[i].column_stride}},
-                  {"centre", levels[i].centre},
                   {"anchors", levels[i].shapes}});
+    if (levels[i].centre != kUsualCentre) level["centre"] = levels[i].centre;
   }
 }
 
@@ -70,17 +69,25 @@ void DescribeGraphs(const ModelGraph& model, const Exported& exported, Json& jso
 Json DescribeDetection(const pb::Manifest& manifest, const ModelGraph& model,
                        const Exported& exported) {
   const pb::Loss::Detection& loss = OutputLoss(manifest).detection();
-  Json json = {{"min_score", loss.min_score()},
+  const bool has_coding = !manifest.box_coding().levels().empty(),
+             is_in_parts = HasRegions(model) && exported.inputs.size() > 1;
+  Json json = Json::object();
+  if (is_in_parts || (!has_coding && !HasRegions(model))) {
+    json["offset_scales"] =
+        !is_in_parts && OutputsPerLevel(model) == 3 ? kCellScales : kOffsetScales;
+    json["max_log_ratio"] = kMostLogRatio;
+  }
+  json.update({{"min_score", loss.min_score()},
                {"nms_iou", loss.nms_iou()},
-               {"max_boxes", loss.max_boxes()}};
+               {"max_boxes", loss.max_boxes()}});
   for (const std::string& id : manifest.preprocessing().category_ids())
     json["category_ids"].push_back(Json::parse(id, nullptr, /*allow_exceptions=*/false));
-  if (!manifest.box_coding().levels().empty()) {
+  if (has_coding) {
     DescribeCoding(manifest.box_coding(), model, exported.outputs, json);
   } else if (!HasRegions(model)) {
     DescribeAnchors(AnchorLevels(model, AnchorsOf(manifest.job().model())), OutputsPerLevel(model),
                     model, exported.outputs, json);
-  } else if (exported.inputs.size() > 1) {
+  } else if (is_in_parts) {
     DescribeGraphs(model, exported, json);
   } else {
     json.update({{"detections", exported.outputs[0].name}, {"masks", exported.outputs[1].name}});

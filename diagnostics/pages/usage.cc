@@ -48,7 +48,9 @@ inputs = [quantized(batch, port)]
 
 std::string RuntimeLines(const Target& target) {
   if (target.qdq)
-    return R"(session = onnxruntime.InferenceSession("model.onnx")
+    return R"(options = onnxruntime.SessionOptions()
+options.add_session_config_entry("session.x64quantprecision", "1")  # Older x86 needs this.
+session = onnxruntime.InferenceSession("model.onnx", options)
 y = session.run(None, {port["name"]: x for port, x in zip(about["inputs"], inputs)})[0]
 )";
   return absl::StrCat(

@@ -30,8 +30,17 @@ find $system/openmpi/lib/openmpi3 -name '*.so' | grep -Ev 'ofi|psm|ucx|uct|openi
   xargs cp -L -t $kit/mpi/components
 cp -L $system/pmix2/lib/pmix/*.so $kit/mpi/pmix
 
+# The kit downloads nothing, and libcurl would bring twenty libraries. In this one, every call fails.
+curl_version=$(objdump -T build/bin/octavo | grep -o -m1 'CURL_[A-Z0-9_]*')
+cc -shared -fPIC -x c - -o $kit/system/libcurl.so.4 \
+  -Wl,--version-script=<(echo "$curl_version { curl_*; };") << 'END'
+#define FAILS(name) long curl_easy_##name(void) { return 2; }
+FAILS(init) FAILS(setopt) FAILS(perform) FAILS(getinfo) FAILS(cleanup)
+const char* curl_easy_strerror(void) { return "the GPU kit has no network"; }
+END
+
 # Every library that these need, but for the C and C++ runtimes and NVIDIA's.
-ldd $kit/bin/* $kit/lib/* $kit/mpi/{bin,components,pmix}/* | awk '$3 ~ /^\// { print $3 }' | sort -u |
+LD_LIBRARY_PATH=$kit/system ldd $kit/bin/* $kit/lib/* $kit/mpi/{bin,components,pmix}/* | awk '$3 ~ /^\// { print $3 }' | sort -u |
   grep -Ev '/lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|cu[a-zA-Z]*|nccl|nv[a-zA-Z]*)\.so' | xargs cp -L -t $kit/system
 
 tar -C build -cf - gpu-kit | xz -T0 --x86 --lzma2=preset=3,dict=32MiB > build/gpu-kit.tar.xz

@@ -39,13 +39,13 @@ std::string ClosingTable(const TrainResult& result) {
   }
   return Table(rows) + WeakestClassText(result.progress.finished().rbegin()->validation()) +
          (result.comparison.has_loss() ? ComparisonText(result.comparison) + "\n" : "") +
+         "The report is " + result.report.string() + ".\n" +
          (result.model.empty()
               ? "The run is in " + result.folder.string() +
                     (!ModeOf(result.progress.finished().rbegin()->mode()).quantized()
                          ? ". To export it, add a ptq or qat stage.\n"
                          : ".\n")
-              : "The model is " + result.model.string() + ".\n" + AsLines(result.exported.notes)) +
-         "The report is " + result.report.string() + ".\n";
+              : "The model is " + result.model.string() + ".\n" + AsLines(result.exported.notes));
 }
 
 StopRules StopOnSignals(const Flags& flags) {

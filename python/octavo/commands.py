@@ -131,7 +131,7 @@ def quantize(
         model = inputs.export_module(example, samples, size, may_replace=True)
     words = flags(
         inputs.with_files(set),
-        output=os.fspath(output),
+        output=output,
         run=folder,
         target=target,
         normalize=normalize,
@@ -160,7 +160,7 @@ def init(
 ) -> Json:
     """Writes a job for a data set. Returns what was `found`, the `notes` and the `seconds`."""
     words = flags(
-        output=os.fspath(output),
+        output=output,
         model=model,
         from_scratch=from_scratch,
         normalize=normalize,

@@ -44,7 +44,7 @@ def bundled_environment() -> dict[str, str]:
 
 def main() -> None:
     """The wheel's command `octavo`, which becomes the program."""
-    os.execve(BUNDLED, [BUNDLED, *sys.argv[1:]], bundled_environment())
+    os.execve(BUNDLED, [str(BUNDLED), *sys.argv[1:]], bundled_environment())
 
 
 def find_program() -> tuple[str, dict[str, str]]:
@@ -76,6 +76,7 @@ def flags(set: Mapping[str, object] | None = None, **options: object) -> list[st
     for name, value in options.items():
         if value is not None and value is not False:
             text = as_json(value) if isinstance(value, Mapping) else value
+            text = os.fspath(text) if isinstance(text, os.PathLike) else text
             words.append("--" + name.replace("_", "-") + ("" if value is True else f"={text}"))
     return words
 

@@ -97,7 +97,9 @@ def without_stack_traces(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def export(module: nn.Module, example: Example) -> dict[str, bytes]:
     """The content of model.onnx, and of a config.json with the preprocessing of a timm model."""
-    own = copy.deepcopy(module).to("cpu", torch.float32, memory_format=torch.contiguous_format)
+    own = copy.deepcopy(module).to("cpu", torch.float32)
+    for weights in own.parameters():
+        weights.data = weights.data.contiguous()
     untie_equal_weights(own.eval())
     args, kwargs = ((), example) if isinstance(example, dict) else (example, {})
     try:

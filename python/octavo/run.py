@@ -89,7 +89,7 @@ class Run(os.PathLike[str]):
 
     def export(self, path: str | os.PathLike[str], *, set: Mapping[str, Any] | None = None) -> Path:
         """Writes the model as a .tflite file, an .onnx file or a C header."""
-        call("export", str(self.path), *flags(set, output=os.fspath(path)))
+        call("export", str(self.path), *flags(set, output=path))
         return Path(path)
 
     def load_into(self, module: "Module") -> None:

@@ -52,6 +52,7 @@ def shapes_job(folder, float_steps=2, qat_steps=2):
             ],
         },
         "model": {"input": [64, 64, 3], "zoo": {"name": "ssd_mobilenet_v2", "width": 0.35}},
+        "quantization": {"calibration": {"samples": 64}},
         "train": {
             "batch": 16,
             "micro_batch": 8,

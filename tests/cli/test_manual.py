@@ -15,6 +15,7 @@ import pytest
 from harness import BIN, ENV, ROOT, report
 from hub import photographs, serving, timm_files
 from shapes import draw_shapes
+from test_imported_detectors import exported, yolov8
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # Each job is cut to a few steps on this machine, the main one also to few scores. A page's own
@@ -90,6 +91,9 @@ def checkout(tmp_path):
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem
 )
 def test_the_commands_run(page, checkout, hub):
+    if "yolo.onnx" in page.read_text():
+        exported(yolov8, checkout)
+        (checkout / "net.onnx").rename(checkout / "yolo.onnx")
     if (
         "runs/fashion-mnist" in page.read_text()
         and "configs/fashion-mnist.yaml" not in page.read_text()
@@ -117,7 +121,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / file if file else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)

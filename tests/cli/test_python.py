@@ -255,7 +255,7 @@ def test_a_zoo_model_goes_into_a_module_with_its_names():
     inputs, labels = torch.randn(4, 3, 32, 32), torch.arange(4) % 2
     job = {
         "data": {"train": (inputs, labels)},
-        "model": {"zoo": {"name": "resnet18", "classes": 2}, "input": [32, 32, 3]},
+        "model": {"zoo": "resnet18", "classes": 2, "input": [32, 32, 3]},
         "train": {"batch": 4, "precision": "fp32", "stages": stages},
     }
     run, model = octavo.train(job), timm.create_model("resnet18", num_classes=2).eval()

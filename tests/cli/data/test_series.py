@@ -49,7 +49,7 @@ def test_init_writes_a_network_for_sequences_with_a_mean_for_each_channel(tmp_pa
     scale = json.loads((tmp_path / "run/model.json").read_text())["preprocessing"]
     np.testing.assert_allclose(scale["mean"], signal.mean((0, 1)), rtol=1e-3)
     normalized = ((signal - scale["mean"]) / scale["std"]).astype(np.float32)
-    exported = run_litert(tmp_path / "run/model.tflite", normalized)
+    exported = run_litert(tmp_path / "run/model.tflite", normalized, reference=False)
     assert predict(tmp_path / "run", signal, tmp_path, raw=False).tobytes() == exported.tobytes()
 
 

@@ -54,9 +54,8 @@ def test_values_of_unlike_units_are_each_learned_scored_and_predicted_in_their_o
 
     description = json.loads((tmp_path / "run/model.json").read_text())
     scale, units = description["preprocessing"], description["regression"]
-    exported = run_litert(
-        tmp_path / "run/model.tflite", ((FEATURES - scale["mean"]) / scale["std"]).astype("f4")
-    )
+    normalized = ((FEATURES - scale["mean"]) / scale["std"]).astype("f4")
+    exported = run_litert(tmp_path / "run/model.tflite", normalized, reference=False)
     ours = predict(tmp_path / "run", FEATURES, tmp_path, raw=False)
     np.testing.assert_allclose(ours, exported * units["std"] + units["mean"], rtol=1e-6)
     swapped = f"data.validation.csv={{path: {tmp_path}/t.csv, label: [strain, heat]}}"

@@ -123,6 +123,7 @@ def test_the_check_of_a_weight_gradient_holds_for_many_micro_batches(job):
     sets = [
         "data={train: {synthetic: {samples: 4096}}}",
         f"model={{input: [48, 48, 1], layers: {layers}}}",
+        "quantization.calibration.samples=8",
         "train={batch: 4096, micro_batch: 1, stages: [{mode: qat, steps: 1}]}",
     ]
     assert "failed its check" not in octavo("train", job, sets=sets, env=simulated()).stderr

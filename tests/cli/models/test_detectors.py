@@ -174,6 +174,7 @@ def zoo_job(folder, name):
     job["data"] |= {"letterbox": True, "augment": AUGMENT}
     job["data"]["validation"]["limit"] = 6
     job["train"] |= {"batch": 12, "micro_batch": 4}
+    job["quantization"]["calibration"]["samples"] = 12
     return write_job(folder, job | {"checkpoint": {"every_steps": 1}})
 
 

@@ -170,8 +170,8 @@ def tint_classifier(path, classes=3, side=32):
         nn.Flatten(),
         nn.Linear(3, classes),
     )
-    model[0].weight.data = torch.eye(3).flip(0)[:, :, None, None].contiguous()
-    model[4].weight.data = 30 * torch.eye(classes, 3)
+    model[0].weight.data = 30 * torch.eye(3).flip(0)[:, :, None, None].contiguous()
+    model[4].weight.data = torch.eye(classes, 3)
     model[4].bias.data = torch.zeros(classes)
     torch.onnx.export(model, (torch.zeros(1, 3, side, side),), path, dynamo=False)
     return path

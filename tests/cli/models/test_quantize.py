@@ -173,14 +173,19 @@ def test_tuning_does_no_harm_and_is_the_same_on_any_ranks(gated):
     assert tensor_bytes(again) == tensor_bytes(run)
 
 
-def test_every_method_runs_on_a_gpu(gated):
+def test_every_method_runs_on_a_gpu(tmp_path):
+    # The emulator is slow, so the first layer takes one pixel from each square of like ones.
+    body = uneven_network(nn.Hardswish)[:4]
+    body[0].stride = (3, 3)
+    head = [nn.Conv2d(16, 16, 2), nn.ReLU(), nn.Flatten(), nn.Linear(16, 8)]
+    save(tmp_path, nn.Sequential(*body, *head))
     sets = ["quantization={weight_bits: 4, layers: {'4': {activation_bits: 16}}}", LIFTED]
-    quantize(gated, "--tune", 2, sets=sets)
-    on_cpu = exact_decibels(gated)
+    quantize(tmp_path, "--tune", 2, sets=sets)
+    on_cpu = exact_decibels(tmp_path)
     flags = ["--tune", 2, "--overwrite", "--device", "gpu"]
-    result = quantize(gated, *flags, sets=sets, env=simulated())
+    result = quantize(tmp_path, *flags, sets=sets, env=simulated())
     assert "gate" in kept_methods(result) and "learned rounding" in kept_methods(result)
-    assert exact_decibels(gated) == pytest.approx(on_cpu, abs=1.5)
+    assert exact_decibels(tmp_path) == pytest.approx(on_cpu, abs=1.5)
 
 
 def test_a_ruined_model_does_not_leave(gated):

@@ -62,7 +62,8 @@ StepListener StreamOf(const Flags& flags) {
   };
 }
 
-Report ReportOfRun(const TrainResult& result, const Communicator& communicator) {
+Report ReportOfRun(const TrainResult& result, const Flags& flags,
+                   const Communicator& communicator) {
   if (!communicator.leads()) return Report{.exit_code = result.finished ? 0 : kStopped};
   const std::string text =
       result.finished
@@ -70,7 +71,8 @@ Report ReportOfRun(const TrainResult& result, const Communicator& communicator) 
           : absl::StrFormat("Stopped at step %d. To resume: octavo %s %s\n", result.progress.step(),
                             std::getenv(kSupervisedVariable) != nullptr ? "submit" : "train",
                             ShellQuoted(result.folder));
-  LogQuietly("\n" + text);
+  // A program that follows the run shows its log, and so the closing table too.
+  flags.stream&& flags.json ? LogLine("\n" + text) : LogQuietly("\n" + text);
   Report report = {result.summary, "", result.finished ? 0 : kStopped};
   report.json["run"] = result.folder.string();
   for (const StageProfile& profile : result.profiles) {
@@ -93,7 +95,7 @@ absl::StatusOr<Report> TrainCommand(const Flags& flags, Communicator& communicat
                                 .profile = flags.profile,
                                 .on_step = StreamOf(flags)};
   ASSIGN_OR_RETURN(const TrainResult result, Train(request, communicator));
-  return ReportOfRun(result, communicator);
+  return ReportOfRun(result, flags, communicator);
 }
 
 absl::StatusOr<Report> QuantizeCommand(const Flags& flags, Communicator& communicator) {
@@ -112,7 +114,7 @@ absl::StatusOr<Report> QuantizeCommand(const Flags& flags, Communicator& communi
       .stop = flags.tune > 0 ? StopOnSignals(flags) : StopRules(),
       .on_step = StreamOf(flags)};
   ASSIGN_OR_RETURN(const TrainResult result, Quantize(request, communicator));
-  Report report = ReportOfRun(result, communicator);
+  Report report = ReportOfRun(result, flags, communicator);
   if (communicator.leads() && !result.finished)
     report.text += absl::StrFormat("Then: octavo export %s -o %s\n", ShellQuoted(result.folder),
                                    ShellQuoted(flags.output));

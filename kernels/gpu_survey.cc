@@ -42,7 +42,8 @@ std::string ExplainLoadError(const std::string& error) {
     if (!absl::StrContains(error, file)) continue;
     return absl::StrFormat(
         "%s cannot be loaded (%s). Install it, or add its folder to LD_LIBRARY_PATH; "
-        "PyTorch's pip packages have one under site-packages/nvidia.",
+        "PyTorch's pip packages have one under site-packages/nvidia. For the wheel, install its "
+        "extra gpu.",
         name, error);
   }
   return "The GPU backend cannot be loaded (" + error + "). Build octavo again on this machine.";

@@ -31,7 +31,7 @@ find $system/openmpi/lib/openmpi3 -name '*.so' | grep -Ev 'ofi|psm|ucx|uct|openi
 cp -L $system/pmix2/lib/pmix/*.so $kit/mpi/pmix
 
 # The kit downloads nothing, and libcurl would bring twenty libraries. In this one, every call fails.
-curl_version=$(objdump -T build/bin/octavo | grep -o -m1 'CURL_[A-Z0-9_]*')
+curl_version=$(objdump -T build/bin/octavo | grep -o 'CURL_[A-Z0-9_]*' | sort -u)
 cc -shared -fPIC -x c - -o $kit/system/libcurl.so.4 \
   -Wl,--version-script=<(echo "$curl_version { curl_*; };") << 'END'
 #define FAILS(name) long curl_easy_##name(void) { return 2; }

@@ -137,10 +137,13 @@ interpreter.Invoke();)"}};
         {"Build the engine on the machine that will run it. ONNX Runtime runs the same file.", "sh",
          "trtexec --onnx=model.onnx --stronglyTyped --saveEngine=model.engine"});
   steps.push_back(
-      {"Copy the model and model.json to the device, and install the runtime there.", "sh",
-       absl::StrCat("pip install numpy pillow ", target.qdq        ? "onnxruntime"
-                                                 : target.edge_tpu ? "tflite-runtime"
-                                                                   : "ai-edge-litert")});
+      {absl::StrCat(
+           "Copy the model and model.json to the device, and install the runtime there.",
+           target.edge_tpu ? " It needs Google's libedgetpu, of a build that fits it." : ""),
+       "sh",
+       absl::StrCat("pip install pillow ", target.qdq        ? "onnxruntime"
+                                           : target.edge_tpu ? "'numpy<2' tflite-runtime"
+                                                             : "ai-edge-litert")});
   if (description.contains("detection"))
     steps.push_back(
         {"octavo's examples/detect.py turns the model's outputs into boxes.", "sh",

@@ -111,7 +111,7 @@ def test_progress_has_a_bar_only_for_people(in_notebook, job, monkeypatch):
     if in_notebook:
         monkeypatch.setitem(sys.modules, "ipykernel", sys)
     octavo.train(job)
-    assert "validation: loss" in sys.stderr.getvalue()
+    assert all(text in sys.stderr.getvalue() for text in ["validation: loss", "The model is"])
     assert ("\r[" in sys.stderr.getvalue()) == in_notebook
 
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/log.h"
 #include "formats/scores.h"
 #include "quant/algorithms/pruning.h"
 #include "training/averaging.h"
@@ -89,8 +90,12 @@ absl::StatusOr<std::optional<pb::Score>> Validator::Conclude() {
   RETURN_IF_ERROR(session_.state().Load(std::exchange(best_, {})));
   if (!last_score_ && job_.manifest().quantized())
     RETURN_IF_ERROR(ApplyRangeFloors(session_, job_));
-  if (last_score_ && stage_.has_keep_best()) return job_.manifest().progress().current().best();
-  return last_score_;
+  if (!last_score_ || !stage_.has_keep_best()) return last_score_;
+  const pb::Progress::Current& current = job_.manifest().progress().current();
+  if (current.validations_without_gain() > 0 && session_.communicator().leads())
+    Log("The last steps gained nothing, so the stage keeps the weights that had %s.",
+        ScoreText(current.best()));
+  return current.best();
 }
 
 }  // namespace octavo

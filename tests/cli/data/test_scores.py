@@ -61,11 +61,12 @@ def test_keep_best_follows_the_metric_that_it_names(metric, tmp_path, run):
     }
     job = write_job(tmp_path, table_job(tmp_path, FAULTS, 2, stages=[stage]))
     octavo("train", job, "--stop-at-step", 20, status=75)
-    octavo("train", job)
+    log = octavo("train", job).stderr
     figures = [line["validation"][metric] for line in metrics(run)]
     kept = summary(run)["stages"][0]["validation"]
     assert kept[metric] == (min if metric == "loss" else max)(figures)
     assert report("eval", run)["loss"] == kept["loss"]
+    assert ("keeps the weights that had" in log) == (kept != metrics(run)[-1]["validation"])
 
 
 def test_keep_best_refuses_a_metric_that_the_job_lacks(tmp_path):

@@ -64,5 +64,6 @@ endif()
 # `ctest -L quick` takes about a minute. The long tests start first, so that the others fill in.
 set_property(TEST units test_commands test_compatibility test_doctor test_faults test_repeatable
              test_resume APPEND PROPERTY LABELS quick)
-set_tests_properties(test_main_job test_gpu test_simulated_gpus test_submit test_clusters test_detection test_pretrained test_quantize PROPERTIES COST 100)
+set_tests_properties(test_main_job test_gpu test_simulated_gpus test_submit test_clusters test_detection test_pretrained
+                     test_manual test_mask_rcnn test_litert PROPERTIES COST 100)
 set_property(TEST units test_images test_repeatable test_resume APPEND PROPERTY LABELS threads)

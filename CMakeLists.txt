@@ -16,7 +16,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  # With relative paths, the wheel's build finds the objects of the program's.
+  # With relative paths, the wheel's build reuses the objects of the usual build.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
@@ -81,7 +81,7 @@ octavo_folder(cli USES orchestrator LIBRARIES CLI11::CLI11)
 
 octavo_flatbuffer(formats tflite)
 octavo_outside_proto(formats ${ONNX_PROTO})
-# No step spends time in these folders, and they compile much faster so.
+# No step spends time in these folders, and -O1 compiles much faster than -O2.
 foreach(folder cli orchestrator diagnostics formats models)
   target_compile_options(octavo_${folder} PRIVATE -O1)
 endforeach()

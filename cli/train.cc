@@ -72,7 +72,11 @@ Report ReportOfRun(const TrainResult& result, const Flags& flags,
                             std::getenv(kSupervisedVariable) != nullptr ? "submit" : "train",
                             ShellQuoted(result.folder));
   // A program that follows the run shows its log, and so the closing table too.
-  flags.stream&& flags.json ? LogLine("\n" + text) : LogQuietly("\n" + text);
+  if (flags.stream && flags.json) {
+    LogLine("\n" + text);
+  } else {
+    LogQuietly("\n" + text);
+  }
   Report report = {result.summary, "", result.finished ? 0 : kStopped};
   report.json["run"] = result.folder.string();
   for (const StageProfile& profile : result.profiles) {

@@ -71,7 +71,7 @@ class Inputs:
         }
 
     def export_module(self, example: Any, samples: Any, size: Any, may_replace: bool) -> Path:
-        """The module's ONNX file. The first of those three that is given tells its input."""
+        """The module's ONNX file. Its input follows from `example`, `size` or `samples`."""
         from octavo import pytorch
 
         example = pytorch.example_for(
